@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# Sets up, then runs lint, types, import rules and tests. Arguments go to pytest.
+set -euo pipefail
+root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+
+[ -n "${USE_IREE:-}" ] || export NO_BACKEND="${NO_BACKEND-1}"
+export DEV=1
+# shellcheck source=setup_venv.sh
+. "$root/setup_venv.sh"
+cd "$root"
+
+ruff check .
+ruff format --check .
+mypy
+lint-imports
+pytest --numprocesses auto --dist loadfile "$@"

@@ -1,0 +1,1 @@
+"""Versions, builds, gates and publishes a project's wheels."""

@@ -1,0 +1,1 @@
+"""Validates installed wheels on a tank of cases."""

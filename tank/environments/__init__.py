@@ -1,0 +1,1 @@
+"""Finds Pythons, locks dependencies and makes clean environments."""
