@@ -1,0 +1,104 @@
+"""Resolves requirements to a lock."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import tomlkit
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from tank.environments.origins import Places, is_index
+from tank.environments.pythons import Python
+from tank.environments.uv import run_uv, succeeded
+from tank.model.lock import Lock, Pin
+from tank.system.addresses import expand
+from tank.system.cache import Cache
+
+_NEVER = "sys_platform == 'never'"
+_REMEDY = "Check the names and versions in `requires`, and `find-links`, `sources` and `pre`."
+
+
+def resolve(
+    wanted: Iterable[str],
+    python: Python,
+    places: Places,
+    cache: Cache,
+    prefer: Sequence[Pin] = (),
+    without: Sequence[str] = (),
+) -> Lock:
+    """The newest versions that satisfy `wanted`, or those of `prefer` where they still do.
+
+    `without` names the wheels under test. A dependency that needs one gets ours, not an index's.
+    """
+    asked = tuple(sorted(set(wanted)))
+    if not asked:
+        return Lock(python=python.version, wanted=(), pins=())
+    with cache.scratch() as scratch:
+        (scratch / "pyproject.toml").write_text(_project(asked, places))
+        (scratch / "lock.txt").write_text(as_requirements(prefer, hashes=False))
+        (scratch / "ours.txt").write_text("".join(f"{name} ; {_NEVER}\n" for name in without))
+        finished = run_uv(
+            *("pip", "compile", "pyproject.toml", "--output-file=lock.txt", "--generate-hashes"),
+            *("--no-header", "--no-annotate", f"--python={python.path}", *places.flags()),
+            *(["--overrides=ours.txt"] if without else []),
+            # An index's cached page could hide what upstream released a few minutes ago.
+            *(f"--refresh-package={Requirement(line).name}" for line in asked),
+            *(["--prerelease=allow"] if places.pre else []),
+            *(["--no-deps"] if places.no_deps else []),
+            cwd=scratch,
+        )
+        succeeded(finished, f"resolve the dependencies for Python {python.version}", _REMEDY)
+        pins = _pins((scratch / "lock.txt").read_text(), asked)
+    return Lock(python=python.version, wanted=asked, without=tuple(without), pins=pins)
+
+
+def as_requirements(pins: Iterable[Pin], *, hashes: bool) -> str:
+    lines = []
+    for pin in pins:
+        checks = "".join(f" --hash={digest}" for digest in pin.hashes) if hashes else ""
+        lines.append(f"{pin.name}{expand(pin.specifier)}{checks}\n")
+    return "".join(lines)
+
+
+def _project(wanted: Sequence[str], places: Places) -> str:
+    """Only a project file can tell uv that one package has one origin."""
+    named = {canonicalize_name(Requirement(line).name) for line in wanted}
+    tied = [package for package, _ in places.sources if package not in named]
+    indexes = [
+        {
+            "name": f"origin-{package}",
+            "url": place,
+            "format": "simple" if is_index(place, package) else "flat",
+            "explicit": True,
+        }
+        for package, place in places.sources
+    ]
+    sources = {package: {"index": f"origin-{package}"} for package, _ in places.sources}
+    dependencies = [*map(expand, wanted), *tied]
+    project = {"name": "the-backend", "version": "0", "dependencies": dependencies}
+    return tomlkit.dumps(
+        {"project": project, "tool": {"uv": {"index": indexes, "sources": sources}}}
+    )
+
+
+def _pins(text: str, wanted: Sequence[str]) -> tuple[Pin, ...]:
+    # A URL is kept as it was written if it names a variable, which may hold a credential.
+    unexpanded = {
+        canonicalize_name(asked.name): asked.url
+        for asked in map(Requirement, wanted)
+        if asked.url and "${" in asked.url
+    }
+    pins = []
+    for line in text.replace("\\\n", " ").splitlines():
+        if line.strip() and not line.lstrip().startswith(("#", "-")):
+            found = Requirement(line.partition("--hash=")[0].strip())
+            name = canonicalize_name(found.name)
+            pins.append(
+                Pin(
+                    name=name,
+                    version="".join(clause.version for clause in found.specifier),
+                    url=unexpanded.get(name) or found.url or "",
+                    hashes=tuple(sorted(re.findall(r"--hash=(\S+)", line))),
+                )
+            )
+    return tuple(pins)

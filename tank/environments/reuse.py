@@ -1,0 +1,94 @@
+"""Keeps environments in the cache, and trusts one again only if no file in it has changed."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import filelock
+
+from tank.environments.origins import Places
+from tank.environments.pythons import Python, find_python
+from tank.environments.venv import Environment
+from tank.model.lock import Lock
+from tank.model.plan import Backend
+from tank.system.cache import Cache
+from tank.system.errors import FailedError
+from tank.system.files import remove, sha256_file, sha256_json
+
+KEPT = 8
+_SEAL = ".seal"
+
+
+@contextlib.contextmanager
+def backend_environment(
+    backend: Backend, lock: Lock, run: Path, root: Path, cache: Cache
+) -> Iterator[Environment]:
+    """The backend's wheels and lock, installed. Refuses wheels that are not the plan's."""
+    python = find_python(lock.python)
+    wheels = verified_wheels(backend, lock, run)
+
+    def fill(environment: Environment) -> None:
+        environment.install_pins(lock.pins, Places.of(backend.origins, root))
+        environment.install_wheels(wheels)
+        verified_wheels(backend, lock, run)
+
+    contents = [lock.fingerprint, *(wheel.sha256 for wheel in backend.wheels_for(lock.python))]
+    with cached_environment(python, contents, fill, cache) as environment:
+        yield environment
+
+
+def verified_wheels(backend: Backend, lock: Lock, run: Path) -> list[Path]:
+    wheels = backend.wheels_for(lock.python)
+    for wheel in wheels:
+        if not (run / wheel.path).is_file() or sha256_file(run / wheel.path) != wheel.sha256:
+            raise FailedError(f"{wheel.path} is missing or changed since the build. Build again.")
+    return [run / wheel.path for wheel in wheels]
+
+
+@contextlib.contextmanager
+def cached_environment(
+    python: Python, contents: Sequence[str], fill: Callable[[Environment], None], cache: Cache
+) -> Iterator[Environment]:
+    key = sha256_json([str(python.path), python.full_version, *contents])[:24]
+    folder = cache.root / "envs" / key
+    with contextlib.ExitStack() as held:
+        with cache.lock(f"env-{key}"):
+            if not _is_intact(folder):
+                remove(folder)
+                fill(Environment.create(folder, python))
+                (folder / _SEAL).write_text(_fingerprint(folder))
+                _evict(cache)
+            (folder / _SEAL).touch()
+            fcntl.flock(held.enter_context((folder / _SEAL).open()), fcntl.LOCK_SH)
+        yield Environment(folder)
+
+
+def _is_intact(folder: Path) -> bool:
+    return (folder / _SEAL).is_file() and (folder / _SEAL).read_text() == _fingerprint(folder)
+
+
+def _fingerprint(folder: Path) -> str:
+    seen = []
+    for parent, folders, names in os.walk(folder / "lib"):
+        folders[:] = sorted(name for name in folders if name != "__pycache__")
+        for name in sorted(names):
+            found = os.lstat(f"{parent}/{name}")
+            seen.append((parent, name, found.st_size, found.st_mtime_ns))
+    return sha256_json(seen)
+
+
+def _evict(cache: Cache) -> None:
+    seals = []
+    for seal in (cache.root / "envs").glob(f"*/{_SEAL}"):
+        with contextlib.suppress(FileNotFoundError):
+            seals.append((seal.stat().st_mtime, seal))
+    for _, seal in sorted(seals, reverse=True)[KEPT:]:
+        with (
+            contextlib.suppress(OSError, filelock.Timeout),
+            cache.lock(f"env-{seal.parent.name}").acquire(blocking=False),
+            seal.open() as in_use,
+        ):
+            fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            remove(seal.parent)

@@ -1,0 +1,48 @@
+"""Runs uv with the user's pip settings, and turns its failures into ours."""
+
+import os
+import re
+from pathlib import Path
+
+from uv import find_uv_bin
+
+from tank.environments.pip_settings import forbids_index, uv_variables
+from tank.system import processes
+from tank.system.errors import InputError, UnavailableError
+from tank.system.text import tail
+
+_PASSING_FAULT = re.compile(
+    r"error sending request|request failed after|dns error|timed out|connection (refused|reset)"
+    r"|server error|status client error \(429|no space left",
+    re.I,
+)
+
+
+def run_uv(
+    *arguments: str | Path, cwd: Path, env: dict[str, str] | None = None
+) -> processes.Finished:
+    """`cwd` should be a folder of ours, since uv reads the settings that it finds there."""
+    variables = {
+        **uv_variables(os.environ),
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_NO_PROGRESS": "1",
+        "UV_NO_WRAP": "1",
+        "NO_COLOR": "1",
+    }
+    offline = ["--no-index"] if arguments[0] == "pip" and arguments[1] != "check" else []
+    if "--no-index" in arguments or not forbids_index(os.environ):
+        offline = []
+    command = [find_uv_bin(), *arguments, *offline]
+    return processes.run(command, cwd=cwd, env={**variables, **(env or {})})
+
+
+def succeeded(finished: processes.Finished, doing: str, remedy: str) -> str:
+    """uv's output. A failure is the network's if uv says so, and else the input's."""
+    if finished.ok:
+        return finished.stdout
+    if _PASSING_FAULT.search(finished.output):
+        raise UnavailableError(
+            f"cannot {doing}:\n{tail(finished.output)}\n"
+            "Check the network, the disk and your index settings, then try again."
+        )
+    raise InputError(f"cannot {doing}:\n{tail(finished.output)}\n{remedy}")

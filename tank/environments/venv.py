@@ -1,0 +1,87 @@
+"""A clean virtual environment, and installing into it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tank.environments.locking import as_requirements
+from tank.environments.origins import Places, is_index
+from tank.environments.pythons import Python
+from tank.environments.uv import run_uv, succeeded
+from tank.model.lock import Pin
+from tank.system.errors import FailedError
+from tank.system.text import tail
+
+
+@dataclass(frozen=True)
+class Environment:
+    folder: Path
+
+    @staticmethod
+    def create(folder: Path, python: Python) -> "Environment":
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        made = run_uv("venv", "--no-project", f"--python={python.path}", folder, cwd=folder.parent)
+        succeeded(made, f"make an environment with {python.path}", "Check that Python.")
+        return Environment(folder)
+
+    @property
+    def python(self) -> Path:
+        return self.folder / "bin" / "python"
+
+    @property
+    def site_packages(self) -> Path:
+        return next(self.folder.glob("lib/python*/site-packages"))
+
+    def variables(self) -> dict[str, str]:
+        """What activating it would set."""
+        path = os.pathsep.join([str(self.folder / "bin"), os.environ.get("PATH", os.defpath)])
+        return {"VIRTUAL_ENV": str(self.folder), "PATH": path}
+
+    def install(
+        self, requirements: Iterable[str], places: Places, keeping: Sequence[Pin] = ()
+    ) -> None:
+        """Tools, with their dependencies, leaving the versions in `keeping` as they are."""
+        if wanted := sorted(requirements):
+            held = self.folder / "constraints.txt"
+            held.write_text(as_requirements((pin for pin in keeping if not pin.url), hashes=False))
+            flags = [f"--constraints={held}", *places.flags()]
+            self._install(f"install {', '.join(wanted)}", *flags, "--", *wanted)
+
+    def install_pins(self, pins: Sequence[Pin], places: Places) -> None:
+        """Exactly these files, each from its own origin if it is tied to one."""
+        tied = dict(places.sources)
+        self._install_exactly([pin for pin in pins if pin.name not in tied], places.flags())
+        for pin in pins:
+            if place := tied.get(pin.name):
+                flat = ["--no-index", f"--find-links={place}"]
+                self._install_exactly(
+                    [pin], [f"--index={place}"] if is_index(place, pin.name) else flat
+                )
+
+    def install_wheels(self, wheels: Sequence[Path]) -> None:
+        # uv's cache knows a local wheel by its path and date, and we need these very bytes.
+        flags = ("--no-deps", "--no-index", "--no-cache", f"--python={self.python}")
+        if wheels and not (done := run_uv("pip", "install", *flags, *wheels, cwd=self.folder)).ok:
+            raise FailedError(f"the wheels do not install:\n{tail(done.output)}")
+
+    def inconsistencies(self) -> list[str]:
+        """uv's sentence for each requirement that the installed packages do not meet."""
+        checked = run_uv("pip", "check", f"--python={self.python}", cwd=self.folder)
+        found = [line for line in checked.output.splitlines() if line.startswith("The package")]
+        return [] if checked.ok else found or [checked.output.strip()]
+
+    def _install_exactly(self, pins: Sequence[Pin], flags: Sequence[str]) -> None:
+        if pins:
+            listed = self.folder / "pins.txt"
+            listed.write_text(as_requirements(pins, hashes=True))
+            try:
+                self._install("install the locked dependencies", "--no-deps", "-r", listed, *flags)
+            finally:
+                listed.unlink()
+
+    def _install(self, doing: str, *arguments: str | Path) -> None:
+        done = run_uv("pip", "install", f"--python={self.python}", *arguments, cwd=self.folder)
+        succeeded(
+            done, doing, "Check the names and versions, and that their origin still has them."
+        )

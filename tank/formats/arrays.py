@@ -1,0 +1,65 @@
+"""Tensors in the cache, and the files that users keep them in."""
+
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from tank.model.case import Tensor
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+from tank.worker import tensors
+from tank.worker.tensors import Array
+
+
+def store(array: Array, cache: Cache) -> Tensor:
+    native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+    sha256 = cache.add_bytes(native.tobytes())
+    return Tensor(dtype=tensors.name_of(native), shape=array.shape, sha256=sha256)
+
+
+def described(tensor: Tensor, cache: Cache) -> dict[str, object]:
+    """The tensor as a worker is told of it."""
+    return {"dtype": tensor.dtype, "shape": tensor.shape, "path": str(cache.blob(tensor.sha256))}
+
+
+def load(tensor: Tensor, cache: Cache) -> Array:
+    return tensors.read(described(tensor, cache))
+
+
+def read_arrays(path: Path, name: str) -> dict[str, Array]:
+    """The arrays in a .npy, .npz or ONNX .pb file that its user knows as `name`, in order."""
+    try:
+        arrays = _read_pb(path) if name.endswith(".pb") else _read_numpy(path)
+    except (ValueError, OSError, EOFError, TypeError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{name} is not a readable tensor file ({error}). "
+            "Save it again as .npy, .npz or .pb, with no pickled objects."
+        ) from error
+    for array in arrays.values():
+        if array.dtype.kind in "OUSM" or array.dtype.name.startswith("void"):
+            raise InputError(f"{name} holds {array.dtype}, not numbers. Use .pb for such types.")
+    return arrays
+
+
+def _read_numpy(path: Path) -> dict[str, Array]:
+    loaded = np.load(path, allow_pickle=False)
+    if isinstance(loaded, np.ndarray):
+        return {"arr_0": loaded}
+    with loaded:
+        names = list(loaded.files)
+        numbered = [f"arr_{k}" for k in range(len(names))]
+        return {name: loaded[name] for name in (numbered if set(names) == set(numbered) else names)}
+
+
+def _read_pb(path: Path) -> dict[str, Array]:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        proto = onnx.load_tensor_from_string(path.read_bytes())
+    except DecodeError as error:
+        raise ValueError(error) from error
+    if proto.external_data:
+        raise ValueError("its data is in another file")
+    return {proto.name or "arr_0": onnx.numpy_helper.to_array(proto)}

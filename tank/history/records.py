@@ -1,0 +1,79 @@
+"""The record that each attempt, passed or blocked, leaves in the history store."""
+
+from datetime import UTC, datetime
+
+from tank.model.lock import Lock
+from tank.model.plan import Channel, Plan
+from tank.model.result import Stage, Status
+from tank.model.verdict import Finding, Outcome, Verdict, Waiver
+from tank.system.documents import Document, Value
+
+_LONGEST_MESSAGE = 500
+
+
+class Inputs(Value):
+    """What a version was made from."""
+
+    version: str
+    channel: Channel
+    commit: str | None
+    locks: dict[str, tuple[Lock, ...]]  # By backend.
+    ready_made: dict[str, tuple[str, ...]] = {}  # By backend: the digests of wheels it was given.
+
+    @staticmethod
+    def of(plan: Plan) -> "Inputs":
+        backends = plan.backends.values()
+        return Inputs(
+            version=plan.version,
+            channel=plan.channel,
+            commit=plan.commit,
+            locks={backend.name: backend.locks for backend in backends},
+            ready_made={
+                b.name: tuple(w.sha256 for w in b.wheels) for b in backends if b.ready_made
+            },
+        )
+
+
+class Row(Value):
+    lane: str
+    case: str
+    outcome: Outcome
+    status: Status | None = None
+    stage: Stage | None = None
+    message: str = ""
+    attempts: int = 0
+    times: dict[str, float] = {}
+
+    @staticmethod
+    def of(finding: Finding) -> "Row":
+        row = Row(lane=str(finding.lane), case=finding.case, outcome=finding.outcome)
+        if finding.result is None:
+            return row.with_(message=finding.note)
+        last = finding.result.last
+        return row.with_(
+            status=last.status,
+            stage=last.stage,
+            message=last.message[:_LONGEST_MESSAGE],
+            attempts=len(finding.result.attempts),
+            times=last.times,
+        )
+
+
+class Record(Document):
+    inputs: Inputs
+    recorded: datetime
+    verdict: str
+    reasons: tuple[str, ...]
+    waivers: tuple[Waiver, ...]
+    rows: tuple[Row, ...]
+
+    @staticmethod
+    def of(verdict: Verdict) -> "Record":
+        return Record(
+            inputs=Inputs.of(verdict.plan),
+            recorded=datetime.now(UTC),
+            verdict=verdict.name,
+            reasons=tuple(reason.message for reason in verdict.reasons),
+            waivers=verdict.waivers,
+            rows=tuple(Row.of(finding) for finding in verdict.findings),
+        )

@@ -1,0 +1,71 @@
+"""Cases: how a plan names them, and what a worker is given."""
+
+from functools import cached_property
+from typing import Any, Literal
+
+from tank.system.documents import Document, Value
+
+
+class Tensor(Value):
+    """Travels as dtype, shape and raw bytes, because .npz loses bfloat16."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    sha256: str
+
+
+class Dataset(Value):
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+
+
+class Tolerance(Value):
+    """A float is right within `atol + rtol * abs(expected)`."""
+
+    rtol: float = 1e-3
+    atol: float = 1e-4
+
+
+class Program(Document):
+    """Everything is named by digest, never by a path on some host."""
+
+    language: Literal["onnx", "mlir"]
+    main: str
+    files: dict[str, str]
+    entry: str | None = None
+    flags: tuple[str, ...] = ()
+    datasets: tuple[Dataset, ...]
+
+    def blobs(self) -> set[str]:
+        tensors = (tensor for data in self.datasets for tensor in (*data.inputs, *data.outputs))
+        return {*self.files.values(), *(tensor.sha256 for tensor in tensors)}
+
+
+class CaseRef(Value):
+    """A case as its source lists it: enough to fetch it on any host, with nothing downloaded."""
+
+    suite: str
+    name: str
+    kind: str
+    spec: dict[str, Any]
+    tolerance: Tolerance = Tolerance()
+    local: dict[str, str] = {}  # The project's own files that it needs: digest -> path.
+    timeout: float | None = None
+    skip: str | None = None  # Why no engine can run it.
+    publish: bool = True
+
+    @property
+    def id(self) -> str:
+        return f"{self.suite}/{self.name}"
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.digest("local", "timeout", "publish")
+
+
+class Case(Value):
+    suite: str
+    name: str
+    work: Program
+    tolerance: Tolerance
+    timeout: float | None

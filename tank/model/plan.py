@@ -1,0 +1,145 @@
+"""The plan: what must be shown before a run may be released. Frozen at build."""
+
+from datetime import datetime
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any, Literal
+
+from tank.model.case import CaseRef
+from tank.model.lock import Lock, Origins
+from tank.model.result import Digests, Lane, Problem, Stage
+from tank.model.target import Target
+from tank.system.documents import Document, Value
+from tank.system.files import sha256_json
+
+Channel = Literal["nightly", "stable"]
+
+
+class File(Value):
+    path: str  # Relative to the run's folder, or to a store.
+    sha256: str
+    size: int
+
+    @property
+    def filename(self) -> str:
+        return PurePosixPath(self.path).name
+
+
+class Wheel(File):
+    name: str
+    version: str
+    requires_python: str | None = None
+    pythons: tuple[str, ...] = ()  # Those of the backend's Pythons that install this wheel.
+    audit_only: bool = False
+
+
+class Backend(Value):
+    name: str
+    engines: dict[str, str]  # By target, with "default".
+    targets: tuple[str, ...] | None = None
+    wheels: tuple[Wheel, ...] = ()
+    files: tuple[File, ...] = ()
+    locks: tuple[Lock, ...] = ()  # One per Python. Lanes use the first.
+    origins: Origins = Origins()
+    hooks: File | None = None
+    own: tuple[str, ...] = ()  # The distributions whose code the tank must touch.
+    ready_made: bool = False
+    publish: bool = True
+    problem: Problem | None = None  # Why it has no wheels to validate.
+
+    def engine(self, target: str) -> str:
+        return self.engines.get(target) or self.engines["default"]
+
+    def applies_to(self, target: str) -> bool:
+        return self.targets is None or target in self.targets
+
+    def wheels_for(self, python: str) -> list[Wheel]:
+        return [wheel for wheel in self.wheels if python in wheel.pythons]
+
+    def tested_files(self) -> list[File]:
+        return [*self.wheels, *self.files, *([self.hooks] if self.hooks else [])]
+
+    def wheels_digest(self) -> str:
+        return sha256_json({file.path: file.sha256 for file in (*self.wheels, *self.files)})
+
+    def lock_digest(self) -> str:
+        return sha256_json([lock.fingerprint for lock in self.locks])
+
+
+class KnownFailure(Value):
+    stage: Stage
+    reason: str
+
+
+class Expectations(Value):
+    """One lane's known failures and planned skips, by case id."""
+
+    failures: dict[str, KnownFailure] = {}
+    skips: dict[str, str] = {}
+
+
+class Check(Value):
+    """A planned check: one of the project's own, or our audit or install of wheels."""
+
+    name: str
+    when: Literal["source", "installed", "audit", "install"]
+    backend: str | None = None
+    python: str | None = None
+    run: tuple[str, ...] = ()  # The command; for an install, the modules to import.
+    requires: tuple[str, ...] = ()
+    advisory: bool = False
+    timeout: float = 3600
+
+    @property
+    def id(self) -> str:
+        return f"{self.name} ({self.backend})" if self.backend else self.name
+
+
+class Plan(Document):
+    version: str
+    channel: Channel = "nightly"
+    created: datetime
+    commit: str | None = None
+    unreleasable: str | None = None  # Why it may never be published.
+    settings: dict[str, Any] = {}
+    backends: dict[str, Backend]
+    targets: dict[str, Target]
+    lanes: tuple[Lane, ...]  # The required ones.
+    suites: tuple[str, ...]
+    cases: tuple[CaseRef, ...]
+    expectations: dict[str, Expectations] = {}  # By lane.
+    checks: tuple[Check, ...] = ()
+
+    def expected(self, lane: Lane) -> Expectations:
+        return self.expectations.get(str(lane)) or Expectations()
+
+    def skip_reason(self, lane: Lane, case: CaseRef) -> str | None:
+        return case.skip or self.expected(lane).skips.get(case.id)
+
+    def digests(self, lane: Lane) -> Digests:
+        """What every result on `lane` must name, but for its case."""
+        backend, target = self.backends[lane.backend], self.targets[lane.target]
+        return Digests(
+            wheels=backend.wheels_digest(),
+            lock=backend.lock_digest(),
+            hooks=backend.hooks.sha256 if backend.hooks else "",
+            flags=sha256_json([backend.engine(target.name), target.driver, target.flags]),
+            case="",
+        )
+
+    def subject(self, check: Check) -> str:
+        """What a result of `check` must name."""
+        backend = self.backends[check.backend] if check.backend else None
+        installed = [backend.wheels_digest(), backend.lock_digest()] if backend else []
+        return sha256_json([self.commit, check.digest(), *installed])
+
+    @cached_property
+    def artifact_lanes(self) -> dict[str, Lane]:
+        """Whose MLIR goes into the published tank: the first lane where a case should pass."""
+        chosen: dict[str, Lane] = {}
+        for lane in self.lanes if self.unreleasable is None else ():
+            excused = {*self.expected(lane).failures, *self.expected(lane).skips}
+            for case in self.cases if self.backends[lane.backend].publish else ():
+                if case.publish and case.id not in excused:
+                    chosen.setdefault(case.id, lane)
+        return chosen

@@ -1,0 +1,115 @@
+"""Results: the evidence that the gate judges."""
+
+from enum import StrEnum
+
+from pydantic import Field
+
+from tank.system.documents import Document, Value
+from tank.system.errors import ShiptankError
+from tank.system.secrets import mask
+
+
+class Stage(StrEnum):
+    SETUP = "setup"
+    IMPORT = "import"
+    COMPILE = "compile"
+    RUN = "run"
+    COMPARE = "compare"
+
+    @property
+    def rank(self) -> int:
+        return list(Stage).index(self)
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    SKIP = "skip"
+    INCOMPLETE = "incomplete"
+
+    @property
+    def is_failure(self) -> bool:
+        return self in (Status.FAIL, Status.CRASH, Status.TIMEOUT)
+
+
+class Problem(Value):
+    """An error that stopped one part of a run while the rest went on."""
+
+    message: str
+    code: int = 1
+
+    @staticmethod
+    def of(error: ShiptankError) -> "Problem":
+        return Problem(message=mask(str(error)), code=error.code)
+
+
+class Lane(Value):
+    backend: str
+    target: str
+
+    def __str__(self) -> str:
+        return f"{self.backend}/{self.target}"
+
+    @property
+    def slug(self) -> str:
+        # Neither name may hold a dot, so no two lanes share a slug.
+        return f"{self.backend}.{self.target}"
+
+
+class Digests(Value):
+    """What a result is about. Any difference from the plan makes it no evidence."""
+
+    wheels: str
+    lock: str
+    hooks: str
+    flags: str
+    case: str
+
+
+class Attempt(Value):
+    status: Status
+    stage: Stage | None = None  # Where it stopped.
+    message: str = ""
+    log: str | None = None  # Relative to the run's folder.
+    times: dict[str, float] = {}
+    code: int = 1  # 2 or 3 when the input or the machine kept the case from being tried.
+
+
+class Artifact(Value):
+    """The MLIR that a case passed with, kept to be published in the tank."""
+
+    path: str  # Relative to the run's folder.
+    sha256: str
+    entry: str
+
+
+class Result(Document):
+    suite: str
+    case: str
+    lane: Lane
+    digests: Digests
+    device: str = ""
+    attempts: tuple[Attempt, ...] = Field(min_length=1)
+    loaded: tuple[str, ...] = ()  # The backend's own distributions whose code the worker loaded.
+    compile_only: bool = False
+    artifact: Artifact | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.suite}/{self.case}"
+
+    @property
+    def last(self) -> Attempt:
+        return self.attempts[-1]
+
+
+class CheckResult(Document):
+    id: str
+    subject: str  # The digest of what was checked.
+    passed: bool
+    message: str = ""
+    log: str | None = None
+    code: int = 1  # As for an attempt.
+    seconds: float = 0

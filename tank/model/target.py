@@ -1,0 +1,64 @@
+"""Targets: hardware, and how to compile for it."""
+
+from tank.system.documents import Value
+
+
+class Timeouts(Value):
+    """Seconds that each stage of a case may take."""
+
+    setup: float = 300
+    import_: float = 900
+    compile: float = 1800
+    run: float = 300
+
+    @staticmethod
+    def of(seconds: float) -> "Timeouts":
+        # Starting a worker is not the case's doing, so a short limit does not apply to it.
+        return Timeouts(import_=seconds, compile=seconds, run=seconds)
+
+    def for_stage(self, stage: str) -> float:
+        return float(getattr(self, "import_" if stage == "import" else stage))
+
+
+class Target(Value):
+    name: str
+    device: str  # An IREE device address: a driver, or driver://number.
+    flags: tuple[str, ...]
+    timeouts: Timeouts = Timeouts()
+    memory_limit: int | None = None
+    reset_command: tuple[str, ...] = ()
+
+    @property
+    def driver(self) -> str:
+        return self.device.partition("://")[0]
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.driver.startswith("local")
+
+
+def _preset(name: str, device: str, *flags: str) -> Target:
+    # IREE would otherwise narrow f64 to f32, and the outputs would have the wrong dtype.
+    return Target(name=name, device=device, flags=(*flags, "--iree-input-demote-f64-to-f32=false"))
+
+
+_CUDA = "--iree-hal-target-device=cuda"
+_HIP = "--iree-hal-target-device=hip"
+
+PRESETS = {
+    target.name: target
+    for target in (
+        _preset(
+            "cpu",
+            "local-task",
+            "--iree-hal-target-device=local",
+            "--iree-hal-local-target-device-backends=llvm-cpu",
+            "--iree-llvmcpu-target-cpu=host",
+        ),
+        _preset("a100", "cuda", _CUDA, "--iree-cuda-target=sm_80"),
+        # IREE has no sm_90 target. The driver compiles sm_80 PTX for the H100 when it loads it.
+        _preset("h100", "cuda", _CUDA, "--iree-cuda-target=sm_80"),
+        _preset("mi250", "hip", _HIP, "--iree-rocm-target=gfx90a"),
+        _preset("mi300", "hip", _HIP, "--iree-rocm-target=gfx942"),
+    )
+}

@@ -1,0 +1,98 @@
+"""What the gate is given, and what it answers."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from tank.model.plan import Check, Plan
+from tank.model.result import CheckResult, Lane, Problem, Result
+from tank.system.documents import Value
+
+
+class Waiver(Value):
+    case: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    results: tuple[Result, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
+    files: dict[str, str] = field(default_factory=dict)  # The digests that are on disk now.
+    damaged: tuple[str, ...] = ()  # What could not be read, and why.
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The part of a plan to judge. Only the whole plan can be released."""
+
+    backends: tuple[str, ...]
+    lanes: tuple[Lane, ...]
+    cases: frozenset[str]
+    checks: tuple[Check, ...] = ()
+    compile_only: bool = False
+
+
+class Outcome(StrEnum):
+    """What one case on one lane means to the gate."""
+
+    PASSED = "passed"
+    FIXED = "fixed"
+    KNOWN = "known failure"
+    SKIPPED = "skipped"
+    WAIVED = "waived"
+    COMPILED = "compiled"
+    FAILED = "new failure"
+    MISSING = "missing"
+
+
+@dataclass(frozen=True)
+class Finding:
+    lane: Lane
+    case: str
+    outcome: Outcome
+    result: Result | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class CheckFinding:
+    check: Check
+    result: CheckResult | None
+
+    @property
+    def passed(self) -> bool:
+        return self.result is not None and self.result.passed
+
+
+@dataclass(frozen=True)
+class Verdict:
+    plan: Plan
+    findings: tuple[Finding, ...]
+    checks: tuple[CheckFinding, ...]
+    waivers: tuple[Waiver, ...]
+    reasons: tuple[Problem, ...]
+
+    @property
+    def name(self) -> str:
+        return "blocked" if self.reasons else "passed"
+
+    @property
+    def code(self) -> int:
+        """Bad input outranks a failed machine, since trying again cannot get past it."""
+        codes = {reason.code for reason in self.reasons}
+        return 2 if 2 in codes else max(codes, default=0)
+
+    def having(self, *outcomes: Outcome) -> list[Finding]:
+        return [finding for finding in self.findings if finding.outcome in outcomes]
+
+
+class Passed(Verdict):
+    """The whole plan was shown. Publishing accepts nothing else."""
+
+
+class Blocked(Verdict):
+    pass
+
+
+class PartlyPassed(Verdict):
+    """What `validate` was asked to run passed, which says nothing of the rest."""

@@ -1,0 +1,47 @@
+"""What differs between two nights' inputs: the first suspects when a night is blocked."""
+
+from dataclasses import dataclass
+
+from tank.history.records import Inputs
+from tank.model.lock import Lock, Pin
+
+
+@dataclass(frozen=True)
+class Change:
+    backend: str
+    package: str
+    old: str | None
+    new: str | None
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.old or 'absent'} -> {self.new or 'absent'} ({self.backend})"
+
+
+@dataclass(frozen=True)
+class Changes:
+    since: str  # A version.
+    commits: tuple[str, ...]
+    dependencies: tuple[Change, ...]
+
+
+def changed_dependencies(old: Inputs, new: Inputs) -> tuple[Change, ...]:
+    changes = []
+    for backend, locks in new.locks.items():
+        if locks and old.locks.get(backend):
+            before, after = _pins(old.locks[backend]), _pins(locks)
+            for name in sorted(before.keys() | after.keys()):
+                changes.append(_change(backend, name, before.get(name), after.get(name)))
+    return tuple(filter(None, changes))
+
+
+def _pins(locks: tuple[Lock, ...]) -> dict[str, Pin]:
+    return {pin.name: pin for pin in locks[0].pins}
+
+
+def _change(backend: str, name: str, old: Pin | None, new: Pin | None) -> Change | None:
+    before, after = ((pin.version or pin.url) if pin else None for pin in (old, new))
+    if before != after:
+        return Change(backend, name, before, after)
+    if old and new and old.hashes and not {*old.hashes} & {*new.hashes}:
+        return Change(backend, name, before, f"{after}, other bytes")
+    return None

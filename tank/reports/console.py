@@ -1,0 +1,68 @@
+"""A verdict for a terminal or a cron mail: why first, then how to look closer."""
+
+from collections.abc import Iterator
+
+from tank.model.verdict import Outcome
+from tank.reports.report import Report, message_of
+from tank.system.text import count, some
+
+_MOST_ROWS = 12
+_WIDEST_MESSAGE = 110
+
+
+def render(report: Report) -> str:
+    return "\n".join([*_head(report), *_failures(report), *_notes(report), *_pointers(report)])
+
+
+def _head(report: Report) -> Iterator[str]:
+    reasons = [reason.message.removesuffix(".") for reason in report.verdict.reasons]
+    if len(reasons) == 1:
+        yield f"{report.title}: {reasons[0]}. {report.closing}".strip()
+    elif reasons:
+        yield f"{report.title}, for {len(reasons)} reasons. {report.closing}".strip()
+        yield from (f"  - {reason}." for reason in reasons[:_MOST_ROWS])
+    else:
+        yield f"{report.title}. {report.closing}".strip()
+
+
+def _failures(report: Report) -> Iterator[str]:
+    failed = report.verdict.having(Outcome.FAILED)
+    rows = [
+        (str(f.lane), f.case, str(f.result and f.result.last.stage), message_of(f))
+        for f in failed[:_MOST_ROWS]
+    ]
+    widths = [max((len(row[k]) for row in rows), default=0) for k in range(3)]
+    for *cells, message in rows:
+        start = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
+        line = " ".join(message.split())
+        cut = line if len(line) <= _WIDEST_MESSAGE else f"{line[:_WIDEST_MESSAGE]}..."
+        yield f"    {start}  {cut}"
+    if len(failed) > _MOST_ROWS:
+        yield f"    and {len(failed) - _MOST_ROWS} more"
+
+
+def _notes(report: Report) -> Iterator[str]:
+    for lane, counts in report.counts().items():
+        told = (
+            count(n, what) if "failure" in what else f"{n} {what}" for what, n in counts.items()
+        )
+        yield f"  {lane}: {', '.join(told)}"
+    if fixed := sorted({finding.case for finding in report.verdict.having(Outcome.FIXED)}):
+        yield f"Fixed: {some(fixed)}. `shiptank tank expect` takes them off the known failures."
+    if again := sorted({finding.case for finding in report.second_tries()}):
+        yield f"Passed only after failing on the same bytes: {some(again)}"
+    for waiver in report.verdict.waivers:
+        yield f"Waived: {waiver.case} ({waiver.reason})"
+    for finding in report.advisories():
+        yield f'Advisory: the check "{finding.check.id}" failed.'
+    if changes := report.changes:
+        commits = [count(len(changes.commits), "commit")] if changes.commits else []
+        changed = some([*commits, *map(str, changes.dependencies)], 8)
+        yield f"Changed since {changes.since}: {changed or 'no commit, and no dependency'}"
+
+
+def _pointers(report: Report) -> Iterator[str]:
+    if command := report.reproduce():
+        yield f"Reproduce: {command}"
+    if report.verdict.reasons:
+        yield f"Details and logs: {report.folder}"

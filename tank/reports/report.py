@@ -1,0 +1,119 @@
+"""A verdict with all that is told about it, from which each kind of report is made."""
+
+import shlex
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tank.model.result import Status
+from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
+from tank.reports.changes import Changes
+from tank.system.documents import FORMAT
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Verdict
+    folder: Path
+    changes: Changes | None = None
+    closing: str = ""  # What became of the run, such as "Nothing was published."
+    published: tuple[str, ...] = ()
+    in_project: bool = True
+    timings: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def title(self) -> str:
+        word = "COMPILED" if self.only_compiled else self.verdict.name.upper()
+        return f"{word} {self.verdict.plan.version}"
+
+    @property
+    def only_compiled(self) -> bool:
+        return not self.verdict.reasons and bool(self.verdict.having(Outcome.COMPILED))
+
+    def counts(self) -> dict[str, dict[str, int]]:
+        """By lane, then by outcome."""
+        lanes: dict[str, Counter[Outcome]] = {}
+        for finding in self.verdict.findings:
+            lanes.setdefault(str(finding.lane), Counter())[finding.outcome] += 1
+        return {
+            lane: {outcome.value: seen[outcome] for outcome in Outcome if seen[outcome]}
+            for lane, seen in lanes.items()
+        }
+
+    def advisories(self) -> list[CheckFinding]:
+        return [c for c in self.verdict.checks if c.check.advisory and c.result and not c.passed]
+
+    def second_tries(self) -> list[Finding]:
+        passed = self.verdict.having(Outcome.PASSED, Outcome.FIXED)
+        return [f for f in passed if f.result and len(f.result.attempts) > 1]
+
+    def reproduce(self) -> str | None:
+        for finding in self.verdict.having(Outcome.FAILED)[:1] if self.in_project else ():
+            lane = f"--backend {finding.lane.backend} --target {finding.lane.target}"
+            pattern = shlex.quote(_exactly(finding.case))
+            return f"shiptank validate --run {self.verdict.plan.version} {lane} -t {pattern}"
+        return None
+
+    def as_json(self) -> dict[str, Any]:
+        verdict, changes = self.verdict, self.changes
+        return {
+            "format": FORMAT,
+            "version": verdict.plan.version,
+            "verdict": verdict.name,
+            "reasons": [reason.message for reason in verdict.reasons],
+            "exit": verdict.code,
+            "releasable": isinstance(verdict, Passed) and verdict.plan.unreleasable is None,
+            "published": list(self.published),
+            "commit": verdict.plan.commit,
+            "folder": str(self.folder),
+            "counts": self.counts(),
+            "results": [_result_json(finding) for finding in verdict.findings],
+            "checks": [_check_json(finding) for finding in verdict.checks],
+            "waivers": [waiver.model_dump() for waiver in verdict.waivers],
+            "changes": changes
+            and {
+                "since": changes.since,
+                "commits": list(changes.commits),
+                "dependencies": [vars(change) for change in changes.dependencies],
+            },
+            "timings": {step: round(seconds, 3) for step, seconds in self.timings.items()},
+        }
+
+
+def message_of(finding: Finding) -> str:
+    return (finding.result.last.message if finding.result else "") or finding.note
+
+
+def _exactly(case: str) -> str:
+    return "".join(f"\\{c}" if c in r".^$*+?{}[]\|()" else c for c in case) + "$"
+
+
+def _result_json(finding: Finding) -> dict[str, Any]:
+    suite, _, name = finding.case.partition("/")
+    last = finding.result.last if finding.result else None
+    untried = Status.SKIP if finding.outcome is Outcome.SKIPPED else Status.INCOMPLETE
+    return {
+        "suite": suite,
+        "case": name,
+        "backend": finding.lane.backend,
+        "target": finding.lane.target,
+        "status": last.status if last else untried,
+        "stage": last.stage if last else None,
+        "outcome": finding.outcome,
+        "message": message_of(finding),
+        "log": last.log if last else None,
+        "times": last.times if last else {},
+    }
+
+
+def _check_json(finding: CheckFinding) -> dict[str, Any]:
+    check, result = finding.check, finding.result
+    return {
+        "name": check.name,
+        "backend": check.backend,
+        "advisory": check.advisory,
+        "status": "incomplete" if result is None else "pass" if result.passed else "fail",
+        "message": result.message if result else "",
+        "log": result.log if result else None,
+    }

@@ -1,0 +1,90 @@
+"""summary.md: a night in one minute."""
+
+from collections.abc import Sequence
+
+from tank.model.verdict import Finding, Outcome
+from tank.reports import markdown as md
+from tank.reports.changes import Changes
+from tank.reports.report import Report, message_of
+
+_MOST_ROWS = 200
+
+
+def render(report: Report) -> str:
+    verdict, command = report.verdict, report.reproduce()
+    return md.document(
+        f"# {report.title}",
+        md.text(report.closing),
+        *(_reason(reason.message) for reason in verdict.reasons),
+        md.section(
+            "New failures",
+            findings_table(verdict.having(Outcome.FAILED)),
+            f"To run the first again:\n\n{md.block(command)}" if command else "",
+        ),
+        changes_section(report.changes),
+        md.section("Lanes", counts_table(report.counts())),
+        md.section("Checks", _checks(report)),
+        md.section("Waived", md.bullets(f"{w.case}: {w.reason}" for w in verdict.waivers)),
+        md.section("Fixed", md.bullets(_names(verdict.having(Outcome.FIXED)))),
+        md.section("Passed only after failing", md.bullets(_names(report.second_tries()))),
+        md.section("Known failures", findings_table(verdict.having(Outcome.KNOWN))),
+    )
+
+
+def changes_section(changes: Changes | None) -> str:
+    if changes is None:
+        return ""
+    rows = [
+        (c.package, c.old or "absent", c.new or "absent", c.backend) for c in changes.dependencies
+    ]
+    return md.section(
+        f"Changed since {changes.since}",
+        md.table(("Dependency", "Was", "Is", "Backend"), rows)
+        if rows
+        else "No dependency changed.",
+        md.bullets(changes.commits) or "No new commit.",
+    )
+
+
+def counts_table(counts: dict[str, dict[str, int]]) -> str:
+    seen = [o.value for o in Outcome if any(o.value in lane for lane in counts.values())]
+    rows = [(lane, *(numbers.get(o, 0) for o in seen)) for lane, numbers in counts.items()]
+    return md.table(("Lane", *(outcome.capitalize() for outcome in seen)), rows) if rows else ""
+
+
+def findings_table(findings: Sequence[Finding]) -> str:
+    rows = [
+        (
+            f.case,
+            f.lane,
+            f.result.last.stage,
+            f.result.last.status,
+            message_of(f)[:300],
+            f.result.last.log or "",
+        )
+        for f in findings[:_MOST_ROWS]
+        if f.result
+    ]
+    more = f"\n\nAnd {len(findings) - _MOST_ROWS} more." if len(findings) > _MOST_ROWS else ""
+    return (
+        md.table(("Case", "Lane", "Stage", "Status", "Error", "Log"), rows) + more if rows else ""
+    )
+
+
+def _reason(message: str) -> str:
+    first, _, rest = message.partition("\n")
+    return f"- {md.text(first)}" + (f"\n\n{md.block(rest)}" if rest else "")
+
+
+def _names(findings: Sequence[Finding]) -> list[str]:
+    return [f"{finding.case} on {finding.lane}" for finding in findings[:_MOST_ROWS]]
+
+
+def _checks(report: Report) -> str:
+    rows = []
+    for finding in report.verdict.checks:
+        result = finding.result
+        word = "not run" if result is None else "passed" if result.passed else "failed"
+        detail = (result.message, result.log or "") if result and not result.passed else ("", "")
+        rows.append((finding.check.id, word + " (advisory)" * finding.check.advisory, *detail))
+    return md.table(("Check", "Result", "Error", "Log"), rows) if rows else ""

@@ -1,0 +1,1 @@
+"""Takes cases through their stages, in workers."""

@@ -1,0 +1,116 @@
+"""Writes and reads the results in a run's folder."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import IO
+
+import filelock
+
+from tank.model.plan import Plan
+from tank.model.result import CheckResult, Result
+from tank.model.verdict import Evidence
+from tank.runner.jobs import Done
+from tank.system.cache import Cache
+from tank.system.errors import InputError, UnavailableError
+from tank.system.files import link_or_copy, safe_name, sha256_file, write_atomic
+
+RESULTS = "results.jsonl"
+
+
+@contextlib.contextmanager
+def recording(
+    run: Path, name: str, cases: Collection[str], cache: Cache
+) -> Iterator[Callable[[Done], Result]]:
+    """Gives a function that adds one result to results/<name>/, as soon as it is known."""
+    folder = run / "results" / name
+    with contextlib.ExitStack() as held:
+        try:
+            held.enter_context(cache.lock(safe_name(str(folder.resolve()))).acquire(blocking=False))
+        except filelock.Timeout as error:
+            raise UnavailableError(f"another shiptank is writing {folder}. Wait for it.") from error
+        old, _ = _read_lines(folder / RESULTS, run)
+        earlier = {result.id: result for result in old}
+
+        @functools.cache
+        def lines() -> IO[str]:
+            # Old lines go before new ones come, so that a file cut short never shows a pass that
+            # was overturned. A lane that this host cannot serve never gets here, and loses none.
+            write_atomic(folder / RESULTS, "".join(_line(r) for r in old if r.id not in cases))
+            return held.enter_context((folder / RESULTS).open("a", encoding="utf-8", buffering=1))
+
+        def record(done: Done) -> Result:
+            result = _filed(done, earlier.get(done.result.id), run, folder, cache)
+            lines().write(_line(result))
+            return result
+
+        yield record
+
+
+def record_check(run: Path, result: CheckResult, log: str) -> CheckResult:
+    stem = f"results/checks/{safe_name(result.id)}"
+    if log.strip():
+        write_atomic(run / f"{stem}.log", log)
+        result = result.with_(log=f"{stem}.log")
+    result.write(run / f"{stem}.json")
+    return result
+
+
+def read_results(run: Path) -> tuple[list[Result], list[str]]:
+    """Every result in the run's folder, and a sentence for each file that is damaged."""
+    results, damaged = [], []
+    for path in sorted((run / "results").rglob(RESULTS)):
+        found, faults = _read_lines(path, run)
+        results += found
+        damaged += faults[:1]
+    return results, damaged
+
+
+def read_evidence(run: Path, plan: Plan) -> Evidence:
+    results, damaged = read_results(run)
+    checks = []
+    for path in sorted((run / "results").rglob("checks/*.json")):
+        try:
+            checks.append(CheckResult.parse(path.read_bytes(), path.relative_to(run)))
+        except InputError as error:
+            damaged.append(str(error))
+    paths = {file.path for backend in plan.backends.values() for file in backend.tested_files()}
+    paths |= {result.artifact.path for result in results if result.artifact}
+    files = {path: sha256_file(run / path) for path in paths if (run / path).is_file()}
+    return Evidence(tuple(results), tuple(checks), files, tuple(damaged))
+
+
+def _filed(done: Done, earlier: Result | None, run: Path, folder: Path, cache: Cache) -> Result:
+    """The result with its log and artifact in `folder`, after any failed earlier attempts."""
+    result = done.result
+    same = earlier is not None and earlier.digests == result.digests
+    before = [a for a in earlier.attempts if a.status.is_failure] if earlier and same else []
+    *failed, last = result.attempts
+    if done.log:
+        number = f".{len(before) + 1}" if before else ""
+        log = folder / "logs" / result.suite / f"{safe_name(result.case)}{number}.log"
+        write_atomic(log, done.log)
+        last = last.with_(log=log.relative_to(run).as_posix())
+    if artifact := result.artifact:
+        kept = folder / "mlir" / artifact.sha256
+        link_or_copy(cache.blob(artifact.sha256), kept)
+        result = result.with_(artifact=artifact.with_(path=kept.relative_to(run).as_posix()))
+    return result.with_(attempts=(*before, *failed, last))
+
+
+def _line(result: Result) -> str:
+    return result.model_dump_json() + "\n"
+
+
+def _read_lines(path: Path, run: Path) -> tuple[list[Result], list[str]]:
+    results, damaged = [], []
+    lines = path.read_bytes().splitlines(keepends=True) if path.is_file() else []
+    for number, line in enumerate(lines, start=1):
+        place = f"{path.relative_to(run)}, line {number},"
+        try:
+            # A line without its end may parse, but the file was cut all the same.
+            results.append(Result.parse(line if line.endswith(b"\n") else b"", place))
+        except InputError as error:
+            damaged.append(str(error))
+    return results, damaged

@@ -1,0 +1,40 @@
+"""A quick look for a target's driver, before there is an environment in which to ask the engine."""
+
+import sys
+
+from tank.model.target import Target
+from tank.system import processes
+from tank.system.errors import UnavailableError
+
+# The library, the call that starts it, and the call that counts its devices.
+_DRIVERS = {
+    "cuda": (("libcuda.so.1", "libcuda.so"), "cuInit", "cuDeviceGetCount"),
+    "hip": (("libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"), "hipInit", "hipGetDeviceCount"),
+}
+_COUNT = """
+import ctypes, sys
+library, start, count = sys.argv[1:]
+driver, found = ctypes.CDLL(library), ctypes.c_int()
+if getattr(driver, start)(0) or getattr(driver, count)(ctypes.byref(found)):
+    sys.exit(f"{library} finds no device")
+print(found.value)
+"""
+
+
+def look_for(target: Target) -> str:
+    """Says what is there, or raises. In a child, because a sick driver hangs or crashes."""
+    if target.driver not in _DRIVERS:
+        return "this host's CPU" if target.is_cpu else "the engine will look for its device"
+    libraries, start, count = _DRIVERS[target.driver]
+    causes = []
+    for library in libraries:
+        asked = processes.run([sys.executable, "-Ic", _COUNT, library, start, count], timeout=60)
+        if asked.ok and int(asked.stdout) > int(target.device.partition("://")[2] or 0):
+            return f"{asked.stdout.strip()} {target.driver} device(s)"
+        causes.append(
+            "".join(asked.output.strip().splitlines()[-1:]) if not asked.ok else "too few"
+        )
+    raise UnavailableError(
+        f"this host has no usable {target.name} device ({causes[0] or asked.ending}). Run "
+        f"where there is one, or `build` here and `validate --target {target.name}` there."
+    )

@@ -1,0 +1,27 @@
+"""The unit of work, and what runs it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from tank.model.case import CaseRef
+from tank.model.result import Lane, Result
+
+
+@dataclass(frozen=True)
+class Job:
+    lane: Lane
+    case: CaseRef
+
+
+@dataclass(frozen=True)
+class Done:
+    """A result and its log. An artifact that it names is in the cache."""
+
+    result: Result
+    log: str = ""
+
+
+class Executor(Protocol):
+    def run(self, jobs: Sequence[Job]) -> Iterator[Done]:
+        """One result per job, in any order. Raises if the lane itself cannot be served."""

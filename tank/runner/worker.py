@@ -1,0 +1,158 @@
+"""One warm worker process, seen from the driver: it is asked, watched and, if need be, killed."""
+
+import json
+import os
+import selectors
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tank.environments.venv import Environment
+from tank.model.result import Status
+from tank.system.processes import Child, describe_exit
+
+Message = dict[str, Any]
+
+_LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
+_WATCH_EVERY = 0.25
+_KEPT_LOG = 2**19  # Bytes kept from each end of a case's output.
+
+
+@dataclass
+class StageError(Exception):
+    status: Status
+    message: str
+    no_device: bool = False
+    at_start: bool = False  # It was starting the worker that failed, not the stage.
+
+
+class Log:
+    """A case's output. Past a limit the middle is dropped, so that a loop cannot fill the disk."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self._cut = False
+
+    def add(self, data: bytes | str) -> None:
+        self._data += data.encode() if isinstance(data, str) else data
+        if len(self._data) > 3 * _KEPT_LOG:
+            del self._data[_KEPT_LOG:-_KEPT_LOG]
+            self._cut = True
+
+    def text(self) -> str:
+        gap = b"\n[... cut ...]\n" if self._cut else b""
+        return (self._data[:_KEPT_LOG] + gap + self._data[_KEPT_LOG:]).decode(errors="replace")
+
+
+class Worker:
+    def __init__(self, environment: Environment, cwd: Path, memory_limit: int) -> None:
+        self.alive = True
+        self._memory_limit = memory_limit
+        their_requests, self._requests = os.pipe()
+        self._replies, their_replies = os.pipe()
+        their_lifeline, self._lifeline = os.pipe()
+        theirs = (their_requests, their_replies, their_lifeline)
+        self._child = Child(
+            # -I keeps the current folder and the user's own packages off the path.
+            [environment.python, "-I", "-u", _LAUNCH, *map(str, theirs)],
+            cwd,
+            environment.variables(),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=theirs,
+        )
+        for descriptor in theirs:
+            os.close(descriptor)
+        assert self._child.process.stdout is not None
+        self._output = self._child.process.stdout
+        os.set_blocking(self._output.fileno(), False)
+
+    def ask(self, request: Message, timeout: float, log: Log) -> Message:
+        """The reply. Raises StageError, after which the worker may no longer be `alive`."""
+        try:
+            with open(self._requests, "wb", closefd=False) as requests:
+                requests.write(json.dumps(request).encode() + b"\n")
+            reply = self._await_reply(timeout, log)
+        except BrokenPipeError:
+            raise self._died(log) from None
+        if "error" not in reply:
+            return reply
+        if reply["spent"]:
+            self.stop(log)
+        status = Status.CRASH if reply["kind"] == "memory" else Status.FAIL
+        raise StageError(status, reply["error"], no_device=reply["kind"] == "device")
+
+    def kill(self) -> None:
+        """Safe from any thread. Whoever is waiting for a reply sees a crash."""
+        self._child.end()
+
+    def stop(self, log: Log | None = None) -> int:
+        code = self._child.end()
+        if self.alive:
+            self.alive = False
+            self._drain(log or Log())
+            self._output.close()
+            for descriptor in (self._requests, self._replies, self._lifeline):
+                os.close(descriptor)
+        return code
+
+    def _await_reply(self, timeout: float, log: Log) -> Message:
+        started = watched = time.monotonic()
+        line = b""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._replies, selectors.EVENT_READ)
+            selector.register(self._output, selectors.EVENT_READ)
+            while True:
+                ready = {key.fd for key, _ in selector.select(_WATCH_EVERY)}
+                self._drain(log)
+                if self._replies in ready:
+                    if not (data := os.read(self._replies, 2**16)):
+                        raise self._died(log)
+                    if (line := line + data).endswith(b"\n"):
+                        reply: Message = json.loads(line)
+                        return reply
+                elif self._child.process.poll() is not None:
+                    # A child of the worker may still hold the pipe open.
+                    raise self._died(log)
+                if time.monotonic() - watched >= _WATCH_EVERY:
+                    watched = time.monotonic()
+                    self._enforce_limits(watched - started, timeout, log)
+
+    def _enforce_limits(self, elapsed: float, timeout: float, log: Log) -> None:
+        if elapsed > timeout:
+            self._show_stack()
+            self.stop(log)
+            raise StageError(Status.TIMEOUT, f"no answer within {timeout:g} s")
+        if self._child.memory() > self._memory_limit:
+            self.stop(log)
+            limit = self._memory_limit / 1e9
+            raise StageError(Status.CRASH, f"ran out of memory: over the limit of {limit:.3g} GB")
+
+    def _show_stack(self) -> None:
+        """Has the worker write where it hangs into the log."""
+        self._child.process.send_signal(signal.SIGUSR1)
+        time.sleep(0.1)
+
+    def _died(self, log: Log) -> StageError:
+        try:
+            code = self._child.process.wait(2)
+        except subprocess.TimeoutExpired:
+            code = None
+        self.stop(log)
+        if code == -signal.SIGKILL:
+            return StageError(Status.CRASH, "killed with SIGKILL, most likely for want of memory")
+        return StageError(
+            Status.CRASH, "stopped answering" if code is None else describe_exit(code)
+        )
+
+    def _drain(self, log: Log) -> None:
+        for _ in range(32):  # Bounded, or a worker that prints for ever would never time out.
+            try:
+                if not (data := os.read(self._output.fileno(), 2**16)):
+                    return
+            except BlockingIOError:
+                return
+            log.add(data)

@@ -1,0 +1,181 @@
+"""The settings of targets and suites, and how any table of settings is checked."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails, PydanticCustomError
+
+from tank.model.case import Tolerance
+from tank.model.target import PRESETS, Target, Timeouts
+from tank.system.addresses import without_password
+from tank.system.errors import InputError, did_you_mean
+from tank.worker.engines.base import merge_flags
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", text):
+        raise ValueError("must be a name of letters, digits, - and _")
+    return text
+
+
+def _words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def _shell(value: object) -> object:
+    return ["sh", "-c", value] if isinstance(value, str) and value.strip() else value
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Address = Annotated[str, Field(min_length=1), AfterValidator(without_password)]
+Flags = Annotated[tuple[str, ...], BeforeValidator(_words)]
+CommandLine = Annotated[tuple[str, ...], BeforeValidator(_shell)]  # A string goes to the shell.
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Item = TypeVar("Item")
+Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]  # One may stand for a list.
+
+
+class Table(BaseModel):
+    """A TOML table. Keys are kebab-case, and an unknown one is an error."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        defer_build=True,
+        alias_generator=lambda name: name.rstrip("_").replace("_", "-"),
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, table: Any) -> Any:
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        for key in table if isinstance(table, dict) else ():
+            if key not in known:
+                said = f'has no setting "{key}". {did_you_mean(key, known)}'
+                raise PydanticCustomError("table", "{said}", {"said": said})
+        return table
+
+    @classmethod
+    def parse(cls, table: object, file: Path | str, within: tuple[str, ...] = ()) -> Self:
+        try:
+            return cls.model_validate(table)
+        except ValidationError as error:
+            raise InputError(f"{file}: {_explain(error.errors()[0], within)}") from error
+
+
+_EXPECTED = {
+    "tuple_type": "a list",
+    "dict_type": "a table",
+    "model_type": "a table",
+    "string_type": "text in quotes",
+    "bool_type": "true or false",
+    "bool_parsing": "true or false",
+}
+
+
+def _explain(error: ErrorDetails, within: tuple[str, ...]) -> str:
+    place = [*within, *(part for part in error["loc"] if part != "[key]")]
+    if error["type"] == "whole":
+        return error["msg"]
+    if error["type"] == "table":
+        return f"{_table(place)} {error['msg']}"
+    while place and isinstance(place[-1], int) and not isinstance(error["input"], dict):
+        place.pop()
+    if error["type"] == "missing":
+        return f'{_table(place[:-1])} needs the setting "{place[-1]}". Add it.'
+    said = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
+    if error["type"] in _EXPECTED:
+        said = f"must be {_EXPECTED[error['type']]}"
+    if error["type"] == "value_error" and isinstance(error["input"], dict):
+        return f"{_table(place)} {_sentence(said)}"
+    given = "" if error["type"] == "value_error" else f", not {error['input']!r:.60}"
+    return f"{_table(place[:-1])} {place[-1] if place else ''} {_sentence(said + given)}"
+
+
+def _sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
+def _table(place: list[str | int]) -> str:
+    parts = (f" #{part + 1}" if isinstance(part, int) else f".{part}" for part in place)
+    return f"[{''.join(parts)[1:]}]" if place else "the top level"
+
+
+class TimeoutSettings(Table):
+    setup: Seconds | None = Field(None, description="Starting a worker and loading the hooks.")
+    import_: Seconds | None = None
+    compile: Seconds | None = None
+    run: Seconds | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_for_all(cls, value: Any) -> Any:
+        number = isinstance(value, int | float)
+        return dict.fromkeys(("import", "compile", "run"), value) if number else value
+
+
+class TargetSettings(Table):
+    preset: str | None = Field(None, description="The preset that a new target starts from.")
+    compile_flags: Flags = Field((), description="Added to the preset's, or replacing by name.")
+    device: Annotated[str, Field(pattern=r"^[a-z-]+(://\d+)?$")] | None = Field(
+        None, description="An IREE driver, such as `cuda`; or one device of it, as `cuda://1`."
+    )
+    timeout: Seconds | None = Field(None, description="Seconds for each stage of a case.")
+    timeouts: TimeoutSettings | None = Field(None, description="Seconds by stage.")
+    memory_limit: ByteSize | None = Field(
+        None, description='For one case, as "8GB". By default 80% of the machine.'
+    )
+    reset_command: CommandLine = Field((), description="Resets the device after a hang.")
+
+    def resolve(self, name: str) -> Target:
+        start = PRESETS.get(self.preset or name)
+        if start is None and (self.preset or self.device is None):
+            raise ValueError(
+                f'"{self.preset or name}" is no preset, so the target needs a `device` or a '
+                f"`preset`. {did_you_mean(self.preset or name, PRESETS)}"
+            )
+        start = start or Target(name=name, device="", flags=())
+        timeouts = Timeouts.of(self.timeout) if self.timeout else start.timeouts
+        by_stage = self.timeouts.model_dump(exclude_none=True) if self.timeouts else {}
+        return start.with_(
+            name=name,
+            device=self.device or start.device,
+            flags=tuple(merge_flags(start.flags, self.compile_flags)),
+            timeouts=timeouts.with_(**by_stage),
+            memory_limit=int(self.memory_limit) if self.memory_limit else None,
+            reset_command=self.reset_command,
+        )
+
+
+class Limits(Table):
+    """What a suite sets for its cases, and a case may set again for itself."""
+
+    rtol: Margin | None = Field(None, description="Relative tolerance for floats.")
+    atol: Margin | None = Field(None, description="Absolute tolerance for floats.")
+    timeout: Seconds | None = Field(None, description="Seconds for each stage of a case.")
+
+    def tolerance(self, otherwise: Tolerance) -> Tolerance:
+        return otherwise.with_(**self.model_dump(include={"rtol", "atol"}, exclude_none=True))
+
+
+class SuiteSettings(Limits):
+    kind: str = Field(description="The source of the suite's cases.")
+    testsfile: str | None = Field(None, description="A list of the cases to take; else all.")
+    publish: bool = Field(True, description="Whether its cases go into the published tank.")

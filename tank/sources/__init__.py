@@ -1,0 +1,82 @@
+"""Sources of cases: listing a project's tank, and fetching one case of it."""
+
+import contextlib
+import functools
+import importlib
+import pkgutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tank.formats.testlist import read_testlist
+from tank.model.case import Case, CaseRef, Program
+from tank.settings import SuiteSettings
+from tank.sources import kinds
+from tank.sources.base import Source, Suite
+from tank.system.cache import Cache
+from tank.system.errors import InputError, did_you_mean
+from tank.system.text import count
+
+
+@functools.cache
+def sources() -> dict[str, Source[Any]]:
+    names = (f"{kinds.__name__}.{module.name}" for module in pkgutil.iter_modules(kinds.__path__))
+    found = (importlib.import_module(name).SOURCE for name in names)
+    return {source.kind: source for source in found}
+
+
+def list_cases(suites: Mapping[str, SuiteSettings], root: Path, cache: Cache) -> list[CaseRef]:
+    cases = []
+    for name, settings in suites.items():
+        offered = sources()[settings.kind].list(Suite(name, settings, root), cache)
+        cases += listed_in(root / settings.testsfile, offered) if settings.testsfile else offered
+    return cases
+
+
+def listed_in(testsfile: Path, cases: Sequence[CaseRef]) -> list[CaseRef]:
+    """The cases that a list names, by name or by id. A name that matches none is an error."""
+    names = read_testlist(testsfile)
+    known = {name for case in cases for name in (case.name, case.id)}
+    if unknown := [name for name in names if name not in known]:
+        others = f" The list has {count(len(unknown) - 1, 'more unknown name')}."
+        raise InputError(
+            f'{testsfile}, line {names[unknown[0]]}: there is no case "{unknown[0]}". '
+            + did_you_mean(unknown[0], (case.name for case in cases))
+            + (others if unknown[1:] else "")
+        )
+    return [case for case in cases if case.name in names or case.id in names]
+
+
+def fetch_case(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None) -> Case:
+    """The case, with its files in the cache. Fetching it again costs nothing."""
+    if ref.kind not in sources():
+        raise InputError(f'{ref.id} is of the unknown kind "{ref.kind}". Upgrade shiptank.')
+    key = ref.digest("suite", "tolerance", "local", "timeout", "skip", "publish")
+    remembered = cache.root / "cases" / f"{key}.json"
+    with cache.lock(f"case-{key[:3]}"):
+        program = _recall(remembered, cache)
+        if program is None:
+            gather_local(ref, cache, root=root, run=run)
+            program = sources()[ref.kind].fetch(ref, cache)
+            program.write(remembered)
+    return Case(
+        suite=ref.suite, name=ref.name, work=program, tolerance=ref.tolerance, timeout=ref.timeout
+    )
+
+
+def gather_local(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None) -> None:
+    """Brings the project's files for a case into the cache, from the run's folder if it can."""
+    for sha256, path in ref.local.items():
+        places = [*([run / "files" / sha256] if run else []), root / path]
+        if not cache.has(sha256) and not any(
+            place.is_file() and cache.add_file(place) == sha256 for place in places
+        ):
+            raise InputError(f"{path} is missing or changed since it was listed. Build again.")
+
+
+def _recall(remembered: Path, cache: Cache) -> Program | None:
+    with contextlib.suppress(FileNotFoundError, InputError):
+        program = Program.read(remembered)
+        if all(cache.has(sha256) for sha256 in program.blobs()):
+            return program
+    return None

@@ -1,0 +1,74 @@
+"""What every source of cases offers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from tank.model.case import CaseRef, Program, Tolerance
+from tank.settings import Limits, SuiteSettings
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+from tank.system.files import sha256_file
+
+Settings = TypeVar("Settings", bound=SuiteSettings)
+
+
+class LocalFiles:
+    """Collects the project's own files that one case needs."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self.found: dict[str, str] = {}
+
+    def add(self, path: Path) -> str:
+        if not path.is_file():
+            raise InputError(f"{path} does not exist. Add the file, or correct the path.")
+        sha256 = sha256_file(path)
+        inside = path.is_relative_to(self._root)
+        self.found[sha256] = str(path.relative_to(self._root) if inside else path)
+        return sha256
+
+
+@dataclass(frozen=True)
+class Suite(Generic[Settings]):
+    name: str
+    settings: Settings
+    root: Path  # The project, which relative paths start from.
+
+    def case(
+        self,
+        name: str,
+        spec: dict[str, Any],
+        *,
+        local: LocalFiles | None = None,
+        usual: Tolerance | None = None,
+        own: Limits | None = None,
+        skip: str | None = None,
+    ) -> CaseRef:
+        """A case's `own` limits come first, then the suite's, then the source's `usual`."""
+        tolerance = self.settings.tolerance(usual or Tolerance())
+        return CaseRef(
+            suite=self.name,
+            name=name,
+            kind=self.settings.kind,
+            spec=spec,
+            tolerance=own.tolerance(tolerance) if own else tolerance,
+            local=local.found if local else {},
+            timeout=(own.timeout if own else None) or self.settings.timeout,
+            skip=skip,
+            publish=self.settings.publish,
+        )
+
+
+class Source(ABC, Generic[Settings]):
+    kind: ClassVar[str]
+    settings: type[Settings]
+
+    @abstractmethod
+    def list(self, suite: Suite[Settings], cache: Cache) -> list[CaseRef]:
+        """Downloads no model. A case's `spec` must pin all that `fetch` will use."""
+
+    @abstractmethod
+    def fetch(self, ref: CaseRef, cache: Cache) -> Program:
+        """Puts the case's files in the cache, where those in `ref.local` already are."""

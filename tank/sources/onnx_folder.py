@@ -1,0 +1,57 @@
+"""The layout of ONNX's own test data: model.onnx, and test_data_set_N/{input,output}_K.pb."""
+
+import re
+from collections.abc import Mapping
+
+from tank.formats.onnx_model import read_signature
+from tank.model.case import Dataset, Program, Tensor
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+
+MODELS = ("model.onnx", "model.mlir")
+_TENSOR = re.compile(r"test_data_set_(\d+)/(input|output)_(\d+)\.(?:pb|npy)")
+
+
+def program_of(files: Mapping[str, str], shown: str, cache: Cache) -> Program:
+    """`files` has a folder's files by relative path and digest; `shown` is its name for errors."""
+    main = next((name for name in MODELS if name in files), None)
+    if main is None:
+        raise InputError(f"{shown} has no model.onnx. Add it, or remove the folder.")
+    onnx = main.endswith(".onnx")
+    needed = (
+        read_signature(cache.blob(files[main]), f"{shown}/{main}").external_files if onnx else ()
+    )
+    for name in needed:
+        if name not in files:
+            raise InputError(f"{shown}/{main} keeps its weights in {name}, which is not there.")
+    return Program(
+        language="onnx" if onnx else "mlir",
+        main=main,
+        files={name: files[name] for name in (main, *needed)},
+        datasets=datasets_of(files, shown, cache),
+    )
+
+
+def datasets_of(files: Mapping[str, str], shown: str, cache: Cache) -> tuple[Dataset, ...]:
+    from tank.formats import arrays
+
+    sets: dict[int, dict[str, dict[int, Tensor]]] = {}
+    for name, sha256 in files.items():
+        if found := _TENSOR.fullmatch(name):
+            (array,) = arrays.read_arrays(cache.blob(sha256), f"{shown}/{name}").values()
+            sides = sets.setdefault(int(found[1]), {"input": {}, "output": {}})
+            sides[found[2]][int(found[3])] = arrays.store(array, cache)
+    if not sets:
+        raise InputError(f"{shown} has no test_data_set_0/output_0.pb. Add its expected outputs.")
+
+    def in_order(number: int, side: str, least: int) -> tuple[Tensor, ...]:
+        tensors = sets[number][side]
+        for k in range(max(least, len(tensors))):
+            if k not in tensors:
+                raise InputError(f"{shown}/test_data_set_{number} has no {side}_{k}.pb. Add it.")
+        return tuple(tensors[k] for k in sorted(tensors))
+
+    return tuple(
+        Dataset(inputs=in_order(number, "input", 0), outputs=in_order(number, "output", 1))
+        for number in sorted(sets)
+    )

@@ -1,0 +1,83 @@
+"""Makes inputs from a seeded recipe: the same values on every host and in every year."""
+
+import hashlib
+import math
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from tank.formats.onnx_model import Port
+from tank.settings import Table
+from tank.system.errors import InputError
+
+if TYPE_CHECKING:
+    from tank.worker.tensors import Array
+
+MOST_ELEMENTS = 2**30
+Size = Annotated[int, Field(ge=0)]
+Bound = int | Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Recipe(Table):
+    name: str | None = Field(None, description="The ONNX input that it is for; else by position.")
+    shape: tuple[Size, ...] | None = Field(None, description="By default, the ONNX input's.")
+    dtype: str | None = Field(None, description="By default the ONNX input's, else float32.")
+    range: tuple[Bound, Bound] | None = Field(
+        None, description="Both ends included. By default -1 to 1, and 0 to 1 for integers."
+    )
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("has a range that runs backwards. Put the low end first")
+        return self
+
+    def make(self, port: Port | None, dims: Mapping[str, int], seed: str, shown: str) -> "Array":
+        import numpy as np
+
+        from tank.worker.tensors import dtype_named
+
+        name = self.dtype or (port.dtype if port else None) or "float32"
+        dtype = dtype_named(name)
+        if dtype.names or dtype.kind in "OUSMm":
+            raise InputError(f'{shown}: "{name}" is no numeric dtype. Use a name such as float32.')
+        shape = self.shape if self.shape is not None else _shape_of(port, dims, shown)
+        if math.prod(shape) > MOST_ELEMENTS:
+            raise InputError(
+                f"{shown}: {list(shape)} is past the limit of 2**30 values. Shrink it."
+            )
+        # numpy promises a fixed stream for its bit generators, but not for its distributions.
+        start = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:8])
+        raw = np.random.PCG64(start).random_raw(math.prod(shape))
+        if dtype.name.startswith(("int", "uint", "bool")):
+            values = _integers(raw, self.range or (0, 1), dtype, shown)
+        else:
+            low, high = self.range or (-1, 1)
+            values = (raw >> np.uint64(11)) / 2**53 * (high - low) + low
+        return np.asarray(values).astype(dtype).reshape(shape)
+
+
+def _integers(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> Any:
+    import ml_dtypes
+    import numpy as np
+
+    low, high = math.ceil(bounds[0]), math.floor(bounds[1])
+    fits = None if dtype.name == "bool" else ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    least, most = (int(fits.min), int(fits.max)) if fits else (0, 1)
+    if not least <= low <= high <= most:
+        raise InputError(f"{shown}: {list(bounds)} does not fit {dtype.name}. Correct the range.")
+    offsets = raw if high - low + 1 == 2**64 else raw % np.uint64(high - low + 1)
+    return (offsets + np.uint64(low % 2**64)).view(np.int64)
+
+
+def _shape_of(port: Port | None, dims: Mapping[str, int], shown: str) -> tuple[int, ...]:
+    if port is None or port.shape is None:
+        raise InputError(f"{shown}: the model does not say its shape. Give it a `shape`.")
+    sizes = [dims.get(size, size) if isinstance(size, str) else size for size in port.shape]
+    if open_ := [size for size in sizes if isinstance(size, str)]:
+        raise InputError(
+            f'{shown}: the dimension "{open_[0]}" has no size. '
+            "Give the input a `shape`, or the dimension a size in `dims`."
+        )
+    return tuple(map(int, sizes))

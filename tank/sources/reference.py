@@ -1,0 +1,59 @@
+"""Expected outputs from onnxruntime, in a process of its own: it can crash, and holds memory."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+from tank.formats import arrays
+from tank.model.case import Tensor
+from tank.system import processes
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+from tank.system.files import link_or_copy
+from tank.system.text import tail
+from tank.worker import tensors
+
+_TIMEOUT = 3600
+
+
+def reference_outputs(
+    main: str, files: Mapping[str, str], inputs: Mapping[str, Tensor], shown: str, cache: Cache
+) -> tuple[Tensor, ...]:
+    with cache.scratch() as scratch:
+        for name, sha256 in files.items():
+            link_or_copy(cache.blob(sha256), scratch / "model" / name)
+        feed = {name: arrays.described(tensor, cache) for name, tensor in inputs.items()}
+        (scratch / "inputs.json").write_text(json.dumps(feed))
+        command = processes.own_module(__name__, scratch / "model" / main)
+        finished = processes.run(command, cwd=scratch, timeout=_TIMEOUT)
+        if not finished.ok:
+            raise InputError(
+                f"{shown}: onnxruntime {finished.ending}:\n{tail(finished.output, 3)}\n"
+                "Check the inputs' shapes and ranges, or give the expected `outputs` as files."
+            )
+        return tuple(
+            Tensor(dtype=o["dtype"], shape=o["shape"], sha256=cache.move_in(scratch / o["path"]))
+            for o in json.loads((scratch / "outputs.json").read_text())
+        )
+
+
+def _main(model: str) -> None:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # The graph as written is the reference. Fusions would put onnxruntime's own errors in it.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    feed = json.loads(Path("inputs.json").read_text())
+    try:
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        outputs = session.run(None, {name: tensors.read(tensor) for name, tensor in feed.items()})
+        written = [tensors.write(array, Path(f"{k}.bin")) for k, array in enumerate(outputs)]
+    except Exception as error:
+        sys.exit(str(error))
+    Path("outputs.json").write_text(json.dumps(written))
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1])

@@ -1,0 +1,1 @@
+"""Errors, processes, files, HTTP and stores."""

@@ -1,0 +1,73 @@
+"""The user's cache: files by digest, and folders that are made once."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+import platformdirs
+
+from tank.system.files import copy_atomic, replacing, sha256_bytes, sha256_file, write_atomic
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Anything in it can be made again, so it is always safe to delete between runs."""
+
+    root: Path
+
+    @staticmethod
+    def default() -> "Cache":
+        named = os.environ.get("SHIPTANK_CACHE_DIR")
+        root = Path(named).expanduser() if named else platformdirs.user_cache_path("shiptank")
+        return Cache(root.absolute() / "v1")
+
+    def blob(self, sha256: str) -> Path:
+        return self.root / "blobs" / sha256[:2] / sha256
+
+    def has(self, sha256: str) -> bool:
+        return self.blob(sha256).is_file()
+
+    def add_bytes(self, data: bytes) -> str:
+        sha256 = sha256_bytes(data)
+        if not self.has(sha256):
+            write_atomic(self.blob(sha256), data)
+        return sha256
+
+    def add_file(self, path: Path) -> str:
+        """Copies the file in. The digest is of the copy, which nobody else can change."""
+        with self.scratch() as scratch:
+            copy_atomic(path, scratch / "copy")
+            return self.move_in(scratch / "copy")
+
+    def move_in(self, path: Path) -> str:
+        """Takes over a file that was written in `scratch`."""
+        sha256 = sha256_file(path)
+        if not self.has(sha256):
+            self.blob(sha256).parent.mkdir(parents=True, exist_ok=True)
+            path.replace(self.blob(sha256))
+        return sha256
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A temporary folder on the cache's own disk, so that links and moves are free."""
+        (self.root / "tmp").mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.root / "tmp", ignore_cleanup_errors=True) as tmp:
+            yield Path(tmp)
+
+    def lock(self, name: str) -> filelock.BaseFileLock:
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        return filelock.FileLock(self.root / "locks" / name.replace("/", "-"))
+
+    def once(self, name: str, make: Callable[[Path], object]) -> Path:
+        """The entry `name`, which `make` writes if no process has yet."""
+        path = self.root / name
+        if not path.exists():
+            with self.lock(name):
+                if not path.exists():
+                    with replacing(path) as partial:
+                        make(partial)
+        return path

@@ -1,0 +1,61 @@
+"""Values that are stored as JSON. Every stored file carries its format version."""
+
+import json
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from tank.system.errors import InputError
+from tank.system.files import sha256_json, write_atomic
+
+FORMAT = 1
+
+
+class Value(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    def with_(self, **changes: Any) -> Self:
+        return self.model_copy(update=changes)
+
+    def digest(self, *leave_out: str) -> str:
+        # Defaults are left out, so that a field added later does not change stored digests.
+        fields = self.model_dump(mode="json", exclude=set(leave_out), exclude_defaults=True)
+        return sha256_json(fields)
+
+
+class Document(Value):
+    format: int = FORMAT
+
+    @classmethod
+    def parse(cls, data: bytes | str, where: object) -> Self:
+        try:
+            raw = json.loads(data)
+            version = raw.get("format") if isinstance(raw, dict) else None
+            if not isinstance(version, int):
+                raise ValueError("it has no format version")
+            if version > FORMAT:
+                raise InputError(
+                    f"{where} has format {version}, and this shiptank reads up to {FORMAT}. "
+                    "Upgrade shiptank."
+                )
+            return cls.model_validate(raw)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise _damaged(where, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        except (ValueError, RecursionError) as error:
+            raise _damaged(where, str(error)) from error
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls.parse(path.read_bytes(), path)
+
+    def encode(self) -> bytes:
+        return self.model_dump_json(indent=1).encode() + b"\n"
+
+    def write(self, path: Path) -> None:
+        write_atomic(path, self.encode())
+
+
+def _damaged(where: object, cause: str) -> InputError:
+    return InputError(f"{where} is damaged or cut short ({cause}). Restore it, or make it again.")

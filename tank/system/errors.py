@@ -1,0 +1,38 @@
+"""Every failure that a user can meet, with its exit code."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class ShiptankError(Exception):
+    """Says what happened, where, and what to do. Shown without a traceback."""
+
+    code = 1
+
+
+class FailedError(ShiptankError):
+    """The thing under test is at fault: a build, a wheel, a check."""
+
+    code = 1
+
+
+class InputError(ShiptankError):
+    """Bad usage, settings or input. Trying again will not help."""
+
+    code = 2
+
+
+class UnavailableError(ShiptankError):
+    """The machine or a service failed. Trying again may help."""
+
+    code = 3
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or all of them when they are few."""
+    options = sorted(choices)
+    if nearest := difflib.get_close_matches(word, options, n=1):
+        return f'Did you mean "{nearest[0]}"?'
+    if 0 < len(options) <= 24:
+        return f"Choose from: {', '.join(options)}."
+    return "Check the spelling."

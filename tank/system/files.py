@@ -1,0 +1,77 @@
+"""Digests, safe names, and writes that are whole or absent."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+PARTIAL_SUFFIX = ".shiptank-partial"
+
+
+def sha256_file(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def sha256_bytes(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def sha256_json(value: object) -> str:
+    return sha256_bytes(json.dumps(value, sort_keys=True, separators=(",", ":")).encode())
+
+
+def safe_name(text: str) -> str:
+    """A file name that stands for `text` alone, and cannot leave its folder."""
+    plain = re.sub(r"[^A-Za-z0-9_.+-]", "_", text).lstrip(".+-")[:120]
+    return plain if plain and plain == text else f"{plain}_{sha256_bytes(text.encode())[:8]}"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write, which takes the place of `path` when the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        remove(partial)
+
+
+def write_atomic(path: Path, data: bytes | str) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def copy_atomic(source: Path, path: Path) -> None:
+    with replacing(path) as partial:
+        shutil.copyfile(source, partial)
+
+
+def link_or_copy(source: Path, path: Path) -> None:
+    """Gives `source` a second name. Only for files that nobody writes to again."""
+    with replacing(path) as partial:
+        try:
+            os.link(source, partial)
+        except OSError:
+            shutil.copyfile(source, partial)
+
+
+def remove(path: Path) -> None:
+    """Removes a file, a link or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def files_under(folder: Path) -> dict[str, Path]:
+    """Every finished file below `folder`, by its relative path, sorted."""
+    found = (p for p in folder.rglob("*") if p.is_file() and p.suffix != PARTIAL_SUFFIX)
+    return dict(sorted((path.relative_to(folder).as_posix(), path) for path in found))

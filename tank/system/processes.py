@@ -1,0 +1,130 @@
+"""Starts every child process, and sees that none outlives its job."""
+
+import contextlib
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from tank.system.secrets import mask
+
+Command = Sequence[str | Path]
+
+_MARK = "SHIPTANK_CHILD_"
+# Each of these would let a child import something other than what its environment holds.
+_LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV", "__PYVENV_LAUNCHER__")
+_KEPT_OUTPUT = 4 * 2**20
+_running: set["Child"] = set()
+
+
+class Child:
+    """A process in a session of its own, marked so that its descendants can be found."""
+
+    def __init__(
+        self, command: Command, cwd: Path | None, env: Mapping[str, str] | None, **streams: Any
+    ) -> None:
+        self._mark = _MARK + uuid.uuid4().hex
+        inherited = {name: value for name, value in os.environ.items() if name not in _LEAKS}
+        self.process: subprocess.Popen[bytes] = subprocess.Popen(
+            [str(part) for part in command],
+            cwd=cwd,
+            env={**inherited, **(env or {}), self._mark: "1"},
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+            **streams,
+        )
+        _running.add(self)
+
+    def memory(self) -> int:
+        """Bytes resident in the process and its descendants."""
+        total = 0
+        with contextlib.suppress(psutil.Error):
+            root = psutil.Process(self.process.pid)
+            for process in (root, *root.children(recursive=True)):
+                total += process.memory_info().rss
+        return total
+
+    def end(self, *, strays: bool = True) -> int:
+        """Kills the process group; with `strays`, also descendants that have left it."""
+        if self in _running:
+            _running.discard(self)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            for process in psutil.process_iter() if strays else ():
+                with contextlib.suppress(psutil.Error, OSError):
+                    if self._mark in process.environ():
+                        process.kill()
+        return self.process.wait()
+
+
+@dataclass(frozen=True)
+class Finished:
+    command: str
+    code: int | None  # None when it ran out of time.
+    stdout: str
+    output: str  # What to show a person: both streams, masked.
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    @property
+    def ending(self) -> str:
+        return "ran out of time" if self.code is None else describe_exit(self.code)
+
+
+def run(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Runs a command to its end. Its output is kept, to be shown only if it failed."""
+    shown = mask(shlex.join(str(part) for part in command))
+    # Files, not pipes: a pipe that a background child still holds would never close.
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
+        try:
+            child = Child(command, cwd, env, stdout=out, stderr=err)
+        except OSError as error:
+            return Finished(shown, 127, "", f"cannot run {command[0]}: {error.strerror}")
+        code = None
+        try:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                code = child.process.wait(timeout)
+        finally:
+            child.end(strays=code is None or timeout is not None)
+        out.seek(0)
+        err.seek(max(0, err.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
+        stdout, stderr = (stream.read().decode(errors="replace") for stream in (out, err))
+    return Finished(shown, code, stdout, mask(stdout[-_KEPT_OUTPUT:] + stderr))
+
+
+def own_module(module: str, *arguments: str | Path) -> Command:
+    """A command that runs one of our modules, whatever `tank` package is near at hand."""
+    root = str(Path(__file__).parents[2])
+    start = f"sys.path.insert(0, {root!r}); runpy.run_module({module!r}, run_name='__main__')"
+    return [sys.executable, "-P", "-c", f"import runpy, sys; {start}", *arguments]
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    try:
+        return f"crashed with {signal.Signals(-code).name}"
+    except ValueError:
+        return f"crashed with signal {-code}"
+
+
+def end_all() -> None:
+    for child in list(_running):
+        child.end()

@@ -1,0 +1,83 @@
+"""Progress on standard error: bars on a terminal, plain lines under cron."""
+
+import re
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tank.system.secrets import mask
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_PLAIN_INTERVAL = 30
+
+
+def printable(text: str) -> str:
+    """`text` without secrets, or characters that would drive a terminal."""
+    return _CONTROL.sub("?", mask(text))
+
+
+class Progress:
+    """Tells what is going on, and keeps the time that each step took."""
+
+    def __init__(self, *, verbose: bool = False) -> None:
+        self.timings: dict[str, float] = {}
+        self._verbose = verbose
+        self._lock = threading.Lock()
+
+    def say(self, text: str) -> None:
+        with self._lock:
+            print(printable(text), file=sys.stderr, flush=True)
+
+    def warn(self, text: str) -> None:
+        self.say(f"warning: {text}")
+
+    def detail(self, text: str) -> None:
+        if self._verbose:
+            self.say(text)
+
+    @contextmanager
+    def step(self, name: str) -> Iterator[None]:
+        self.say(f"[{time.strftime('%H:%M:%S')}] {name}")
+        started = time.monotonic()
+        try:
+            yield
+        finally:
+            self.timings[name] = self.timings.get(name, 0) + time.monotonic() - started
+
+    @contextmanager
+    def counting(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
+        """Gives a function to call with each amount of `total` that gets done."""
+        show = self._bar if sys.stderr.isatty() else self._lines
+        with show(name, total) as advance:
+            yield advance
+
+    @contextmanager
+    def _bar(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
+        from rich import console, progress
+
+        columns = (
+            progress.TextColumn("  {task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+        )
+        with progress.Progress(
+            *columns, console=console.Console(file=sys.stderr), redirect_stdout=False
+        ) as bar:
+            task = bar.add_task(printable(name), total=total)
+            yield lambda amount: bar.advance(task, amount)
+
+    @contextmanager
+    def _lines(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
+        done, told = 0, time.monotonic()
+
+        def advance(amount: int) -> None:
+            nonlocal done, told
+            done += amount
+            if done >= total or time.monotonic() - told > _PLAIN_INTERVAL:
+                told = time.monotonic()
+                self.say(f"  {name}: {done}/{total}")
+
+        yield advance

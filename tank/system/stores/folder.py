@@ -1,0 +1,95 @@
+"""A store in a local or mounted folder."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from tank.system.errors import InputError, UnavailableError
+from tank.system.files import PARTIAL_SUFFIX, files_under, sha256_bytes, sha256_file
+from tank.system.stores.base import ABSENT, ConflictError, Stat, Store
+
+
+class FolderStore(Store):
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.address = str(root)
+
+    def open(self, key: str) -> IO[bytes]:
+        return self._path(key).open("rb")
+
+    def stat(self, key: str) -> Stat | None:
+        path = self._path(key)
+        try:
+            sha256 = sha256_file(path)
+            return Stat(path.stat().st_size, sha256, token=sha256)
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return None
+
+    def list(self, folder: str = "") -> Iterator[str]:
+        for path in files_under(self._path(folder)).values():
+            yield path.relative_to(self.root).as_posix()
+
+    def folders(self, folder: str) -> Iterator[str]:
+        return iter(sorted(path.name for path in self._path(folder).glob("*") if path.is_dir()))
+
+    def put(self, key: str, content: Path | bytes, *, if_match: str | None = None) -> None:
+        path = self._path(key)
+        with self._locked(path.parent):
+            if if_match is not None:
+                found = self.stat(key)
+                if if_match != (found.token if found else ABSENT):
+                    raise ConflictError(key)
+            # One name per key, so that writing again also clears what a killed writer left.
+            partial = path.with_name(f".{sha256_bytes(key.encode())[:16]}{PARTIAL_SUFFIX}")
+            try:
+                _write_durably(partial, content)
+                partial.replace(path)
+            finally:
+                partial.unlink(missing_ok=True)
+
+    def copy(self, source: str, key: str) -> None:
+        self.put(key, self._path(source))
+
+    def delete(self, key: str) -> None:
+        path = self._path(key)
+        path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            while (path := path.parent) != self.root:
+                path.rmdir()
+
+    def check_writable(self) -> None:
+        nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file, so {self.root} cannot be a store. Move it.")
+        if not os.access(nearest, os.W_OK | os.X_OK):
+            raise UnavailableError(f"cannot write in {nearest}. Check its permissions.")
+
+    def _path(self, key: str) -> Path:
+        parts = PurePosixPath(key)
+        if parts.is_absolute() or ".." in parts.parts:
+            raise InputError(f'"{key}" points outside {self.root}. Use a relative path within it.')
+        return self.root / parts
+
+    @contextlib.contextmanager
+    def _locked(self, folder: Path) -> Iterator[None]:
+        """Locks the folder itself, which leaves no lock file for readers to find."""
+        folder.mkdir(parents=True, exist_ok=True)
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(handle)
+
+
+def _write_durably(path: Path, content: Path | bytes) -> None:
+    if isinstance(content, bytes):
+        path.write_bytes(content)
+    else:
+        shutil.copyfile(content, path)
+    with path.open("rb") as file:
+        os.fsync(file.fileno())

@@ -1,0 +1,54 @@
+"""Loads the project's hooks, and calls them in place of the engine's stages."""
+
+import importlib.util
+import inspect
+import sys
+from typing import Any
+
+from .context import EngineError
+from .engines.base import Engine
+
+_ARGUMENTS = {
+    "import_model": ("model",),
+    "compile": ("mlir", "flags"),
+    "load": ("module",),
+    "invoke": ("handle", "inputs", "entry"),
+}
+_ALWAYS = ("engine", "case", "target")
+
+
+class Hooks:
+    def __init__(self, engine: Engine, path: str | None) -> None:
+        self._engine = engine
+        module = _load(path) if path else None
+        self._hooks = {name: getattr(module, name) for name in _ARGUMENTS if hasattr(module, name)}
+        self._wanted = {name: _wanted(name, hook) for name, hook in self._hooks.items()}
+
+    def call(self, stage: str, **arguments: Any) -> Any:
+        engine = self._engine
+        if stage not in self._hooks:
+            return getattr(engine, stage)(**arguments)
+        offered = {**arguments, "engine": engine, "case": engine.case, "target": engine.target}
+        return self._hooks[stage](**{name: offered[name] for name in self._wanted[stage]})
+
+
+def _load(path: str) -> object:
+    spec = importlib.util.spec_from_file_location("_shiptank_hooks", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _wanted(stage: str, hook: Any) -> list[str]:
+    offered = [*_ALWAYS, *_ARGUMENTS[stage]]
+    parameters = inspect.signature(hook).parameters.values()
+    for parameter in parameters:
+        variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+        if not variadic and parameter.name not in offered and parameter.default is parameter.empty:
+            raise EngineError(
+                f'the hook {stage} asks for "{parameter.name}". It may take: {", ".join(offered)}.'
+            )
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
+        return offered
+    return [parameter.name for parameter in parameters if parameter.name in offered]

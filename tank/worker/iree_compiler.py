@@ -1,0 +1,124 @@
+"""IREE's ONNX importer and compiler, called in this process."""
+
+import contextlib
+import functools
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from .context import EngineError
+
+# One flag, under the names that different compilers know it by.
+_SPELLINGS = ("--iree-rocm-target", "--iree-hip-target")
+
+
+def flag_name(flag: str) -> str:
+    name = flag.partition("=")[0]
+    return _SPELLINGS[0] if name in _SPELLINGS else name
+
+
+def import_onnx(model: Path, mlir: Path) -> None:
+    """Does what iree-import-onnx does by default."""
+    import onnx
+    from iree.compiler import ir
+    from iree.compiler.extras import onnx_importer
+
+    proto = onnx.load(model, format="protobuf")
+    info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(proto, data_prop=True))
+    del proto
+    module = info.create_module(context=ir.Context()).operation
+    onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
+    module.verify()
+    # Text, though bytecode is half the size: bytecode keeps the importer's unknown locations, and
+    # from those IREE 3.9 makes a module that its own runtime refuses to load.
+    with mlir.open("wb") as file:
+        module.print(file=file, binary=True, assume_verified=True)
+
+
+def compile_mlir(mlir: Path, module: Path, flags: Sequence[str]) -> None:
+    spelled = [_as_this_compiler_spells(flag) for flag in flags]
+    with _diagnostics() as said:
+        compiled = _compile_here(mlir, module, spelled)
+        if compiled is None:
+            compiled = _compile_with_tool(mlir, module, spelled)
+    if not compiled:
+        raise EngineError(first_error(said[0]))
+
+
+def first_error(diagnostics: str) -> str:
+    if found := re.search(r"error: (.+)", diagnostics):
+        return found[1]
+    return diagnostics.strip().partition("\n")[0] or "the compiler failed and gave no reason"
+
+
+def _compile_here(mlir: Path, module: Path, flags: list[str]) -> bool | None:
+    """None if a flag is one of the process-wide ones, which a Session rejects."""
+    from iree.compiler import api
+
+    session = api.Session()
+    try:
+        session.set_flags(*flags)
+    except ValueError:
+        return None
+    invocation = session.invocation()
+    try:
+        invocation.enable_console_diagnostics()
+        source = api.Source.open_file(session, str(mlir))
+        if not (invocation.parse_source(source) and invocation.execute()):
+            return False
+        output = api.Output.open_file(str(module))
+        invocation.output_vm_bytecode(output)
+        output.keep()
+        output.close()
+        return True
+    finally:
+        invocation.close()
+        session.close()
+
+
+def _compile_with_tool(mlir: Path, module: Path, flags: list[str]) -> bool:
+    from iree.compiler.tools import binaries
+
+    command = [binaries.find_tool("iree-compile"), str(mlir), "-o", str(module), *flags]
+    code = subprocess.run(command, check=False).returncode
+    if code < 0:
+        # Die as the tool did, so that a crash reads the same whichever way it was compiled.
+        os.kill(os.getpid(), -code)
+    return code == 0
+
+
+def _as_this_compiler_spells(flag: str) -> str:
+    name, equals, value = flag.partition("=")
+    if name not in _SPELLINGS or name in _session_flags():
+        return flag
+    return next((other + equals + value for other in _SPELLINGS if other in _session_flags()), flag)
+
+
+@functools.cache
+def _session_flags() -> set[str]:
+    from iree.compiler import api
+
+    return {flag.partition("=")[0] for flag in api.Session().get_flags()}
+
+
+@contextlib.contextmanager
+def _diagnostics() -> Iterator[list[str]]:
+    """Reads what native code writes to standard error, and still passes it on to the log."""
+    said: list[str] = []
+    sys.stderr.flush()
+    log = os.dup(2)
+    # A named file in the case's folder, so that the driver finds it after a crash.
+    with tempfile.NamedTemporaryFile(dir=".", suffix=".stderr") as file:
+        os.dup2(file.fileno(), 2)
+        try:
+            yield said
+        finally:
+            os.dup2(log, 2)
+            os.close(log)
+            file.seek(0)
+            said.append(file.read(2**20).decode(errors="replace"))
+            sys.stderr.write(said[0])

@@ -1,0 +1,51 @@
+"""Starts the worker: `python -I launch.py REQUESTS_FD REPLIES_FD LIFELINE_FD`.
+
+The package is loaded under a private name, so that the wheel may have a `tank` of its own.
+"""
+
+import contextlib
+import faulthandler
+import importlib
+import importlib.util
+import os
+import signal
+import sys
+from pathlib import Path
+
+PRIVATE_NAME = "_shiptank_worker"
+
+
+def main() -> None:
+    requests, replies, lifeline = map(int, sys.argv[1:])
+    _die_with_driver(lifeline, requests, replies)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    with contextlib.suppress(OSError):
+        # When memory runs out, the kernel should kill this worker and not the driver.
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+    here = Path(__file__).parent
+    spec = importlib.util.spec_from_file_location(
+        PRIVATE_NAME, here / "__init__.py", submodule_search_locations=[str(here)]
+    )
+    assert spec is not None
+    sys.modules[PRIVATE_NAME] = importlib.util.module_from_spec(spec)
+    importlib.import_module(f"{PRIVATE_NAME}.serve").serve(requests, replies)
+    # Engines can hang or crash in their destructors, and nothing is left to save.
+    os._exit(0)
+
+
+def _die_with_driver(lifeline: int, *others: int) -> None:
+    """A watcher process, because no thread would run while native code hangs with the GIL."""
+    if os.fork() == 0:
+        for descriptor in (*others, 1, 2):
+            os.close(descriptor)
+        os.read(lifeline, 1)
+        os.killpg(0, signal.SIGKILL)
+    os.close(lifeline)
+    for descriptor in others:
+        os.set_inheritable(descriptor, False)
+
+
+if __name__ == "__main__":
+    main()
