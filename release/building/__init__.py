@@ -1,0 +1,1 @@
+"""From a commit to a run: wheels, locks and the frozen plan."""

@@ -1,0 +1,34 @@
+"""Freezes the tank's side of a plan: the cases, their files and what is expected of them."""
+
+from collections.abc import Iterable, Sequence
+
+from release.project import Project
+from release.run import Run
+from tank.formats.known_failures import read_expectations
+from tank.model.case import CaseRef
+from tank.model.plan import Expectations
+from tank.model.result import Lane
+from tank.sources import gather_local
+from tank.system.files import link_or_copy
+
+
+def expectations(project: Project) -> dict[str, Expectations]:
+    """For every lane that has a file, since any target may be validated later."""
+    settings = project.settings
+    lanes = (Lane(backend=b, target=t) for b in settings.backends for t in settings.all_targets())
+    files = {str(lane): project.known_failures_file(lane) for lane in lanes}
+    return {lane: read_expectations(file) for lane, file in files.items() if file.exists()}
+
+
+def strangers(expected: Iterable[Expectations], cases: Sequence[CaseRef]) -> list[str]:
+    """Names among the known failures and skips that match no case, and so excuse nothing."""
+    named = {case for lane in expected for case in (*lane.failures, *lane.skips)}
+    return sorted(named - {case.id for case in cases})
+
+
+def keep_local_files(project: Project, run: Run) -> None:
+    """The run's folder carries the project's own case files, so other hosts need no checkout."""
+    for case in project.cases:
+        gather_local(case, project.cache, root=project.root)
+        for sha256 in case.local:
+            link_or_copy(project.cache.blob(sha256), run.folder / "files" / sha256)

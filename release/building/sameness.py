@@ -1,0 +1,34 @@
+"""Whether building now would start from just what an earlier run did."""
+
+from release.building.backend import pythons_of, ready_made
+from release.project import Project
+from release.wheels.intake import resolve_together
+from tank.environments.origins import Places
+from tank.history.records import Inputs
+from tank.system.errors import InputError
+from tank.system.files import sha256_file
+
+
+def is_unchanged(project: Project, old: Inputs) -> bool:
+    """The same commit asks for the same packages, so this needs no build: it only asks again."""
+    backends = project.settings.backends
+    if old.commit != project.repository.head() or old.locks.keys() != backends.keys():
+        return False
+    try:
+        return all(_same_inputs(project, name, old) for name in backends)
+    except InputError:
+        return False  # The build will meet the same error, and say whose it is.
+
+
+def _same_inputs(project: Project, name: str, old: Inputs) -> bool:
+    settings, locks = project.settings.backends[name], old.locks[name]
+    pythons = pythons_of(settings)
+    given = sorted(map(sha256_file, ready_made(project.root, settings)))
+    if [lock.python for lock in locks] != [python.version for python in pythons]:
+        return False
+    if given != sorted(old.ready_made.get(name, ())):
+        return False
+    wanted = {python: {*lock.wanted} for python, lock in zip(pythons, locks, strict=True)}
+    places = Places.of(settings.origins, project.root)
+    now = resolve_together(wanted, places, project.cache, locks[0].without)
+    return [lock.fingerprint for lock in now] == [lock.fingerprint for lock in locks]

@@ -1,0 +1,85 @@
+"""Builds a run: source checks, each backend's wheels, their audit, and the plan."""
+
+import functools
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from release.building.backend import BackendBuilder, outline
+from release.building.planning import expectations, keep_local_files
+from release.checks import Checker, project_checks, wheel_checks
+from release.project import Project
+from release.run import Run
+from release.versions import channel_of, parse_all
+from tank.model.plan import Backend, Plan
+from tank.model.result import Problem
+from tank.system.errors import ShiptankError
+from tank.system.files import remove
+from tank.system.progress import Progress
+from tank.system.text import some
+
+
+def build_run(project: Project, version: str, progress: Progress) -> Run:
+    """One backend's failure is written into the plan, and the others are built regardless."""
+    changes = project.uncommitted()
+    plan = _draft(project, version, changes)
+    assert plan.commit is not None
+    clone = functools.partial(project.repository.clone, plan.commit, changes=changes)
+    run = project.run_for(version)
+    # A CI's re-run keeps its number. This version never went out, so its folder can go.
+    remove(run.folder)
+    run.folder.mkdir(parents=True)
+    keep_local_files(project, run)
+
+    checker = Checker(plan, run, project.root, project.cache, clone)
+    if checker.check_all([check for check in plan.checks if check.when == "source"], progress):
+        epoch = project.repository.timestamp(plan.commit)
+        builders = (BackendBuilder(project, run, n, version, epoch, clone) for n in plan.backends)
+        backends = {builder.name: _built(builder, progress) for builder in builders}
+    else:
+        unbuilt = Problem(message="nothing was built, since a check of the source failed")
+        backends = {name: backend.with_(problem=unbuilt) for name, backend in plan.backends.items()}
+
+    audits = [
+        check
+        for name, backend in backends.items()
+        for check in wheel_checks(backend, run, project.settings.backends[name].imports)
+    ]
+    plan = plan.with_(backends=backends, checks=(*audits, *plan.checks))
+    Checker(plan, run, project.root, project.cache, clone).check_all(audits, progress)
+    plan.write(run.plan_file)
+    return run
+
+
+def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
+    settings = project.settings
+    # A build's variables may be secret, and the plan is copied to other hosts.
+    private = {"backends": {name: {"env"} for name in settings.backends}}
+    return Plan(
+        version=version,
+        channel=channel_of(parse_all([version])[0]),
+        created=datetime.now(UTC),
+        commit=project.repository.head(),
+        unreleasable=f"it was built with uncommitted changes ({some([*changes])})"
+        if changes
+        else None,
+        settings=settings.model_dump(
+            mode="json", by_alias=True, exclude_defaults=True, exclude=private
+        ),
+        backends={name: outline(name, backend) for name, backend in settings.backends.items()},
+        targets=settings.all_targets(),
+        lanes=settings.lanes(),
+        suites=tuple(settings.suites),
+        cases=tuple(project.cases),
+        expectations=expectations(project),
+        checks=tuple(project_checks(settings.checks, list(settings.backends))),
+    )
+
+
+def _built(builder: BackendBuilder, progress: Progress) -> Backend:
+    try:
+        with progress.step(f"build {builder.name}"):
+            return builder.build()
+    except ShiptankError as error:
+        problem = Problem.of(error)
+        problem = problem.with_(message=f"backend {builder.name}: {problem.message}")
+        return outline(builder.name, builder.settings).with_(problem=problem)

@@ -1,0 +1,189 @@
+"""Plans and runs checks: the project's own, and our audit and install of each backend."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from release.run import Run
+from release.settings import CheckSettings
+from release.wheels.audit import sound_wheel, twine_check
+from release.wheels.contents import BadWheelError, read_wheel
+from tank.environments.origins import Places
+from tank.environments.pythons import find_python
+from tank.environments.reuse import backend_environment, verified_wheels
+from tank.environments.venv import Environment
+from tank.model.lock import Pin
+from tank.model.plan import Backend, Check, Plan
+from tank.model.result import CheckResult
+from tank.runner.evidence import record_check
+from tank.system import processes
+from tank.system.cache import Cache
+from tank.system.errors import ShiptankError
+from tank.system.files import remove
+from tank.system.progress import Progress
+from tank.system.secrets import mask
+
+_IMPORT_ALL = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
+_IMPORT_TIMEOUT = 600
+
+
+def project_checks(settings: Sequence[CheckSettings], backends: Sequence[str]) -> list[Check]:
+    checks = []
+    uses: Counter[tuple[str, str]] = Counter()
+    for entry in settings:
+        name = entry.name or _program(entry.run)
+        uses[name, entry.when] += 1
+        name += f" #{uses[name, entry.when]}" if uses[name, entry.when] > 1 else ""
+        about = entry.model_dump(include={"when", "run", "requires", "advisory", "timeout"})
+        where = [None] if entry.when == "source" else entry.backends or backends
+        checks += [Check(name=name, backend=backend, **about) for backend in where]
+    return checks
+
+
+def wheel_checks(backend: Backend, run: Run, imports: Sequence[str] | None) -> list[Check]:
+    audit = Check(name="wheel audit", when="audit", backend=backend.name)
+    checks = [audit] if backend.wheels else []
+    for lock in backend.locks:
+        wheels = (read_wheel(run.folder / wheel.path) for wheel in backend.wheels_for(lock.python))
+        modules = [name for wheel in wheels for name in wheel.top_modules()]
+        checks.append(
+            Check(
+                name=f"install on Python {lock.python}",
+                when="install",
+                backend=backend.name,
+                python=lock.python,
+                run=tuple(modules if imports is None else imports),
+            )
+        )
+    return checks
+
+
+def _program(command: Sequence[str]) -> str:
+    words = command[2].split() if tuple(command[:2]) == ("sh", "-c") and command[2:] else command
+    return words[2] if len(words) > 2 and words[1] == "-m" else Path(words[0]).name
+
+
+@dataclass(frozen=True)
+class Checker:
+    plan: Plan
+    run: Run
+    root: Path
+    cache: Cache
+    clone: Callable[[Path], Path]  # Puts the source in a folder, and returns the project's.
+
+    def check_all(self, checks: Sequence[Check], progress: Progress) -> bool:
+        """Runs and records each. Returns whether all the blocking ones passed."""
+        passed = True
+        for check in checks:
+            with progress.step(f"check {check.id}"):
+                result = self._check(check)
+            if not result.passed:
+                progress.say(f"  {result.message}")
+                passed &= check.advisory
+        return passed
+
+    def _check(self, check: Check) -> CheckResult:
+        started, code = time.monotonic(), 1
+        try:
+            with self.cache.scratch() as scratch:
+                fault, log = getattr(self, f"_{check.when}")(check, scratch)
+        except ShiptankError as error:
+            fault, log, code = str(error), "", error.code
+        result = CheckResult(
+            id=check.id,
+            subject=self.plan.subject(check),
+            passed=fault is None,
+            message=mask(fault or ""),
+            code=code,
+            seconds=round(time.monotonic() - started, 3),
+        )
+        return record_check(self.run.folder, result, log)
+
+    def _source(self, check: Check, scratch: Path) -> tuple[str | None, str]:
+        environment = Environment.create(scratch / "env", find_python())
+        environment.install(check.requires, Places())
+        return self._command(check, self.clone(scratch / "source"), environment.variables())
+
+    def _installed(self, check: Check, scratch: Path) -> tuple[str | None, str]:
+        """In an environment of its own, so that the check's tools never reach the tank's."""
+        backend = self._backend(check)
+        lock, places = backend.locks[0], Places.of(backend.origins, self.root)
+        wheels = verified_wheels(backend, lock, self.run.folder)
+        environment = Environment.create(scratch / "env", find_python(lock.python))
+        environment.install_pins(lock.pins, places)
+        environment.install_wheels(wheels)
+        ours = [
+            Pin(name=wheel.name, version=wheel.version) for wheel in backend.wheels_for(lock.python)
+        ]
+        environment.install(check.requires, places, keeping=[*lock.pins, *ours])
+        source = self.clone(scratch / "source")
+        _point_at_installed(source, wheels, environment.site_packages)
+        variables = {**environment.variables(), "SHIPTANK_BACKEND": backend.name}
+        return self._command(check, source, variables)
+
+    def _audit(self, check: Check, scratch: Path) -> tuple[str | None, str]:
+        paths = [self.run.folder / wheel.path for wheel in self._backend(check).wheels]
+        for path in paths:
+            try:
+                sound_wheel(path)
+            except (BadWheelError, FileNotFoundError) as error:
+                return f"{path.name} {error}", ""
+        return _judged(twine_check(paths), "twine check")
+
+    def _install(self, check: Check, scratch: Path) -> tuple[str | None, str]:
+        backend = self._backend(check)
+        lock = next(lock for lock in backend.locks if lock.python == check.python)
+        with backend_environment(backend, lock, self.run.folder, self.root, self.cache) as env:
+            faults = env.inconsistencies()
+            if backend.origins.no_deps:
+                faults = [fault for fault in faults if "not installed" not in fault]
+            if faults:
+                return faults[0], "\n".join(faults)
+            command: processes.Command = [env.python, "-I", "-c", _IMPORT_ALL, *check.run]
+            done = processes.run(command, cwd=scratch, env=env.variables(), timeout=_IMPORT_TIMEOUT)
+        return _judged(done, f"importing {', '.join(check.run)}")
+
+    def _command(
+        self, check: Check, source: Path, variables: Mapping[str, str]
+    ) -> tuple[str | None, str]:
+        variables = {**variables, "SHIPTANK_VERSION": self.plan.version}
+        finished = processes.run(check.run, cwd=source, env=variables, timeout=check.timeout)
+        return _judged(finished, _program(check.run))
+
+    def _backend(self, check: Check) -> Backend:
+        assert check.backend is not None
+        return self.plan.backends[check.backend]
+
+
+def _judged(finished: processes.Finished, what: str) -> tuple[str | None, str]:
+    last = "".join(finished.output.strip().splitlines()[-1:]).strip("= ")[:300]
+    fault = None if finished.ok else f"{what} {finished.ending}" + (f": {last}" if last else "")
+    return fault, f"$ {finished.command}\n{finished.output}"
+
+
+def _point_at_installed(source: Path, wheels: Sequence[Path], site_packages: Path) -> None:
+    """Replaces the source's copies of the wheels' packages by links to the installed ones.
+
+    Tests run in the clone, where Python would otherwise import the source, and pass for a module
+    that the wheel left out.
+    """
+    tops = {path.split("/")[0] for wheel in wheels for path in read_wheel(wheel).installed_paths()}
+    for home in _import_roots(source):
+        for top in tops - {"test", "tests"}:
+            if (home / top).exists() and not (home / top).is_symlink():
+                remove(home / top)
+                (home / top).symlink_to(site_packages / top)
+
+
+def _import_roots(source: Path) -> Iterator[Path]:
+    packaging = ("pyproject.toml", "setup.py")
+    files = [
+        file for depth in ("", "*/", "*/*/") for n in packaging for file in source.glob(depth + n)
+    ]
+    for folder in sorted({source, *(file.parent for file in files)}):
+        for inner in ("", "src", "python", "lib"):
+            # A link here is one that we made, and leads into the environment.
+            if (folder / inner).resolve().is_relative_to(source.resolve()):
+                yield folder / inner

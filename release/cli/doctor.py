@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from release.cli.output import Answer, answering
+from tank.system.progress import Progress, printable
+
+
+@click.command("doctor")
+@click.option("--no-publish", is_flag=True, help="Check only what `nightly --no-publish` needs.")
+@answering()
+def command(progress: Progress, no_publish: bool) -> Answer:
+    from release import doctor
+    from release.project import Project
+
+    found = doctor.examine(Project.at(Path.cwd()), publishing=not no_publish)
+    width = max(len(diagnosis.topic) for diagnosis in found)
+    error = doctor.worst(found)
+    rows = [{"topic": d.topic, "status": d.status, "message": printable(d.message)} for d in found]
+    return Answer(
+        "\n".join(f"{d.status:<8}{d.topic:<{width}}  {d.message}" for d in found),
+        {"ok": error is None, "checks": rows},
+        error.code if error else 0,
+    )

@@ -1,0 +1,74 @@
+"""The `shiptank` command. Each subcommand is loaded only when it is called."""
+
+import importlib
+import os
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+# Here, and not in the commands' own modules, so that --help imports none of them.
+COMMANDS = {
+    "init": "Write settings for a project, or a whole starter project.",
+    "doctor": "Check settings, devices, disk and credentials.",
+    "nightly": "Version, build, validate, gate and publish.",
+    "next-version": "Print the version that the next nightly would get.",
+    "build": "Build and audit the wheels, and freeze the plan.",
+    "validate": "Validate a run, or wheels from anywhere.",
+    "gate": "Judge a run's evidence against its whole plan.",
+    "publish": "Judge a run again, and release it if it passes.",
+    "verify": "Read a release back from every destination.",
+    "tank": "List and fetch cases, and record known failures.",
+}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        module = importlib.import_module(f"release.cli.{cmd_name.replace('-', '_')}")
+        command: click.Command = module.command
+        command.help = command.help or COMMANDS[cmd_name]
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+
+@click.group(
+    cls=LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 done; 1 blocked or failed; 2 bad usage, settings or input; "
+    "3 the machine or a service failed, so trying again may help.",
+)
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Run as if started in DIR.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+@click.option("-v", "--verbose", is_flag=True, help="Tell more, on standard error.")
+@click.version_option(package_name="shiptank", message="shiptank %(version)s")
+def shiptank(folder: Path | None, as_json: bool, verbose: bool) -> None:
+    """Nightly releases for ML compiler and runtime stacks.
+
+    Nothing reaches users unless those exact bytes passed.
+    """
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> None:
+    # PYTHONPATH may name a project with a `tank` package of its own. Ours must come first.
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) is not signal.SIG_IGN:
+            signal.signal(stop, signal.default_int_handler)
+    shiptank(prog_name="shiptank")

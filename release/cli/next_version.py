@@ -1,0 +1,19 @@
+from datetime import date
+from pathlib import Path
+
+import click
+
+from release.cli import options
+from release.cli.output import Answer, answering
+from tank.system.progress import Progress
+
+
+@click.command("next-version")
+@options.dating
+@answering()
+def command(progress: Progress, today: date, run_number: int | None) -> Answer:
+    from release.ledger import Ledger
+    from release.project import Project
+
+    version = Ledger(Project.at(Path.cwd())).next_version(today, run_number)
+    return Answer(version, {"version": version})

@@ -1,0 +1,70 @@
+"""Options that several commands take."""
+
+from collections.abc import Callable
+from datetime import UTC, date, datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+    def apply(function: Function) -> Function:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return apply
+
+
+def _day(context: click.Context, parameter: click.Parameter, given: datetime | None) -> date:
+    day = (given or datetime.now(UTC)).date()
+    if day.year < 1970:
+        raise click.BadParameter("must be 1970 or later")
+    return day
+
+
+run = click.option(
+    "--run", "which", metavar="VERSION", help="A run's version or folder. By default the newest."
+)
+dating = _together(
+    click.option(
+        "--date",
+        "today",
+        type=click.DateTime(["%Y-%m-%d", "%Y%m%d"]),
+        callback=_day,
+        metavar="YYYY-MM-DD",
+        help="By default today, in UTC.",
+    ),
+    click.option(
+        "--run-number",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="By default the CI's, else the next free one.",
+    ),
+)
+waiving = _together(
+    click.option("--waive", multiple=True, metavar="CASE", help="Let this case fail, this once."),
+    click.option("--reason", "reasons", multiple=True, metavar="TEXT", help="Why; for the notes."),
+)
+choosing_lanes = _together(
+    click.option("--backend", "backends", multiple=True, metavar="NAME", help="Only this backend."),
+    click.option("--target", "targets", multiple=True, metavar="NAME", help="This target."),
+)
+choosing_cases = _together(
+    click.option("--suite", "suites", multiple=True, metavar="NAME", help="Only this suite."),
+    click.option("-t", "pattern", metavar="REGEX", help="Only cases whose name or id starts so."),
+    click.option("--testsfile", type=click.Path(path_type=Path), help="Only the cases it lists."),
+)
+running = _together(
+    click.option("-j", "--jobs", type=click.IntRange(min=1), help="By default one per core."),
+    click.option(
+        "--timeout",
+        type=click.FloatRange(min=0, min_open=True),
+        metavar="SECONDS",
+        help="For each stage of a case, whatever the settings say.",
+    ),
+    click.option("--no-cache", is_flag=True, help="Import and compile every case afresh."),
+)

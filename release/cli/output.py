@@ -1,0 +1,85 @@
+"""What every command shares: --json, --verbose, and turning errors into messages."""
+
+import functools
+import json
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tank.system import processes
+from tank.system.errors import ShiptankError
+from tank.system.progress import Progress, printable
+
+if TYPE_CHECKING:
+    from tank.reports.report import Report
+
+_INTERRUPTED = 130
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    document: dict[str, Any] = field(default_factory=dict)
+    code: int = 0
+
+    @staticmethod
+    def of(report: "Report", progress: Progress) -> "Answer":
+        from tank.reports import console
+
+        report = replace(report, timings=progress.timings)
+        return Answer(console.render(report), report.as_json(), report.verdict.code)
+
+
+def answering(*, verdict: bool = False) -> Callable[[Callable[..., Answer]], Callable[..., None]]:
+    """Makes a command of a function that takes a Progress and returns an Answer.
+
+    With `verdict`, the JSON of an error says "blocked" too, so that its reader needs one test.
+    """
+
+    def decorate(function: Callable[..., Answer]) -> Callable[..., None]:
+        @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+        @click.option("-v", "--verbose", is_flag=True, help="Tell more, on standard error.")
+        @functools.wraps(function)
+        def command(*, as_json: bool, verbose: bool, **arguments: Any) -> None:
+            before = click.get_current_context().find_root().params
+            progress = Progress(verbose=verbose or bool(before.get("verbose")))
+            answer = _answer(lambda: function(progress, **arguments), progress, verdict)
+            if as_json or before.get("as_json"):
+                click.echo(json.dumps({"format": 1, **answer.document}, indent=1))
+            elif answer.text:
+                click.echo(printable(answer.text))
+            sys.exit(answer.code)
+
+        return command
+
+    return decorate
+
+
+def _answer(work: Callable[[], Answer], progress: Progress, verdict: bool) -> Answer:
+    try:
+        return work()
+    except ShiptankError as error:
+        message, code = str(error), error.code
+    except KeyboardInterrupt:
+        message, code = "interrupted. Run the same command again to go on.", _INTERRUPTED
+    except OSError as error:
+        progress.detail(traceback.format_exc())
+        place = f"{error.filename}: " if error.filename else ""
+        message = (
+            f"{place}{error.strerror or error}. Check the disk and permissions, and try again."
+        )
+        code = 3
+    except Exception as error:
+        # Python's own exit code for this is 1, which would read as a blocked night.
+        progress.detail(traceback.format_exc())
+        message, code = f"shiptank itself failed: {error!r}. --verbose shows where.", 3
+    finally:
+        processes.end_all()
+    message = printable(message)
+    progress.say(f"error: {message}")
+    blocked = {"version": None, "verdict": "blocked", "reasons": [message], "results": []}
+    return Answer("", {**(blocked if verdict else {}), "error": message, "exit": code}, code)

@@ -1,0 +1,70 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from release.cli import options
+from release.cli.output import Answer, answering
+from tank.system.errors import InputError
+from tank.system.progress import Progress
+
+
+@click.command("validate")
+@click.argument("wheels", nargs=-1, type=click.Path(path_type=Path), metavar="[WHEEL]...")
+@options.run
+@options.choosing_lanes
+@options.choosing_cases
+@options.running
+@click.option("--compile-only", is_flag=True, help="Compile and do not run. Needs no device.")
+@click.option("--engine", metavar="NAME", help="With WHEEL: the engine, in place of a backend.")
+@click.option("--hooks", type=click.Path(path_type=Path), help="With WHEEL: the hooks file.")
+@click.option("--with", "more", multiple=True, metavar="REQUIREMENT", help="With WHEEL: add this.")
+@click.option("--python", metavar="VERSION", help="With WHEEL: the Python to install them in.")
+@answering(verdict=True)
+def command(
+    progress: Progress,
+    wheels: tuple[Path, ...],
+    which: str | None,
+    backends: tuple[str, ...],
+    targets: tuple[str, ...],
+    suites: tuple[str, ...],
+    pattern: str | None,
+    testsfile: Path | None,
+    engine: str | None,
+    hooks: Path | None,
+    more: tuple[str, ...],
+    python: str | None,
+    **running: Any,
+) -> Answer:
+    """Validate a run, or wheels from anywhere.
+
+    The verdict is about what was selected; only `gate` speaks for the whole plan. Wheels that are
+    named here are never releasable. Outside a project they get a built-in quick suite.
+    """
+    from release.project import Project
+    from release.run import Run
+    from release.validating.local import LocalRequest, plan_local_run
+    from release.validating.steps import Validation
+    from tank.validate import Options, Selection
+
+    project = Project.find(Path.cwd())
+    if wheels:
+        if which or backends[1:]:
+            raise InputError("wheels are validated as one backend, and in no run. Drop the option.")
+        targets = targets or ("cpu",)
+        request = LocalRequest(
+            wheels, next(iter(backends), None), engine, hooks, more, python, targets
+        )
+        with progress.step("lock the dependencies"):
+            run = plan_local_run(request, project)
+    elif engine or hooks or more or python:
+        raise InputError("--engine, --hooks, --with and --python go with wheels. Name the wheels.")
+    elif project is None and which and Run(Path(which)).plan_file.is_file():
+        run = Run(Path(which).absolute())
+    else:
+        run = (project or Project.at(Path.cwd())).open_run(which)
+    selection = Selection(backends, targets, suites, pattern, testsfile)
+    validation = Validation(run, project, selection, Options(**running), progress)
+    report = validation.review(validation.perform())
+    return Answer.of(replace(report, in_project=not wheels), progress)

@@ -1,0 +1,158 @@
+"""Finds, before the long build, what would make a nightly fail."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from release.building.backend import pythons_of, ready_made
+from release.building.planning import expectations, strangers
+from release.destinations.base import Destination
+from release.ledger import Ledger
+from release.project import Project
+from tank.environments.origins import Places
+from tank.runner.hardware import look_for
+from tank.system.errors import InputError, ShiptankError, UnavailableError
+from tank.system.progress import Progress
+from tank.system.text import count, read_text, some
+from tank.validate import check_servable
+
+_LEAST_DISK = 2**30
+_ENOUGH_DISK = 5 * 2**30
+
+Probe = tuple[str, Callable[[], str]]
+
+
+class CautionError(Exception):
+    """Worth knowing, and no reason to stop."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    topic: str
+    status: str  # "ok", "warning" or "error".
+    message: str
+    error: ShiptankError | None = None
+
+
+def examine(
+    project: Project, *, validating: bool = True, publishing: bool = True
+) -> list[Diagnosis]:
+    return [_diagnose(*probe) for probe in _probes(project, validating, publishing)]
+
+
+def preflight(project: Project, progress: Progress, *, validating: bool, publishing: bool) -> None:
+    """Raises with every error that it finds, so that one morning is enough to mend them all."""
+    with progress.step("doctor"):
+        found = examine(project, validating=validating, publishing=publishing)
+    for diagnosis in found:
+        if diagnosis.status == "warning":
+            progress.warn(diagnosis.message)
+    if error := worst(found):
+        raise error
+
+
+def worst(found: list[Diagnosis]) -> ShiptankError | None:
+    errors = [diagnosis.error for diagnosis in found if diagnosis.error]
+    kind = InputError if any(isinstance(e, InputError) for e in errors) else UnavailableError
+    return kind("\n".join(dict.fromkeys(map(str, errors)))) if errors else None
+
+
+def _diagnose(topic: str, probe: Callable[[], str]) -> Diagnosis:
+    try:
+        return Diagnosis(topic, "ok", probe())
+    except CautionError as caution:
+        return Diagnosis(topic, "warning", str(caution))
+    except ShiptankError as error:
+        return Diagnosis(topic, "error", str(error), error)
+
+
+def _probes(project: Project, validating: bool, publishing: bool) -> Iterator[Probe]:
+    settings = project.settings
+    yield "settings", lambda: str(project.settings_file)
+    yield "git", partial(_git, project, publishing)
+    for name in settings.backends:
+        yield f"backend {name}", partial(_backend, project, name)
+    yield "tank", partial(_tank, project)
+    for name in dict.fromkeys(lane.target for lane in settings.lanes()) if validating else ():
+        yield f"target {name}", partial(look_for, settings.all_targets()[name])
+    yield "disk", partial(_disk, project)
+    yield "history", partial(_history, project)
+    if publishing and not settings.publish:
+        yield "publish", _nowhere
+    for destination in Ledger(project).destinations if publishing else ():
+        yield f"publish {destination.name}", partial(_destination, destination)
+
+
+def _git(project: Project, publishing: bool) -> str:
+    commit, changes = project.repository.head(), project.uncommitted()
+    if changes and publishing:
+        raise InputError(
+            f"the tree is dirty: {project.repository.top} has uncommitted changes "
+            f"({some(changes)}), and a release is made from a commit. Commit or ignore them, "
+            "or try them out with `nightly --no-publish`."
+        )
+    if changes:
+        raise CautionError(f"uncommitted changes ({some(changes)}): this run is not releasable")
+    return f"clean, at {commit[:10]}"
+
+
+def _backend(project: Project, name: str) -> str:
+    settings, targets = project.settings.backends[name], project.settings.all_targets()
+    try:
+        for lane in (lane for lane in project.settings.lanes() if lane.backend == name):
+            engine = settings.engine.get(lane.target) or settings.engine["default"]
+            check_servable(name, engine, targets[lane.target])
+        if settings.hooks:
+            _compiles(project.root / settings.hooks)
+        ready_made(project.root, settings)
+        Places.of(settings.origins, project.root)
+        return f"Python {', '.join(python.version for python in pythons_of(settings))}"
+    except InputError as error:
+        raise InputError(f"{project.settings_file.name}: [backends.{name}]: {error}") from error
+
+
+def _compiles(hooks: Path) -> None:
+    if not hooks.is_file():
+        raise InputError(f"the hooks file {hooks} does not exist. Correct `hooks`.")
+    try:
+        compile(read_text(hooks), str(hooks), "exec")
+    except SyntaxError as error:
+        raise InputError(f"{hooks}, line {error.lineno}: {error.msg}. Correct it.") from error
+
+
+def _tank(project: Project) -> str:
+    settings, cases = project.settings, project.cases
+    if unknown := strangers(expectations(project).values(), cases):
+        raise CautionError(
+            f"{settings.gate.known_failures} names cases that are not in the tank: {some(unknown)}"
+        )
+    if not settings.suites and all(c.when != "installed" or c.advisory for c in settings.checks):
+        raise CautionError("with no suite and no blocking `installed` check, the gate will block")
+    return f"{count(len(cases), 'case')} in {count(len(settings.suites), 'suite')}"
+
+
+def _disk(project: Project) -> str:
+    project.cache.root.mkdir(parents=True, exist_ok=True)
+    free, folder = min((shutil.disk_usage(f).free, f) for f in (project.root, project.cache.root))
+    said = f"{free / 2**30:.1f} GiB free for {folder}"
+    if free < _LEAST_DISK:
+        raise UnavailableError(f"only {said}. Free some, or set SHIPTANK_CACHE_DIR elsewhere.")
+    if free < _ENOUGH_DISK:
+        raise CautionError(f"only {said}")
+    return said
+
+
+def _history(project: Project) -> str:
+    project.history.store.check_writable()
+    return project.history.store.address
+
+
+def _nowhere() -> str:
+    raise CautionError("the settings have no [[publish]], so nothing will be published")
+
+
+def _destination(destination: Destination) -> str:
+    destination.preflight()
+    return "ready"

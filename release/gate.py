@@ -1,0 +1,207 @@
+"""The gate: a pure function of the plan and the evidence. Only positive evidence passes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from tank.model.case import CaseRef
+from tank.model.plan import Backend, Check, KnownFailure, Plan
+from tank.model.result import Lane, Problem, Result, Stage, Status
+from tank.model.verdict import (
+    Blocked,
+    CheckFinding,
+    Evidence,
+    Finding,
+    Outcome,
+    PartlyPassed,
+    Passed,
+    Scope,
+    Waiver,
+)
+from tank.system.text import count, some
+
+# Where several hosts ran one case, the first of these that any of them found is what counts.
+_WORST_FIRST = (Outcome.FAILED, Outcome.MISSING, Outcome.KNOWN, *Outcome)
+_SUCCESS = (Outcome.PASSED, Outcome.FIXED, Outcome.COMPILED)
+
+
+def judge(
+    plan: Plan,
+    evidence: Evidence,
+    waivers: Sequence[Waiver] = (),
+    unserved: Mapping[Lane, Problem] | None = None,
+) -> Passed | Blocked:
+    """Judges the whole plan. `unserved` says why lanes were not run, where that is known."""
+    cases = frozenset(case.id for case in plan.cases)
+    scope = Scope(tuple(plan.backends), plan.lanes, cases, plan.checks)
+    part = review(plan, evidence, scope, waivers, unserved)
+    reasons = (*part.reasons, *map(_problem, _gaps(plan, evidence, part.findings)))
+    return (Blocked if reasons else Passed)(plan, part.findings, part.checks, part.waivers, reasons)
+
+
+def review(
+    plan: Plan,
+    evidence: Evidence,
+    scope: Scope,
+    waivers: Sequence[Waiver] = (),
+    unserved: Mapping[Lane, Problem] | None = None,
+) -> PartlyPassed | Blocked:
+    """Judges a part of the plan, which can never release it."""
+    backends = [plan.backends[name] for name in scope.backends]
+    unbuilt = {backend.name for backend in backends if backend.problem}
+    checks = [_check(plan, c, evidence) for c in scope.checks if c.backend not in unbuilt]
+    reasons = [_check_reason(c) for c in checks if not (c.passed or c.check.advisory)]
+    for backend in backends:
+        reasons += [backend.problem] if backend.problem else []
+        reasons += map(_problem, _changed_files(backend, evidence))
+    findings: list[Finding] = []
+    for lane in (lane for lane in scope.lanes if lane.backend not in unbuilt):
+        on_lane = list(_findings(plan, lane, evidence, scope, waivers))
+        findings += on_lane
+        if problem := (unserved or {}).get(lane):
+            reasons.append(problem.with_(message=f"{lane}: {problem.message}"))
+        else:
+            reasons += _lane_reasons(plan, lane, on_lane, scope)
+    if not (scope.lanes or scope.checks or reasons):
+        reasons.append(_problem("the selection is empty, so nothing was shown"))
+    used = {finding.case for finding in findings if finding.outcome is Outcome.WAIVED}
+    return (Blocked if reasons else PartlyPassed)(
+        plan,
+        tuple(findings),
+        tuple(checks),
+        tuple(waiver for waiver in waivers if waiver.case in used),
+        tuple(dict.fromkeys(reasons)),
+    )
+
+
+def _findings(
+    plan: Plan, lane: Lane, evidence: Evidence, scope: Scope, waivers: Sequence[Waiver]
+) -> Iterator[Finding]:
+    by_case = defaultdict(list)
+    for result in evidence.results:
+        if result.lane == lane:
+            by_case[result.id].append(result)
+    waived = {waiver.case: waiver.reason for waiver in waivers if waiver.reason.strip()}
+    digests, known = plan.digests(lane), plan.expected(lane).failures
+    for case in (case for case in plan.cases if case.id in scope.cases):
+        wanted = digests.with_(case=case.fingerprint)
+        offered = [r for r in by_case[case.id] if r.compile_only == scope.compile_only]
+        found = [_finding(r, known.get(case.id)) for r in offered if r.digests == wanted]
+        if reason := plan.skip_reason(lane, case):
+            finding = Finding(lane, case.id, Outcome.SKIPPED, note=reason)
+        elif found:
+            finding = min(found, key=lambda finding: _WORST_FIRST.index(finding.outcome))
+        else:
+            finding = _absent(lane, case, bool(offered), bool(by_case[case.id]))
+        if finding.outcome in (Outcome.FAILED, Outcome.MISSING) and case.id in waived:
+            finding = Finding(lane, case.id, Outcome.WAIVED, finding.result, waived[case.id])
+        yield finding
+
+
+def _finding(result: Result, known: KnownFailure | None) -> Finding:
+    last, note = result.last, ""
+    if last.status is Status.PASS:
+        outcome = Outcome.FIXED if known else Outcome.PASSED
+    elif not last.status.is_failure:
+        compiled = result.compile_only and last.stage is Stage.COMPILE
+        outcome, note = Outcome.COMPILED if compiled else Outcome.MISSING, "it was not tried"
+    elif known and last.stage and last.stage.rank >= known.stage.rank:
+        outcome, note = Outcome.KNOWN, known.reason
+    else:
+        outcome, note = Outcome.FAILED, f"it used to get as far as {known.stage}" if known else ""
+    return Finding(result.lane, result.id, outcome, result, note)
+
+
+def _absent(lane: Lane, case: CaseRef, stale: bool, compiled: bool) -> Finding:
+    note = "it was not run"
+    if stale:
+        note = "its result is for other wheels, dependencies, hooks, flags or data"
+    elif compiled:
+        note = "it was compiled with --compile-only, which is not validation"
+    return Finding(lane, case.id, Outcome.MISSING, note=note)
+
+
+def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope) -> list[Problem]:
+    reasons = []
+    if failed := [f.case for f in findings if f.outcome is Outcome.FAILED]:
+        reasons.append(_problem(f"{count(len(failed), 'new failure')} on {lane}: {some(failed)}"))
+    missing = defaultdict(list)
+    for finding in (f for f in findings if f.outcome is Outcome.MISSING):
+        if finding.result and finding.result.last.code != 1:
+            last = finding.result.last
+            reasons.append(Problem(message=last.message, code=last.code))
+        else:
+            missing[finding.note].append(finding.case)
+    for note, cases in missing.items():
+        which = f"{count(len(cases), 'case')} of {len(findings)} on {lane} ({some(cases)})"
+        reasons.append(_problem(f"no evidence for {which}: {note}"))
+    passed = [f.result for f in findings if f.result and f.outcome in _SUCCESS]
+    own = plan.backends[lane.backend].own
+    if not findings:
+        reasons.append(_problem(f"no case is selected on {lane}, so nothing was shown"))
+    elif not passed and not reasons:
+        reasons.append(_problem(f"no case passed on {lane}, so nothing shows that it works"))
+    elif passed and not scope.compile_only and not any({*r.loaded} & {*own} for r in passed):
+        reasons.append(
+            _problem(
+                f"the tank never loaded the code of {' or '.join(own) or 'its wheels'} on {lane}, "
+                "so it proves nothing about it. Give the backend `hooks` that import and use it"
+            )
+        )
+    return reasons
+
+
+def _check(plan: Plan, check: Check, evidence: Evidence) -> CheckFinding:
+    subject = plan.subject(check)
+    found = [r for r in evidence.checks if r.id == check.id and r.subject == subject]
+    return CheckFinding(check, min(found, key=lambda result: result.passed, default=None))
+
+
+def _check_reason(finding: CheckFinding) -> Problem:
+    name, result = f'the check "{finding.check.id}"', finding.result
+    if result is None:
+        return _problem(f"{name} has no recorded pass. `shiptank validate` runs it")
+    return Problem(message=f"{name} failed: {result.message}", code=result.code)
+
+
+def _changed_files(backend: Backend, evidence: Evidence) -> Iterator[str]:
+    for file in backend.tested_files():
+        if file.path not in evidence.files:
+            yield f"{file.path} is missing"
+        elif evidence.files[file.path] != file.sha256:
+            yield f"{file.path} has changed since it was built, so these bytes never passed"
+
+
+def _gaps(plan: Plan, evidence: Evidence, findings: Sequence[Finding]) -> Iterator[str]:
+    """What only the plan as a whole can lack."""
+    yield from evidence.damaged
+    for suite in plan.suites:
+        if not any(case.suite == suite for case in plan.cases):
+            yield f'the suite "{suite}" selects no cases. Give it some, or remove it'
+    for backend in plan.backends.values():
+        yield from () if backend.problem else _unproven(plan, backend)
+    for finding in findings:
+        artifact = finding.result.artifact if finding.result else None
+        if artifact and evidence.files.get(artifact.path) != artifact.sha256:
+            yield f"{artifact.path}, the MLIR of {finding.case}, is missing or changed"
+
+
+def _unproven(plan: Plan, backend: Backend) -> Iterator[str]:
+    blocking = [c for c in plan.checks if c.backend == backend.name and not c.advisory]
+    if plan.suites and not any(lane.backend == backend.name for lane in plan.lanes):
+        yield f"no lane validates the backend {backend.name}"
+    if not plan.suites and not any(check.when == "installed" for check in blocking):
+        yield (
+            f"nothing tests the backend {backend.name}. "
+            'Add a suite, or a blocking check with when = "installed"'
+        )
+    installed = {check.python for check in blocking if check.when == "install"}
+    for wheel in backend.wheels:
+        if not wheel.audit_only and not installed & {*wheel.pythons}:
+            yield (
+                f"none of the backend's Pythons here can install {wheel.filename}. "
+                "Add its Python to `pythons`, or name it in [gate] audit-only"
+            )
+
+
+def _problem(message: str) -> Problem:
+    return Problem(message=message)

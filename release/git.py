@@ -1,0 +1,124 @@
+"""The project's repository: its state, and clones of it to build in."""
+
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tank.system import processes
+from tank.system.errors import InputError, UnavailableError
+from tank.system.files import remove
+from tank.system.text import tail
+
+
+def git(folder: Path, *arguments: str | Path) -> str:
+    finished = try_git(folder, *arguments)
+    if not finished.ok:
+        raise UnavailableError(f"git {arguments[0]} failed in {folder}:\n{tail(finished.output)}")
+    return finished.stdout
+
+
+def try_git(folder: Path, *arguments: str | Path) -> processes.Finished:
+    if shutil.which("git") is None:
+        raise UnavailableError("git is not on the PATH. Install it; under cron, set PATH too.")
+    quiet = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+    return processes.run(["git", *arguments], cwd=folder, env=quiet)
+
+
+def identity(folder: Path) -> list[str]:
+    """Options that name an author, where the user has configured none."""
+    if all(try_git(folder, "config", key).ok for key in ("user.name", "user.email")):
+        return []
+    return ["-c", "user.name=shiptank", "-c", "user.email=shiptank@localhost"]
+
+
+@dataclass(frozen=True)
+class Repository:
+    top: Path
+    project: Path  # The folder with the settings, which may be below the top.
+
+    @staticmethod
+    def around(project: Path) -> "Repository":
+        found = try_git(project, "rev-parse", "--show-toplevel")
+        if not found.ok:
+            raise InputError(
+                f"{project} is not in a git repository, and a release is made from a commit. "
+                f"Run `git init`, and commit the project.\n{tail(found.output, 3)}"
+            )
+        return Repository(Path(found.stdout.strip()).resolve(), project.resolve())
+
+    def head(self) -> str:
+        found = try_git(self.top, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
+        if not found.ok:
+            raise InputError(f"{self.top} has no commit yet. Commit the project first.")
+        return found.stdout.strip()
+
+    def has(self, commit: str) -> bool:
+        return try_git(self.top, "cat-file", "-e", f"{commit}^{{commit}}").ok
+
+    def timestamp(self, commit: str) -> int:
+        return int(git(self.top, "log", "-1", "--no-show-signature", "--format=%ct", commit))
+
+    def tags(self) -> list[str]:
+        return git(self.top, "tag", "--list").split()
+
+    def subjects(self, since: str | None, commit: str, most: int) -> list[str]:
+        """Commits as "hash subject", newest first. All of them, if `since` is not here."""
+        span = f"{since}..{commit}" if since and self.has(since) else commit
+        options = ("--no-show-signature", "--format=%h %s", "--abbrev=10", f"--max-count={most}")
+        return git(self.top, "log", *options, span, "--").splitlines()
+
+    def changes(self, ignoring: Iterable[Path] = ()) -> list[str]:
+        """Paths that differ from the commit, new files too, other than those in `ignoring`."""
+        ours = [path.resolve() for path in ignoring]
+        excluded = [
+            f":(exclude,literal){path.relative_to(self.top)}"
+            for path in ours
+            if path.is_relative_to(self.top) and not self.project.is_relative_to(path)
+        ]
+        options = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        listed = git(self.top, "status", *options, "--", ".", *excluded)
+        return [entry[3:] for entry in listed.split("\0") if entry]
+
+    def clone(self, commit: str, folder: Path, changes: Iterable[str] = ()) -> Path:
+        """Clones `commit`, with `changes` from the working tree. Returns the project's folder."""
+        if not self.has(commit):
+            raise InputError(f"{self.top} lacks the run's commit {commit[:10]}. Fetch it.")
+        _clone(self.top, commit, folder)
+        for name in changes:
+            source, copy = self.top / name, folder / name
+            remove(copy)
+            if source.is_dir() and not source.is_symlink():
+                shutil.copytree(source, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+            elif source.exists() or source.is_symlink():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(source, copy, follow_symlinks=False)
+        return folder / self.project.relative_to(self.top)
+
+
+def _clone(source: Path, commit: str, folder: Path) -> None:
+    git(source, "clone", "--quiet", "--no-checkout", "--", source, folder)
+    if (origin := try_git(source, "remote", "get-url", "origin")).ok:
+        # Relative submodule addresses, and builds that ask where they came from, need the real one.
+        git(folder, "remote", "set-url", "origin", origin.stdout.strip())
+    _share_large_files(source, folder)
+    git(folder, "checkout", "--quiet", "--detach", commit)
+    for entry in git(folder, "ls-files", "--stage", "-z").split("\0"):
+        if entry.startswith("160000 "):
+            details, _, path = entry.partition("\t")
+            _clone_submodule(source, folder, path, details.split()[1])
+
+
+def _clone_submodule(source: Path, folder: Path, path: str, commit: str) -> None:
+    """From the user's own checkout where it has the commit, which spares a download."""
+    local = source / path
+    if (local / ".git").exists() and Repository(local, local).has(commit):
+        _clone(local, commit, folder / path)
+    else:
+        git(folder, "submodule", "update", "--init", "--recursive", "--", path)
+
+
+def _share_large_files(source: Path, folder: Path) -> None:
+    objects = source / git(source, "rev-parse", "--git-common-dir").strip() / "lfs"
+    if objects.is_dir():
+        git(folder, "config", "lfs.storage", objects)

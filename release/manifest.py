@@ -1,0 +1,63 @@
+"""A release: the manifest that lists every file of it, and the frozen files themselves."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from tank.history.records import Inputs
+from tank.model.plan import Channel, File, Wheel
+from tank.model.verdict import Waiver
+from tank.system.documents import Document, Value
+from tank.system.files import sha256_bytes
+
+MANIFEST = "manifest.json"
+CHECKSUMS = "SHA256SUMS"
+NOTES = "notes.md"
+
+
+class Released(Value):
+    """One backend's part of a release. Paths start at the release's folder."""
+
+    wheels: tuple[Wheel, ...]
+    files: tuple[File, ...]
+
+
+class Manifest(Document):
+    version: str
+    channel: Channel
+    commit: str
+    created: datetime
+    inputs: Inputs
+    backends: dict[str, Released]
+    files: tuple[File, ...]  # Those of no one backend.
+    tank: tuple[File, ...]
+    results: dict[str, dict[str, int]]  # By lane, then by outcome.
+    waivers: tuple[Waiver, ...] = ()
+
+    def all_files(self) -> list[File]:
+        parts = self.backends.values()
+        return [*self.files, *(file for part in parts for file in (*part.wheels, *part.files))]
+
+    def only(self, backends: Collection[str] | None, *, tank: bool = True) -> "Manifest":
+        """What one destination takes of the release."""
+        kept = {n: part for n, part in self.backends.items() if backends is None or n in backends}
+        return self.with_(backends=kept, tank=self.tank if tank else ())
+
+    def checksums(self) -> bytes:
+        """In the form that `sha256sum -c` reads."""
+        digests = {file.path: file.sha256 for file in self.all_files()}
+        digests[MANIFEST] = sha256_bytes(self.encode())
+        return "".join(f"{digests[path]}  {path}\n" for path in sorted(digests)).encode()
+
+
+@dataclass(frozen=True)
+class Release:
+    manifest: Manifest
+    folder: Path
+
+    def file(self, file: File) -> Path:
+        return self.folder / "files" / file.path
+
+    def tank_file(self, file: File) -> Path:
+        return self.folder / "tank" / file.path

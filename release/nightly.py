@@ -1,0 +1,114 @@
+"""The nightly: version, build, validate, gate, and only then publish."""
+
+import json
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from packaging.version import Version
+
+from release import doctor, versions
+from release.building.sameness import is_unchanged
+from release.building.steps import build_run
+from release.judging import judge_run
+from release.ledger import Ledger
+from release.manifest import Manifest
+from release.project import Project
+from release.publishing.steps import faults_of, finish_saved, publish_run
+from release.run import Run, waivers_for
+from release.validating.steps import Validation
+from tank.history.records import Inputs
+from tank.reports.report import Report
+from tank.system.progress import Progress
+from tank.validate import Options, Selection
+
+
+@dataclass(frozen=True)
+class Request:
+    today: date
+    run_number: int | None = None
+    publish: bool = True
+    even_if_unchanged: bool = False
+    waive: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()
+    options: Options = field(default_factory=Options)
+
+
+@dataclass(frozen=True)
+class Unchanged:
+    release: Manifest
+
+
+def nightly(project: Project, request: Request, progress: Progress) -> Report | Unchanged:
+    with project.exclusively():
+        doctor.preflight(project, progress, validating=True, publishing=request.publish)
+        waivers = waivers_for(request.waive, request.reasons, [case.id for case in project.cases])
+        if request.publish and (settled := _settle_earlier_nights(project, request, progress)):
+            return settled
+        run = _interrupted_run(project, request, progress) or _new_run(project, request, progress)
+        run.waive(waivers)
+        validation = Validation(run, project, Selection(), request.options, progress)
+        unserved = validation.perform(resume=True)
+        with progress.step("gate"):
+            report = judge_run(project, run, unserved)
+        if not request.publish:
+            return replace(report, closing=report.closing or "Not published, as asked.")
+        return publish_run(project, run, progress, report)
+
+
+def _settle_earlier_nights(
+    project: Project, request: Request, progress: Progress
+) -> Report | Unchanged | None:
+    """Finishes what is unfinished. Returns an outcome if that leaves tonight nothing to do."""
+    ledger, finished = Ledger(project), None
+    for version in ledger.unfinished():
+        progress.say(f"{version} passed, and has not reached every destination. Finishing it.")
+        finished = finish_saved(project, version, progress)
+        if finished.verdict.reasons:
+            return finished
+    last = None if request.even_if_unchanged else ledger.last_release("nightly")
+    with progress.step("look for changes"):
+        if last is None or not is_unchanged(project, last.inputs):
+            return None
+        faults = faults_of(project, last)
+    if not faults:
+        return finished or Unchanged(last)
+    progress.say(f"{last.version} is not complete: {faults[0]}.")
+    saved = project.history.saved_run(last.version)
+    return finish_saved(project, last.version, progress) if saved else None
+
+
+def _new_run(project: Project, request: Request, progress: Progress) -> Run:
+    version = Ledger(project).next_version(request.today, request.run_number)
+    progress.say(f"Version {version}")
+    return build_run(project, version, progress)
+
+
+def _interrupted_run(project: Project, request: Request, progress: Progress) -> Run | None:
+    """Today's run of these same inputs, if it was built and never got as far as a verdict."""
+    run = project.newest_run()
+    if run is None or _is_decided(run):
+        return None
+    plan, version = run.plan, Version(run.plan.version)
+    day, number = versions.day_and_count(version) or (0, 0)
+    released = versions.in_channel(Ledger(project).released(), "nightly")
+    if (
+        str(day) != f"{request.today:%Y%m%d}"
+        or request.run_number not in (None, number)
+        or any(version <= other for other in released)
+        or plan.unreleasable
+        or project.uncommitted()
+        or plan.cases != tuple(project.cases)
+        or any(backend.problem for backend in plan.backends.values())
+        or not is_unchanged(project, Inputs.of(plan))
+    ):
+        return None
+    progress.say(f"Resuming {plan.version}")
+    return run
+
+
+def _is_decided(run: Run) -> bool:
+    """A night that the machine blocked is not: the cases that it kept from running are left."""
+    try:
+        return bool(json.loads(run.verdict_file.read_bytes())["exit"] != 3)
+    except (OSError, ValueError, KeyError, TypeError):
+        return False

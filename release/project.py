@@ -1,0 +1,136 @@
+"""The user's project: its settings, its runs and its stores."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import get_args
+
+import filelock
+
+from release.git import Repository
+from release.run import Run
+from release.settings import Settings
+from release.versions import in_channel, parse_all
+from tank.formats import known_failures
+from tank.history.store import History
+from tank.model.case import CaseRef
+from tank.model.plan import Channel
+from tank.model.result import Lane
+from tank.sources import list_cases
+from tank.system.addresses import is_url, locate
+from tank.system.cache import Cache
+from tank.system.errors import InputError, UnavailableError, did_you_mean
+from tank.system.stores import open_store
+from tank.system.text import read_text, read_toml
+
+SETTINGS_FILE = "shiptank.toml"
+
+
+@dataclass(frozen=True)
+class Project:
+    root: Path
+    settings_file: Path
+    settings: Settings
+    cache: Cache
+
+    @staticmethod
+    def find(start: Path) -> "Project | None":
+        """The nearest settings, from `start` up to the top of its repository."""
+        for folder in (start, *start.parents):
+            if (file := folder / SETTINGS_FILE).is_file():
+                return Project(folder, file, Settings.parse(read_toml(file), file), Cache.default())
+            if (file := folder / "pyproject.toml").is_file() and "shiptank" in read_text(file):
+                table = read_toml(file).get("tool", {}).get("shiptank")
+                if table is not None:
+                    settings = Settings.parse(table, f"{file}, under [tool.shiptank]")
+                    return Project(folder, file, settings, Cache.default())
+            if (folder / ".git").exists():
+                break
+        return None
+
+    @staticmethod
+    def at(start: Path) -> "Project":
+        if (project := Project.find(start)) is None:
+            raise InputError(
+                f"{start} has no {SETTINGS_FILE}, and no [tool.shiptank] in a pyproject.toml. "
+                "Run `shiptank init` there, or name the project with -C DIR."
+            )
+        return project
+
+    @cached_property
+    def repository(self) -> Repository:
+        return Repository.around(self.root)
+
+    @cached_property
+    def history(self) -> History:
+        return History(open_store(self.settings.history.store, self.root))
+
+    @cached_property
+    def cases(self) -> list[CaseRef]:
+        return list_cases(self.settings.suites, self.root, self.cache)
+
+    @property
+    def state(self) -> Path:
+        return self.root / ".shiptank"
+
+    def make_state(self) -> Path:
+        """The state folder, which keeps itself out of git."""
+        self.state.mkdir(exist_ok=True)
+        if not (self.state / ".gitignore").exists():
+            (self.state / ".gitignore").write_text("*\n")
+        return self.state
+
+    def known_failures_file(self, lane: Lane) -> Path:
+        return known_failures.path_for(self.root / self.settings.gate.known_failures, lane)
+
+    def uncommitted(self) -> list[str]:
+        """What makes the tree dirty. Our own output does not, whether git ignores it or not."""
+        stores = (self.settings.history.store, *(entry.store for entry in self.settings.publish))
+        folders = [Path(locate(store, self.root)) for store in stores if not is_url(store)]
+        return self.repository.changes([self.state, *folders])
+
+    def run_versions(self) -> list[str]:
+        return [folder.name for folder in (self.state / "runs").glob("*")]
+
+    def run_for(self, version: str) -> Run:
+        return Run(self.state / "runs" / version)
+
+    def newest_run(self) -> Run | None:
+        """By when it was planned, which versions of different channels do not say."""
+        versions = parse_all(self.run_versions())
+        planned = [v for v in versions if self.run_for(str(v)).plan_file.is_file()]
+        highest = [v for name in get_args(Channel) for v in in_channel(planned, name)[-1:]]
+        latest = max(
+            planned, key=lambda v: self.run_for(str(v)).plan_file.stat().st_mtime, default=None
+        )
+        runs = [self.run_for(str(version)) for version in {*highest, latest} if version]
+        return max(runs, key=lambda run: run.plan.created, default=None)
+
+    def open_run(self, which: str | None) -> Run:
+        """The newest run, or the one with this version, or the one in this folder."""
+        if which is None:
+            if (newest := self.newest_run()) is None:
+                raise InputError(f"{self.root} has no run yet. Run `shiptank build` first.")
+            return newest
+        for run in (self.run_for(which), Run(Path(which).absolute())):
+            if run.plan_file.is_file():
+                return run
+        raise InputError(f'there is no run "{which}". {did_you_mean(which, self.run_versions())}')
+
+    @contextlib.contextmanager
+    def exclusively(self) -> Iterator[None]:
+        """The system frees the lock when its holder dies, so none is ever stale."""
+        lock = filelock.FileLock(self.make_state() / "lock")
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout as error:
+            raise UnavailableError(
+                f"another shiptank is already running a nightly, a build or a publish in "
+                f"{self.root}. Wait for it to end, then try again."
+            ) from error
+        try:
+            yield
+        finally:
+            lock.release()

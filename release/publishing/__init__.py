@@ -1,0 +1,1 @@
+"""From a passed run to every destination: freeze, stage, reveal."""

@@ -1,0 +1,96 @@
+"""Fixes every byte of a release, before any of it leaves this machine."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from release.destinations.simple_index import METADATA_SUFFIX
+from release.judging import changes_since, commits_since
+from release.ledger import Ledger
+from release.manifest import MANIFEST, NOTES, Manifest, Release, Released
+from release.project import Project
+from release.publishing import notes
+from release.run import Run
+from release.wheels.contents import opened, read_wheel
+from release.wheels.dependencies import constraints
+from tank.history.records import Inputs
+from tank.model.plan import Backend, File
+from tank.model.verdict import Outcome, Passed
+from tank.reports.report import Report
+from tank.sources import fetch_case
+from tank.system.errors import FailedError
+from tank.system.files import copy_atomic, files_under, remove, sha256_file, write_atomic
+
+
+def freeze(project: Project, run: Run, passed: Passed) -> Release:
+    plan, folder = passed.plan, run.folder / "release"
+    assert plan.commit is not None
+    remove(folder)
+    previous = Ledger(project).last_release(plan.channel, below=plan.version)
+    changes = changes_since(project, previous.inputs if previous else None, plan)
+    report = Report(passed, run.folder, changes)
+    text = notes.render(report, () if previous else commits_since(project, None, plan))
+    released = [backend for backend in plan.backends.values() if backend.publish]
+    manifest = Manifest(
+        version=plan.version,
+        channel=plan.channel,
+        commit=plan.commit,
+        created=plan.created,
+        inputs=Inputs.of(plan),
+        backends={backend.name: _backend(backend, run, folder / "files") for backend in released},
+        files=(_written(folder / "files", NOTES, text.encode()),),
+        tank=tuple(_tank(project, run, passed, folder / "tank")),
+        results=report.counts(),
+        waivers=passed.waivers,
+    )
+    manifest.write(folder / MANIFEST)
+    return Release(manifest, folder)
+
+
+def _backend(backend: Backend, run: Run, top: Path) -> Released:
+    def copied(file: File) -> str:
+        path = f"{backend.name}/{file.filename}"
+        copy_atomic(run.folder / file.path, top / path)
+        # The gate saw the original. This copy is what goes out.
+        if sha256_file(top / path) != file.sha256:
+            raise FailedError(f"{file.path} changed after the gate passed it. Build again.")
+        return path
+
+    wheels = tuple(wheel.with_(path=copied(wheel)) for wheel in backend.wheels)
+    files = [file.with_(path=copied(file)) for file in backend.files]
+    for wheel in wheels:
+        with opened(top / wheel.path) as archive:
+            metadata = archive.read(f"{read_wheel(top / wheel.path).dist_info}/METADATA")
+        files.append(_written(top, wheel.path + METADATA_SUFFIX, metadata))
+    lines = [*dict.fromkeys(f"{w.name}=={w.version}" for w in wheels), *constraints(backend.locks)]
+    pins = "".join(f"{line}\n" for line in lines)
+    files.append(_written(top, f"{backend.name}/constraints.txt", pins.encode()))
+    return Released(wheels=wheels, files=tuple(files))
+
+
+def _tank(project: Project, run: Run, passed: Passed, tank: Path) -> Iterator[File]:
+    """The cases that passed, each with the very MLIR that it passed with."""
+    from tank.formats import shark_tank
+
+    results = (finding.result for finding in passed.having(Outcome.PASSED))
+    artifacts = {result.id: result.artifact for result in results if result and result.artifact}
+    cases = [case for case in passed.plan.cases if case.id in artifacts]
+    names, rows = shark_tank.model_names(passed.plan.cases), []
+    for case in cases:
+        program = fetch_case(case, project.cache, root=project.root, run=run.folder).work
+        mlir, entry = run.folder / artifacts[case.id].path, artifacts[case.id].entry
+        rows.append(
+            shark_tank.write_model(tank, names[case.id], case, program, mlir, entry, project.cache)
+        )
+    if rows:
+        shark_tank.write_listing(tank, rows)
+    for path in files_under(tank):
+        yield _described(tank, path)
+
+
+def _written(top: Path, path: str, data: bytes) -> File:
+    write_atomic(top / path, data)
+    return _described(top, path)
+
+
+def _described(top: Path, path: str) -> File:
+    return File(path=path, sha256=sha256_file(top / path), size=(top / path).stat().st_size)

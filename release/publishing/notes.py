@@ -1,0 +1,38 @@
+"""A release's notes."""
+
+from collections.abc import Sequence
+
+from tank.model.verdict import Outcome
+from tank.reports import markdown as md
+from tank.reports.report import Report
+from tank.reports.summary import changes_section, counts_table
+
+
+def render(report: Report, first_commits: Sequence[str]) -> str:
+    """`first_commits` stand in for the changes when no release came before."""
+    verdict, plan = report.verdict, report.verdict.plan
+    released = [backend for backend in plan.backends.values() if backend.publish]
+    wheels = [(backend.name, wheel) for backend in released for wheel in backend.wheels]
+    rows = [(name, wheel.filename, ", ".join(wheel.pythons) or "none") for name, wheel in wheels]
+    checks = (
+        f"{c.check.id}: {'passed' if c.passed else 'failed (advisory)'}" for c in verdict.checks
+    )
+    known = (f"{f.case} on {f.lane}: {f.note}" for f in verdict.having(Outcome.KNOWN))
+    return md.document(
+        f"# {plan.version}",
+        f"A {plan.channel} release of commit {plan.commit}.",
+        md.section("Waived", md.bullets(f"{w.case}: {w.reason}" for w in verdict.waivers)),
+        md.section(
+            "Audited only, never installed or run",
+            md.bullets(wheel.filename for _, wheel in wheels if wheel.audit_only),
+        ),
+        md.section(
+            "Wheels", md.table(("Backend", "Wheel", "Installed on Python"), rows) * bool(rows)
+        ),
+        md.section("Results", counts_table(report.counts()), md.bullets(checks)),
+        changes_section(report.changes) or md.section("Commits", md.bullets(first_commits)),
+        md.section(
+            "Fixed", md.bullets(f"{f.case} on {f.lane}" for f in verdict.having(Outcome.FIXED))
+        ),
+        md.section("Known failures", md.bullets(known)),
+    )

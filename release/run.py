@@ -1,0 +1,80 @@
+"""A run: one version's folder, which can be moved between hosts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tank.model.plan import File, Plan
+from tank.model.verdict import Evidence, Waiver
+from tank.runner.evidence import read_evidence
+from tank.system.documents import Document
+from tank.system.errors import InputError, did_you_mean
+from tank.system.files import copy_atomic, sha256_file
+from tank.system.secrets import mask
+
+
+class Waivers(Document):
+    waivers: tuple[Waiver, ...] = ()
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @property
+    def plan_file(self) -> Path:
+        return self.folder / "plan.json"
+
+    @property
+    def verdict_file(self) -> Path:
+        return self.folder / "verdict.json"
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan.read(self.plan_file)
+
+    def evidence(self) -> Evidence:
+        return read_evidence(self.folder, self.plan)
+
+    def take(self, source: Path, path: str) -> File:
+        """Copies a file in. From here on, the plan knows it by its digest."""
+        copy = self.folder / path
+        copy_atomic(source, copy)
+        return File(path=path, sha256=sha256_file(copy), size=copy.stat().st_size)
+
+    def waivers(self) -> tuple[Waiver, ...]:
+        file = self.folder / "waivers.json"
+        return Waivers.read(file).waivers if file.exists() else ()
+
+    def waive(self, new: Sequence[Waiver]) -> None:
+        """Waivers stay with the run, so that `publish` judges it as `gate` did."""
+        if new:
+            by_case = {waiver.case: waiver for waiver in (*self.waivers(), *new)}
+            Waivers(waivers=tuple(by_case.values())).write(self.folder / "waivers.json")
+
+
+def waivers_for(names: Sequence[str], reasons: Sequence[str], ids: Sequence[str]) -> list[Waiver]:
+    """Pairs cases with reasons. One reason may serve them all."""
+    if not names and not reasons:
+        return []
+    if len(reasons) not in (1, len(names)) or not names or not all(map(str.strip, reasons)):
+        raise InputError(
+            "--waive CASE needs --reason TEXT: one for all the cases, or one for each."
+        )
+    texts = [*reasons] * len(names) if len(reasons) == 1 else reasons
+    return [
+        Waiver(case=case_id(name, ids), reason=mask(text.strip()))
+        for name, text in zip(names, texts, strict=True)
+    ]
+
+
+def case_id(name: str, ids: Sequence[str]) -> str:
+    """`suite/name`, given that or a name that only one suite has."""
+    found = [name] if name in ids else [id_ for id_ in ids if id_.partition("/")[2] == name]
+    if len(found) > 1:
+        raise InputError(f'"{name}" is in several suites. Write {" or ".join(found)}.')
+    if not found:
+        spellings = ids if "/" in name else [id_.partition("/")[2] for id_ in ids]
+        raise InputError(f'there is no case "{name}". {did_you_mean(name, spellings)}')
+    return found[0]

@@ -1,0 +1,213 @@
+"""shiptank.toml, or [tool.shiptank] in pyproject.toml."""
+
+from typing import Annotated, Any, Literal, Self
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic_core import PydanticCustomError
+
+from tank.model.lock import Origins
+from tank.model.plan import Channel
+from tank.model.result import Lane
+from tank.model.target import PRESETS, Target
+from tank.settings import (
+    Address,
+    CommandLine,
+    Name,
+    Seconds,
+    Several,
+    SuiteSettings,
+    Table,
+    TargetSettings,
+)
+from tank.sources import sources
+from tank.system.errors import did_you_mean
+from tank.worker.engines import engine_classes
+
+
+def _requirement(line: str) -> str:
+    try:
+        Requirement(line)
+    except InvalidRequirement as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f'has "{line}", which is no requirement: {cause}') from error
+    return line
+
+
+def _engines(value: Any) -> Any:
+    engines = {"default": value} if isinstance(value, str) else value
+    for engine in engines.values() if isinstance(engines, dict) else ():
+        if str(engine) not in engine_classes():
+            choice = did_you_mean(str(engine), engine_classes())
+            raise ValueError(f'names the unknown engine "{engine}". {choice}')
+    return {"default": "iree", **engines} if isinstance(engines, dict) else engines
+
+
+def _suite(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    kind = str(value.get("kind", ""))
+    if kind not in sources():
+        wrong = f'has the unknown kind "{kind}".' if kind else 'needs the setting "kind".'
+        said = f"{wrong} {did_you_mean(kind, sources())}"
+        raise PydanticCustomError("table", "{said}", {"said": said})
+    return sources()[kind].settings.model_validate(value)
+
+
+def _tag(pattern: str) -> str:
+    if pattern.count("{version}") != 1:
+        raise ValueError('must hold {version} once, as in "v{version}"')
+    return pattern
+
+
+Requirements = Several[Annotated[Address, AfterValidator(_requirement)]]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class VersionSettings(Table):
+    scheme: Literal["date", "dev", "rc"] = Field("date", description="How nightlies are numbered.")
+    env: Several[Variable] = Field((), description="More variables that get the version.")
+    base: str | None = Field(None, description="`file` or `file:key` with the project's version.")
+    write: Several[str] = Field((), description="Files that get the version, as `file[:key]`.")
+    tag: Annotated[str, AfterValidator(_tag)] = Field("v{version}", description="The git tag.")
+
+    def tag_for(self, version: str) -> str:
+        return self.tag.replace("{version}", version)
+
+    def version_in(self, tag: str) -> str | None:
+        before, _, after = self.tag.partition("{version}")
+        fits = tag.startswith(before) and tag.endswith(after)
+        return tag.removeprefix(before).removesuffix(after) if fits else None
+
+
+class BackendSettings(Table):
+    engine: Annotated[dict[str, str], BeforeValidator(_engines)] = Field(
+        {"default": "iree"}, description="An engine, or a table of them by target with `default`."
+    )
+    requires: Requirements = Field((), description="The toolchain, beside the wheels' own needs.")
+    hooks: str | None = Field(None, description="The file that puts the wheel's code to work.")
+    targets: Several[str] | None = Field(None, description="The gate's targets that apply.")
+    label: Annotated[str, Field(pattern=r"^([A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?$")] | None = Field(
+        None, description='The local version; by default the backend\'s name. "" for none.'
+    )
+    pin: bool = Field(True, description="Write `requires`, as resolved, into the wheels.")
+    paths: Several[str] = Field((".",), min_length=1, description="The folders to build.")
+    pythons: Several[str] = Field((), description="Versions or paths. Lanes use the first.")
+    env: dict[Variable, str] = Field({}, description="Variables for the build.")
+    command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
+    build_requires: Requirements = Field((), description="More packages for the build.")
+    wheels: Several[str] = Field((), description="Patterns of ready-made wheels.")
+    build: bool = Field(True, description="False validates `requires` alone.")
+    find_links: Several[Address] = Field((), description="More places to look, as in pip.")
+    sources: dict[str, Address] = Field({}, description="A package's one origin, by name.")
+    pre: bool = Field(False, description="Take pre-releases too.")
+    no_deps: bool = Field(False, description="Install `requires` and the wheels, and no more.")
+    imports: Several[str] | None = Field(None, description="Modules that must import.")
+    files: Several[str] = Field((), description="Patterns of more files to release.")
+    publish: bool = Field(True, description="False validates, and releases nothing.")
+
+    @model_validator(mode="after")
+    def _one_way_to_wheels(self) -> Self:
+        if sum((bool(self.command), bool(self.wheels), not self.build)) > 1:
+            raise ValueError("may have only one of `command`, `wheels` and `build = false`")
+        if not self.build and not self.requires:
+            raise ValueError("has `build = false`, so it needs `requires` to validate")
+        return self
+
+    @property
+    def builds(self) -> bool:
+        return self.build and not self.wheels
+
+    @property
+    def origins(self) -> Origins:
+        return Origins(
+            find_links=self.find_links, sources=self.sources, pre=self.pre, no_deps=self.no_deps
+        )
+
+
+class CheckSettings(Table):
+    run: CommandLine = Field(min_length=1, description="A list of words, or a shell command.")
+    name: str | None = Field(None, description="In reports; by default the program's name.")
+    requires: Requirements = Field((), description="The packages that it needs.")
+    when: Literal["source", "installed"] = Field(
+        "source", description="Before the build, or in each backend's environment."
+    )
+    advisory: bool = Field(False, description="Report a failure, and do not block.")
+    backends: Several[str] | None = Field(None, description="For `installed`; by default all.")
+    timeout: Seconds = Field(3600, description="Seconds.")
+
+
+class GateSettings(Table):
+    targets: Several[str] = Field(("cpu",), min_length=1, description="Required for a release.")
+    known_failures: str = Field("tank/known_failures", description="A folder, a file per lane.")
+    audit_only: Several[str] = Field((), description="Patterns of wheels that no host can install.")
+
+
+class HistorySettings(Table):
+    store: Address = Field(".shiptank/history", description="Where attempts and releases are kept.")
+
+
+class PublishSettings(Table):
+    store: Address = Field(description="A folder.")
+    backends: Several[str] | None = Field(None, description="By default all.")
+    channels: Several[Channel] = Field(("nightly", "stable"), description="By default both.")
+    tank: bool = Field(True, description="Whether the store gets the tank's artifacts.")
+    tank_path: str = Field("tank", description="Where in the store they go.")
+
+
+class Settings(Table):
+    format: Literal[1] = 1
+    version: VersionSettings = Field(default_factory=lambda: VersionSettings.model_validate({}))
+    backends: dict[Name, BackendSettings] = Field(min_length=1)
+    targets: dict[Name, TargetSettings] = {}
+    suites: dict[Name, Annotated[SerializeAsAny[SuiteSettings], BeforeValidator(_suite)]] = {}
+    checks: tuple[CheckSettings, ...] = ()
+    gate: GateSettings = Field(default_factory=lambda: GateSettings.model_validate({}))
+    history: HistorySettings = Field(default_factory=lambda: HistorySettings.model_validate({}))
+    publish: tuple[PublishSettings, ...] = ()
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        targets = self.all_targets()
+        _known("[gate] targets", "target", self.gate.targets, targets)
+        for name, backend in self.backends.items():
+            _known(f"[backends.{name}] targets", "target", backend.targets, targets)
+            _known(f"[backends.{name}] engine", "target", backend.engine, [*targets, "default"])
+            if self.suites and not any(lane.backend == name for lane in self.lanes()):
+                raise _fault(
+                    f"[backends.{name}] targets has none of the gate's, so nothing would "
+                    f"validate it. Add one of: {', '.join(self.gate.targets)}."
+                )
+        for number, check in enumerate(self.checks, start=1):
+            _known(f"[checks #{number}] backends", "backend", check.backends, self.backends)
+        for number, entry in enumerate(self.publish, start=1):
+            _known(f"[publish #{number}] backends", "backend", entry.backends, self.backends)
+        return self
+
+    def all_targets(self) -> dict[str, Target]:
+        targets = dict(PRESETS)
+        for name, target in self.targets.items():
+            try:
+                targets[name] = target.resolve(name)
+            except ValueError as error:
+                raise _fault(f"[targets.{name}]: {error}") from error
+        return targets
+
+    def lanes(self) -> tuple[Lane, ...]:
+        """The lanes that the gate requires. With no suites there are none."""
+        return tuple(
+            Lane(backend=name, target=target)
+            for name, backend in self.backends.items()
+            for target in dict.fromkeys(self.gate.targets)
+            if self.suites and (backend.targets is None or target in backend.targets)
+        )
+
+
+def _known(place: str, what: str, names: Any, known: Any) -> None:
+    for name in names or ():
+        if name not in known:
+            raise _fault(f'{place} names the unknown {what} "{name}". {did_you_mean(name, known)}')
+
+
+def _fault(said: str) -> PydanticCustomError:
+    return PydanticCustomError("whole", "{said}", {"said": said})

@@ -1,0 +1,1 @@
+"""What `shiptank init` writes."""

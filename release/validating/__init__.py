@@ -1,0 +1,1 @@
+"""Validates a run, or wheels from anywhere."""

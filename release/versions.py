@@ -1,0 +1,85 @@
+"""Version arithmetic: pure functions of the date and of the versions that are taken."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import Literal
+
+from packaging.version import InvalidVersion, Version
+
+from tank.model.plan import Channel
+from tank.system.errors import InputError
+
+Scheme = Literal["date", "dev", "rc"]
+
+_FIRST_DAY = 19700101
+_MOST_A_DAY = 99
+
+
+def parse_all(texts: Iterable[str]) -> list[Version]:
+    """Those of `texts` that are versions, lowest first."""
+    versions = set()
+    for text in texts:
+        try:
+            versions.add(Version(text))
+        except InvalidVersion:
+            continue
+    return sorted(versions)
+
+
+def day_and_count(version: Version) -> tuple[int, int] | None:
+    """(20261225, 1) for a nightly of any scheme, and None for any other version."""
+    if len(version.release) == 2 and version.major >= _FIRST_DAY:
+        return version.major, version.minor
+    serial = version.dev or (version.pre[1] if version.pre else 0)
+    return divmod(serial, 100) if serial >= _FIRST_DAY * 100 else None
+
+
+def channel_of(version: Version) -> Channel:
+    return "nightly" if day_and_count(version) else "stable"
+
+
+def in_channel(versions: Iterable[Version], channel: Channel) -> list[Version]:
+    return sorted(version for version in versions if channel_of(version) == channel)
+
+
+def next_count(today: date, taken: Iterable[Version]) -> int:
+    """One above the day's highest, so that a gap is never filled with a lower version."""
+    day = int(f"{today:%Y%m%d}")
+    dated = filter(None, map(day_and_count, taken))
+    return 1 + max((count for its_day, count in dated if its_day == day), default=0)
+
+
+def nightly_base(declared: Version | None, released: Iterable[Version]) -> Version:
+    """The version that nightlies lead up to. It must be above every stable one, or pip would
+    never pick them."""
+    base = Version(declared.base_version) if declared else Version("0.1.0")
+    finals = [version for version in in_channel(released, "stable") if not version.is_prerelease]
+    if finals and (declared is None or base <= finals[-1]):
+        highest = finals[-1]
+        epoch = f"{highest.epoch}!" if highest.epoch else ""
+        return Version(f"{epoch}{highest.major}.{highest.minor}.{highest.micro + 1}")
+    return base
+
+
+def nightly_version(scheme: Scheme, today: date, count: int, base: Version) -> Version:
+    if scheme == "date":
+        return Version(f"{today:%Y%m%d}.{count}")
+    if count > _MOST_A_DAY:
+        raise InputError(
+            f'the scheme "{scheme}" has two digits for the day\'s count, and this is run {count}. '
+            'Use a run number up to 99, or the scheme "date".'
+        )
+    return Version(f"{base}{'.dev' if scheme == 'dev' else 'rc'}{today:%Y%m%d}{count:02}")
+
+
+def check_rises(version: Version, released: Iterable[Version]) -> None:
+    earlier = in_channel(released, channel_of(version))
+    if earlier and version <= earlier[-1]:
+        raise InputError(
+            f"{version} does not sort above the last release, {earlier[-1]}, so pip would not "
+            "pick it. Check the clock, --date, --run-number and [version]."
+        )
+
+
+def labelled(version: str, label: str) -> str:
+    return str(Version(f"{version}+{label}" if label else version))

@@ -1,0 +1,1 @@
+"""Builds, stamps and audits wheels."""

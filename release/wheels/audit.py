@@ -1,0 +1,78 @@
+"""Audits a wheel without installing it: RECORD, metadata, tags and twine's check."""
+
+import base64
+import csv
+import email
+import hashlib
+import sys
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import cast
+
+from packaging.tags import parse_tag
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from release.wheels.contents import BadWheelError, WheelInfo, opened, read_wheel
+from tank.system import processes
+from tank.system.text import some
+
+_UNLISTED = ("RECORD", "RECORD.jws", "RECORD.p7s")
+
+
+def sound_wheel(path: Path) -> WheelInfo:
+    """Raises BadWheelError unless the wheel is whole, and is what its name says."""
+    wheel = read_wheel(path)
+    with opened(path) as archive:
+        for fault in (*_record_faults(wheel, archive), *_label_faults(wheel, archive)):
+            raise BadWheelError(fault)
+    return wheel
+
+
+def twine_check(wheels: Sequence[Path]) -> processes.Finished:
+    command = [sys.executable, "-P", "-m", "twine", "--no-color", "check"]
+    return processes.run([*command, *wheels], env={"COLUMNS": "500"})
+
+
+def _record_faults(wheel: WheelInfo, archive: zipfile.ZipFile) -> Iterator[str]:
+    text = archive.read(f"{wheel.dist_info}/RECORD").decode(errors="replace")
+    recorded = {row[0]: [*row[1:], "", ""] for row in csv.reader(text.splitlines()) if row}
+    exempt = {f"{wheel.dist_info}/{name}" for name in _UNLISTED}
+    if len({*wheel.members}) != len(wheel.members):
+        yield "holds two files of one name"
+    if absent := sorted(name for name in recorded.keys() - {*wheel.members} if name[-1:] != "/"):
+        yield f"lacks files that its RECORD lists: {some(absent)}"
+    if extra := sorted({*wheel.members} - recorded.keys() - exempt):
+        yield f"has files that its RECORD does not list: {some(extra)}"
+    for member in sorted(({*wheel.members} & recorded.keys()) - exempt):
+        if member.startswith("/") or ".." in PurePosixPath(member).parts:
+            yield f"has a file outside its own folders: {member}"
+        algorithm, _, wanted = recorded[member][0].partition("=")
+        if algorithm not in ("sha256", "sha384", "sha512"):
+            yield f"has no usable hash for {member} in its RECORD"
+            continue
+        with archive.open(member) as file:
+            digest = hashlib.file_digest(cast(zipfile.ZipExtFile, file), algorithm).digest()
+        if base64.urlsafe_b64encode(digest).decode().rstrip("=") != wanted.rstrip("="):
+            yield f"has a {member} that differs from its RECORD"
+
+
+def _label_faults(wheel: WheelInfo, archive: zipfile.ZipFile) -> Iterator[str]:
+    name, version = wheel.metadata.get("Name", ""), wheel.metadata.get("Version", "")
+    try:
+        same = canonicalize_name(name) == wheel.name and Version(version) == wheel.version
+    except ValueError:
+        same = False
+    if not same:
+        yield f"says in its METADATA that it is {name} {version}"
+    declared = email.message_from_bytes(archive.read(f"{wheel.dist_info}/WHEEL")).get_all("Tag", [])
+    try:
+        tags = {tag for line in declared for tag in parse_tag(line.strip())}
+    except ValueError:
+        tags = set()
+    if tags != wheel.tags:
+        yield f"has other tags in its WHEEL file than in its name: {', '.join(declared) or 'none'}"
+    native = [member for member in wheel.members if member.endswith((".so", ".pyd", ".dylib"))]
+    if native and any(tag.platform == "any" for tag in wheel.tags):
+        yield f"is tagged for any platform, but holds compiled code: {some(native)}"

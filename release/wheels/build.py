@@ -1,0 +1,119 @@
+"""Runs a project's build in a clone, with the version in every place that it may look."""
+
+import string
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from release.settings import BackendSettings, VersionSettings
+from release.version_files import Place, static_places
+from tank.environments.origins import Places
+from tank.environments.pythons import Python
+from tank.environments.venv import Environment
+from tank.system import processes
+from tank.system.addresses import expand
+from tank.system.errors import FailedError, InputError
+from tank.system.text import tail
+
+_COMMAND_TOOLS = ("build", "pip", "setuptools", "wheel")
+
+
+def write_version(source: Path, paths: Sequence[str], how: VersionSettings, version: str) -> None:
+    named = how.write or ([how.base] if how.base else [])
+    places = [Place.parse(text, source) for text in named]
+    for place in (*places, *(place for path in paths for place in static_places(source / path))):
+        place.write(version)
+
+
+def version_variables(how: VersionSettings, version: str) -> dict[str, str]:
+    # hatch-vcs reads setuptools-scm's variable.
+    tools = ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION")
+    return dict.fromkeys(("SHIPTANK_VERSION", *tools, *how.env), version)
+
+
+@dataclass(frozen=True)
+class Build:
+    """One backend's build for one Python."""
+
+    backend: BackendSettings
+    python: Python
+    places: Places
+    source: Path
+    scratch: Path
+    variables: Mapping[str, str]
+    log: Path
+
+    @property
+    def wheelhouse(self) -> Path:
+        return self.scratch / "wheelhouse"
+
+    def run(self, paths: Sequence[str]) -> list[Path]:
+        self.wheelhouse.mkdir(parents=True)
+        if self.backend.command:
+            self._by_command()
+        else:
+            for number, path in enumerate(paths):
+                self._by_frontend(path, self.scratch / f"env-{number}")
+        if not (wheels := sorted(self.wheelhouse.rglob("*.whl"))):
+            raise FailedError("the build left no wheel in $SHIPTANK_WHEELHOUSE. Check `command`.")
+        return wheels
+
+    def _by_command(self) -> None:
+        environment = Environment.create(self.scratch / "env", self.python)
+        environment.install([*_COMMAND_TOOLS, *self.backend.build_requires], self.places)
+        variables = self._variables(environment)
+        command = list(self.backend.command)
+        if command[:2] != ["sh", "-c"]:
+            command = [string.Template(word).safe_substitute(variables) for word in command]
+        self._run(command, self.source, variables)
+
+    def _by_frontend(self, path: str, folder: Path) -> None:
+        import build
+
+        environment = Environment.create(folder, self.python)
+
+        def runner(
+            cmd: Sequence[str],
+            cwd: str | None = None,
+            extra_environ: Mapping[str, str] | None = None,
+        ) -> None:
+            variables = {**self._variables(environment), **(extra_environ or {})}
+            self._run(cmd, Path(cwd or self.source), variables)
+
+        try:
+            builder = build.ProjectBuilder(self.source / path, str(environment.python), runner)
+        except build.BuildException as error:
+            cause = str(error).replace(str(self.source), ".")
+            raise InputError(
+                f'cannot build "{path}": {cause}. Check `paths`, and commit.'
+            ) from error
+        try:
+            tools = {*builder.build_system_requires, *self.backend.build_requires}
+            environment.install(tools, self.places)
+            environment.install(builder.get_requires_for_build("wheel"), self.places)
+            builder.build("wheel", self.wheelhouse)
+        except build.BuildBackendException as error:
+            if isinstance(error.exception, FailedError):
+                raise error.exception from None
+            raise FailedError(f"the build failed: {error}. Check [build-system].") from error
+
+    def _variables(self, environment: Environment) -> dict[str, str]:
+        ours = {
+            **environment.variables(),
+            **self.variables,
+            "SHIPTANK_WHEELHOUSE": str(self.wheelhouse),
+            "SHIPTANK_PYTHON": str(environment.python),
+        }
+        theirs = self.backend.env.items()
+        return ours | {n: expand(string.Template(v).safe_substitute(ours)) for n, v in theirs}
+
+    def _run(self, command: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> None:
+        finished = processes.run(command, cwd=cwd, env=variables)
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("a", encoding="utf-8") as log:
+            log.write(f"$ {finished.command}\n{finished.output}\n")
+        if not finished.ok:
+            raise FailedError(
+                f"the build {finished.ending}:\n{tail(finished.output)}\n"
+                f"Its whole output is in logs/{self.log.name}."
+            )

@@ -1,0 +1,118 @@
+"""Reads what a wheel says of itself."""
+
+import email
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from email.message import Message
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.tags import Tag
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+from packaging.version import Version
+
+from tank.environments.pythons import Python
+
+_MODULE = re.compile(r"([A-Za-z_]\w*)(\.py|(\.[\w-]+)?\.(so|pyd))")
+_NOT_THE_PRODUCT = {
+    "test",
+    "tests",
+    "testing",
+    "docs",
+    "examples",
+    "benchmarks",
+    "conftest",
+    "setup",
+}
+
+
+class BadWheelError(Exception):
+    """Its text reads on from the wheel's name."""
+
+
+@dataclass(frozen=True)
+class WheelInfo:
+    path: Path
+    name: str
+    version: Version
+    tags: frozenset[Tag]
+    dist_info: str
+    members: tuple[str, ...]
+    metadata: Message
+    requirements: tuple[Requirement, ...]
+    requires_python: SpecifierSet
+
+    def rank_for(self, python: Python) -> int | None:
+        """Lower is a better fit, and None means that `python` cannot install it."""
+        if not self.requires_python.contains(python.full_version):
+            return None
+        return next((rank for rank, tag in enumerate(python.tags) if tag in self.tags), None)
+
+    def installed_paths(self) -> list[str]:
+        """Its files, as they will lie in site-packages."""
+        moved = (re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", member) for member in self.members)
+        return [path for path in moved if not re.match(r"[^/]+\.(data|dist-info)/", path)]
+
+    def top_modules(self) -> list[str]:
+        """What a user would import. In a namespace package, that is one level further down."""
+        paths = {*self.installed_paths()}
+        found = set()
+        for path in paths:
+            *folders, file = path.split("/")
+            if not (module := _MODULE.fullmatch(file)) or not all(map(str.isidentifier, folders)):
+                continue
+            inits = (k for k in range(1, len(folders) + 1) if _is_package(folders[:k], paths))
+            parts = [*folders, module[1]][: next(inits, None)]
+            inner_private = len(parts) > 1 and any(part.startswith("_") for part in parts)
+            if not inner_private and not _NOT_THE_PRODUCT & {*parts} and parts != ["__main__"]:
+                found.add(".".join(parts))
+        # Loose files deep in a namespace are as likely to be scripts or data as modules.
+        return sorted(name for name in found if name.count(".") < 2)
+
+
+def _is_package(folders: list[str], paths: set[str]) -> bool:
+    return "/".join([*folders, "__init__.py"]) in paths
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+        raise BadWheelError(f"is corrupt: {error}") from error
+    except KeyError as error:
+        raise BadWheelError(f"is incomplete: {error.args[0]}") from error
+
+
+def read_wheel(path: Path) -> WheelInfo:
+    try:
+        name, version, _, tags = parse_wheel_filename(path.name)
+    except InvalidWheelFilename as error:
+        raise BadWheelError("is not named as a wheel is, name-version-tags.whl") from error
+    with opened(path) as archive:
+        members = tuple(member for member in archive.namelist() if not member.endswith("/"))
+        infos = {top for member in members if (top := member.split("/")[0]).endswith(".dist-info")}
+        if len(infos) != 1:
+            raise BadWheelError(f"has {len(infos)} .dist-info folders, not one")
+        dist_info = infos.pop()
+        text = archive.read(f"{dist_info}/METADATA").decode(errors="replace")
+    metadata = email.message_from_string(text)
+    try:
+        requirements = tuple(map(Requirement, metadata.get_all("Requires-Dist", [])))
+        python = SpecifierSet(metadata.get("Requires-Python", ""))
+    except (InvalidRequirement, InvalidSpecifier) as error:
+        raise BadWheelError(f"has a requirement that does not parse: {error}") from error
+    return WheelInfo(path, name, version, tags, dist_info, members, metadata, requirements, python)
+
+
+def installed_by(python: Python, wheels: Iterable[WheelInfo]) -> list[WheelInfo]:
+    """The wheel of each distribution that pip would choose for `python`."""
+    ranked = ((wheel.rank_for(python), wheel) for wheel in wheels)
+    fitting = sorted(((r, wheel) for r, wheel in ranked if r is not None), key=lambda p: -p[0])
+    return sorted({wheel.name: wheel for _, wheel in fitting}.values(), key=lambda w: w.name)

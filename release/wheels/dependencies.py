@@ -1,0 +1,81 @@
+"""What a backend's wheels need, and how its locks are written for pip."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from packaging.markers import Marker
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from release.wheels.contents import WheelInfo
+from tank.environments.pythons import Python
+from tank.model.lock import Lock
+
+
+def needs(
+    wheels: Sequence[WheelInfo], requires: Iterable[str], python: Python, *, no_deps: bool
+) -> set[str]:
+    """What must come from outside: `requires` and the wheels' own needs, less the wheels."""
+    own = {wheel.name: wheel for wheel in wheels}
+    host = {
+        "python_version": python.version.rstrip("t"),
+        "python_full_version": python.full_version,
+    }
+    found: set[str] = set()
+    seen: set[tuple[str, str]] = set()
+
+    def take(requirement: Requirement, extra: str) -> None:
+        if requirement.marker and not requirement.marker.evaluate({**host, "extra": extra}):
+            return
+        name = canonicalize_name(requirement.name)
+        if name not in own:
+            found.add(_written(requirement, requirement.specifier if not requirement.url else None))
+        for wanted in ("", *requirement.extras) if name in own and not no_deps else ():
+            if (name, wanted) not in seen:
+                seen.add((name, wanted))
+                for further in own[name].requirements:
+                    take(further, wanted)
+
+    for line in (*requires, *own):
+        take(Requirement(line), "")
+    return found
+
+
+def pinned(requires: Iterable[str], locks: Sequence[Lock]) -> list[str]:
+    """`requires` at the resolved versions, for a wheel's metadata."""
+    lines = []
+    for asked in map(Requirement, requires):
+        for specifier, marker in _by_python(canonicalize_name(asked.name), locks):
+            pin = Requirement(_written(asked, specifier))
+            both = [f"({part})" for part in (asked.marker, marker) if part]
+            pin.marker = Marker(" and ".join(both)) if both else None
+            lines.append(str(pin))
+    return lines
+
+
+def constraints(locks: Sequence[Lock]) -> list[str]:
+    """Every locked package, for `pip install -c`."""
+    names = sorted({pin.name for lock in locks for pin in lock.pins})
+    return [
+        f"{name}{specifier}" + (f" ; {marker}" if marker else "")
+        for name in names
+        for specifier, marker in _by_python(name, locks)
+    ]
+
+
+def _by_python(name: str, locks: Sequence[Lock]) -> list[tuple[str, str]]:
+    """A package's specifiers, with markers only where the Pythons resolved differently."""
+    pythons = defaultdict(list)
+    for lock in locks:
+        for pin in (pin for pin in lock.pins if pin.name == name):
+            pythons[pin.specifier].append(f'python_version == "{lock.python.rstrip("t")}"')
+    return [
+        (spec, " or ".join(tests) if len(pythons) > 1 else "") for spec, tests in pythons.items()
+    ]
+
+
+def _written(requirement: Requirement, specifier: object | None) -> str:
+    extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+    return (
+        f"{requirement.name}{extras}{f' @ {requirement.url}' if specifier is None else specifier}"
+    )

@@ -1,0 +1,93 @@
+"""Takes a set of wheels into a run, wherever they came from."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+
+from release.run import Run
+from release.wheels.audit import sound_wheel
+from release.wheels.contents import BadWheelError, WheelInfo, installed_by
+from release.wheels.dependencies import needs
+from tank.environments.locking import resolve
+from tank.environments.origins import Places
+from tank.environments.pythons import Python
+from tank.model.lock import Lock, Pin
+from tank.model.plan import Wheel
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+
+
+def given_wheels(paths: Iterable[Path]) -> list[WheelInfo]:
+    """Wheels that the user brings. A bad one is bad input."""
+    wheels: dict[str, WheelInfo] = {}
+    for path in paths:
+        try:
+            wheel = sound_wheel(path)
+        except BadWheelError as error:
+            raise InputError(f"{path} {error}. Build or download it again.") from error
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Check the path.") from error
+        for other in wheels.values():
+            if other.name == wheel.name and (
+                other.version != wheel.version or other.tags == wheel.tags
+            ):
+                raise InputError(f"{other.path} and {path} are both {wheel.name}. Keep one.")
+        wheels[path.name] = wheel
+    return list(wheels.values())
+
+
+def lock_all(
+    wheels: Sequence[WheelInfo],
+    requires: Sequence[str],
+    pythons: Sequence[Python],
+    places: Places,
+    cache: Cache,
+) -> tuple[Lock, ...]:
+    for python in pythons:
+        if wheels and not installed_by(python, wheels):
+            names = ", ".join(wheel.path.name for wheel in wheels)
+            raise InputError(
+                f"Python {python.version} on this host can install none of {names}. "
+                "Choose a Python that can, with `pythons` or --python."
+            )
+    wanted = {
+        python: needs(installed_by(python, wheels), requires, python, no_deps=places.no_deps)
+        for python in pythons
+    }
+    return resolve_together(wanted, places, cache, sorted({wheel.name for wheel in wheels}))
+
+
+def resolve_together(
+    wanted: dict[Python, set[str]], places: Places, cache: Cache, without: Sequence[str]
+) -> tuple[Lock, ...]:
+    """One lock per Python. Each keeps to the versions of the one before, where it can."""
+    locks: list[Lock] = []
+    for python, lines in wanted.items():
+        prefer: Sequence[Pin] = locks[-1].pins if locks else ()
+        locks.append(resolve(lines, python, places, cache, prefer, without))
+    return tuple(locks)
+
+
+def take_wheels(
+    run: Run,
+    backend: str,
+    wheels: Sequence[WheelInfo],
+    pythons: Sequence[Python],
+    audit_only: Sequence[str] = (),
+) -> tuple[Wheel, ...]:
+    chosen = {p.version: [wheel.path for wheel in installed_by(p, wheels)] for p in pythons}
+    taken = []
+    for wheel in wheels:
+        installers = tuple(version for version, paths in chosen.items() if wheel.path in paths)
+        named = any(fnmatch(wheel.path.name, pattern) for pattern in audit_only)
+        taken.append(
+            Wheel(
+                **run.take(wheel.path, f"wheels/{backend}/{wheel.path.name}").model_dump(),
+                name=wheel.name,
+                version=str(wheel.version),
+                requires_python=str(wheel.requires_python) or None,
+                pythons=installers,
+                audit_only=named and not installers,
+            )
+        )
+    return tuple(taken)

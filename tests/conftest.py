@@ -1,0 +1,47 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tank.system.cache import Cache
+from tests.support.projects import TinyProject
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+_CI_VARIABLES = ("GITHUB_", "BUILDKITE", "CI_PIPELINE_", "BUILD_NUMBER", "ACTIONS_")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated_environment(tmp_path_factory):
+    """One new cache for the whole test run, and none of the CI's or the user's own settings."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(_CI_VARIABLES)]:
+            patch.delenv(name)
+        patch.setenv("SHIPTANK_CACHE_DIR", str(shared / "cache"))
+        patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+        patch.setenv("NO_GCE_CHECK", "true")
+        for role in ("AUTHOR", "COMMITTER"):
+            patch.setenv(f"GIT_{role}_NAME", "shiptank tests")
+            patch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")
+        yield
+
+
+@pytest.fixture
+def cache(tmp_path):
+    """An empty cache, for tests that call modules directly."""
+    return Cache(tmp_path / "cache")
+
+
+@pytest.fixture
+def plain_project(tmp_path):
+    """No tank: it gates on an installed check, so its nightly is the quickest there is."""
+    return TinyProject.plain(tmp_path / "project")
+
+
+@pytest.fixture
+def tank_project(tmp_path):
+    """One `iree` backend on real IREE, with hooks, and the cases mine/add and mine/mul."""
+    return TinyProject.with_tank(tmp_path / "project")

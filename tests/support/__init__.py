@@ -1,0 +1,1 @@
+"""What tests share: the installed command, tiny projects, and servers on loopback."""
