@@ -12,6 +12,7 @@ from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Lane, Result, Stage, Status
 from tank.model.verdict import Scope
 from tank.system.errors import InputError
+from tank.system.secrets import mask
 from tank.validate import Selection
 
 _LONGEST_REASON = 200
@@ -56,11 +57,13 @@ def _update(project: Project, lane: Lane, results: list[Result], reason: str | N
         last, known = result.last, old.failures.get(result.id)
         if last.status is Status.PASS:
             failures.pop(result.id, None)
-        elif last.stage in (Stage.SETUP, None):
+        elif last.stage is None or last.stage is Stage.SETUP:
             refused.append(result.id)
-        elif last.stage and (known is None or known.stage is not last.stage):
+        elif known is None or known.stage is not last.stage:
             said = " ".join(last.message.split())[:_LONGEST_REASON] or last.status.value
-            failures[result.id] = KnownFailure(stage=last.stage, reason=reason or said)
+            failures[result.id] = KnownFailure(
+                stage=last.stage, reason=mask(reason or "").strip() or said
+            )
     if failures != old.failures:
         write_expectations(file, Expectations(failures=failures, skips=old.skips))
     added = sorted(case for case in failures if failures[case] != old.failures.get(case))

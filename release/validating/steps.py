@@ -11,7 +11,7 @@ from release.run import Run
 from tank.model.case import CaseRef
 from tank.model.plan import Check, Plan
 from tank.model.result import Lane, Problem
-from tank.model.verdict import Outcome, Scope
+from tank.model.verdict import CheckFinding, Outcome, Scope
 from tank.reports.report import Report
 from tank.system.cache import Cache
 from tank.system.errors import InputError
@@ -33,14 +33,8 @@ class Validation:
         root = self.project.root if self.project else Path.cwd()
         cache = self.project.cache if self.project else Cache.default()
         so_far = gate.review(plan, self.run.evidence(), scope)
-        built = [
-            c
-            for c in so_far.checks
-            if not (c.passed or (resume and c.result and c.result.code == 1))
-        ]
-        Checker(plan, self.run, root, cache, self._clone).check_all(
-            [finding.check for finding in built], self.progress
-        )
+        due = [finding.check for finding in so_far.checks if _is_due(finding, resume)]
+        Checker(plan, self.run, root, cache, self._clone).check_all(due, self.progress)
         left = {(finding.lane, finding.case) for finding in so_far.having(Outcome.MISSING)}
         work: dict[Lane, list[CaseRef]] = {
             lane: [
@@ -90,6 +84,12 @@ class Validation:
             raise InputError("it needs the project's source. Run this in its checkout.")
         changes = project.uncommitted() if plan.unreleasable else ()
         return project.repository.clone(plan.commit, folder, changes)
+
+
+def _is_due(finding: CheckFinding, resume: bool) -> bool:
+    """On resuming, a check that failed stays failed, unless the input or machine was at fault."""
+    failed_by_itself = finding.result is not None and finding.result.code == 1
+    return not (finding.passed or (resume and failed_by_itself))
 
 
 def _checks_with(plan: Plan, backends: Sequence[str], lanes: Sequence[Lane]) -> list[Check]:

@@ -13,9 +13,8 @@ from tank.worker.tensors import Array
 
 
 def store(array: Array, cache: Cache) -> Tensor:
-    native = array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
-    sha256 = cache.add_bytes(native.tobytes())
-    return Tensor(dtype=tensors.name_of(native), shape=array.shape, sha256=sha256)
+    sha256 = cache.add_bytes(tensors.native_bytes(array))
+    return Tensor(dtype=tensors.name_of(array), shape=array.shape, sha256=sha256)
 
 
 def described(tensor: Tensor, cache: Cache) -> dict[str, object]:

@@ -1,10 +1,14 @@
 """A lane's file of known failures and planned skips."""
 
+import contextlib
+import re
+import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import tomlkit
 from pydantic import Field
+from tomlkit.items import InlineTable
 
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Lane, Stage
@@ -13,6 +17,13 @@ from tank.system.files import write_atomic
 from tank.system.text import read_text, read_toml
 
 Reason = Annotated[str, Field(min_length=1)]
+
+_TABLE = re.compile(
+    r"""^(?P<comment> (?:[ \t]*\#.*\n)* )
+    (?P<table> [ \t]*\[.*\n (?: (?:[ \t]*(?:\#.*)?\n)* [ \t]*[^\s\#\[].*\n )* )  # To its last key.
+    (?:[ \t]*\n)*""",
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 class _Failure(Table):
@@ -42,17 +53,46 @@ def read_expectations(path: Path) -> Expectations:
 
 
 def write_expectations(path: Path, new: Expectations) -> None:
-    """Changes only the entries that differ, so the user's comments and reasons stay."""
+    """Changes only the entries that differ, so the user's comments and reasons stay.
+
+    Whole tables come and go as text: tomlkit takes the comment above a table for the end of the
+    table before, and would part comments from their subjects.
+    """
     old = read_expectations(path)
-    document = tomlkit.parse(read_text(path) if path.exists() else "format = 1\n")
-    if new.failures:
-        document.setdefault("failures", tomlkit.table(is_super_table=True))
-    for case in old.failures.keys() - new.failures.keys():
-        del document["failures"][case]
-    for case, failure in sorted(new.failures.items()):
-        if old.failures.get(case) != failure:
-            document["failures"][case] = failure.model_dump(mode="json")
+    text = read_text(path).rstrip("\n") + "\n" if path.exists() else "format = 1\n"
+    document = tomlkit.parse(_without_tables(text, old.failures.keys() - new.failures.keys()))
     for case, reason in sorted(new.skips.items()):
         if old.skips.get(case) != reason:
             document.setdefault("skips", tomlkit.table())[case] = reason
-    write_atomic(path, tomlkit.dumps(document))
+    for case in old.failures.keys() & document.get("failures", {}).keys():
+        if case not in new.failures:
+            del document["failures"][case]
+        elif old.failures[case] != new.failures[case]:
+            document["failures"][case].update(new.failures[case].model_dump(mode="json"))
+    added = {
+        case: failure.model_dump(mode="json")
+        for case, failure in sorted(new.failures.items())
+        if case not in old.failures
+    }
+    write_atomic(path, _with_failures(document, added))
+
+
+def _without_tables(text: str, cases: set[str]) -> str:
+    """Each goes with the comment right above it, unless that comment opens the file."""
+
+    def kept(found: re.Match[str]) -> str:
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            defined = tomllib.loads(found["table"]).get("failures", {})
+            if len(defined) == 1 and defined.keys() <= cases:
+                return found["comment"] if found.start() == 0 else ""
+        return found[0]
+
+    return _TABLE.sub(kept, text)
+
+
+def _with_failures(document: tomlkit.TOMLDocument, added: dict[str, Any]) -> str:
+    if isinstance(document.get("failures"), InlineTable):
+        document["failures"].update(added)
+    elif added:
+        return tomlkit.dumps(document).rstrip("\n") + "\n\n" + tomlkit.dumps({"failures": added})
+    return tomlkit.dumps(document).rstrip("\n") + "\n"

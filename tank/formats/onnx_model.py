@@ -1,4 +1,4 @@
-"""What an ONNX file declares: its entry, its inputs, and the files that hold its weights."""
+"""What an ONNX file declares: its inputs, its outputs, and the files that hold its weights."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,7 @@ class Port:
 @dataclass(frozen=True)
 class Signature:
     inputs: tuple[Port, ...]
+    output_count: int
     external_files: tuple[str, ...]
 
 
@@ -50,7 +51,7 @@ def read_signature(path: Path, name: str) -> Signature:
         if entry.key == "location"
     }
     inputs = tuple(port(value) for value in graph.input if value.name not in weights)
-    return Signature(inputs, tuple(sorted(external)))
+    return Signature(inputs, len(graph.output), tuple(sorted(external)))
 
 
 def _corrupt(path: Path, name: str, cause: str) -> InputError:

@@ -133,9 +133,10 @@ def _find_device(setup: Setup, lane: Lane) -> str:
             with pool.lend(log := Log()) as worker:
                 reply = worker.ask({"do": "devices"}, setup.target.timeouts.setup, log)
         except StageError as error:
-            if error.no_device:
+            if error.kind == "device":
+                cause = error.message.partition("\n")[0]
                 raise UnavailableError(
-                    f"this host has no usable {lane.target} device: {error.message.splitlines()[0]}"
+                    f"this host has no usable {lane.target} device: {cause}"
                     "\nValidate this target where its hardware is; --compile-only works anywhere."
                 ) from error
             raise FailedError(

@@ -45,6 +45,8 @@ class Pool:
                 worker = self._start(log)
             yield worker
         finally:
+            if worker is not None and worker.is_bloated():
+                worker.stop()
             self._idle.put(worker)
 
     def interrupt(self) -> None:
@@ -58,12 +60,13 @@ class Pool:
             worker.stop()
 
     def _start(self, log: Log) -> Worker:
-        if self._closed:
-            raise InterruptedError
         setup, target = self._setup, self._setup.target
         limit = target.memory_limit or int(machine.memory() * _SHARE_OF_MEMORY)
         worker = Worker(setup.environment, setup.cwd, limit)
         self._started.append(worker)
+        # Only now, or an interrupt could come between the check and the start, and miss it.
+        if self._closed:
+            raise InterruptedError
         request = {
             "do": "start",
             "engine": setup.engine,

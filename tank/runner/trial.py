@@ -13,7 +13,7 @@ from tank.model.target import Target, Timeouts
 from tank.runner.pool import Pool
 from tank.runner.worker import Log, Message, StageError, Worker
 from tank.system.cache import Cache
-from tank.system.errors import UnavailableError
+from tank.system.errors import InputError, UnavailableError
 from tank.system.secrets import mask
 
 _LONGEST_MESSAGE = 2000
@@ -118,7 +118,9 @@ class Trial:
             self._times[stage.value] = round(time.monotonic() - started, 4)
 
     def _failed(self, error: StageError) -> Attempt:
-        if error.no_device:
+        if error.kind == "hooks":
+            raise InputError(error.message)
+        if error.kind == "device":
             raise UnavailableError(f"the {self.target.name} device was lost: {error.message}")
         if error.at_start:
             self._stage = Stage.SETUP

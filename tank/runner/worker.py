@@ -25,7 +25,7 @@ _KEPT_LOG = 2**19  # Bytes kept from each end of a case's output.
 class StageError(Exception):
     status: Status
     message: str
-    no_device: bool = False
+    kind: str = "failure"  # As the worker names it. "device" and "hooks" are no case's fault.
     at_start: bool = False  # It was starting the worker that failed, not the stage.
 
 
@@ -53,8 +53,7 @@ class Worker:
         self._memory_limit = memory_limit
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
-        their_lifeline, self._lifeline = os.pipe()
-        theirs = (their_requests, their_replies, their_lifeline)
+        theirs = (their_requests, their_replies)
         self._child = Child(
             # -I keeps the current folder and the user's own packages off the path.
             [environment.python, "-I", "-u", _LAUNCH, *map(str, theirs)],
@@ -83,7 +82,11 @@ class Worker:
         if reply["spent"]:
             self.stop(log)
         status = Status.CRASH if reply["kind"] == "memory" else Status.FAIL
-        raise StageError(status, reply["error"], no_device=reply["kind"] == "device")
+        raise StageError(status, reply["error"], reply["kind"])
+
+    def is_bloated(self) -> bool:
+        """Whether what earlier cases left in memory could get the next one killed."""
+        return self.alive and self._child.memory() > self._memory_limit / 2
 
     def kill(self) -> None:
         """Safe from any thread. Whoever is waiting for a reply sees a crash."""
@@ -95,7 +98,7 @@ class Worker:
             self.alive = False
             self._drain(log or Log())
             self._output.close()
-            for descriptor in (self._requests, self._replies, self._lifeline):
+            for descriptor in (self._requests, self._replies):
                 os.close(descriptor)
         return code
 
@@ -112,6 +115,7 @@ class Worker:
                     if not (data := os.read(self._replies, 2**16)):
                         raise self._died(log)
                     if (line := line + data).endswith(b"\n"):
+                        self._drain(log)
                         reply: Message = json.loads(line)
                         return reply
                 elif self._child.process.poll() is not None:

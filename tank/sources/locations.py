@@ -44,6 +44,10 @@ class Location(Table):
             raise ValueError("needs exactly one of `path`, `url`, `hub` and `package`")
         if (self.hub or self.package) and not self.file:
             raise ValueError("needs `file`, the path within the repository or package")
+        if self.path and self.file:
+            raise ValueError("has `file`, which goes with `url`, `hub` or `package`. Remove it")
+        if self.revision and not self.hub:
+            raise ValueError("has `revision`, which goes with `hub`. Remove it")
         if not self.path and not self.sha256:
             raise ValueError("needs `sha256`, so that every night tests the same bytes")
         if self.package:
@@ -109,8 +113,11 @@ def _from_hub(repository: str, file: str, revision: str | None, scratch: Path) -
         # Through the hub's own cache, which the user may have filled already.
         found = hf_hub_download(repository, file, revision=revision)
     except Exception as error:  # Its errors differ between versions, and by HTTP library.
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        cause = f"cannot get {file} from {repository} on the hub: {str(error).splitlines()[0]}"
+        # The hub's client reports some refusals as a file that is missing from its cache.
+        answered = error if hasattr(error, "response") else error.__cause__ or error
+        status = getattr(getattr(answered, "response", None), "status_code", None)
+        said = f"it answered {status}" if status else str(answered).strip().partition("\n")[0]
+        cause = f"cannot get {file} from {repository} on the hub: {said.rstrip('.')}."
         if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
             raise InputError(f"{cause} Check the names; a gated model needs HF_TOKEN.") from error
         raise UnavailableError(f"{cause} Check the network, and try again.") from error

@@ -17,30 +17,36 @@ def program_of(files: Mapping[str, str], shown: str, cache: Cache) -> Program:
     main = next((name for name in MODELS if name in files), None)
     if main is None:
         raise InputError(f"{shown} has no model.onnx. Add it, or remove the folder.")
-    onnx = main.endswith(".onnx")
-    needed = (
-        read_signature(cache.blob(files[main]), f"{shown}/{main}").external_files if onnx else ()
-    )
+    if main == "model.mlir":
+        datasets = _datasets(files, shown, cache, inputs=0, outputs=1)
+        return Program(language="mlir", main=main, files={main: files[main]}, datasets=datasets)
+    signature = read_signature(cache.blob(files[main]), f"{shown}/{main}")
+    needed = signature.external_files
     for name in needed:
         if name not in files:
             raise InputError(f"{shown}/{main} keeps its weights in {name}, which is not there.")
     return Program(
-        language="onnx" if onnx else "mlir",
+        language="onnx",
         main=main,
         files={name: files[name] for name in (main, *needed)},
-        datasets=datasets_of(files, shown, cache),
+        datasets=_datasets(files, shown, cache, len(signature.inputs), signature.output_count),
     )
 
 
-def datasets_of(files: Mapping[str, str], shown: str, cache: Cache) -> tuple[Dataset, ...]:
+def _datasets(
+    files: Mapping[str, str], shown: str, cache: Cache, inputs: int, outputs: int
+) -> tuple[Dataset, ...]:
+    """Each must hold at least so many `inputs` and `outputs`, numbered without a gap."""
     from tank.formats import arrays
 
     sets: dict[int, dict[str, dict[int, Tensor]]] = {}
     for name, sha256 in files.items():
         if found := _TENSOR.fullmatch(name):
-            (array,) = arrays.read_arrays(cache.blob(sha256), f"{shown}/{name}").values()
+            held = [*arrays.read_arrays(cache.blob(sha256), f"{shown}/{name}").values()]
+            if len(held) != 1:
+                raise InputError(f"{shown}/{name} holds {len(held)} arrays. Save one to a file.")
             sides = sets.setdefault(int(found[1]), {"input": {}, "output": {}})
-            sides[found[2]][int(found[3])] = arrays.store(array, cache)
+            sides[found[2]][int(found[3])] = arrays.store(held[0], cache)
     if not sets:
         raise InputError(f"{shown} has no test_data_set_0/output_0.pb. Add its expected outputs.")
 
@@ -52,6 +58,8 @@ def datasets_of(files: Mapping[str, str], shown: str, cache: Cache) -> tuple[Dat
         return tuple(tensors[k] for k in sorted(tensors))
 
     return tuple(
-        Dataset(inputs=in_order(number, "input", 0), outputs=in_order(number, "output", 1))
+        Dataset(
+            inputs=in_order(number, "input", inputs), outputs=in_order(number, "output", outputs)
+        )
         for number in sorted(sets)
     )

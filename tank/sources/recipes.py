@@ -53,9 +53,21 @@ class Recipe(Table):
         if dtype.name.startswith(("int", "uint", "bool")):
             values = _integers(raw, self.range or (0, 1), dtype, shown)
         else:
-            low, high = self.range or (-1, 1)
-            values = (raw >> np.uint64(11)) / 2**53 * (high - low) + low
+            values = _floats(raw, self.range or (-1, 1), dtype, shown)
         return np.asarray(values).astype(dtype).reshape(shape)
+
+
+def _floats(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> Any:
+    import ml_dtypes
+
+    low, high = bounds
+    if max(-low, high) > float(ml_dtypes.finfo(dtype).max):  # type: ignore[no-untyped-call]
+        raise _misfit(bounds, dtype, shown)
+    return (raw >> 11) / 2**53 * (high - low) + low
+
+
+def _misfit(bounds: tuple[float, float], dtype: Any, shown: str) -> InputError:
+    return InputError(f"{shown}: {list(bounds)} does not fit {dtype.name}. Correct the range.")
 
 
 def _integers(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> Any:
@@ -66,7 +78,7 @@ def _integers(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> 
     fits = None if dtype.name == "bool" else ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     least, most = (int(fits.min), int(fits.max)) if fits else (0, 1)
     if not least <= low <= high <= most:
-        raise InputError(f"{shown}: {list(bounds)} does not fit {dtype.name}. Correct the range.")
+        raise _misfit(bounds, dtype, shown)
     offsets = raw if high - low + 1 == 2**64 else raw % np.uint64(high - low + 1)
     return (offsets + np.uint64(low % 2**64)).view(np.int64)
 

@@ -1,12 +1,14 @@
 """Starts every child process, and sees that none outlives its job."""
 
 import contextlib
+import functools
 import os
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from typing import Any
 
 import psutil
 
+from tank.system import reaper
 from tank.system.secrets import mask
 
 Command = Sequence[str | Path]
@@ -24,6 +27,7 @@ _MARK = "SHIPTANK_CHILD_"
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV", "__PYVENV_LAUNCHER__")
 _KEPT_OUTPUT = 4 * 2**20
 _running: set["Child"] = set()
+_reaper_lock = threading.Lock()
 
 
 class Child:
@@ -33,16 +37,16 @@ class Child:
         self, command: Command, cwd: Path | None, env: Mapping[str, str] | None, **streams: Any
     ) -> None:
         self._mark = _MARK + uuid.uuid4().hex
-        inherited = {name: value for name, value in os.environ.items() if name not in _LEAKS}
         self.process: subprocess.Popen[bytes] = subprocess.Popen(
             [str(part) for part in command],
             cwd=cwd,
-            env={**inherited, **(env or {}), self._mark: "1"},
+            env={**_inherited(), **(env or {}), self._mark: "1"},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
             **streams,
         )
         _running.add(self)
+        _tell_reaper(f"{self._mark} {self.process.pid}")
 
     def memory(self) -> int:
         """Bytes resident in the process and its descendants."""
@@ -57,13 +61,36 @@ class Child:
         """Kills the process group; with `strays`, also descendants that have left it."""
         if self in _running:
             _running.discard(self)
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            for process in psutil.process_iter() if strays else ():
-                with contextlib.suppress(psutil.Error, OSError):
-                    if self._mark in process.environ():
-                        process.kill()
+            if strays:
+                reaper.kill_marked(self._mark)
+            reaper.kill_group(self.process.pid)
+            _tell_reaper(self._mark)
         return self.process.wait()
+
+
+def _tell_reaper(line: str) -> None:
+    with _reaper_lock, contextlib.suppress(BrokenPipeError):
+        os.write(_reaper_pipe(), f"{line}\n".encode())
+
+
+@functools.cache
+def _reaper_pipe() -> int:
+    """Starts the reaper, in a process group of its own so that it outlives a kill of ours."""
+    theirs, ours = os.pipe()
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+    os.posix_spawn(
+        sys.executable,
+        [sys.executable, "-P", reaper.__file__],
+        _inherited(),
+        file_actions=[(os.POSIX_SPAWN_DUP2, theirs, 0), *quiet],
+        setpgroup=0,
+    )
+    os.close(theirs)
+    return ours
+
+
+def _inherited() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in _LEAKS}
 
 
 @dataclass(frozen=True)

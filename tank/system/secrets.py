@@ -1,5 +1,6 @@
 """The one place where secrets are taken out of text."""
 
+import json
 import os
 import re
 from urllib.parse import quote, unquote
@@ -8,7 +9,7 @@ MASK = "***"
 _SECRET_NAME = re.compile(
     r"TOKEN(?!IZER)|SECRET|PASSWORD|PASSWD|CREDENTIAL(?!S$)|CONNECTION|WEBHOOK|_KEY$|_PAT$", re.I
 )
-_USERINFO = re.compile(r"(?<=://)(?!\$\{)[^/\s@]+@")
+_USERINFO = re.compile(r"(?<=://)(?!\$\{)[^/\s@]+@(?:[^/\s@\"',?#]*@)*")
 _SIGNED = re.compile(
     r"((?:[?&](?:sig|signature|token|access_token|x-goog-signature|x-amz-signature)"
     r"|AccountKey|SharedAccessSignature)=)(?!\$\{)[^&;\s\"']+",
@@ -31,8 +32,15 @@ def is_secret_name(name: str) -> bool:
 def mask(text: str) -> str:
     """`text` without credentials in addresses, or the values of secret variables."""
     known = _registered | {os.environ[name] for name in os.environ if is_secret_name(name)}
-    for secret in sorted(known, key=len, reverse=True):
-        if len(secret) >= _SHORTEST:
-            for spelling in (secret, quote(secret, safe=""), unquote(secret)):
-                text = text.replace(spelling, MASK)
+    spellings = {spelling for secret in known for spelling in _spellings(secret.strip())}
+    for spelling in sorted(spellings, key=lambda spelling: (-len(spelling), spelling)):
+        text = text.replace(spelling, MASK)
     return _SIGNED.sub(rf"\1{MASK}", _USERINFO.sub(f"{MASK}@", text))
+
+
+def _spellings(secret: str) -> set[str]:
+    """As it is, in an address, and as Python and JSON print it within quotes."""
+    if len(secret) < _SHORTEST:
+        return set()
+    in_address = quote(secret, safe="", errors="surrogateescape")
+    return {secret, in_address, unquote(secret), repr(secret)[1:-1], json.dumps(secret)[1:-1]}

@@ -37,5 +37,9 @@ class EngineError(Exception):
     """A failure whose text needs no exception's name before it."""
 
 
+class HooksError(Exception):
+    """The hooks file is written wrongly, which is no case's fault."""
+
+
 class DeviceError(Exception):
     """The target's device is not there, which is no case's fault."""

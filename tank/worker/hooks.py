@@ -5,7 +5,7 @@ import inspect
 import sys
 from typing import Any
 
-from .context import EngineError
+from .context import HooksError
 from .engines.base import Engine
 
 _ARGUMENTS = {
@@ -46,7 +46,7 @@ def _wanted(stage: str, hook: Any) -> list[str]:
     for parameter in parameters:
         variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
         if not variadic and parameter.name not in offered and parameter.default is parameter.empty:
-            raise EngineError(
+            raise HooksError(
                 f'the hook {stage} asks for "{parameter.name}". It may take: {", ".join(offered)}.'
             )
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):

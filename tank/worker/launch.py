@@ -1,4 +1,4 @@
-"""Starts the worker: `python -I launch.py REQUESTS_FD REPLIES_FD LIFELINE_FD`.
+"""Starts the worker: `python -I launch.py REQUESTS_FD REPLIES_FD`.
 
 The package is loaded under a private name, so that the wheel may have a `tank` of its own.
 """
@@ -16,8 +16,9 @@ PRIVATE_NAME = "_shiptank_worker"
 
 
 def main() -> None:
-    requests, replies, lifeline = map(int, sys.argv[1:])
-    _die_with_driver(lifeline, requests, replies)
+    requests, replies = map(int, sys.argv[1:])
+    for descriptor in (requests, replies):
+        os.set_inheritable(descriptor, False)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     with contextlib.suppress(OSError):
@@ -33,18 +34,6 @@ def main() -> None:
     importlib.import_module(f"{PRIVATE_NAME}.serve").serve(requests, replies)
     # Engines can hang or crash in their destructors, and nothing is left to save.
     os._exit(0)
-
-
-def _die_with_driver(lifeline: int, *others: int) -> None:
-    """A watcher process, because no thread would run while native code hangs with the GIL."""
-    if os.fork() == 0:
-        for descriptor in (*others, 1, 2):
-            os.close(descriptor)
-        os.read(lifeline, 1)
-        os.killpg(0, signal.SIGKILL)
-    os.close(lifeline)
-    for descriptor in others:
-        os.set_inheritable(descriptor, False)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import tensors
-from .context import Case, DeviceError, EngineError, Target
+from .context import Case, DeviceError, EngineError, HooksError, Target
 from .engines import open_engine
 from .hooks import Hooks
 from .provenance import Provenance
@@ -85,8 +85,11 @@ def _describe(error: BaseException) -> Message:
         return {"error": "ran out of memory", "kind": "memory"}
     if isinstance(error, DeviceError):
         return {"error": str(error), "kind": "device"}
+    if isinstance(error, HooksError):
+        return {"error": str(error), "kind": "hooks"}
     text = str(error) if isinstance(error, EngineError) else f"{type(error).__name__}: {error}"
-    return {"error": text, "kind": "failure"}
+    # A file name that is not UTF-8 brings lone surrogates, which no result can hold.
+    return {"error": text.encode(errors="backslashreplace").decode(), "kind": "failure"}
 
 
 def _send(outgoing: IO[str], reply: Message) -> None:

@@ -32,6 +32,10 @@ def name_of(array: Array) -> str:
     return array.dtype.names[0] if array.dtype.names else array.dtype.name
 
 
+def native_bytes(array: Array) -> bytes:
+    return (array if array.dtype.isnative else array.byteswap()).tobytes()
+
+
 def from_bytes(data: Any, name: str, shape: list[int]) -> Array:
     return np.frombuffer(data, np.uint8).copy().view(dtype_named(name)).reshape(shape)
 
@@ -45,7 +49,7 @@ def write(value: Any, path: Path) -> dict[str, Any]:
     array = np.asarray(value)
     if array.dtype.kind in "OUS":
         raise EngineError(f"invoke must return arrays of numbers, not {value!r:.80}")
-    path.write_bytes(array.tobytes())
+    path.write_bytes(native_bytes(array))
     return {"dtype": name_of(array), "shape": list(array.shape), "path": str(path)}
 
 
@@ -53,7 +57,7 @@ def to_device_bytes(array: Array) -> bytes:
     """numpy gives every element a byte at least; a device packs the smaller ones."""
     width = bits(name_of(array))
     if width >= 8:
-        return array.tobytes()
+        return native_bytes(array)
     spread = np.unpackbits(np.frombuffer(array.tobytes(), np.uint8), bitorder="little")
     return np.packbits(spread.reshape(-1, 8)[:, :width], bitorder="little").tobytes()
 

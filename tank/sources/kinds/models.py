@@ -156,6 +156,8 @@ def _matched(
     named = {name: item for name, item in given if name is not None}
     if unknown := [name for name in named if name not in names]:
         raise InputError(f'there is no input "{unknown[0]}". {did_you_mean(unknown[0], names)}')
+    if twice := [name for name in named if [key for key, _ in given].count(name) > 1]:
+        raise InputError(f'the input "{twice[0]}" is given twice. Remove one.')
     if len(given) > len(names):
         raise InputError(f"{len(given)} inputs are given, and it takes {len(names)}. Remove some.")
     unnamed = (item for name, item in given if name is None)
