@@ -1,0 +1,57 @@
+from html.parser import HTMLParser
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from release.gate import judge
+from tank.model.result import Stage, Status
+from tank.reports import console, markdown, page, summary
+from tank.reports.report import Report
+from tests.support.plans import evidence, make_plan, result
+
+HOSTILE = "<script>|*x*@team"
+RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+class Parsed(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+
+    def handle_data(self, data):
+        self.text += data.replace("\u200b", "")
+
+
+def blocked_report():
+    plan = make_plan(cases=["fine", HOSTILE])
+    failure = result(plan, HOSTILE, Status.FAIL, Stage.COMPILE, message="bad `op`\n```\n# here")
+    return Report(judge(plan, evidence(plan, [result(plan, "fine"), failure])), Path("run"))
+
+
+@given(st.text("ab1 .)#*_`[]()<>|\\~&;@!-+=$", min_size=1).filter(str.strip))
+def test_any_text_reads_the_same_after_markdown(text):
+    flat = " ".join(text.split())
+    item = Parsed(RENDERER.render(markdown.bullets([text])))
+    cell = Parsed(RENDERER.render(markdown.table([text], [])))
+
+    assert (item.tags, item.text.strip()) == (["ul", "li"], flat)
+    assert (cell.tags, cell.text.strip()) == (["table", "thead", "tr", "th"], flat)
+
+
+def test_a_hostile_case_name_stays_text_in_the_summary_and_the_page():
+    for html in (RENDERER.render(summary.render(blocked_report())), page.render(blocked_report())):
+        assert "script" not in Parsed(html).tags
+        assert HOSTILE in Parsed(html).text
+
+
+def test_a_blocked_night_says_why_first_and_then_how_to_look_closer():
+    lines = console.render(blocked_report()).splitlines()
+
+    assert lines[0].startswith(f"BLOCKED 20261225.1: 1 new failure on iree/cpu: s/{HOSTILE}")
+    assert lines[-2].endswith(r"--target cpu -t 's/<script>\|\*x\*@team$'")
