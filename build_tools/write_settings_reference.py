@@ -1,0 +1,64 @@
+"""Writes docs/settings.md from the code. A test fails when it is out of date."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic.fields import FieldInfo
+
+from release import settings
+from tank.settings import SuiteSettings, Table, TargetSettings
+from tank.sources import sources
+from tank.sources.kinds.models import Model
+from tank.sources.recipes import Recipe
+
+PAGE = Path(__file__).parents[1] / "docs/settings.md"
+INTRODUCTION = """\
+# Settings
+
+<!-- build_tools/write_settings_reference.py writes this page. -->
+
+Settings live in `shiptank.toml`, or under `[tool.shiptank]` in `pyproject.toml`. Paths start at
+that file's folder. An unknown setting is an error. One string may stand for a list of one. An
+address never holds a password: write `${VARIABLE}`, which is read when it is needed.
+"""
+
+
+def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
+    """A heading, a table, and the base whose settings are listed elsewhere."""
+    yield "`[version]`", settings.VersionSettings, Table
+    yield "`[backends.NAME]`", settings.BackendSettings, Table
+    yield "`[targets.NAME]`", TargetSettings, Table
+    yield "`[[checks]]`", settings.CheckSettings, Table
+    yield "`[gate]`", settings.GateSettings, Table
+    yield "`[history]`", settings.HistorySettings, Table
+    yield "`[[publish]]`", settings.PublishSettings, Table
+    yield "`[suites.NAME]`", SuiteSettings, Table
+    for kind, source in sorted(sources().items()):
+        yield f'`[suites.NAME]` with `kind = "{kind}"`', source.settings, SuiteSettings
+    yield "`[models.NAME]` in `models.toml`", Model, Table
+    yield "A recipe in a model's `inputs`", Recipe, Table
+
+
+def default(field: FieldInfo) -> str:
+    if field.is_required():
+        return "required"
+    return "" if field.default in (None, (), {}) else f"`{json.dumps(field.default)}`"
+
+
+def render() -> str:
+    parts = [INTRODUCTION]
+    for heading, table, base in tables():
+        rows = [
+            f"| `{field.alias or name}` | {default(field)} | {field.description} |\n"
+            for name, field in table.model_fields.items()
+            if name not in base.model_fields
+        ]
+        if rows:
+            parts.append(f"## {heading}\n\n| Setting | Default | Meaning |\n|---|---|---|\n")
+            parts[-1] += "".join(rows)
+    return "\n".join(parts)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())
