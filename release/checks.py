@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from release.run import Run
 from release.settings import CheckSettings
 from release.wheels.audit import sound_wheel, twine_check
 from release.wheels.contents import BadWheelError, read_wheel
+from release.wheels.source_copies import point_at_installed
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.environments.reuse import backend_environment, verified_wheels
@@ -21,7 +22,6 @@ from tank.runner.evidence import record_check
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.errors import ShiptankError
-from tank.system.files import remove
 from tank.system.progress import Progress
 from tank.system.secrets import mask
 
@@ -86,9 +86,15 @@ class Checker:
 
     def _check(self, check: Check) -> CheckResult:
         started, code = time.monotonic(), 1
+        ways = {
+            "source": self._source,
+            "installed": self._installed,
+            "audit": self._audit,
+            "install": self._install,
+        }
         try:
             with self.cache.scratch() as scratch:
-                fault, log = getattr(self, f"_{check.when}")(check, scratch)
+                fault, log = ways[check.when](check, scratch)
         except ShiptankError as error:
             fault, log, code = str(error), "", error.code
         result = CheckResult(
@@ -119,7 +125,7 @@ class Checker:
         ]
         environment.install(check.requires, places, keeping=[*lock.pins, *ours])
         source = self.clone(scratch / "source")
-        _point_at_installed(source, wheels, environment.site_packages)
+        point_at_installed(source, wheels, environment.site_packages)
         variables = {**environment.variables(), "SHIPTANK_BACKEND": backend.name}
         return self._command(check, source, variables)
 
@@ -161,29 +167,3 @@ def _judged(finished: processes.Finished, what: str) -> tuple[str | None, str]:
     last = "".join(finished.output.strip().splitlines()[-1:]).strip("= ")[:300]
     fault = None if finished.ok else f"{what} {finished.ending}" + (f": {last}" if last else "")
     return fault, f"$ {finished.command}\n{finished.output}"
-
-
-def _point_at_installed(source: Path, wheels: Sequence[Path], site_packages: Path) -> None:
-    """Replaces the source's copies of the wheels' packages by links to the installed ones.
-
-    Tests run in the clone, where Python would otherwise import the source, and pass for a module
-    that the wheel left out.
-    """
-    tops = {path.split("/")[0] for wheel in wheels for path in read_wheel(wheel).installed_paths()}
-    for home in _import_roots(source):
-        for top in tops - {"test", "tests"}:
-            if (home / top).exists() and not (home / top).is_symlink():
-                remove(home / top)
-                (home / top).symlink_to(site_packages / top)
-
-
-def _import_roots(source: Path) -> Iterator[Path]:
-    packaging = ("pyproject.toml", "setup.py")
-    files = [
-        file for depth in ("", "*/", "*/*/") for n in packaging for file in source.glob(depth + n)
-    ]
-    for folder in sorted({source, *(file.parent for file in files)}):
-        for inner in ("", "src", "python", "lib"):
-            # A link here is one that we made, and leads into the environment.
-            if (folder / inner).resolve().is_relative_to(source.resolve()):
-                yield folder / inner

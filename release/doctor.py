@@ -106,6 +106,9 @@ def _backend(project: Project, name: str) -> str:
             check_servable(name, engine, targets[lane.target])
         if settings.hooks:
             _compiles(project.root / settings.hooks)
+        for path in settings.paths if settings.builds else ():
+            if not (project.root / path).is_dir():
+                raise InputError(f'there is no folder "{path}". Correct `paths`.')
         ready_made(project.root, settings)
         Places.of(settings.origins, project.root)
         return f"Python {', '.join(python.version for python in pythons_of(settings))}"

@@ -42,7 +42,8 @@ class Project:
             if (file := folder / SETTINGS_FILE).is_file():
                 return Project(folder, file, Settings.parse(read_toml(file), file), Cache.default())
             if (file := folder / "pyproject.toml").is_file() and "shiptank" in read_text(file):
-                table = read_toml(file).get("tool", {}).get("shiptank")
+                tools = read_toml(file).get("tool")
+                table = tools.get("shiptank") if isinstance(tools, dict) else None
                 if table is not None:
                     settings = Settings.parse(table, f"{file}, under [tool.shiptank]")
                     return Project(folder, file, settings, Cache.default())

@@ -1,5 +1,6 @@
 """shiptank.toml, or [tool.shiptank] in pyproject.toml."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -60,6 +61,19 @@ def _tag(pattern: str) -> str:
     return pattern
 
 
+def _relative(path: str) -> str:
+    if path.startswith(("/", "~")):
+        raise ValueError(f'has "{path}", and builds run in a clone. Write it relative to this file')
+    return path
+
+
+def _format(number: int) -> int:
+    if number != 1:
+        raise ValueError(f"is {number}, and this shiptank reads format 1. Upgrade shiptank")
+    return number
+
+
+Folder = Annotated[str, AfterValidator(_relative)]
 Requirements = Several[Annotated[Address, AfterValidator(_requirement)]]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
@@ -91,8 +105,10 @@ class BackendSettings(Table):
         None, description='The local version; by default the backend\'s name. "" for none.'
     )
     pin: bool = Field(True, description="Write `requires`, as resolved, into the wheels.")
-    paths: Several[str] = Field((".",), min_length=1, description="The folders to build.")
-    pythons: Several[str] = Field((), description="Versions or paths. Lanes use the first.")
+    paths: Several[Folder] = Field((".",), min_length=1, description="The folders to build.")
+    pythons: Several[Annotated[str, Field(min_length=1)]] = Field(
+        (), description="Versions or paths. Lanes use the first."
+    )
     env: dict[Variable, str] = Field({}, description="Variables for the build.")
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
     build_requires: Requirements = Field((), description="More packages for the build.")
@@ -113,6 +129,11 @@ class BackendSettings(Table):
         if not self.build and not self.requires:
             raise ValueError("has `build = false`, so it needs `requires` to validate")
         return self
+
+    def local_version(self, name: str) -> str:
+        """The label of the backend `name`, as PEP 440 spells it."""
+        label = name if self.label is None else self.label
+        return re.sub(r"[._-]+", ".", label).strip(".").lower()
 
     @property
     def builds(self) -> bool:
@@ -156,15 +177,28 @@ class PublishSettings(Table):
 
 
 class Settings(Table):
-    format: Literal[1] = 1
-    version: VersionSettings = Field(default_factory=lambda: VersionSettings.model_validate({}))
-    backends: dict[Name, BackendSettings] = Field(min_length=1)
-    targets: dict[Name, TargetSettings] = {}
-    suites: dict[Name, Annotated[SerializeAsAny[SuiteSettings], BeforeValidator(_suite)]] = {}
-    checks: tuple[CheckSettings, ...] = ()
-    gate: GateSettings = Field(default_factory=lambda: GateSettings.model_validate({}))
-    history: HistorySettings = Field(default_factory=lambda: HistorySettings.model_validate({}))
-    publish: tuple[PublishSettings, ...] = ()
+    format: Annotated[int, AfterValidator(_format)] = Field(1, description="This file's format.")
+    version: VersionSettings = Field(
+        default_factory=lambda: VersionSettings.model_validate({}),
+        description="How runs are numbered.",
+    )
+    backends: dict[Name, BackendSettings] = Field(
+        min_length=1, description="The project's flavours."
+    )
+    targets: dict[Name, TargetSettings] = Field({}, description="Changed presets, and new targets.")
+    suites: dict[Name, Annotated[SerializeAsAny[SuiteSettings], BeforeValidator(_suite)]] = Field(
+        {}, description="The tank."
+    )
+    checks: tuple[CheckSettings, ...] = Field((), description="The project's own commands.")
+    gate: GateSettings = Field(
+        default_factory=lambda: GateSettings.model_validate({}),
+        description="What a release must show.",
+    )
+    history: HistorySettings = Field(
+        default_factory=lambda: HistorySettings.model_validate({}),
+        description="The record of past runs.",
+    )
+    publish: tuple[PublishSettings, ...] = Field((), description="Where passed runs go.")
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:

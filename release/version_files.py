@@ -3,6 +3,7 @@
 A place is `file` or `file:key`. The file may be TOML, JSON, Python, setup.cfg or plain text.
 """
 
+import codecs
 import json
 import re
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ _USUAL_KEYS = {
     ".py": ("__version__", "VERSION", "version"),
     ".cfg": ("version",),
 }
+_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_SETUP_CALL = re.compile(r"(?m)^[ \t]*(?:[\w.]+\.)?setup\(")
+_SETUP_VERSION = re.compile(r"""\bversion\s*=\s*(?:["']|(?P<variable>\w+)\s*[,)])""")
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,9 @@ class Place:
                 f"{self.path.name} has no version under {' or '.join(self._keys())}. "
                 f'Name the key in [version], as "{self.path.name}:KEY".'
             )
-        text = self.path.read_bytes().decode("utf-8", "surrogateescape")
-        edited = self._edited(text, *found, version)
-        self.path.write_bytes(edited.encode("utf-8", "surrogateescape"))
+        data = self.path.read_bytes()
+        encoding = _WIDE.get(data[:2], "utf-8")
+        self.path.write_bytes(self._edited(data.decode(encoding), *found, version).encode(encoding))
 
     def _keys(self) -> tuple[str, ...]:
         return (self.key,) if self.key else _USUAL_KEYS.get(self.path.suffix, ())
@@ -67,7 +71,7 @@ class Place:
             if self.path.suffix in (".json", ".toml"):
                 value = _lookup(self._data(), key)
             else:
-                assigned = self._assignment(key).search(read_text(self.path))
+                assigned = self._assignment(key, read_text(self.path))
                 value = assigned["value"] if assigned else None
             if isinstance(value, str):
                 return key, value
@@ -81,11 +85,17 @@ class Place:
         except ValueError as error:
             raise InputError(f"{self.path}: {error}. Correct the JSON there.") from error
 
-    def _assignment(self, key: str) -> re.Pattern[str]:
-        if self.path.suffix == ".py":
-            start = rf"(?m)^(?:[^#\n]*[(,=])?[ \t]*{re.escape(key)}\s*(?::\s*\w+\s*)?=\s*"
-            return re.compile(start + r"""(["'])(?P<value>v?\d[^"'{}%\n]*)\1(?![ \t]*[+%.])""")
-        return re.compile(rf"""(?m)^[ \t]*{re.escape(key)}\s*[=:]\s*["']?(?P<value>\d[\w.+!-]*)""")
+    def _assignment(self, key: str, text: str) -> re.Match[str] | None:
+        name = re.escape(key)
+        if self.path.suffix != ".py":
+            return re.search(rf"""(?m)^[ \t]*{name}\s*[=:]\s*["']?(?P<value>\d[\w.+!-]*)""", text)
+        literal = r"""(["'])(?P<value>v?\d[^"'{}%\n]*)\1(?![ \t]*[+%.])"""
+        call = _SETUP_CALL.search(text)
+        argument = re.compile(rf"\b{name}\s*=\s*{literal}")
+        if call and (given := argument.search(text, call.end())):
+            return given
+        statement = rf"(?m)^(?:\w+ *= *)*{name}\s*(?::\s*\w+\s*)?=\s*(?:\w+ *= *)*{literal}"
+        return re.search(statement, text)
 
     def _edited(self, text: str, key: str, old: str, version: str) -> str:
         if not key:
@@ -103,7 +113,7 @@ class Place:
             spots = re.finditer(re.escape(json.dumps(old)), body)
             edits = (body[: at.start()] + json.dumps(version) + body[at.end() :] for at in spots)
             return mark + next(edit for edit in edits if _lookup(json.loads(edit), key) == version)
-        found = self._assignment(key).search(body)
+        found = self._assignment(key, body)
         assert found is not None
         return mark + body[: found.start("value")] + version + body[found.end("value") :]
 
@@ -128,11 +138,19 @@ def static_places(folder: Path) -> list[Place]:
         Place(folder / "pyproject.toml", "project.version"),
         Place(folder / "pyproject.toml", "tool.poetry.version"),
         Place(folder / "setup.cfg"),
-        Place(folder / "setup.py", "version"),
+        *_setup_py_places(folder / "setup.py"),
         *(Place(folder / (file if isinstance(file, str) else file[0])) for file in files if file),
         *_attribute_places(folder, dynamic.get("attr") or _flit_attribute(settings)),
     ]
     return [place for place in places if place.read()]
+
+
+def _setup_py_places(file: Path) -> list[Place]:
+    """Only what setup() is given: another `version` in the file may be a download's."""
+    text = read_text(file) if file.is_file() else ""
+    call = _SETUP_CALL.search(text)
+    given = _SETUP_VERSION.search(text, call.end()) if call else None
+    return [Place(file, given["variable"] or "version")] if given else []
 
 
 def _flit_attribute(settings: dict[str, Any]) -> str | None:

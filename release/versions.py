@@ -28,10 +28,11 @@ def parse_all(texts: Iterable[str]) -> list[Version]:
 
 def day_and_count(version: Version) -> tuple[int, int] | None:
     """(20261225, 1) for a nightly of any scheme, and None for any other version."""
-    if len(version.release) == 2 and version.major >= _FIRST_DAY:
-        return version.major, version.minor
     serial = version.dev or (version.pre[1] if version.pre else 0)
-    return divmod(serial, 100) if serial >= _FIRST_DAY * 100 else None
+    if serial >= _FIRST_DAY * 100:
+        return divmod(serial, 100)
+    is_dated = len(version.release) == 2 and version.major >= _FIRST_DAY
+    return (version.major, version.minor) if is_dated else None
 
 
 def channel_of(version: Version) -> Channel:

@@ -46,7 +46,7 @@ Name = Annotated[str, AfterValidator(_name)]
 Address = Annotated[str, Field(min_length=1), AfterValidator(without_password)]
 Flags = Annotated[tuple[str, ...], BeforeValidator(_words)]
 CommandLine = Annotated[tuple[str, ...], BeforeValidator(_shell)]  # A string goes to the shell.
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Item = TypeVar("Item")
 Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]  # One may stand for a list.
@@ -85,6 +85,7 @@ _EXPECTED = {
     "dict_type": "a table",
     "model_type": "a table",
     "string_type": "text in quotes",
+    "float_type": "a number",
     "bool_type": "true or false",
     "bool_parsing": "true or false",
 }
@@ -98,6 +99,8 @@ def _explain(error: ErrorDetails, within: tuple[str, ...]) -> str:
         return f"{_table(place)} {error['msg']}"
     while place and isinstance(place[-1], int) and not isinstance(error["input"], dict):
         place.pop()
+    if error["type"] in ("too_short", "string_too_short"):
+        return f"{_table(place[:-1])} {place[-1]} must not be empty."
     if error["type"] == "missing":
         return f'{_table(place[:-1])} needs the setting "{place[-1]}". Add it.'
     said = error["msg"].removeprefix("Value error, ").replace("Input should", "must")
@@ -120,9 +123,9 @@ def _table(place: list[str | int]) -> str:
 
 class TimeoutSettings(Table):
     setup: Seconds | None = Field(None, description="Starting a worker and loading the hooks.")
-    import_: Seconds | None = None
-    compile: Seconds | None = None
-    run: Seconds | None = None
+    import_: Seconds | None = Field(None, description="Importing a model to MLIR.")
+    compile: Seconds | None = Field(None, description="Compiling it.")
+    run: Seconds | None = Field(None, description="Loading and invoking it.")
 
     @model_validator(mode="before")
     @classmethod

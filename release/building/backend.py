@@ -65,17 +65,16 @@ class BackendBuilder:
         settings, root, cache = self.settings, self.project.root, self.project.cache
         pythons, places = pythons_of(settings), Places.of(settings.origins, root)
         with cache.scratch() as scratch:
-            homes = [root]
             if settings.builds:
-                wheels = self._built(pythons, places, scratch, homes)
+                wheels, homes = self._built(pythons, places, scratch)
             else:
-                wheels = given_wheels(ready_made(root, settings))
+                wheels, homes = given_wheels(ready_made(root, settings)), []
             locks = lock_all(wheels, settings.requires, pythons, places, cache)
             if settings.builds:
                 wheels = self._stamped(wheels, locks, scratch / "stamped")
             audit_only = self.project.settings.gate.audit_only
             taken = take_wheels(self.run, self.name, wheels, pythons, audit_only)
-            files = self._files(homes, {wheel.filename for wheel in taken})
+            files = self._files([*homes, root], {wheel.filename for wheel in taken})
         installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
         required = [canonicalize_name(Requirement(line).name) for line in settings.requires]
         watched = [pin.name for pin in locks[0].pins if pin.name in required]
@@ -89,9 +88,9 @@ class BackendBuilder:
         )
 
     def _built(
-        self, pythons: Sequence[Python], places: Places, scratch: Path, homes: list[Path]
-    ) -> list[WheelInfo]:
-        """Adds to `homes` the folders in which the builds may have left other files."""
+        self, pythons: Sequence[Python], places: Places, scratch: Path
+    ) -> tuple[list[WheelInfo], list[Path]]:
+        """The wheels, and the folders in which the builds may have left other files."""
         how, paths = self.project.settings.version, self.settings.paths
         variables = {
             **version_variables(how, self.version),
@@ -99,6 +98,7 @@ class BackendBuilder:
             "SHIPTANK_BACKEND": self.name,
         }
         wheels: dict[str, WheelInfo] = {}
+        homes: list[Path] = []
         for python in pythons:
             built = list(wheels.values())
             if built and len(installed_by(python, built)) == len({wheel.name for wheel in built}):
@@ -111,8 +111,8 @@ class BackendBuilder:
             build = Build(self.settings, python, places, source, folder, variables, log)
             for path in build.run(paths):
                 wheels.setdefault(path.name, self._checked(path))
-            homes[-1:-1] = [source, build.wheelhouse]
-        return list(wheels.values())
+            homes += [source, build.wheelhouse]
+        return list(wheels.values()), homes
 
     def _checked(self, path: Path) -> WheelInfo:
         """Before stamping, which would give a damaged wheel a sound RECORD."""
@@ -131,8 +131,7 @@ class BackendBuilder:
     def _stamped(
         self, wheels: Sequence[WheelInfo], locks: Sequence[Lock], folder: Path
     ) -> list[WheelInfo]:
-        label = self.name.strip("-_") if self.settings.label is None else self.settings.label
-        version = labelled(self.version, label)
+        version = labelled(self.version, self.settings.local_version(self.name))
         siblings = {wheel.name: version for wheel in wheels}
         pins = dependencies.pinned(self.settings.requires, locks) if self.settings.pin else []
         return [read_wheel(stamp(wheel, folder, version, siblings, pins)) for wheel in wheels]

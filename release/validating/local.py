@@ -114,8 +114,8 @@ def _from_project(
     request: LocalRequest, project: Project, wheels: Sequence[WheelInfo]
 ) -> tuple[str, BackendSettings]:
     backends = project.settings.backends
-    labels = {wheel.version.local for wheel in wheels}
-    by_label = [name for name, backend in backends.items() if (backend.label or name) in labels]
+    labels = {wheel.version.local or "" for wheel in wheels}
+    by_label = [name for name, backend in backends.items() if backend.local_version(name) in labels]
     names = [request.backend] if request.backend else by_label or list(backends)
     if len(names) > 1:
         raise InputError(f"say which backend the wheels are, with --backend {' or '.join(names)}.")

@@ -18,8 +18,6 @@ from release.wheels.contents import BadWheelError, WheelInfo, opened, read_wheel
 from tank.system import processes
 from tank.system.text import some
 
-_UNLISTED = ("RECORD", "RECORD.jws", "RECORD.p7s")
-
 
 def sound_wheel(path: Path) -> WheelInfo:
     """Raises BadWheelError unless the wheel is whole, and is what its name says."""
@@ -38,7 +36,7 @@ def twine_check(wheels: Sequence[Path]) -> processes.Finished:
 def _record_faults(wheel: WheelInfo, archive: zipfile.ZipFile) -> Iterator[str]:
     text = archive.read(f"{wheel.dist_info}/RECORD").decode(errors="replace")
     recorded = {row[0]: [*row[1:], "", ""] for row in csv.reader(text.splitlines()) if row}
-    exempt = {f"{wheel.dist_info}/{name}" for name in _UNLISTED}
+    exempt = wheel.record_files
     if len({*wheel.members}) != len(wheel.members):
         yield "holds two files of one name"
     if absent := sorted(name for name in recorded.keys() - {*wheel.members} if name[-1:] != "/"):

@@ -1,6 +1,7 @@
 """Reads what a wheel says of itself."""
 
 import email
+import errno
 import re
 import zipfile
 import zlib
@@ -29,6 +30,8 @@ _NOT_THE_PRODUCT = {
     "conftest",
     "setup",
 }
+# zipfile has no one error for damage: a flipped bit may read as encryption, or as a bad name.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeDecodeError)
 
 
 class BadWheelError(Exception):
@@ -46,6 +49,11 @@ class WheelInfo:
     metadata: Message
     requirements: tuple[Requirement, ...]
     requires_python: SpecifierSet
+
+    @property
+    def record_files(self) -> set[str]:
+        """RECORD and its signatures, which RECORD does not vouch for."""
+        return {f"{self.dist_info}/RECORD{suffix}" for suffix in ("", ".jws", ".p7s")}
 
     def rank_for(self, python: Python) -> int | None:
         """Lower is a better fit, and None means that `python` cannot install it."""
@@ -84,8 +92,12 @@ def opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(path) as archive:
             yield archive
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:
+    except _DAMAGE as error:
         raise BadWheelError(f"is corrupt: {error}") from error
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        raise BadWheelError("is corrupt: it points outside itself") from error
     except KeyError as error:
         raise BadWheelError(f"is incomplete: {error.args[0]}") from error
 

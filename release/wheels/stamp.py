@@ -30,7 +30,7 @@ def stamp(
     folder.mkdir(parents=True, exist_ok=True)
     with opened(wheel.path) as old, zipfile.ZipFile(path, "w") as new:
         for member in old.infolist():
-            if member.is_dir() or member.filename.startswith(f"{wheel.dist_info}/RECORD"):
+            if member.is_dir() or member.filename in wheel.record_files:
                 continue
             renamed = re.sub(
                 rf"^{re.escape(old_stem)}(?=\.(dist-info|data)/)", new_stem, member.filename

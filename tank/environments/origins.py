@@ -1,11 +1,13 @@
 """Turns a backend's `find-links` and `sources` into places that uv can read."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 
+from tank.environments.pip_settings import uv_variables
 from tank.model.lock import Origins
 from tank.system.addresses import is_url, locate
 from tank.system.errors import InputError
@@ -25,7 +27,10 @@ class Places:
         return Places(tuple(links), tuple(sources), origins.pre, origins.no_deps)
 
     def flags(self) -> list[str]:
-        return [f"--find-links={place}" for place in self.find_links]
+        # uv's flag replaces its variable, where pip's adds to the user's own places.
+        usual = {**uv_variables(os.environ), **os.environ}.get("UV_FIND_LINKS", "").split(",")
+        places = [*self.find_links, *usual] if self.find_links else []
+        return [f"--find-links={place}" for place in places if place]
 
 
 def is_index(place: str, package: str) -> bool:

@@ -44,9 +44,20 @@ class Python:
         return [*tags.cpython_tags(minor, [abi]), *tags.compatible_tags(minor, abi.rstrip("t"))]
 
 
-@functools.cache
+# A lock knows its Python by version alone, which must lead back to one that the user named by path.
+_named: dict[str, Python] = {}
+
+
 def find_python(request: str | None = None) -> Python:
     """A version such as "3.12", a command or a path. By default, the one that runs shiptank."""
+    found = _named.get(request or "") or _search(request or None)
+    if request and request != found.version:
+        _named[found.version] = found
+    return found
+
+
+@functools.cache
+def _search(request: str | None) -> Python:
     base = Path(getattr(sys, "_base_executable", sys.executable))
     own = Python(base, sys.version_info[:3], "t" in sys.abiflags)
     if request in (None, own.version, own.full_version):

@@ -71,11 +71,12 @@ def _is_intact(folder: Path) -> bool:
 
 def _fingerprint(folder: Path) -> str:
     seen = []
-    for parent, folders, names in os.walk(folder / "lib"):
+    for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
-        for name in sorted(names):
+        seen.append(f"{parent} {folders}")
+        for name in sorted({*names} - {_SEAL}):
             found = os.lstat(f"{parent}/{name}")
-            seen.append((parent, name, found.st_size, found.st_mtime_ns))
+            seen.append(f"{name} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}")
     return sha256_json(seen)
 
 

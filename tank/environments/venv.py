@@ -10,6 +10,7 @@ from tank.environments.origins import Places, is_index
 from tank.environments.pythons import Python
 from tank.environments.uv import run_uv, succeeded
 from tank.model.lock import Pin
+from tank.system.addresses import expand
 from tank.system.errors import FailedError
 from tank.system.text import tail
 
@@ -46,7 +47,7 @@ class Environment:
             held = self.folder / "constraints.txt"
             held.write_text(as_requirements((pin for pin in keeping if not pin.url), hashes=False))
             flags = [f"--constraints={held}", *places.flags()]
-            self._install(f"install {', '.join(wanted)}", *flags, "--", *wanted)
+            self._install(f"install {', '.join(wanted)}", *flags, "--", *map(expand, wanted))
 
     def install_pins(self, pins: Sequence[Pin], places: Places) -> None:
         """Exactly these files, each from its own origin if it is tied to one."""
@@ -81,7 +82,9 @@ class Environment:
                 listed.unlink()
 
     def _install(self, doing: str, *arguments: str | Path) -> None:
-        done = run_uv("pip", "install", f"--python={self.python}", *arguments, cwd=self.folder)
+        # Through uv's usual hard links, a file edited here would change in every later install.
+        flags = ("--link-mode=copy", f"--python={self.python}")
+        done = run_uv("pip", "install", *flags, *arguments, cwd=self.folder)
         succeeded(
             done, doing, "Check the names and versions, and that their origin still has them."
         )
