@@ -8,9 +8,10 @@ export DEV=1
 # shellcheck source=setup_venv.sh
 . "$root/setup_venv.sh"
 cd "$root"
+build_tools/install_test_servers.sh
 
 ruff check .
 ruff format --check .
 mypy
 lint-imports
-pytest --numprocesses auto --dist loadfile "$@"
+pytest -ra --numprocesses auto --dist loadfile "$@"

@@ -7,6 +7,8 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from release import settings
+from release.destinations import destination_kinds
+from release.destinations.base import PublishSettings
 from tank.settings import SuiteSettings, Table, TargetSettings
 from tank.sources import sources
 from tank.sources.kinds.models import Model
@@ -32,7 +34,9 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     yield "`[[checks]]`", settings.CheckSettings, Table
     yield "`[gate]`", settings.GateSettings, Table
     yield "`[history]`", settings.HistorySettings, Table
-    yield "`[[publish]]`", settings.PublishSettings, Table
+    yield "`[[publish]]`", PublishSettings, Table
+    for key, destination in sorted(destination_kinds().items()):
+        yield f"`[[publish]]` with `{key}`", destination.settings_type, PublishSettings
     yield "`[suites.NAME]`", SuiteSettings, Table
     for kind, source in sorted(sources().items()):
         yield f'`[suites.NAME]` with `kind = "{kind}"`', source.settings, SuiteSettings
@@ -52,7 +56,7 @@ def render() -> str:
         rows = [
             f"| `{field.alias or name}` | {default(field)} | {field.description} |\n"
             for name, field in table.model_fields.items()
-            if name not in base.model_fields
+            if name not in base.model_fields or field.default != base.model_fields[name].default
         ]
         if rows:
             parts.append(f"## {heading}\n\n| Setting | Default | Meaning |\n|---|---|---|\n")

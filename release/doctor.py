@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from release.building.backend import pythons_of, ready_made
 from release.building.planning import expectations, strangers
 from release.destinations.base import Destination
-from release.ledger import Ledger
 from release.project import Project
 from tank.environments.origins import Places
 from tank.runner.hardware import look_for
@@ -81,7 +81,7 @@ def _probes(project: Project, validating: bool, publishing: bool) -> Iterator[Pr
     yield "history", partial(_history, project)
     if publishing and not settings.publish:
         yield "publish", _nowhere
-    for destination in Ledger(project).destinations if publishing else ():
+    for destination in project.destinations if publishing else ():
         yield f"publish {destination.name}", partial(_destination, destination)
 
 
@@ -156,6 +156,6 @@ def _nowhere() -> str:
     raise CautionError("the settings have no [[publish]], so nothing will be published")
 
 
-def _destination(destination: Destination) -> str:
+def _destination(destination: Destination[Any]) -> str:
     destination.preflight()
     return "ready"

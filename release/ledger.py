@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property
 
 from packaging.version import InvalidVersion, Version
 
 from release import ci, versions
-from release.destinations import open_destinations
-from release.destinations.base import Destination
 from release.manifest import MANIFEST, Manifest
 from release.project import Project
 from release.version_files import Place, static_places
@@ -23,13 +20,9 @@ SAVED_MANIFEST = f"release/{MANIFEST}"
 class Ledger:
     project: Project
 
-    @cached_property
-    def destinations(self) -> list[Destination]:
-        return open_destinations(self.project)
-
     def released(self) -> list[Version]:
         """Every version whose bytes are fixed, even if it has not arrived everywhere."""
-        held = (version for place in self.destinations for version in place.versions())
+        held = (version for place in self.project.destinations for version in place.versions())
         return versions.parse_all([*self.project.history.saved(), *held])
 
     def unfinished(self) -> list[str]:
@@ -41,7 +34,9 @@ class Ledger:
         if saved := history.saved_run(version):
             where = f"the manifest of {version} in {history.store.address}"
             return Manifest.parse(history.read_saved(saved, SAVED_MANIFEST), where)
-        return next(filter(None, (place.manifest(version) for place in self.destinations)), None)
+        return next(
+            filter(None, (place.manifest(version) for place in self.project.destinations)), None
+        )
 
     def last_release(self, channel: Channel, below: str | None = None) -> Manifest | None:
         candidates = reversed(versions.in_channel(self.released(), channel))

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import filelock
 
+from release.destinations import open_destination
+from release.destinations.base import Context, Destination
 from release.git import Repository
 from release.run import Run
 from release.settings import Settings
@@ -34,19 +36,26 @@ class Project:
     settings_file: Path
     settings: Settings
     cache: Cache
+    destinations: tuple[Destination[Any], ...]
+
+    @staticmethod
+    def of(root: Path, file: Path, settings: Settings) -> "Project":
+        context = Context(root, file, settings, Cache.default())
+        opened = (open_destination(table, k, context) for k, table in enumerate(settings.publish))
+        return Project(root, file, settings, context.cache, tuple(opened))
 
     @staticmethod
     def find(start: Path) -> "Project | None":
         """The nearest settings, from `start` up to the top of its repository."""
         for folder in (start, *start.parents):
             if (file := folder / SETTINGS_FILE).is_file():
-                return Project(folder, file, Settings.parse(read_toml(file), file), Cache.default())
+                return Project.of(folder, file, Settings.parse(read_toml(file), file))
             if (file := folder / "pyproject.toml").is_file() and "shiptank" in read_text(file):
                 tools = read_toml(file).get("tool")
                 table = tools.get("shiptank") if isinstance(tools, dict) else None
                 if table is not None:
                     settings = Settings.parse(table, f"{file}, under [tool.shiptank]")
-                    return Project(folder, file, settings, Cache.default())
+                    return Project.of(folder, file, settings)
             if (folder / ".git").exists():
                 break
         return None
@@ -88,9 +97,14 @@ class Project:
 
     def uncommitted(self) -> list[str]:
         """What makes the tree dirty. Our own output does not, whether git ignores it or not."""
-        stores = (self.settings.history.store, *(entry.store for entry in self.settings.publish))
-        folders = [Path(locate(store, self.root)) for store in stores if not is_url(store)]
-        return self.repository.changes([self.state, *folders])
+        history = locate(self.settings.history.store, self.root)
+        folders = [place.local_folder() for place in self.destinations]
+        folders += [self.state, None if is_url(history) else Path(history)]
+        return self.repository.changes(filter(None, folders))
+
+    def destinations_for(self, channel: Channel) -> list[Destination[Any]]:
+        taking = (place for place in self.destinations if place.takes(channel))
+        return sorted(taking, key=lambda place: place.reveal_order)
 
     def run_versions(self) -> list[str]:
         return [folder.name for folder in (self.state / "runs").glob("*")]

@@ -8,7 +8,6 @@ from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, mod
 from pydantic_core import PydanticCustomError
 
 from tank.model.lock import Origins
-from tank.model.plan import Channel
 from tank.model.result import Lane
 from tank.model.target import PRESETS, Target
 from tank.settings import (
@@ -168,14 +167,6 @@ class HistorySettings(Table):
     store: Address = Field(".shiptank/history", description="Where attempts and releases are kept.")
 
 
-class PublishSettings(Table):
-    store: Address = Field(description="A folder.")
-    backends: Several[str] | None = Field(None, description="By default all.")
-    channels: Several[Channel] = Field(("nightly", "stable"), description="By default both.")
-    tank: bool = Field(True, description="Whether the store gets the tank's artifacts.")
-    tank_path: str = Field("tank", description="Where in the store they go.")
-
-
 class Settings(Table):
     format: Annotated[int, AfterValidator(_format)] = Field(1, description="This file's format.")
     version: VersionSettings = Field(
@@ -198,7 +189,7 @@ class Settings(Table):
         default_factory=lambda: HistorySettings.model_validate({}),
         description="The record of past runs.",
     )
-    publish: tuple[PublishSettings, ...] = Field((), description="Where passed runs go.")
+    publish: tuple[dict[str, Any], ...] = Field((), description="Where passed runs go.")
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -214,8 +205,6 @@ class Settings(Table):
                 )
         for number, check in enumerate(self.checks, start=1):
             _known(f"[checks #{number}] backends", "backend", check.backends, self.backends)
-        for number, entry in enumerate(self.publish, start=1):
-            _known(f"[publish #{number}] backends", "backend", entry.backends, self.backends)
         return self
 
     def all_targets(self) -> dict[str, Target]:

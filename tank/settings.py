@@ -73,7 +73,7 @@ class Table(BaseModel):
         return table
 
     @classmethod
-    def parse(cls, table: object, file: Path | str, within: tuple[str, ...] = ()) -> Self:
+    def parse(cls, table: object, file: Path | str, within: tuple[str | int, ...] = ()) -> Self:
         try:
             return cls.model_validate(table)
         except ValidationError as error:
@@ -91,7 +91,7 @@ _EXPECTED = {
 }
 
 
-def _explain(error: ErrorDetails, within: tuple[str, ...]) -> str:
+def _explain(error: ErrorDetails, within: tuple[str | int, ...]) -> str:
     place = [*within, *(part for part in error["loc"] if part != "[key]")]
     if error["type"] == "whole":
         return error["msg"]

@@ -23,6 +23,7 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("SHIPTANK_CACHE_DIR", str(shared / "cache"))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("NO_GCE_CHECK", "true")
+        patch.setenv("SHIPTANK_RETRY_DELAY", "0.01")
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "shiptank tests")
             patch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")

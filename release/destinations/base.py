@@ -1,29 +1,67 @@
 """What every destination offers. Each action can be repeated, so recovery is to run it again."""
 
+import contextlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic import Field
 
 from release.manifest import Manifest, Release
-from release.settings import PublishSettings
+from release.settings import Settings
 from tank.model.plan import Channel
+from tank.settings import Several, Table
+from tank.system.cache import Cache
 from tank.system.errors import InputError
 
 
-class Destination(ABC):
-    reveal_order = 1  # Lower goes first.
+class PublishSettings(Table):
+    backends: Several[str] | None = Field(None, description="By default all.")
+    channels: Several[Channel] = Field(("nightly", "stable"), description="Those that it takes.")
 
-    def __init__(self, settings: PublishSettings, name: str) -> None:
+
+Own = TypeVar("Own", bound=PublishSettings)
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a destination may know of the project."""
+
+    root: Path
+    settings_file: Path
+    settings: Settings
+    cache: Cache
+
+
+class Destination(ABC, Generic[Own]):
+    """Making one contacts nothing. Methods are given the whole release, and take their share."""
+
+    key: ClassVar[str]  # The setting that names a destination of this kind.
+    settings_type: type[Own]
+    reveal_order: ClassVar[int] = 1  # Lower goes first.
+
+    def __init__(self, settings: Own, context: Context) -> None:
         self.settings = settings
-        self.name = name
+        self.context = context
+        self.name = str(getattr(settings, self.key))
 
     def takes(self, channel: Channel) -> bool:
         return channel in self.settings.channels
 
     def share_of(self, manifest: Manifest) -> Manifest:
-        return manifest.only(self.settings.backends, tank=self.settings.tank)
+        return manifest.only(self.settings.backends, tank=False)
+
+    def local_folder(self) -> Path | None:
+        """Where it writes on this machine, which does not make the project's tree dirty."""
+        return None
+
+    # Looking.
 
     @abstractmethod
     def preflight(self) -> None:
-        """Raises unless publishing here could succeed. Changes nothing."""
+        """Raises unless publishing here could succeed. Leaves nothing behind."""
 
     @abstractmethod
     def versions(self) -> list[str]:
@@ -32,6 +70,10 @@ class Destination(ABC):
     def manifest(self, version: str) -> Manifest | None:
         """The manifest of a version that has been revealed, if this destination keeps one."""
         return None
+
+    def withdrawn(self) -> list[str]:
+        """The versions that were rolled back, if this destination keeps that."""
+        return []
 
     @abstractmethod
     def refuse_if_taken(self, manifest: Manifest) -> None:
@@ -44,15 +86,45 @@ class Destination(ABC):
         )
 
     @abstractmethod
+    def describe(self, manifest: Manifest) -> list[str]:
+        """What publishing would put here, a line each."""
+
+    @abstractmethod
+    def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
+        """A sentence for each thing that is wrong with the release here.
+
+        With `deep` it reads the bytes back; else it may trust the digests that the service keeps.
+        """
+
+    @contextlib.contextmanager
+    def index_for(self, manifest: Manifest, backend: str) -> Iterator[str | None]:
+        """A package index or a folder from which the backend's published wheels install."""
+        yield None
+
+    # Publishing.
+
+    @abstractmethod
     def stage(self, release: Release) -> None:
         """Uploads what nobody sees yet, and checks each digest."""
 
     @abstractmethod
     def reveal(self, release: Release) -> None: ...
 
-    def point(self, release: Release) -> None:  # noqa: B027
-        """Moves what names the latest release, once every destination has revealed it."""
+    def point(self, release: Release) -> None:
+        """Moves what names the latest release forwards, once every destination has revealed it."""
+
+    def undraft(self, manifest: Manifest) -> bool:
+        """Makes a release public that was left as a draft. Returns whether it has drafts at all."""
+        return False
+
+    # Taking back.
 
     @abstractmethod
-    def verify(self, manifest: Manifest) -> list[str]:
-        """Reads the release back, and returns a sentence for each thing that is wrong."""
+    def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
+        """Yanks `bad`, and points at `good`. Returns what the user must still do by hand."""
+
+    def unlist(self, manifest: Manifest) -> None:
+        """Takes a release out of every list, so that it can be deleted."""
+
+    def delete(self, manifest: Manifest) -> None:
+        """Deletes what publishing put here, and nothing else. An index keeps its files."""

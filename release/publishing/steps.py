@@ -1,15 +1,14 @@
 """Publishes a run, or finishes publishing one. Every step can be repeated."""
 
 from dataclasses import replace
+from typing import Any
 
 from release.destinations.base import Destination
 from release.judging import judge_run, write_reports
-from release.ledger import Ledger
 from release.manifest import MANIFEST, Manifest, Release
 from release.project import Project
 from release.publishing.freeze import freeze
 from release.run import Run
-from tank.model.plan import Channel
 from tank.model.verdict import Passed
 from tank.reports.report import Report
 from tank.system.errors import InputError
@@ -28,7 +27,7 @@ def publish_run(
     report = judged or judge_run(project, run)
     if not isinstance(report.verdict, Passed):
         return report
-    destinations = destinations_for(project, run.plan.channel)
+    destinations = project.destinations_for(run.plan.channel)
     if not destinations or not any(backend.publish for backend in run.plan.backends.values()):
         return replace(report, closing="The settings publish it nowhere.")
     with progress.step("freeze"):
@@ -51,15 +50,10 @@ def finish_saved(project: Project, version: str, progress: Progress) -> Report:
     return publish_run(project, run, progress)
 
 
-def destinations_for(project: Project, channel: Channel) -> list[Destination]:
-    taking = (place for place in Ledger(project).destinations if place.takes(channel))
-    return sorted(taking, key=lambda place: place.reveal_order)
-
-
 def faults_of(project: Project, manifest: Manifest) -> list[str]:
     return [
         f"{destination.name}: {fault}"
-        for destination in destinations_for(project, manifest.channel)
+        for destination in project.destinations_for(manifest.channel)
         for fault in destination.verify(manifest)
     ]
 
@@ -84,12 +78,12 @@ def _frozen(project: Project, run: Run, passed: Passed) -> Release:
 
 def _refuse_if_taken(project: Project, manifest: Manifest) -> None:
     """Before the run is saved, or every later nightly would try to finish it, and fail."""
-    for destination in destinations_for(project, manifest.channel):
+    for destination in project.destinations_for(manifest.channel):
         destination.preflight()
         destination.refuse_if_taken(manifest)
 
 
-def _deliver(release: Release, destinations: list[Destination], progress: Progress) -> None:
+def _deliver(release: Release, destinations: list[Destination[Any]], progress: Progress) -> None:
     with progress.step("stage"):
         for destination in destinations:
             destination.stage(release)

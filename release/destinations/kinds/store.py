@@ -1,17 +1,22 @@
 """Publishes to a store: releases, package indexes, the tank and the channels' pointers."""
 
+import functools
+from functools import cached_property
 from pathlib import Path
 
 from packaging.version import Version
+from pydantic import Field
 
-from release.destinations.base import Destination
+from release.destinations.base import Destination, PublishSettings
 from release.destinations.simple_index import SimpleIndex, entries_of
 from release.manifest import CHECKSUMS, MANIFEST, Manifest, Release
-from release.settings import PublishSettings
 from tank.model.plan import Channel
+from tank.settings import Address
+from tank.system.addresses import is_url, locate
 from tank.system.documents import Document
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_bytes
+from tank.system.stores import open_store
 from tank.system.stores.base import Store
 
 _CLAIM = ".claim"
@@ -31,10 +36,46 @@ class Claim(Document):
         return Claim(manifest=sha256_bytes(manifest.encode()))
 
 
-class StoreDestination(Destination):
-    def __init__(self, settings: PublishSettings, store: Store) -> None:
-        super().__init__(settings, settings.store)
-        self.store = store
+class StoreSettings(PublishSettings):
+    store: Address = Field(description="A folder.")
+    tank: bool = Field(True, description="Whether the store gets the tank's artifacts.")
+    tank_path: str = Field("tank", description="Where in the store they go.")
+
+
+class StoreDestination(Destination[StoreSettings]):
+    key = "store"
+    settings_type = StoreSettings
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.settings.store, self.context.root)
+
+    def share_of(self, manifest: Manifest) -> Manifest:
+        return manifest.only(self.settings.backends, tank=self.settings.tank)
+
+    def local_folder(self) -> Path | None:
+        located = locate(self.settings.store, self.context.root)
+        return None if is_url(located) else Path(located)
+
+    def describe(self, manifest: Manifest) -> list[str]:
+        manifest = self.share_of(manifest)
+        names = [*(file.path for file in manifest.all_files()), MANIFEST, CHECKSUMS]
+        return [
+            *(f"releases/{manifest.version}/{name}" for name in names),
+            *(f"{self._tank(manifest.version)}/{file.path}" for file in manifest.tank),
+            *(f"simple/{manifest.channel}/{backend}/" for backend in manifest.backends),
+            f"{manifest.channel}.json",
+        ]
+
+    def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
+        index_of = functools.partial(SimpleIndex, self.store, bad.channel)
+        for backend in self.share_of(bad).backends:
+            index_of(backend).change(
+                lambda old: (e.with_(yanked=reason) if e.release == bad.version else e for e in old)
+            )
+        self.store.put(f"{bad.channel}.json", Pointer(version=good.version).encode())
+        self._follow_pointer()
+        return []
 
     def preflight(self) -> None:
         self.store.check_writable()
@@ -90,7 +131,7 @@ class StoreDestination(Destination):
         self.store.update(f"{channel}.json", forwards)
         self._follow_pointer()
 
-    def verify(self, manifest: Manifest) -> list[str]:
+    def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
         manifest = self.share_of(manifest)
         version, folder = manifest.version, f"releases/{manifest.version}"
         wanted = {f"{folder}/{file.path}": file.sha256 for file in manifest.all_files()}
@@ -155,3 +196,6 @@ class StoreDestination(Destination):
 
     def _tank(self, name: str) -> str:
         return f"{self.settings.tank_path.strip('/')}/{name}".lstrip("/")
+
+
+DESTINATION = StoreDestination
