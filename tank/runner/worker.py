@@ -18,6 +18,7 @@ Message = dict[str, Any]
 
 _LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 _WATCH_EVERY = 0.25
+_STACK_WAIT = 3
 _KEPT_LOG = 2**19  # Bytes kept from each end of a case's output.
 
 
@@ -127,7 +128,7 @@ class Worker:
 
     def _enforce_limits(self, elapsed: float, timeout: float, log: Log) -> None:
         if elapsed > timeout:
-            self._show_stack()
+            self._show_stack(log)
             self.stop(log)
             raise StageError(Status.TIMEOUT, f"no answer within {timeout:g} s")
         if self._child.memory() > self._memory_limit:
@@ -135,10 +136,15 @@ class Worker:
             limit = self._memory_limit / 1e9
             raise StageError(Status.CRASH, f"ran out of memory: over the limit of {limit:.3g} GB")
 
-    def _show_stack(self) -> None:
-        """Has the worker write where it hangs into the log."""
+    def _show_stack(self, log: Log) -> None:
+        """Has the worker write where it hangs into the log. On a busy host that takes a while."""
         self._child.process.send_signal(signal.SIGUSR1)
-        time.sleep(0.1)
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._output, selectors.EVENT_READ)
+            selector.select(_STACK_WAIT)
+        for _ in range(4):  # It writes a few bytes at a time.
+            time.sleep(_WATCH_EVERY / 4)
+            self._drain(log)
 
     def _died(self, log: Log) -> StageError:
         try:

@@ -1,5 +1,6 @@
 """Loads the project's hooks, and calls them in place of the engine's stages."""
 
+import difflib
 import importlib.util
 import inspect
 import sys
@@ -15,6 +16,7 @@ _ARGUMENTS = {
     "invoke": ("handle", "inputs", "entry"),
 }
 _ALWAYS = ("engine", "case", "target")
+_MODULE = "_shiptank_hooks"
 
 
 class Hooks:
@@ -22,6 +24,7 @@ class Hooks:
         self._engine = engine
         module = _load(path) if path else None
         self._hooks = {name: getattr(module, name) for name in _ARGUMENTS if hasattr(module, name)}
+        _refuse_misspelt(module, [name for name in _ARGUMENTS if name not in self._hooks])
         self._wanted = {name: _wanted(name, hook) for name, hook in self._hooks.items()}
 
     def call(self, stage: str, **arguments: Any) -> Any:
@@ -33,11 +36,22 @@ class Hooks:
 
 
 def _load(path: str) -> object:
-    spec = importlib.util.spec_from_file_location("_shiptank_hooks", path)
+    spec = importlib.util.spec_from_file_location(_MODULE, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _refuse_misspelt(module: object, absent: list[str]) -> None:
+    """Such a hook would never run, and the tank would pass without the code that it calls."""
+    for name, function in inspect.getmembers(module, inspect.isfunction):
+        meant = difflib.get_close_matches(name, absent, n=1, cutoff=0.85)
+        if meant and function.__module__ == _MODULE and not name.startswith("_"):
+            raise HooksError(
+                f'the hooks file defines "{name}", which is no hook. Did you mean "{meant[0]}"? '
+                "If not, start its name with _."
+            )
 
 
 def _wanted(stage: str, hook: Any) -> list[str]:

@@ -24,6 +24,10 @@ memory-limit = "1GB"
 kind = "folder"
 path = "mine"
 
+[suites.leaks]
+kind = "folder"
+path = "leaks"
+
 [suites.hangs]
 kind = "folder"
 path = "hangs"
@@ -44,6 +48,11 @@ def hoard():
     held = [b"x" * 10**8 for _ in range(12)]
     time.sleep(60)
 
+def leak(held=[]):
+    held.append(b"x" * 6 * 10**8)
+    time.sleep(0.6)
+    raise ValueError("leaked")
+
 def throw():
     raise ValueError(f"refused {os.environ['HF_TOKEN']} \\udcff")
 
@@ -57,6 +66,8 @@ DEEDS = {
     "native": lambda: [ctypes.PyDLL(None).sleep(600) for _ in range(9)],  # It keeps the GIL.
     "chatter": chatter,
     "hoard": hoard,
+    "leak": leak,
+    "leak2": leak,
     "allocate": lambda: bytearray(2**60),
     "killed": lambda: os.kill(os.getpid(), signal.SIGKILL),
     "exit": lambda: os._exit(0),
@@ -101,7 +112,7 @@ SOUND = ["mine/sound_1", "mine/sound_2"]
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     project = TinyProject.plain(tmp_path_factory.mktemp("misbehaving"), SETTINGS)
-    for case in (*ENDINGS, *SOUND):
+    for case in (*ENDINGS, *SOUND, "leaks/leak_at_import", "leaks/leak2_at_import"):
         write_case(project.root / case)
     project.commit({"hooks.py": HOOKS})
     project.shiptank("build")
@@ -112,7 +123,8 @@ def built(tmp_path_factory):
 def night(built, tmp_path_factory):
     project = built.copy_to(tmp_path_factory.mktemp("night") / "project")
     pids = project.root.with_name("pids")
-    outcome = project.shiptank("validate", expect=1, env={"PIDS": str(pids), "HF_TOKEN": SECRET})
+    env = {"PIDS": str(pids), "HF_TOKEN": SECRET}
+    outcome = project.shiptank("validate", "--suite=mine", "--suite=hangs", expect=1, env=env)
     left = survivors([int(pid) for pid in pids.read_text().split()])
     attempts = {result.id: result.last for result in read_results(project.newest_run)[0]}
     return {"run": project.newest_run, "outcome": outcome, "left": left, "attempts": attempts}
@@ -171,6 +183,15 @@ def test_stopping_shiptank_leaves_no_process_and_no_result(built, tmp_path, stop
     assert code != 0
     assert survivors([int(pid) for pid in pids.read_text().split()]) == []
     assert read_results(project.newest_run) == ([], [])
+
+
+def test_what_one_case_leaves_in_memory_is_not_blamed_on_the_next(built, tmp_path):
+    project = built.copy_to(tmp_path / "project")
+    env = {"PIDS": str(tmp_path / "pids"), "HF_TOKEN": SECRET}
+
+    outcome = project.shiptank("validate", "-j1", "-t", "leak", "--json", expect=1, env=env)
+
+    assert list(outcome.results().values()) == [("fail", "import")] * 2
 
 
 def test_a_mistyped_hook_argument_is_bad_input_and_blames_no_case(built, tmp_path):
