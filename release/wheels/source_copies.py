@@ -21,7 +21,7 @@ def point_at_installed(source: Path, wheels: Sequence[Path], site_packages: Path
     shipped = {path.split("/")[0] for path in paths}
     imported = {name for path in paths for name in _imports(site_packages / path)}
     for home in _import_roots(source):
-        for top in shipped.difference(_TESTS):
+        for top in (top for top in shipped.difference(_TESTS) if (site_packages / top).exists()):
             _link(home / top, site_packages / top)
         # Users will not have these, so the source must not supply them to the wheel's code.
         for name in imported.difference(shipped, _TESTS):
@@ -32,7 +32,7 @@ def point_at_installed(source: Path, wheels: Sequence[Path], site_packages: Path
 
 
 def _link(copy: Path, installed: Path) -> None:
-    if not copy.exists() or copy.is_symlink():
+    if not copy.exists() or copy.samefile(installed):
         return
     # Tests that live inside a package are often left out of its wheel, and must still run.
     for inner in [path for name in (*_TESTS, "conftest.py") for path in copy.rglob(name)]:

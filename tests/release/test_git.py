@@ -1,0 +1,59 @@
+import pytest
+
+from release.git import Repository
+from tank.system.errors import InputError
+from tests.support.projects import TinyProject
+
+
+def cloned(project, folder, changes=()):
+    repository = Repository.around(project.root)
+    return TinyProject(repository.clone(repository.head(), folder, changes))
+
+
+def test_a_clone_has_the_tags_and_none_of_the_ignored_files(plain_project, tmp_path):
+    plain_project.commit({".gitignore": "stale.py\n", "stale.py": ""})
+    plain_project.git("tag", "v1.2.0")
+
+    clone = cloned(plain_project, tmp_path / "clone")
+
+    assert clone.git("describe", "--tags") == "v1.2.0"
+    assert not (clone.root / "stale.py").exists()
+
+
+def test_a_submodule_is_cloned_at_its_recorded_commit(plain_project, tmp_path):
+    inner = TinyProject.of(tmp_path / "inner", {"llvm.txt": "recorded"})
+    plain_project.git("-c", "protocol.file.allow=always", "submodule", "add", inner.root, "llvm")
+    plain_project.commit()
+    TinyProject(plain_project.root / "llvm").commit({"llvm.txt": "later"})
+
+    assert cloned(plain_project, tmp_path / "clone").read("llvm/llvm.txt") == "recorded"
+    assert Repository.around(plain_project.root).changes() == ["llvm"]
+
+
+def test_a_shallow_detached_checkout_can_be_cloned(plain_project, tmp_path):
+    first, head = plain_project.commit(), plain_project.commit({"new.txt": "new"}, "Add news")
+    shallow = TinyProject(tmp_path / "shallow")
+    plain_project.git("clone", "--depth=1", plain_project.root.as_uri(), shallow.root)
+    shallow.git("checkout", "--detach")
+    shallow.git("branch", "-D", "main")
+
+    assert cloned(shallow, tmp_path / "clone").read("new.txt") == "new"
+    assert Repository.around(shallow.root).subjects(first, head, 9) == [f"{head[:10]} Add news"]
+
+
+def test_uncommitted_changes_are_carried_into_the_clone(plain_project, tmp_path):
+    plain_project.write({"pyproject.toml": "edited", "new dir/ü.py": "new", "published/x": ""})
+    (plain_project.root / "shiptank.toml").unlink()
+    changes = Repository.around(plain_project.root).changes([plain_project.published])
+
+    clone = cloned(plain_project, tmp_path / "clone", changes)
+
+    assert sorted(changes) == ["new dir/ü.py", "pyproject.toml", "shiptank.toml"]
+    assert (clone.read("pyproject.toml"), clone.read("new dir/ü.py")) == ("edited", "new")
+    assert not (clone.root / "shiptank.toml").exists()
+
+
+def test_a_repository_with_no_commit_is_explained(tmp_path):
+    TinyProject(tmp_path).git("init")
+    with pytest.raises(InputError, match="has no commit yet"):
+        Repository.around(tmp_path).head()

@@ -1,0 +1,87 @@
+import pytest
+
+from release.version_files import Place, static_places
+from tank.system.errors import InputError
+
+FILES = [
+    ("VERSION", "@\n"),
+    ("v.json", '{"llvm": "1.0",\n\t"package-version":  "@"}\n'),
+    ("v.json:a.b", '{"b": "1.0", "a": {"b": "@"}}'),
+    ("v.toml", "# Café\n[tool]\nversion = '1.0'\n[project]\nversion = '@'  # Ours\n"),
+    ("v.py", '# __version__ = "1.0"\n__version__: str = "@"\n'),
+    ("v.py", "__version__ = version = '@'\n"),
+    ("v.py", 'schema(version="2")\nversion = "@"\n'),
+    ("setup.cfg", "[metadata]\nversion = @\n"),
+]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+@pytest.mark.parametrize(("where", "text"), FILES)
+def test_only_the_version_changes(tmp_path, where, text, encoding, newline):
+    def saved(version):
+        return text.replace("@", version).replace("\n", newline).encode(encoding)
+
+    place = Place.parse(where, tmp_path)
+    place.path.write_bytes(saved("1.0"))
+    assert place.read() == "1.0"
+
+    place.write("20261225.1")
+
+    assert place.path.read_bytes() == saved("20261225.1")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'fetch("llvm", version="1.0")\nsetup(name="a", version="@")\n',
+        'version = "1.0"\nsetuptools.setup(\n    version="@",\n)\n',
+        'fetch(version="1.0")\nVERSION = "@"\nsetup(version=VERSION)\n',
+        'version = "1.0"\nfetch(version)\nsetup(name="a")\n',
+    ],
+)
+def test_in_setup_py_only_what_setup_is_given_changes(tmp_path, text):
+    (tmp_path / "setup.py").write_text(text.replace("@", "1.0"))
+
+    for place in static_places(tmp_path):
+        place.write("2.0")
+
+    assert (tmp_path / "setup.py").read_text() == text.replace("@", "2.0")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        '[tool.setuptools.dynamic]\nversion = {attr = "lib.__version__"}',
+        '[tool.hatch.version]\npath = "src/lib/__init__.py"',
+        'build-system.build-backend = "flit_core"\n[project]\nname = "lib"\ndynamic = ["version"]',
+    ],
+)
+def test_a_dynamic_version_is_followed_to_its_module(tmp_path, table):
+    (tmp_path / "pyproject.toml").write_text(table)
+    (tmp_path / "src/lib").mkdir(parents=True)
+    (tmp_path / "src/lib/__init__.py").write_text('__version__ = "3.1"\n')
+
+    assert [place.read() for place in static_places(tmp_path)] == ["3.1"]
+
+
+@pytest.mark.parametrize("where", ["VERSION", "new/v.json:nightly", "_version.py", "v.toml"])
+def test_a_missing_file_is_created(tmp_path, where):
+    Place.parse(where, tmp_path).write("2.0")
+
+    assert Place.parse(where, tmp_path).read() == "2.0"
+
+
+@pytest.mark.parametrize(
+    ("where", "text", "said"),
+    [
+        ("v.json", "{", "Correct the JSON"),
+        ("v.json", "{}", "Name the key"),
+        ("../v", "", "outside"),
+    ],
+)
+def test_a_place_that_cannot_take_the_version_is_explained(tmp_path, where, text, said):
+    (tmp_path / "v.json").write_text(text)
+    with pytest.raises(InputError, match=said):
+        Place.parse(where, tmp_path).write("2.0")
