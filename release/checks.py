@@ -10,6 +10,7 @@ from release.run import Run
 from release.settings import CheckSettings
 from release.wheels.audit import sound_wheel, twine_check
 from release.wheels.contents import BadWheelError, read_wheel
+from release.wheels.difference import ORIGIN, backend_differences
 from release.wheels.source_copies import point_at_installed
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
@@ -91,6 +92,7 @@ class Checker:
             "installed": self._installed,
             "audit": self._audit,
             "install": self._install,
+            "promotion": self._promotion,
         }
         try:
             with self.cache.scratch() as scratch:
@@ -150,6 +152,14 @@ class Checker:
             command: processes.Command = [env.python, "-I", "-c", _IMPORT_ALL, *check.run]
             done = processes.run(command, cwd=scratch, env=env.variables(), timeout=_IMPORT_TIMEOUT)
         return _judged(done, f"importing {', '.join(check.run)}")
+
+    def _promotion(self, check: Check, scratch: Path) -> tuple[str | None, str]:
+        assert self.plan.promotion is not None
+        new = self._backend(check)
+        old = self.plan.promotion.originals[new.name]
+        return next(
+            backend_differences(old, self.run.folder / ORIGIN, new, self.run.folder), None
+        ), ""
 
     def _command(
         self, check: Check, source: Path, variables: Mapping[str, str]

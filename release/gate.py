@@ -194,6 +194,9 @@ def _unproven(plan: Plan, backend: Backend) -> Iterator[str]:
             f"nothing tests the backend {backend.name}. "
             'Add a suite, or a blocking check with when = "installed"'
         )
+    carried = any(plan.is_carried(lane) for lane in plan.lanes if lane.backend == backend.name)
+    if carried and not any(check.when == "promotion" for check in blocking):
+        yield f"nothing shows that the wheels of {backend.name} are the nightly's"
     installed = {check.python for check in blocking if check.when == "install"}
     for wheel in backend.wheels:
         if not wheel.audit_only and not installed & {*wheel.pythons}:

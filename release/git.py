@@ -48,10 +48,13 @@ class Repository:
         return Repository(Path(found.stdout.strip()).resolve(), project.resolve())
 
     def head(self) -> str:
-        found = try_git(self.top, "rev-parse", "--verify", "--quiet", "HEAD^{commit}")
-        if not found.ok:
+        if (commit := self.commit_of("HEAD")) is None:
             raise InputError(f"{self.top} has no commit yet. Commit the project first.")
-        return found.stdout.strip()
+        return commit
+
+    def commit_of(self, reference: str) -> str | None:
+        found = try_git(self.top, "rev-parse", "--verify", "--quiet", f"{reference}^{{commit}}")
+        return found.stdout.strip() if found.ok else None
 
     def has(self, commit: str) -> bool:
         return try_git(self.top, "cat-file", "-e", f"{commit}^{{commit}}").ok

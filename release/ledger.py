@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from typing import get_args
 
 from packaging.version import InvalidVersion, Version
 
@@ -11,9 +12,16 @@ from release.project import Project
 from release.version_files import Place, static_places
 from tank.history.records import Inputs
 from tank.model.plan import Channel, Plan
-from tank.system.errors import InputError
+from tank.system.errors import FailedError, InputError
 
 SAVED_MANIFEST = f"release/{MANIFEST}"
+
+
+def barred_error(bad: Inputs) -> FailedError:
+    return FailedError(
+        f"{bad.version} was rolled back, which bars its commit ({str(bad.commit)[:10]}) with the "
+        "same dependencies from going out again. Nothing was published. Commit a fix."
+    )
 
 
 @dataclass(frozen=True)
@@ -27,21 +35,49 @@ class Ledger:
 
     def unfinished(self) -> list[str]:
         history = self.project.history
-        return [str(v) for v in versions.parse_all({*history.saved()} - {*history.finished()})]
+        waiting = {*history.saved()} - {*history.finished()}
+        waiting -= self.withdrawn() if waiting else set()
+        return [str(version) for version in versions.parse_all(waiting)]
+
+    def withdrawn(self) -> set[str]:
+        recorded = (entry.inputs.version for entry in self.project.history.withdrawals())
+        return {*recorded, *(v for place in self.project.destinations for v in place.withdrawn())}
+
+    def barred(self) -> list[Inputs]:
+        """What rolled-back releases were made from. The destinations know if the history is lost."""
+        known = {e.inputs.version: e.inputs for e in self.project.history.withdrawals()}
+        others = map(self.manifest, sorted(self.withdrawn() - known.keys()))
+        return [*known.values(), *(manifest.inputs for manifest in others if manifest)]
+
+    def refuse_barred(self, inputs: Inputs) -> None:
+        barred = self.barred()
+        # A good release may share its inputs with a bad one, if that was made with no change.
+        out = barred and inputs.version in self.project.history.finished()
+        for bad in barred:
+            if bad.version == inputs.version or (inputs.same_as(bad) and not out):
+                raise barred_error(bad)
 
     def manifest(self, version: str) -> Manifest | None:
         history = self.project.history
-        if saved := history.saved_run(version):
-            where = f"the manifest of {version} in {history.store.address}"
-            return Manifest.parse(history.read_saved(saved, SAVED_MANIFEST), where)
-        return next(
-            filter(None, (place.manifest(version) for place in self.project.destinations)), None
-        )
+        saved = history.saved_run(version) if version in history.saved() else None
+        if saved and (data := history.read_saved(saved, SAVED_MANIFEST)) is not None:
+            return Manifest.parse(data, f"the manifest of {version} in {history.store.address}")
+        held = (place.manifest(version) for place in self.project.destinations)
+        return next(filter(None, held), None)
+
+    def standing(self, channel: Channel) -> list[Version]:
+        """The channel's releases that were not rolled back, lowest first."""
+        withdrawn = self.withdrawn()
+        return [v for v in versions.in_channel(self.released(), channel) if str(v) not in withdrawn]
 
     def last_release(self, channel: Channel, below: str | None = None) -> Manifest | None:
-        candidates = reversed(versions.in_channel(self.released(), channel))
+        candidates = reversed(self.standing(channel))
         earlier = (str(v) for v in candidates if below is None or v < Version(below))
         return next(filter(None, map(self.manifest, earlier)), None)
+
+    def newest_release(self) -> Manifest | None:
+        lasts = filter(None, map(self.last_release, get_args(Channel)))
+        return max(lasts, key=lambda manifest: manifest.created, default=None)
 
     def last_good(self, plan: Plan) -> Inputs | None:
         """What to compare a run with: the last release, or with none yet the last pass."""
@@ -63,9 +99,22 @@ class Ledger:
         return str(version)
 
     def _base(self, released: list[Version]) -> Version:
+        return versions.nightly_base(self.declared(), [*released, *self.tagged()])
+
+    def tagged(self) -> list[Version]:
         how = self.project.settings.version
-        tagged = filter(None, map(how.version_in, self.project.repository.tags()))
-        return versions.nightly_base(self.declared(), [*released, *versions.parse_all(tagged)])
+        return versions.parse_all(filter(None, map(how.version_in, self.project.repository.tags())))
+
+    def check_stable(self, version: str, commit: str) -> None:
+        """Refuses a stable version that would go backwards, or whose tag names another commit."""
+        versions.check_rises(Version(version), self.released())
+        tag = self.project.settings.version.tag_for(version)
+        tagged = self.project.repository.commit_of(f"refs/tags/{tag}")
+        if tagged not in (None, commit):
+            raise InputError(
+                f"the tag {tag} is on {str(tagged)[:10]}, and this release is of {commit[:10]}. "
+                "Release the tagged commit, or choose another version."
+            )
 
     def version_places(self) -> list[Place]:
         """Where the project keeps its own version. The first is the one that is read."""

@@ -34,6 +34,7 @@ class Manifest(Document):
     tank: tuple[File, ...]
     results: dict[str, dict[str, int]]  # By lane, then by outcome.
     waivers: tuple[Waiver, ...] = ()
+    promoted_from: str | None = None
 
     def all_files(self) -> list[File]:
         parts = self.backends.values()

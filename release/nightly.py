@@ -10,7 +10,7 @@ from release import doctor, versions
 from release.building.sameness import is_unchanged
 from release.building.steps import build_run
 from release.judging import judge_run
-from release.ledger import Ledger
+from release.ledger import Ledger, barred_error
 from release.manifest import Manifest
 from release.project import Project
 from release.publishing.steps import faults_of, finish_saved, publish_run
@@ -26,6 +26,7 @@ from tank.validate import Options, Selection
 class Request:
     today: date
     run_number: int | None = None
+    version: str | None = None  # A stable version, in place of the night's own.
     publish: bool = True
     even_if_unchanged: bool = False
     waive: tuple[str, ...] = ()
@@ -42,9 +43,9 @@ def nightly(project: Project, request: Request, progress: Progress) -> Report | 
     with project.exclusively():
         doctor.preflight(project, progress, validating=True, publishing=request.publish)
         waivers = waivers_for(request.waive, request.reasons, [case.id for case in project.cases])
-        if request.publish and (settled := _settle_earlier_nights(project, request, progress)):
+        if request.publish and (settled := settle_earlier_nights(project, request, progress)):
             return settled
-        run = _interrupted_run(project, request, progress) or _new_run(project, request, progress)
+        run = _interrupted_run(project, request, progress) or new_run(project, request, progress)
         run.waive(waivers)
         validation = Validation(run, project, Selection(), request.options, progress)
         unserved = validation.perform(resume=True)
@@ -55,7 +56,7 @@ def nightly(project: Project, request: Request, progress: Progress) -> Report | 
         return publish_run(project, run, progress, report)
 
 
-def _settle_earlier_nights(
+def settle_earlier_nights(
     project: Project, request: Request, progress: Progress
 ) -> Report | Unchanged | None:
     """Finishes what is unfinished. Returns an outcome if that leaves tonight nothing to do."""
@@ -65,20 +66,35 @@ def _settle_earlier_nights(
         finished = finish_saved(project, version, progress)
         if finished.verdict.reasons:
             return finished
-    last = None if request.even_if_unchanged else ledger.last_release("nightly")
     with progress.step("look for changes"):
-        if last is None or not is_unchanged(project, last.inputs):
+        last = _already_out(project, request)
+        if last is None:
+            for bad in (bad for bad in ledger.barred() if is_unchanged(project, bad)):
+                raise barred_error(bad)
             return None
         faults = faults_of(project, last)
     if not faults:
         return finished or Unchanged(last)
     progress.say(f"{last.version} is not complete: {faults[0]}.")
-    saved = project.history.saved_run(last.version)
+    saved = last.version in project.history.saved()
     return finish_saved(project, last.version, progress) if saved else None
 
 
-def _new_run(project: Project, request: Request, progress: Progress) -> Run:
-    version = Ledger(project).next_version(request.today, request.run_number)
+def _already_out(project: Project, request: Request) -> Manifest | None:
+    """The release that tonight's would only repeat."""
+    ledger = Ledger(project)
+    if request.version:
+        same = ledger.manifest(request.version)
+        standing = same and same.version not in ledger.withdrawn()
+        return same if same and standing and same.commit == project.repository.head() else None
+    last = None if request.even_if_unchanged else ledger.last_release("nightly")
+    return last if last and is_unchanged(project, last.inputs) else None
+
+
+def new_run(project: Project, request: Request, progress: Progress) -> Run:
+    if request.version:
+        Ledger(project).check_stable(request.version, project.repository.head())
+    version = request.version or Ledger(project).next_version(request.today, request.run_number)
     progress.say(f"Version {version}")
     return build_run(project, version, progress)
 
@@ -90,10 +106,10 @@ def _interrupted_run(project: Project, request: Request, progress: Progress) -> 
         return None
     plan, version = run.plan, Version(run.plan.version)
     day, number = versions.day_and_count(version) or (0, 0)
-    released = versions.in_channel(Ledger(project).released(), "nightly")
+    tonights = str(day) == f"{request.today:%Y%m%d}" and request.run_number in (None, number)
+    released = versions.in_channel(Ledger(project).released(), plan.channel)
     if (
-        str(day) != f"{request.today:%Y%m%d}"
-        or request.run_number not in (None, number)
+        not (plan.version == request.version if request.version else tonights)
         or any(version <= other for other in released)
         or plan.unreleasable
         or project.uncommitted()

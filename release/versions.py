@@ -1,5 +1,6 @@
 """Version arithmetic: pure functions of the date and of the versions that are taken."""
 
+import re
 from collections.abc import Iterable
 from datetime import date
 from typing import Literal
@@ -11,6 +12,7 @@ from tank.system.errors import InputError
 
 Scheme = Literal["date", "dev", "rc"]
 
+_PARTS = ("major", "minor", "patch")
 _FIRST_DAY = 19700101
 _MOST_A_DAY = 99
 
@@ -76,10 +78,42 @@ def nightly_version(scheme: Scheme, today: date, count: int, base: Version) -> V
 def check_rises(version: Version, released: Iterable[Version]) -> None:
     earlier = in_channel(released, channel_of(version))
     if earlier and version <= earlier[-1]:
+        nightly = channel_of(version) == "nightly"
+        remedy = "Check the clock, --date, --run-number and [version]." if nightly else "Raise it."
         raise InputError(
             f"{version} does not sort above the last release, {earlier[-1]}, so pip would not "
-            "pick it. Check the clock, --date, --run-number and [version]."
+            f"pick it. {remedy}"
         )
+
+
+def stable_version(text: str) -> str:
+    """A version that the user chose for the stable channel, in its normal form."""
+    found = parse_all([text])
+    if not found or found[0].local or found[0].is_devrelease or channel_of(found[0]) != "stable":
+        raise InputError(
+            f'"{text}" is no stable version. Write one such as 1.3.0 or 1.3.0rc1, '
+            "with no date, .dev or +label."
+        )
+    return str(found[0])
+
+
+def bumped(current: str, how: str) -> str:
+    """`how` is major, minor, patch or a version. A .dev suffix stays as it was written."""
+    old = Version(current)
+    suffix = "".join(re.findall(r"[._-]?dev[._-]?\d*$", current.partition("+")[0], re.I))
+    if how in _PARTS:
+        at = _PARTS.index(how)
+        parts = [*(*old.release, 0, 0)[:at], (*old.release, 0, 0)[at] + 1, 0, 0][:3]
+        new = (f"{old.epoch}!" if old.epoch else "") + ".".join(map(str, parts)) + suffix
+    elif chosen := parse_all([how]):
+        new = str(chosen[0]) + (suffix if str(chosen[0]) == chosen[0].base_version else "")
+    else:
+        raise InputError(f'"{how}" is not major, minor, patch or a version such as 1.3.0.')
+    if Version(new) <= old:
+        raise InputError(
+            f"{new} is not above the project's version, {current}. Choose a higher one."
+        )
+    return new
 
 
 def labelled(version: str, label: str) -> str:

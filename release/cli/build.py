@@ -1,3 +1,4 @@
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
@@ -9,19 +10,33 @@ from tank.system.progress import Progress
 
 
 @click.command("build")
+@click.option(
+    "--if-changed",
+    is_flag=True,
+    help="As nightly does: finish an unfinished release, and build only if something has changed.",
+)
 @options.dating
+@options.stable
 @answering()
-def command(progress: Progress, today: date, run_number: int | None) -> Answer:
+def command(
+    progress: Progress, if_changed: bool, today: date, run_number: int | None, version: str | None
+) -> Answer:
     from release import doctor, gate
-    from release.building.steps import build_run
-    from release.ledger import Ledger
+    from release.cli.nightly import unchanged
+    from release.nightly import Request, Unchanged, new_run, settle_earlier_nights
     from release.project import Project
     from tank.model.verdict import Scope
 
     project = Project.at(Path.cwd())
     with project.exclusively():
-        doctor.preflight(project, progress, validating=False, publishing=False)
-        run = build_run(project, Ledger(project).next_version(today, run_number), progress)
+        doctor.preflight(project, progress, validating=False, publishing=if_changed)
+        request = Request(today, run_number, version)
+        if if_changed and (settled := settle_earlier_nights(project, request, progress)):
+            if isinstance(settled, Unchanged):
+                return unchanged(settled)
+            finished = Answer.of(settled, progress)
+            return replace(finished, document={**finished.document, "unchanged": True})
+        run = new_run(project, request, progress)
     plan = run.plan
     checks = tuple(check for check in plan.checks if check.when != "installed")
     built = gate.review(plan, run.evidence(), Scope(tuple(plan.backends), (), frozenset(), checks))

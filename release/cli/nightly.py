@@ -1,6 +1,6 @@
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -8,11 +8,15 @@ from release.cli import options
 from release.cli.output import Answer, answering
 from tank.system.progress import Progress
 
+if TYPE_CHECKING:
+    from release.nightly import Unchanged
+
 
 @click.command("nightly")
 @click.option("--no-publish", is_flag=True, help="Stop after the gate. Allows a dirty tree.")
 @click.option("--even-if-unchanged", is_flag=True, help="Release though nothing has changed.")
 @options.dating
+@options.stable
 @options.waiving
 @options.running
 @answering(verdict=True)
@@ -22,6 +26,7 @@ def command(
     even_if_unchanged: bool,
     today: date,
     run_number: int | None,
+    version: str | None,
     waive: tuple[str, ...],
     reasons: tuple[str, ...],
     **running: Any,
@@ -32,15 +37,26 @@ def command(
     from tank.validate import Options
 
     request = Request(
-        today, run_number, not no_publish, even_if_unchanged, waive, reasons, Options(**running)
+        today,
+        run_number,
+        version,
+        not no_publish,
+        even_if_unchanged,
+        waive,
+        reasons,
+        Options(**running),
     )
     outcome = nightly(Project.at(Path.cwd()), request, progress)
-    if not isinstance(outcome, Unchanged):
-        return Answer.of(outcome, progress)
+    return unchanged(outcome) if isinstance(outcome, Unchanged) else Answer.of(outcome, progress)
+
+
+def unchanged(outcome: "Unchanged") -> Answer:
     version = outcome.release.version
     document = {"version": version, "verdict": "passed", "reasons": [], "results": []}
+    why = "the same commit and the same dependencies, so there is nothing to release"
     return Answer(
-        f"UNCHANGED since {version}: the same commit and the same dependencies, so there is "
-        "nothing to release. --even-if-unchanged releases anyway.",
+        f"UNCHANGED since {version}: {why}. --even-if-unchanged releases anyway."
+        if outcome.release.channel == "nightly"
+        else f"UNCHANGED: {version} is already released, from this commit.",
         {**document, "unchanged": True, "published": [], "exit": 0},
     )

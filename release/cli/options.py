@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
+from tank.system.errors import InputError
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -26,6 +28,20 @@ def _day(context: click.Context, parameter: click.Parameter, given: datetime | N
     return day
 
 
+def _stable(context: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
+    if given is None:
+        return None
+    from release.versions import stable_version
+
+    try:
+        return stable_version(given)
+    except InputError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+stable = click.option(
+    "--version", callback=_stable, metavar="X.Y.Z", help="This version, on the stable channel."
+)
 run = click.option(
     "--run", "which", metavar="VERSION", help="A run's version or folder. By default the newest."
 )

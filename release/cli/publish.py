@@ -1,25 +1,63 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from release.cli import options
 from release.cli.output import Answer, answering
+from tank.system.errors import InputError
 from tank.system.progress import Progress
+
+if TYPE_CHECKING:
+    from release.project import Project
+    from release.run import Run
 
 
 @click.command("publish")
 @options.run
 @options.waiving
+@click.option("--dry-run", is_flag=True, help="List what would go where, and write nothing.")
+@click.option("--undraft", is_flag=True, help="Make a release public that was left as a draft.")
 @answering(verdict=True)
 def command(
-    progress: Progress, which: str | None, waive: tuple[str, ...], reasons: tuple[str, ...]
+    progress: Progress,
+    which: str | None,
+    waive: tuple[str, ...],
+    reasons: tuple[str, ...],
+    dry_run: bool,
+    undraft: bool,
 ) -> Answer:
+    """Judge a run again, and release it if it passes. Run again, it finishes what is left."""
     from release.project import Project
-    from release.publishing.steps import publish_run
+    from release.publishing import steps
     from release.run import waivers_for
 
+    if dry_run and (undraft or waive):
+        raise InputError(
+            "--dry-run changes nothing, so it goes with neither --undraft nor --waive."
+        )
     project = Project.at(Path.cwd())
     with project.exclusively():
+        if undraft:
+            version, places = steps.undraft(project, which)
+            document = {"version": version, "verdict": "passed", "reasons": [], "results": []}
+            return Answer(
+                f"{version} is public at {', '.join(places)}.", {**document, "published": places}
+            )
+        if not dry_run and (saved := steps.only_in_history(project, which)):
+            return Answer.of(steps.finish_saved(project, saved, progress), progress)
         run = project.open_run(which)
         run.waive(waivers_for(waive, reasons, [case.id for case in run.plan.cases]))
-        return Answer.of(publish_run(project, run, progress), progress)
+        if dry_run:
+            return _rehearsed(project, run, progress)
+        return Answer.of(steps.publish_run(project, run, progress), progress)
+
+
+def _rehearsed(project: "Project", run: "Run", progress: Progress) -> Answer:
+    from release.publishing.steps import rehearse
+
+    report, places = rehearse(project, run)
+    answer = Answer.of(report, progress)
+    lists = ("\n  ".join([f"Would go to {name}:", *lines]) for name, lines in places.items())
+    document = {**answer.document, "would_publish": places}
+    return Answer("\n".join([answer.text, *lists]), document, answer.code)

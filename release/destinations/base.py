@@ -17,6 +17,10 @@ from tank.system.cache import Cache
 from tank.system.errors import InputError
 
 
+class TakenError(InputError):
+    """Someone else has published this version, so this run never can be."""
+
+
 class PublishSettings(Table):
     backends: Several[str] | None = Field(None, description="By default all.")
     channels: Several[Channel] = Field(("nightly", "stable"), description="Those that it takes.")
@@ -79,8 +83,8 @@ class Destination(ABC, Generic[Own]):
     def refuse_if_taken(self, manifest: Manifest) -> None:
         """Raises if this version is already here with other bytes. Changes nothing."""
 
-    def taken(self, manifest: Manifest) -> InputError:
-        return InputError(
+    def taken(self, manifest: Manifest) -> TakenError:
+        return TakenError(
             f"{self.name} already has {manifest.version} with other bytes, and a version's bytes "
             "never change. Build again under a new version."
         )

@@ -21,8 +21,8 @@ from tank.system.errors import FailedError
 from tank.system.files import copy_atomic, files_under, remove, sha256_file, write_atomic
 
 
-def freeze(project: Project, run: Run, passed: Passed) -> Release:
-    plan, folder = passed.plan, run.folder / "release"
+def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
+    plan = passed.plan
     assert plan.commit is not None
     remove(folder)
     previous = Ledger(project).last_release(plan.channel, below=plan.version)
@@ -41,6 +41,7 @@ def freeze(project: Project, run: Run, passed: Passed) -> Release:
         tank=tuple(_tank(project, run, passed, folder / "tank")),
         results=report.counts(),
         waivers=passed.waivers,
+        promoted_from=plan.promotion.nightly if plan.promotion else None,
     )
     manifest.write(folder / MANIFEST)
     return Release(manifest, folder)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tank.model.plan import Plan
 from tank.model.verdict import Outcome
 from tank.reports import markdown as md
 from tank.reports.report import Report
@@ -21,6 +22,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
     return md.document(
         f"# {plan.version}",
         f"A {plan.channel} release of commit {plan.commit}.",
+        _promotion(plan),
         md.section("Waived", md.bullets(f"{w.case}: {w.reason}" for w in verdict.waivers)),
         md.section(
             "Audited only, never installed or run",
@@ -36,3 +38,23 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         ),
         md.section("Known failures", md.bullets(known)),
     )
+
+
+def _promotion(plan: Plan) -> str:
+    if plan.promotion is None:
+        return ""
+    nightly, lanes = plan.promotion.nightly, ", ".join(map(str, plan.promotion.carried))
+    dropped = [
+        file.filename
+        for name, original in plan.promotion.originals.items()
+        for file in original.files
+        if file not in plan.backends[name].files
+    ]
+    sentences = [
+        f"Promoted from the nightly {nightly}, without rebuilding: the wheels differ from its "
+        "wheels only in their version and their pins on each other, so a version that is written "
+        "in their code is still the nightly's. They were installed and checked again.",
+        f"The results on {lanes} are carried over from {nightly}." if lanes else "",
+        f"Left out, since they bear its version: {', '.join(dropped)}." if dropped else "",
+    ]
+    return md.text(" ".join(sentences))

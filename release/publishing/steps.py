@@ -3,15 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from release.destinations.base import Destination
+from release import gate
+from release.destinations.base import Destination, TakenError
 from release.judging import judge_run, write_reports
+from release.ledger import Ledger
 from release.manifest import MANIFEST, Manifest, Release
 from release.project import Project
 from release.publishing.freeze import freeze
 from release.run import Run
+from tank.history.records import Inputs
+from tank.model.plan import Plan
 from tank.model.verdict import Passed
 from tank.reports.report import Report
-from tank.system.errors import InputError
+from tank.system.errors import FailedError, InputError
 from tank.system.progress import Progress
 
 
@@ -19,25 +23,70 @@ def publish_run(
     project: Project, run: Run, progress: Progress, judged: Report | None = None
 ) -> Report:
     """Judges from the evidence, unless this very process just has. verdict.json is never read."""
-    if run.plan.unreleasable:
-        raise InputError(
-            f"{run.plan.version} cannot be released: {run.plan.unreleasable}. "
-            "Commit, and build again."
-        )
+    _refuse_unreleasable(project, run.plan)
     report = judged or judge_run(project, run)
     if not isinstance(report.verdict, Passed):
         return report
-    destinations = project.destinations_for(run.plan.channel)
-    if not destinations or not any(backend.publish for backend in run.plan.backends.values()):
+    if not (destinations := _destinations(project, run.plan)):
         return replace(report, closing="The settings publish it nowhere.")
     with progress.step("freeze"):
         release = _frozen(project, run, report.verdict)
-    _deliver(release, destinations, progress)
+    try:
+        _deliver(release, destinations, progress)
+    except TakenError:
+        if run.plan.version not in project.history.finished():
+            project.history.abandon(run.plan.version)  # Or every later night would try again.
+        raise
     project.history.finish(run.plan.version)
     names = tuple(destination.name for destination in destinations)
     report = replace(report, published=names, closing=f"Published to {', '.join(names)}.")
     write_reports(run, report)
     return report
+
+
+def rehearse(project: Project, run: Run) -> tuple[Report, dict[str, list[str]]]:
+    """What publishing would put where. Writes nothing, here or there."""
+    _refuse_unreleasable(project, run.plan)
+    verdict = gate.judge(run.plan, run.evidence(), run.waivers())
+    report = Report(verdict, run.folder, closing="A dry run: nothing was published.")
+    if not isinstance(verdict, Passed):
+        return report, {}
+    with project.cache.scratch() as scratch:
+        manifest = freeze(project, run, verdict, scratch / "release").manifest
+    return report, {
+        place.name: place.describe(manifest) for place in _destinations(project, run.plan)
+    }
+
+
+def undraft(project: Project, version: str | None) -> tuple[str, list[str]]:
+    """Makes a finished release public. Returns its version, and where that changed anything."""
+    ledger = Ledger(project)
+    manifest = ledger.manifest(version) if version else ledger.newest_release()
+    if manifest is None or manifest.version in ledger.unfinished():
+        which = manifest.version if manifest else version or "nothing"
+        raise InputError(
+            f"there is no whole release ({which}) to make public. Run `publish` first."
+        )
+    ledger.refuse_barred(manifest.inputs)
+    if faults := faults_of(project, manifest):
+        raise FailedError(f"{manifest.version} is not whole: {faults[0]}. Run `publish` again.")
+    places = project.destinations_for(manifest.channel)
+    if not (names := [place.name for place in places if place.undraft(manifest)]):
+        raise InputError("no destination in the settings has drafts, so --undraft has no effect.")
+    return manifest.version, names
+
+
+def _refuse_unreleasable(project: Project, plan: Plan) -> None:
+    if plan.unreleasable:
+        raise InputError(
+            f"{plan.version} cannot be released: {plan.unreleasable}. Commit, and build again."
+        )
+    Ledger(project).refuse_barred(Inputs.of(plan))
+
+
+def _destinations(project: Project, plan: Plan) -> list[Destination[Any]]:
+    anything = any(backend.publish for backend in plan.backends.values())
+    return project.destinations_for(plan.channel) if anything else []
 
 
 def finish_saved(project: Project, version: str, progress: Progress) -> Report:
@@ -48,6 +97,15 @@ def finish_saved(project: Project, version: str, progress: Progress) -> Report:
     with progress.step(f"restore {version}"):
         project.history.restore(saved, run.folder)
     return publish_run(project, run, progress)
+
+
+def only_in_history(project: Project, which: str | None) -> str | None:
+    """The saved run that `publish` means, on a machine that does not have its folder."""
+    if which is None:
+        unfinished = [] if project.newest_run() else Ledger(project).unfinished()
+        return unfinished[0] if unfinished else None
+    is_here = project.run_for(which).plan_file.is_file()
+    return which if not is_here and which in project.history.saved() else None
 
 
 def faults_of(project: Project, manifest: Manifest) -> list[str]:
@@ -63,7 +121,7 @@ def _frozen(project: Project, run: Run, passed: Passed) -> Release:
     history, plan = project.history, passed.plan
     saved = history.saved_run(plan.version)
     if saved is None:
-        release = freeze(project, run, passed)
+        release = freeze(project, run, passed, run.folder / "release")
         _refuse_if_taken(project, release.manifest)
         saved = history.save(plan.version, plan.digest(), run.folder)
     if saved.identity != plan.digest():

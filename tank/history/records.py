@@ -20,6 +20,17 @@ class Inputs(Value):
     locks: dict[str, tuple[Lock, ...]]  # By backend.
     ready_made: dict[str, tuple[str, ...]] = {}  # By backend: the digests of wheels it was given.
 
+    def same_as(self, other: "Inputs") -> bool:
+        """The same commit, dependencies and given wheels, under whatever version."""
+
+        def essence(inputs: Inputs) -> object:
+            locks = {
+                name: [lock.fingerprint for lock in all_] for name, all_ in inputs.locks.items()
+            }
+            return inputs.commit, locks, inputs.ready_made
+
+        return essence(self) == essence(other)
+
     @staticmethod
     def of(plan: Plan) -> "Inputs":
         backends = plan.backends.values()

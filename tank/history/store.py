@@ -4,14 +4,17 @@ attempts/<version>/<time>-<digest>.<verdict>.json   one immutable record per att
 saved/<version>.json                                the files of a passed run, by digest
 finished/<version>.json                             that run reached every destination
 blobs/<digest>                                      those files
+abandoned/<version>.json                            another publisher took the version first
+withdrawn/<version>.json                            a rollback
+baseline.json                                       the run that others are compared with
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
-from tank.history.records import Record
+from tank.history.records import Inputs, Record
 from tank.model.plan import File
 from tank.system.documents import Document
 from tank.system.errors import InputError
@@ -28,6 +31,17 @@ class SavedRun(Document):
 class Finished(Document):
     version: str
     at: datetime
+
+
+class Withdrawal(Document):
+    inputs: Inputs  # They are barred from going out again.
+    to: str
+    reason: str
+    done: bool = False
+
+
+class Baseline(Document):
+    version: str
 
 
 class History:
@@ -52,7 +66,8 @@ class History:
             yield Record.parse(self.store.read(key) or b"", self.store.where(key))
 
     def saved(self) -> list[str]:
-        return self._versions("saved")
+        abandoned = self._versions("abandoned")
+        return [version for version in self._versions("saved") if version not in abandoned]
 
     def finished(self) -> list[str]:
         return self._versions("finished")
@@ -75,9 +90,10 @@ class History:
         held = self.store.update(key, lambda old: old or ours.encode())
         return SavedRun.parse(held or b"", self.store.where(key))
 
-    def read_saved(self, saved: SavedRun, path: str) -> bytes:
+    def read_saved(self, saved: SavedRun, path: str) -> bytes | None:
+        """None if it is gone, as after a prune that was interrupted."""
         sha256 = next(file.sha256 for file in saved.files if file.path == path)
-        return self.store.read(f"blobs/{sha256}") or b""
+        return self.store.read(f"blobs/{sha256}")
 
     def restore(self, saved: SavedRun, folder: Path) -> None:
         """Brings back each file that `folder` lacks, or has with other bytes."""
@@ -89,9 +105,39 @@ class History:
                 self.store.download(f"blobs/{file.sha256}", path, file.sha256)
 
     def finish(self, version: str) -> None:
+        self._mark("finished", version)
+
+    def abandon(self, version: str) -> None:
+        self._mark("abandoned", version)
+
+    def withdrawals(self) -> list[Withdrawal]:
+        keys = (f"withdrawn/{version}.json" for version in self._versions("withdrawn"))
+        return [Withdrawal.parse(self.store.read(k) or b"", self.store.where(k)) for k in keys]
+
+    def withdraw(self, withdrawal: Withdrawal) -> None:
+        self.store.put(f"withdrawn/{withdrawal.inputs.version}.json", withdrawal.encode())
+
+    def baseline(self) -> str | None:
+        data = self.store.read("baseline.json")
+        return (
+            None
+            if data is None
+            else Baseline.parse(data, self.store.where("baseline.json")).version
+        )
+
+    def forget(self, versions: Collection[str]) -> None:
+        """Deletes saved runs, but for the files that others share. Records of attempts stay."""
+        runs = list(filter(None, map(self.saved_run, self._versions("saved"))))
+        shared = {file.sha256 for run in runs if run.version not in versions for file in run.files}
+        for run in (run for run in runs if run.version in versions):
+            for sha256 in {file.sha256 for file in run.files} - shared:
+                self.store.delete(f"blobs/{sha256}")
+            self.store.delete(f"saved/{run.version}.json")
+
+    def _mark(self, folder: str, version: str) -> None:
         mark = Finished(version=version, at=datetime.now(UTC))
         with contextlib.suppress(ConflictError):
-            self.store.put(f"finished/{version}.json", mark.encode(), if_match=ABSENT)
+            self.store.put(f"{folder}/{version}.json", mark.encode(), if_match=ABSENT)
 
     def _keep(self, name: str, path: Path) -> File:
         sha256 = sha256_file(path)

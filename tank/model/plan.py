@@ -82,7 +82,7 @@ class Check(Value):
     """A planned check: one of the project's own, or our audit or install of wheels."""
 
     name: str
-    when: Literal["source", "installed", "audit", "install"]
+    when: Literal["source", "installed", "audit", "install", "promotion"]
     backend: str | None = None
     python: str | None = None
     run: tuple[str, ...] = ()  # The command; for an install, the modules to import.
@@ -93,6 +93,14 @@ class Check(Value):
     @property
     def id(self) -> str:
         return f"{self.name} ({self.backend})" if self.backend else self.name
+
+
+class Promotion(Value):
+    """The nightly that a stable release was made from, by changing its version and no more."""
+
+    nightly: str
+    carried: tuple[Lane, ...]  # Their results are the nightly's own.
+    originals: dict[str, Backend]  # The nightly's backends. Their wheels are under origin/.
 
 
 class Plan(Document):
@@ -109,6 +117,10 @@ class Plan(Document):
     cases: tuple[CaseRef, ...]
     expectations: dict[str, Expectations] = {}  # By lane.
     checks: tuple[Check, ...] = ()
+    promotion: Promotion | None = None
+
+    def is_carried(self, lane: Lane) -> bool:
+        return self.promotion is not None and lane in self.promotion.carried
 
     def expected(self, lane: Lane) -> Expectations:
         return self.expectations.get(str(lane)) or Expectations()
@@ -119,8 +131,9 @@ class Plan(Document):
     def digests(self, lane: Lane) -> Digests:
         """What every result on `lane` must name, but for its case."""
         backend, target = self.backends[lane.backend], self.targets[lane.target]
+        carried = self.promotion if self.is_carried(lane) else None
         return Digests(
-            wheels=backend.wheels_digest(),
+            wheels=(carried.originals[lane.backend] if carried else backend).wheels_digest(),
             lock=backend.lock_digest(),
             hooks=backend.hooks.sha256 if backend.hooks else "",
             flags=sha256_json([backend.engine(target.name), target.driver, target.flags]),

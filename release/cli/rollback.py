@@ -1,0 +1,34 @@
+from pathlib import Path
+from typing import Literal
+
+import click
+
+from release.cli.output import Answer, answering
+from tank.system.progress import Progress
+
+
+@click.command("rollback")
+@click.option("--to", metavar="VERSION", help="By default the release before the latest.")
+@click.option("--channel", type=click.Choice(["nightly", "stable"]), help="By default nightly.")
+@click.option("--reason", metavar="TEXT", help="What pip tells those who ask for the bad one.")
+@answering()
+def command(
+    progress: Progress,
+    to: str | None,
+    channel: Literal["nightly", "stable"] | None,
+    reason: str | None,
+) -> Answer:
+    from release.project import Project
+    from release.rollback import rollback
+
+    done = rollback(Project.at(Path.cwd()), to, channel, reason, progress)
+    withdrawn = ", ".join(done.withdrawn)
+    head = (
+        f"ROLLED BACK to {done.to}. Withdrawn: {withdrawn}."
+        if withdrawn
+        else f"Already at {done.to}."
+    )
+    return Answer(
+        "\n".join([head, *(f"Left to do by hand at {line}" for line in done.by_hand)]),
+        {"version": done.to, "withdrawn": done.withdrawn, "by_hand": done.by_hand},
+    )

@@ -1,0 +1,110 @@
+"""Turns a published nightly into a stable release, without rebuilding."""
+
+from datetime import UTC, datetime
+
+from packaging.version import Version
+
+from release import gate, versions
+from release.judging import judge_run
+from release.ledger import Ledger
+from release.manifest import Manifest
+from release.project import Project
+from release.publishing.steps import finish_saved, publish_run
+from release.run import Run
+from release.validating.steps import Validation
+from release.wheels.contents import read_wheel
+from release.wheels.difference import ORIGIN
+from release.wheels.stamp import stamp
+from tank.model.plan import Backend, Check, Promotion
+from tank.reports.report import Report
+from tank.system.errors import FailedError, InputError, did_you_mean
+from tank.system.files import copy_atomic, files_under, remove
+from tank.system.progress import Progress
+from tank.validate import Options, Selection
+
+
+def promote(project: Project, nightly: str, version: str, progress: Progress) -> Report:
+    """The new wheels go through the whole gate. Only GPU lanes keep the nightly's results."""
+    ledger = Ledger(project)
+    with project.exclusively():
+        begun = ledger.manifest(version) if version in project.history.saved() else None
+        if begun and begun.promoted_from == nightly:
+            return finish_saved(project, version, progress)
+        manifest = _published_nightly(project, nightly)
+        ledger.check_stable(version, manifest.commit)
+        for destination in project.destinations_for("stable"):
+            destination.preflight()
+        with progress.step(f"restamp {nightly} as {version}"), project.cache.scratch() as scratch:
+            run = _restamped(project, _restored(project, nightly, Run(scratch)), version)
+        unserved = Validation(run, project, Selection(), Options(), progress).perform(resume=True)
+        return publish_run(project, run, progress, judge_run(project, run, unserved))
+
+
+def _published_nightly(project: Project, nightly: str) -> Manifest:
+    ledger, history = Ledger(project), project.history
+    whole = versions.parse_all({*history.saved()} & {*history.finished()})
+    known = [str(version) for version in versions.in_channel(whole, "nightly")]
+    if nightly not in known or (manifest := ledger.manifest(nightly)) is None:
+        raise InputError(
+            f"{history.store.address} has no published nightly {nightly}, and its evidence is "
+            f"needed. {did_you_mean(nightly, known)}"
+        )
+    ledger.refuse_barred(manifest.inputs)
+    if not project.repository.has(manifest.commit):
+        raise InputError(f"{nightly} is of {manifest.commit[:10]}, which is not here. Fetch it.")
+    return manifest
+
+
+def _restored(project: Project, nightly: str, run: Run) -> Run:
+    saved = project.history.saved_run(nightly)
+    assert saved is not None
+    evidence = tuple(file for file in saved.files if not file.path.startswith("release/"))
+    project.history.restore(saved.with_(files=evidence), run.folder)
+    if reasons := gate.judge(run.plan, run.evidence(), run.waivers()).reasons:
+        raise FailedError(f"the saved run of {nightly} no longer passes: {reasons[0].message}.")
+    return run
+
+
+def _restamped(project: Project, old: Run, version: str) -> Run:
+    plan, run = old.plan, project.run_for(version)
+    carried = tuple(lane for lane in plan.lanes if not plan.targets[lane.target].is_cpu)
+    remove(run.folder)
+    kept = ("hooks/", "files/", "waivers.json", "results/checks/")
+    kept_lanes = tuple(f"results/{lane.slug}{end}" for lane in carried for end in "/.")
+    for name, path in files_under(old.folder).items():
+        if name.startswith((*kept, *kept_lanes)):
+            copy_atomic(path, run.folder / name)
+    proofs = (
+        Check(name="only versions changed", when="promotion", backend=b) for b in plan.backends
+    )
+    plan.with_(
+        version=version,
+        channel="stable",
+        created=datetime.now(UTC),
+        backends={name: _backend(b, old, run, version) for name, b in plan.backends.items()},
+        checks=(*proofs, *plan.checks),
+        promotion=Promotion(nightly=plan.version, carried=carried, originals=plan.backends),
+    ).write(run.plan_file)
+    return run
+
+
+def _backend(backend: Backend, old: Run, run: Run, version: str) -> Backend:
+    """Ready-made wheels keep their bytes. A file with the nightly's version in its name is left."""
+    labelled = {
+        wheel.name: versions.labelled(version, Version(wheel.version).local or "")
+        for wheel in backend.wheels
+    }
+    wheels = []
+    for wheel in backend.wheels:
+        path = old.folder / wheel.path
+        copy_atomic(path, run.folder / ORIGIN / wheel.path)
+        if not backend.ready_made:
+            path = stamp(
+                read_wheel(path), old.folder / "stamped", labelled[wheel.name], labelled, ()
+            )
+        file = run.take(path, f"wheels/{backend.name}/{path.name}")
+        wheels.append(wheel.with_(**file.model_dump(), version=str(read_wheel(path).version)))
+    files = [file for file in backend.files if old.plan.version not in file.filename]
+    for file in files:
+        copy_atomic(old.folder / file.path, run.folder / file.path)
+    return backend.with_(wheels=tuple(wheels), files=tuple(files))
