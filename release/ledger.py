@@ -44,7 +44,7 @@ class Ledger:
         return {*recorded, *(v for place in self.project.destinations for v in place.withdrawn())}
 
     def barred(self) -> list[Inputs]:
-        """What rolled-back releases were made from. The destinations know if the history is lost."""
+        """What rolled-back releases were made from. Destinations know if the history is lost."""
         known = {e.inputs.version: e.inputs for e in self.project.history.withdrawals()}
         others = map(self.manifest, sorted(self.withdrawn() - known.keys()))
         return [*known.values(), *(manifest.inputs for manifest in others if manifest)]
