@@ -34,6 +34,7 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     yield "`[[checks]]`", settings.CheckSettings, Table
     yield "`[gate]`", settings.GateSettings, Table
     yield "`[history]`", settings.HistorySettings, Table
+    yield "`[notify]`", settings.NotifySettings, Table
     yield "`[[publish]]`", PublishSettings, Table
     for key, destination in sorted(destination_kinds().items()):
         yield f"`[[publish]]` with `{key}`", destination.settings_type, PublishSettings

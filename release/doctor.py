@@ -7,12 +7,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from release import ci
 from release.building.backend import pythons_of, ready_made
 from release.building.planning import expectations, strangers
 from release.destinations.base import Destination
 from release.project import Project
 from tank.environments.origins import Places
 from tank.runner.hardware import look_for
+from tank.system.addresses import is_url
 from tank.system.errors import InputError, ShiptankError, UnavailableError
 from tank.system.progress import Progress
 from tank.system.text import count, read_text, some
@@ -59,6 +61,16 @@ def worst(found: list[Diagnosis]) -> ShiptankError | None:
     return kind("\n".join(dict.fromkeys(map(str, errors)))) if errors else None
 
 
+def stores_in_checkout(project: Project) -> list[str]:
+    stores = [("[history]", project.settings.history.store)]
+    stores += [("[[publish]]", t["store"]) for t in project.settings.publish if "store" in t]
+    return [
+        f'{table} store = "{address}"'
+        for table, address in stores
+        if not is_url(address) and not address.startswith(("/", "~", "${"))
+    ]
+
+
 def _diagnose(topic: str, probe: Callable[[], str]) -> Diagnosis:
     try:
         return Diagnosis(topic, "ok", probe())
@@ -78,6 +90,8 @@ def _probes(project: Project, validating: bool, publishing: bool) -> Iterator[Pr
     for name in dict.fromkeys(lane.target for lane in settings.lanes()) if validating else ():
         yield f"target {name}", partial(look_for, settings.all_targets()[name])
     yield "disk", partial(_disk, project)
+    if ci.checkout_is_disposable():
+        yield "checkout", partial(_lasting, project)
     yield "history", partial(_history, project)
     if publishing and not settings.publish:
         yield "publish", _nowhere
@@ -145,6 +159,15 @@ def _disk(project: Project) -> str:
     if free < _ENOUGH_DISK:
         raise CautionError(f"only {said}")
     return said
+
+
+def _lasting(project: Project) -> str:
+    if lost := stores_in_checkout(project):
+        raise InputError(
+            f"{project.settings_file.name}: {' and '.join(lost)} would be lost with this job's "
+            "checkout. Name a gs:// or az:// store, or a folder that every job's host mounts."
+        )
+    return "every store outlives it"
 
 
 def _history(project: Project) -> str:

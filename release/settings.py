@@ -167,6 +167,12 @@ class HistorySettings(Table):
     store: Address = Field(".shiptank/history", description="Where attempts and releases are kept.")
 
 
+class NotifySettings(Table):
+    webhook_env: Variable = Field(
+        "SHIPTANK_WEBHOOK", description="The variable with a webhook for blocked or failed nights."
+    )
+
+
 class Settings(Table):
     format: Annotated[int, AfterValidator(_format)] = Field(1, description="This file's format.")
     version: VersionSettings = Field(
@@ -188,6 +194,10 @@ class Settings(Table):
     history: HistorySettings = Field(
         default_factory=lambda: HistorySettings.model_validate({}),
         description="The record of past runs.",
+    )
+    notify: NotifySettings = Field(
+        default_factory=lambda: NotifySettings.model_validate({}),
+        description="Who hears of a bad night.",
     )
     publish: tuple[dict[str, Any], ...] = Field((), description="Where passed runs go.")
 

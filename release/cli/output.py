@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from tank.system import processes
+from release.cli import unattended
+from tank.system import ci_logs, processes
 from tank.system.errors import ShiptankError
 from tank.system.progress import Progress, printable
 
@@ -25,13 +26,15 @@ class Answer:
     text: str
     document: dict[str, Any] = field(default_factory=dict)
     code: int = 0
+    summary: Callable[[], str] | None = None  # Markdown, for the CI's page.
 
     @staticmethod
     def of(report: "Report", progress: Progress) -> "Answer":
-        from tank.reports import console
+        from tank.reports import console, summary
 
         report = replace(report, timings=progress.timings)
-        return Answer(console.render(report), report.as_json(), report.verdict.code)
+        markdown = functools.partial(summary.render, report)
+        return Answer(console.render(report), report.as_json(), report.verdict.code, markdown)
 
 
 def answering(*, verdict: bool = False) -> Callable[[Callable[..., Answer]], Callable[..., None]]:
@@ -49,9 +52,12 @@ def answering(*, verdict: bool = False) -> Callable[[Callable[..., Answer]], Cal
             progress = Progress(verbose=verbose or bool(before.get("verbose")))
             answer = _answer(lambda: function(progress, **arguments), progress, verdict)
             if as_json or before.get("as_json"):
-                click.echo(json.dumps({"format": 1, **answer.document}, indent=1))
+                document = json.dumps({"format": 1, **answer.document}, indent=1)
+                click.echo(ci_logs.inert_json(document))
             elif answer.text:
-                click.echo(printable(answer.text))
+                click.echo(ci_logs.inert(printable(answer.text)))
+            unattended.tell_ci(answer.text, answer.document, answer.summary, progress)
+            unattended.tell_webhook(answer.text, answer.document, answer.code, progress)
             sys.exit(answer.code)
 
         return command
@@ -79,6 +85,7 @@ def _answer(work: Callable[[], Answer], progress: Progress, verdict: bool) -> An
         message, code = f"shiptank itself failed: {error!r}. --verbose shows where.", 3
     finally:
         processes.end_all()
+        progress.unfold()
     message = printable(message)
     progress.say(f"error: {message}")
     blocked = {"version": None, "verdict": "blocked", "reasons": [message], "results": []}

@@ -3,29 +3,31 @@ from pathlib import Path
 import click
 
 from release.cli.output import Answer, answering
-from tank.system.errors import InputError
-from tank.system.progress import Progress
+from tank.system.progress import Progress, printable
 
 
 @click.command("verify")
-@click.option("--run", "which", metavar="VERSION", help="By default the last nightly release.")
+@click.option(
+    "--run", "which", metavar="VERSION", help="By default the newest that was not rolled back."
+)
 @answering()
 def command(progress: Progress, which: str | None) -> Answer:
-    from release.ledger import Ledger
+    """Read a release back from every destination, check its digests, and install it."""
     from release.project import Project
-    from release.publishing.steps import faults_of
+    from release.publishing.verifying import Verification, release_to_verify
 
     project = Project.at(Path.cwd())
-    ledger = Ledger(project)
-    manifest = ledger.manifest(which) if which else ledger.last_release("nightly")
-    if manifest is None:
-        raise InputError(
-            f"{which or 'nothing'} has {'not ' * bool(which)}been released. Publish first."
-        )
-    faults = faults_of(project, manifest)
+    manifest = release_to_verify(project, which)
+    verification = Verification(project, manifest, progress)
+    verification.perform()
+    faults, installs = list(map(printable, verification.faults)), verification.installs
     head = f"{'FAILED' if faults else 'VERIFIED'} {manifest.version}"
+    lines = (
+        f"{done['destination']}: {done['backend']} installs and imports on Python {done['python']}"
+        for done in installs
+    )
     return Answer(
-        "\n  ".join([head, *faults]),
-        {"version": manifest.version, "faults": faults},
+        "\n  ".join([head, *faults, *lines]),
+        {"version": manifest.version, "faults": faults, "installs": installs},
         int(bool(faults)),
     )

@@ -8,12 +8,12 @@ from release.judging import changes_since, commits_since
 from release.ledger import Ledger
 from release.manifest import MANIFEST, NOTES, Manifest, Release, Released
 from release.project import Project
-from release.publishing import notes
+from release.publishing import notes, statement
 from release.run import Run
 from release.wheels.contents import opened, read_wheel
 from release.wheels.dependencies import constraints
 from tank.history.records import Inputs
-from tank.model.plan import Backend, File
+from tank.model.plan import Backend, File, Plan
 from tank.model.verdict import Outcome, Passed
 from tank.reports.report import Report
 from tank.sources import fetch_case
@@ -30,14 +30,17 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     report = Report(passed, run.folder, changes)
     text = notes.render(report, () if previous else commits_since(project, None, plan))
     released = [backend for backend in plan.backends.values() if backend.publish]
+    top = folder / "files"
+    parts = {backend.name: _backend(plan, backend, run, top) for backend in released}
+    attested = statement.render(passed, (wheel for p in parts.values() for wheel in p.wheels))
     manifest = Manifest(
         version=plan.version,
         channel=plan.channel,
         commit=plan.commit,
         created=plan.created,
         inputs=Inputs.of(plan),
-        backends={backend.name: _backend(backend, run, folder / "files") for backend in released},
-        files=(_written(folder / "files", NOTES, text.encode()),),
+        backends=parts,
+        files=(_written(top, NOTES, text.encode()), _written(top, statement.FILENAME, attested)),
         tank=tuple(_tank(project, run, passed, folder / "tank")),
         results=report.counts(),
         waivers=passed.waivers,
@@ -47,7 +50,9 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     return Release(manifest, folder)
 
 
-def _backend(backend: Backend, run: Run, top: Path) -> Released:
+def _backend(plan: Plan, backend: Backend, run: Run, top: Path) -> Released:
+    from release.publishing import sbom
+
     def copied(file: File) -> str:
         path = f"{backend.name}/{file.filename}"
         copy_atomic(run.folder / file.path, top / path)
@@ -65,6 +70,7 @@ def _backend(backend: Backend, run: Run, top: Path) -> Released:
     lines = [*dict.fromkeys(f"{w.name}=={w.version}" for w in wheels), *constraints(backend.locks)]
     pins = "".join(f"{line}\n" for line in lines)
     files.append(_written(top, f"{backend.name}/constraints.txt", pins.encode()))
+    files.append(_written(top, f"{backend.name}/{sbom.FILENAME}", sbom.render(plan, backend)))
     return Released(wheels=wheels, files=tuple(files))
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from tank.system import ci_logs
 from tank.system.secrets import mask
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -25,10 +26,15 @@ class Progress:
         self.timings: dict[str, float] = {}
         self._verbose = verbose
         self._lock = threading.Lock()
+        self._folded = threading.Lock()  # Folds do not nest.
 
     def say(self, text: str) -> None:
-        with self._lock:
-            print(printable(text), file=sys.stderr, flush=True)
+        self._print(ci_logs.inert(printable(text)))
+
+    def unfold(self) -> None:
+        """Puts what comes next in view."""
+        if self.timings and (heading := ci_logs.unfolded_heading()):
+            self._print(heading)
 
     def warn(self, text: str) -> None:
         self.say(f"warning: {text}")
@@ -39,12 +45,22 @@ class Progress:
 
     @contextmanager
     def step(self, name: str) -> Iterator[None]:
-        self.say(f"[{time.strftime('%H:%M:%S')}] {name}")
+        title = f"[{time.strftime('%H:%M:%S')}] {name}"
+        fold = ci_logs.fold(printable(title))
+        if fold and self._folded.acquire(blocking=False):
+            self._print(fold[0])
+        else:
+            fold = None
+            self.say(title)
         started = time.monotonic()
         try:
             yield
         finally:
             self.timings[name] = self.timings.get(name, 0) + time.monotonic() - started
+            if fold:
+                if fold[1]:
+                    self._print(fold[1])
+                self._folded.release()
 
     @contextmanager
     def counting(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
@@ -52,6 +68,10 @@ class Progress:
         show = self._bar if sys.stderr.isatty() else self._lines
         with show(name, total) as advance:
             yield advance
+
+    def _print(self, text: str) -> None:
+        with self._lock:
+            print(text, file=sys.stderr, flush=True)
 
     @contextmanager
     def _bar(self, name: str, total: int) -> Iterator[Callable[[int], None]]:

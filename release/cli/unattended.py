@@ -1,0 +1,36 @@
+"""What a command tells those who are not watching: the CI service, and the webhook."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from release import ci
+from tank.reports import markdown as md
+from tank.system.progress import Progress, printable
+
+
+def tell_ci(
+    text: str, document: Mapping[str, Any], summary: Callable[[], str] | None, progress: Progress
+) -> None:
+    if "version" not in document and "error" not in document:
+        return
+    try:
+        ci.write_outputs(document)
+        plain = printable(text or document.get("error", ""))
+        ci.write_summary(summary or (lambda: f"{md.block(plain)}\n"))
+    except OSError as error:
+        progress.warn(f"cannot write {error.filename}: {error.strerror}")
+
+
+def tell_webhook(text: str, document: Mapping[str, Any], code: int, progress: Progress) -> None:
+    context = click.get_current_context()
+    ends_night = context.info_name in ("nightly", "publish") and not context.params.get("dry_run")
+    # A pipeline whose build made no run has no `publish` to speak for it.
+    made_no_run = "error" in document or document.get("unchanged")
+    ends_pipeline = context.params.get("if_changed") and made_no_run
+    if code in (1, 2, 3) and (ends_night or ends_pipeline):
+        from release.notify import notify
+
+        notify(Path.cwd(), text, document, progress)

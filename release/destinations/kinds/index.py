@@ -1,0 +1,178 @@
+"""Publishes one backend's wheels to a package index, through twine."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+from pydantic import AfterValidator, Field
+
+from release.destinations.base import Context, Destination, PublishSettings
+from release.manifest import Manifest, Release
+from release.settings import Variable
+from tank.model.plan import Channel, Wheel
+from tank.settings import Address, Several
+from tank.system.errors import InputError
+from tank.system.retry import TransientError, retrying
+from tank.system.text import read_toml
+
+if TYPE_CHECKING:
+    from release.destinations.package_index.client import IndexClient
+
+
+def _http(address: str) -> str:
+    if not address.startswith(("http://", "https://", "${")):
+        raise ValueError("must be an address that starts with https:// or http://")
+    return address
+
+
+Url = Annotated[Address, AfterValidator(_http)]
+
+
+class IndexSettings(PublishSettings):
+    index: Url = Field(description="The upload address, as twine takes it.")
+    channels: Several[Channel] = Field(("stable",), description="Those that it takes.")
+    simple_url: Url | None = Field(
+        None, description="Where pip reads it. By default PyPI's, TestPyPI's, or `simple/` below."
+    )
+    username_env: Variable = Field(
+        "TWINE_USERNAME", description="The variable with the user. Unset means `__token__`."
+    )
+    password_env: Variable = Field(
+        "TWINE_PASSWORD", description="The variable with the token or password."
+    )
+    trusted_publishing: bool | None = Field(
+        None,
+        description="Use the CI's identity. By default on PyPI in GitHub Actions, if no token.",
+    )
+
+
+class IndexDestination(Destination[IndexSettings]):
+    key = "index"
+    settings_type = IndexSettings
+    reveal_order = 0  # It cannot stage, so it must fail while the others still show nothing.
+
+    def __init__(self, settings: IndexSettings, context: Context) -> None:
+        super().__init__(settings, context)
+        released = [name for name, backend in context.settings.backends.items() if backend.publish]
+        chosen = released if settings.backends is None else settings.backends
+        if len(chosen) != 1:
+            raise InputError(
+                f"{context.settings_file}: the index {self.name} takes exactly one backend, since "
+                'pip would choose between backends by their labels. Write backends = ["NAME"].'
+            )
+        self.backend = chosen[0]
+
+    @cached_property
+    def client(self) -> "IndexClient":
+        from release.destinations.package_index.client import IndexClient
+        from release.destinations.package_index.login import Login
+
+        own = self.settings
+        login = Login(own.username_env, own.password_env, own.trusted_publishing)
+        return IndexClient(own.index, own.simple_url, login)
+
+    def share_of(self, manifest: Manifest) -> Manifest:
+        return manifest.only([self.backend], tank=False)
+
+    def preflight(self) -> None:
+        backend = self.context.settings.backends[self.backend]
+        self._refuse_label(backend.local_version(self.backend) if backend.builds else None)
+        self.client.check_login()
+        self.versions()
+
+    def versions(self) -> list[str]:
+        listed = (file for name in self._declared_names() for file in self.client.files(name))
+        return sorted({file.version.public for file in listed})
+
+    def refuse_if_taken(self, manifest: Manifest) -> None:
+        wheels = self._wheels(manifest)
+        for wheel in wheels:
+            self._refuse_label(Version(wheel.version).local)
+        ours = {wheel.filename: wheel.sha256 for wheel in wheels}
+        for name, version in sorted({(wheel.name, Version(wheel.version)) for wheel in wheels}):
+            # Under another tag, a wheel of this version could be the one that pip prefers.
+            for file in (file for file in self.client.files(name) if file.version == version):
+                if file.name not in ours or self.client.sha256(file) != ours[file.name]:
+                    raise self.taken(manifest)
+
+    def describe(self, manifest: Manifest) -> list[str]:
+        return [wheel.filename for wheel in self._wheels(manifest)]
+
+    def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
+        faults = []
+        for wheel in self._wheels(manifest):
+            found = self._digest_of(wheel, deep=deep)
+            if found != wheel.sha256:
+                faults.append(f"{wheel.filename} {'differs' if found else 'is missing'}")
+        return faults
+
+    @contextlib.contextmanager
+    def index_for(self, manifest: Manifest, backend: str) -> Iterator[str | None]:
+        yield self.client.address_for_installer() if backend == self.backend else None
+
+    def stage(self, release: Release) -> None:
+        """Sends nothing. Finds what can be found before the first upload, which is for ever."""
+        self.refuse_if_taken(release.manifest)
+        for wheel in self._wheels(release.manifest):
+            self.client.package(release.file(wheel))
+
+    def reveal(self, release: Release) -> None:
+        for wheel in self._wheels(release.manifest):
+            self._deliver(release, wheel)
+
+    def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
+        kept = {(wheel.name, wheel.version) for wheel in self._wheels(good)}
+        gone = {(wheel.name, wheel.version) for wheel in self._wheels(bad)} - kept
+        return [
+            f"yank {name} {version} by hand at {self.name}: an upload address cannot yank"
+            for name, version in sorted(gone)
+        ]
+
+    def _deliver(self, release: Release, wheel: Wheel) -> None:
+        sent = False
+
+        def attempt() -> None:
+            nonlocal sent
+            found = self._digest_of(wheel)
+            if found is None and not sent:
+                self.client.upload(release.file(wheel))
+                sent = True
+                found = self._digest_of(wheel)
+            if found is None:
+                raise TransientError(
+                    f"{self.name} has {wheel.filename}, but {self.client.simple_name} does not "
+                    "list it. Try again later, or correct `simple-url`."
+                )
+            if found != wheel.sha256:
+                raise self.taken(release.manifest)
+
+        retrying(attempt)
+
+    def _digest_of(self, wheel: Wheel, *, deep: bool = False) -> str | None:
+        listed = (file for file in self.client.files(wheel.name) if file.name == wheel.filename)
+        return next((self.client.sha256(file, deep=deep) for file in listed), None)
+
+    def _wheels(self, manifest: Manifest) -> tuple[Wheel, ...]:
+        part = manifest.backends.get(self.backend)
+        return part.wheels if part else ()
+
+    def _refuse_label(self, label: str | None) -> None:
+        if label and self.client.is_pypi:
+            raise InputError(
+                f"PyPI refuses local labels, and the wheels for {self.name} have +{label}. "
+                f'Write label = "" in [backends.{self.backend}], or use another index.'
+            )
+
+    def _declared_names(self) -> list[str]:
+        """Before a build, only a pyproject.toml says what the distributions are called."""
+        backend = self.context.settings.backends[self.backend]
+        files = (self.context.root / path / "pyproject.toml" for path in backend.paths)
+        tables = (read_toml(f).get("project") for f in files if backend.builds and f.is_file())
+        names = (table.get("name") for table in tables if isinstance(table, dict))
+        return [canonicalize_name(name) for name in names if isinstance(name, str)]
+
+
+DESTINATION = IndexDestination

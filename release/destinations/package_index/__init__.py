@@ -1,0 +1,1 @@
+"""Talking to a package index: logging in, reading its pages, and uploading."""

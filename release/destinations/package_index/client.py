@@ -1,0 +1,169 @@
+"""One package index: its simple pages, which say what it has, and its upload address."""
+
+import contextlib
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urljoin, urlsplit
+
+import pypi_simple
+import requests
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import Version
+from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
+
+from release.destinations.package_index.login import Credential, Login
+from release.destinations.package_index.replies import prepared, reaching, refusal
+from tank.system.addresses import expand
+from tank.system.errors import InputError
+from tank.system.retry import retrying
+
+_PYPI_SIMPLE = {
+    urlsplit(DEFAULT_REPOSITORY).hostname: pypi_simple.PYPI_SIMPLE_ENDPOINT,
+    urlsplit(TEST_REPOSITORY).hostname: urljoin(TEST_REPOSITORY, "/simple/"),
+}
+_ALREADY_THERE = re.compile(r"already exist|already been taken|does not allow updating", re.I)
+_MOST_REDIRECTS = 5
+
+
+@dataclass(frozen=True)
+class Listed:
+    name: str
+    version: Version
+    url: str
+    sha256: str | None
+
+
+class IndexClient:
+    def __init__(self, address: str, simple_address: str | None, login: Login) -> None:
+        self._name, self._url, self._login = address, expand(address), login
+        pypi = _PYPI_SIMPLE.get(_origin(self._url)[1])
+        self.is_pypi = pypi is not None
+        self.simple_name = simple_address or pypi or f"{address.rstrip('/')}/simple/"
+        self._simple = expand(self.simple_name).rstrip("/") + "/"
+        self._session = prepared(requests.Session())
+
+    def files(self, project: str) -> list[Listed]:
+        """The project's wheels."""
+        reply = retrying(
+            lambda: self._page(urljoin(self._simple, f"{canonicalize_name(project)}/"))
+        )
+        try:
+            page = pypi_simple.ProjectPage.from_response(reply, project) if reply else None
+        except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+            raise InputError(
+                f"{self.simple_name} is not a package index that pip reads. Correct `simple-url`."
+            ) from error
+        return list(_wheels(page.packages)) if page else []
+
+    def sha256(self, file: Listed, *, deep: bool = False) -> str | None:
+        """None if the file is listed, and is not there."""
+        return file.sha256 if file.sha256 and not deep else retrying(lambda: self._hashed(file))
+
+    def address_for_installer(self) -> str:
+        """With its credential, so it belongs in a variable and never on a command line."""
+        parts, credential = urlsplit(self._simple), self._for_reading(self._simple)
+        if credential is None or parts.username:
+            return self._simple
+        user = ":".join(quote(part, safe="") for part in credential)
+        return parts._replace(netloc=f"{user}@{parts.netloc}").geturl()
+
+    def check_login(self) -> None:
+        """Starts an upload without a file. An index checks who asks before what is asked."""
+        credential = self._for_upload()
+        form = {":action": (None, "file_upload"), "protocol_version": (None, "1")}
+
+        def probe() -> None:
+            with reaching(self._name):
+                reply = self._session.post(
+                    self._url, files=form, auth=credential, allow_redirects=False
+                )
+            if reply.status_code not in (200, 400, 422):
+                raise refusal(self._name, reply, self._remedy(reply, "Correct `index`."))
+
+        retrying(probe)
+
+    def package(self, path: Path) -> Any:
+        from twine.exceptions import TwineException
+        from twine.package import PackageFile
+
+        try:
+            return PackageFile.from_filename(str(path), None)
+        except TwineException as error:
+            raise InputError(f"twine refuses {path.name}: {error}. Build again.") from error
+
+    def upload(self, path: Path) -> None:
+        """One try. If the name is taken it returns too, and the pages tell by which bytes."""
+        from twine.repository import Repository
+
+        repository = Repository(self._url, None, None, disable_progress_bar=True)
+        prepared(repository.session).auth = self._for_upload()
+        # twine talks on standard output, which is for our answer alone.
+        with contextlib.closing(repository), contextlib.redirect_stdout(io.StringIO()):
+            package = self.package(path)
+            with reaching(self._name):
+                reply = repository.upload(package, max_redirects=1)
+        taken = reply.status_code == 409 or _ALREADY_THERE.search(f"{reply.reason} {reply.text}")
+        if not 200 <= reply.status_code < 300 and not taken:
+            remedy = self._remedy(reply, f"Mend what it says of {path.name}, and publish again.")
+            raise refusal(self._name, reply, remedy)
+
+    def _page(self, url: str) -> requests.Response | None:
+        headers = {"Accept": pypi_simple.ACCEPT_ANY, "Cache-Control": "max-age=0"}
+        for _ in range(_MOST_REDIRECTS):
+            with reaching(self.simple_name):
+                reply = self._session.get(
+                    url, headers=headers, auth=self._for_reading(url), allow_redirects=False
+                )
+            if not reply.is_redirect:
+                break
+            url = urljoin(url, reply.headers["Location"])
+            # pypiserver and GitLab send us on to PyPI for a project that they do not have.
+            if _origin(url) != _origin(self._simple):
+                return None
+        if reply.status_code not in (200, 404):
+            raise refusal(self.simple_name, reply, self._remedy(reply, "Correct `simple-url`."))
+        return reply if reply.status_code == 200 else None
+
+    def _hashed(self, file: Listed) -> str | None:
+        digest, credential = hashlib.sha256(), self._for_reading(file.url)
+        with reaching(self.simple_name):
+            with self._session.get(file.url, auth=credential, stream=True) as reply:
+                if reply.status_code == 404:
+                    return None
+                if reply.status_code != 200:
+                    remedy = self._remedy(reply, f"Check that it serves {file.name}.")
+                    raise refusal(self.simple_name, reply, remedy)
+                for chunk in reply.iter_content(2**20):
+                    digest.update(chunk)
+            return digest.hexdigest()
+
+    def _for_upload(self) -> Credential | None:
+        return self._login.for_upload(self._url, self._name, is_pypi=self.is_pypi)
+
+    def _for_reading(self, url: str) -> Credential | None:
+        """Only to the hosts that the settings name: a page may link to anywhere."""
+        ours = _origin(url) in (_origin(self._url), _origin(self._simple))
+        return self._login.given() if ours and not self.is_pypi else None
+
+    def _remedy(self, reply: requests.Response, otherwise: str) -> str:
+        return self._login.remedy if reply.status_code in (401, 403) else otherwise
+
+
+def _wheels(packages: list[pypi_simple.DistributionPackage]) -> Iterator[Listed]:
+    for package in packages:
+        with contextlib.suppress(InvalidWheelFilename):
+            version = parse_wheel_filename(package.filename)[1]
+            yield Listed(package.filename, version, package.url, package.digests.get("sha256"))
+
+
+def _origin(url: str) -> tuple[str, str | None, int | None]:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme, parts.hostname, parts.port
+    except ValueError as error:
+        raise InputError(f"{url} is not an HTTP address. Correct it.") from error

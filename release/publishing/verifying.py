@@ -1,0 +1,172 @@
+"""Reads a release back from every destination, and installs it as a user would."""
+
+import base64
+import csv
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from email.message import Message
+from importlib import metadata
+from pathlib import Path
+from typing import Any, get_args
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from release.destinations.base import Destination
+from release.ledger import Ledger
+from release.manifest import Manifest
+from release.project import Project
+from release.wheels.contents import WheelInfo
+from tank.environments.origins import Places, is_index
+from tank.environments.pythons import find_python
+from tank.environments.uv import run_uv, succeeded
+from tank.environments.venv import Environment
+from tank.model.lock import Lock, Origins
+from tank.model.plan import Channel, Plan, Wheel
+from tank.system import processes
+from tank.system.addresses import is_url
+from tank.system.errors import FailedError, InputError
+from tank.system.progress import Progress
+from tank.system.text import some, tail
+
+_IMPORT_ALL = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
+_IMPORT_TIMEOUT = 600
+_OTHER_ORIGINS = ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
+
+
+def release_to_verify(project: Project, version: str | None) -> Manifest:
+    ledger = Ledger(project)
+    found = [ledger.manifest(version)] if version else map(ledger.last_release, get_args(Channel))
+    newest = max(filter(None, found), key=lambda m: (m.created, m.channel), default=None)
+    if newest is None:
+        what = f"{version} has not" if version else "nothing has"
+        raise InputError(f"{what} been released. Publish first.")
+    return newest
+
+
+@dataclass
+class Verification:
+    project: Project
+    manifest: Manifest
+    progress: Progress
+    faults: list[str] = field(default_factory=list)
+    installs: list[dict[str, str]] = field(default_factory=list)
+
+    def perform(self) -> None:
+        places = self.project.destinations_for(self.manifest.channel)
+        if not places:
+            raise InputError(
+                f"no [[publish]] takes the {self.manifest.channel} channel, so there is nowhere "
+                f"to read {self.manifest.version} from. Add the one that it went to."
+            )
+        for place in places:
+            with self.progress.step(f"read {place.name}"):
+                found = place.verify(self.manifest, deep=True)
+            self.faults += [f"{place.name}: {fault}" for fault in found]
+        for backend, part in self.manifest.backends.items():
+            holders = [p for p in places if backend in p.share_of(self.manifest).backends]
+            for lock in self.manifest.inputs.locks[backend] if holders else ():
+                if wheels := [wheel for wheel in part.wheels if lock.python in wheel.pythons]:
+                    with self.progress.step(f"install {backend} on Python {lock.python}"):
+                        self._install_everywhere(backend, lock, wheels, holders)
+
+    def _install_everywhere(
+        self, backend: str, lock: Lock, wheels: list[Wheel], holders: list[Destination[Any]]
+    ) -> None:
+        """The toolchain is large, so it is installed once, and only the wheels come and go."""
+        origins, imports = self._how_it_passed(backend, lock)
+        told = len(self.faults) + len(self.installs)
+        with self.project.cache.scratch() as scratch:
+            environment = Environment.create(scratch / "env", find_python(lock.python))
+            try:
+                environment.install_pins(lock.pins, Places.of(origins, self.project.root))
+            except InputError as error:
+                self.faults.append(f"{backend}: {error}")
+                return
+            for place in holders:
+                done = {"destination": place.name, "backend": backend, "python": lock.python}
+                try:
+                    with place.index_for(self.manifest, backend) as source:
+                        if source:
+                            _try_out(environment, wheels, source, imports)
+                            self.installs.append(done)
+                except (FailedError, InputError) as error:
+                    self.faults.append(f"{place.name}: {backend} on Python {lock.python}: {error}")
+        if told == len(self.faults) + len(self.installs):
+            self.faults.append(f"{backend}: no destination offers its wheels to an installer")
+
+    def _how_it_passed(self, backend: str, lock: Lock) -> tuple[Origins, Sequence[str] | None]:
+        """Its origins and imports. Today's settings stand in only if the history has lost it."""
+        history, version = self.project.history, self.manifest.version
+        if saved := history.saved_run(version):
+            plan = Plan.parse(history.read_saved(saved, "plan.json"), f"the plan of {version}")
+            ours = (c for c in plan.checks if (c.backend, c.python) == (backend, lock.python))
+            modules = next((check.run for check in ours if check.when == "install"), None)
+            return plan.backends[backend].origins, modules
+        settings = self.project.settings.backends.get(backend)
+        return (settings.origins, settings.imports) if settings else (Origins(), None)
+
+
+def _try_out(
+    environment: Environment, wheels: list[Wheel], source: str, imports: Sequence[str] | None
+) -> None:
+    names = (wheel.name for wheel in wheels)
+    try:
+        _install(environment, wheels, source)
+        found = [module for wheel in wheels for module in _intact_modules(environment, wheel)]
+        modules = found if imports is None else imports
+        command: processes.Command = [environment.python, "-IB", "-c", _IMPORT_ALL, *modules]
+        done = processes.run(
+            command, cwd=environment.folder, env=environment.variables(), timeout=_IMPORT_TIMEOUT
+        )
+        if not done.ok:
+            raise FailedError(f"importing {', '.join(modules)} {done.ending}:\n{tail(done.output)}")
+    finally:
+        python = f"--python={environment.python}"
+        run_uv("--no-config", "pip", "uninstall", python, *names, cwd=environment.folder)
+
+
+def _install(environment: Environment, wheels: list[Wheel], source: str) -> None:
+    """From `source` alone, or a mirror with the same wheels would hide that it is broken."""
+    listed = environment.folder / "released.txt"
+    listed.write_text("".join(f"{w.name}=={w.version} --hash=sha256:{w.sha256}\n" for w in wheels))
+    variables = dict.fromkeys((*_OTHER_ORIGINS, "UV_DEFAULT_INDEX"), "")
+    flags = ["--no-deps", "--no-cache", "--require-hashes", "--reinstall", f"-r{listed}"]
+    if is_url(source) or is_index(source, wheels[0].name):
+        variables["UV_DEFAULT_INDEX"] = source
+    else:
+        flags += ["--no-index", f"--find-links={source}"]
+    command = ("--no-config", "pip", "install", f"--python={environment.python}", *flags)
+    done = run_uv(*command, cwd=environment.folder, env=variables)
+    succeeded(done, "install the released wheels", "`publish` sends what is missing.")
+
+
+def _intact_modules(environment: Environment, wheel: Wheel) -> list[str]:
+    """The wheel's modules. Its digest vouched for its RECORD, which vouches for each file."""
+    [installed] = metadata.distributions(name=wheel.name, path=[str(environment.site_packages)])
+    recorded = _recorded(installed)
+    if altered := list(_altered(environment.site_packages, recorded)):
+        raise FailedError(f"installed files are not those of {wheel.filename}: {some(altered)}")
+    unread = (Path(wheel.path), wheel.name, Version(wheel.version), frozenset[Any](), "")
+    return WheelInfo(*unread, tuple(recorded), Message(), (), SpecifierSet()).top_modules()
+
+
+def _recorded(installed: metadata.Distribution) -> dict[str, str]:
+
+    # Distribution.files leaves out what is missing, from Python 3.12.
+    rows = csv.reader((installed.read_text("RECORD") or "").splitlines())
+    return {row[0]: row[1] for row in rows if row[1:] and row[1]}
+
+
+def _altered(site_packages: Path, recorded: dict[str, str]) -> Iterator[str]:
+    for name, entry in recorded.items():
+        algorithm, _, wanted = entry.rstrip("=").partition("=")
+        try:
+            with (site_packages / name).open("rb") as file:
+                digest = hashlib.file_digest(file, algorithm).digest()
+        except FileNotFoundError:
+            digest = b""
+        # uv writes in hexadecimal the digests of some files that it makes.
+        if wanted not in (base64.urlsafe_b64encode(digest).decode().rstrip("="), digest.hex()):
+            yield name
