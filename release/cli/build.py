@@ -15,19 +15,27 @@ from tank.system.progress import Progress
     is_flag=True,
     help="As nightly does: finish an unfinished release, and build only if something has changed.",
 )
+@options.run_store
 @options.dating
 @options.stable
 @answering()
 def command(
-    progress: Progress, if_changed: bool, today: date, run_number: int | None, version: str | None
+    progress: Progress,
+    if_changed: bool,
+    run_store: str | None,
+    today: date,
+    run_number: int | None,
+    version: str | None,
 ) -> Answer:
     from release import doctor, gate
     from release.cli.nightly import unchanged
     from release.nightly import Request, Unchanged, new_run, settle_earlier_nights
     from release.project import Project
+    from release.run_store import RunStore
     from tank.model.verdict import Scope
 
     project = Project.at(Path.cwd())
+    runs = RunStore.writable(run_store) if run_store else None
     with project.exclusively():
         doctor.preflight(project, progress, validating=False, publishing=if_changed)
         request = Request(today, run_number, version)
@@ -37,6 +45,9 @@ def command(
             finished = Answer.of(settled, progress)
             return replace(finished, document={**finished.document, "unchanged": True})
         run = new_run(project, request, progress)
+        if runs:
+            with progress.step("upload the run"):
+                runs.upload(run)
     plan = run.plan
     checks = tuple(check for check in plan.checks if check.when != "installed")
     built = gate.review(plan, run.evidence(), Scope(tuple(plan.backends), (), frozenset(), checks))

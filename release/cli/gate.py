@@ -9,16 +9,22 @@ from tank.system.progress import Progress
 
 @click.command("gate")
 @options.run
+@options.run_store
 @options.waiving
 @answering(verdict=True)
 def command(
-    progress: Progress, which: str | None, waive: tuple[str, ...], reasons: tuple[str, ...]
+    progress: Progress,
+    which: str | None,
+    run_store: str | None,
+    waive: tuple[str, ...],
+    reasons: tuple[str, ...],
 ) -> Answer:
     from release.judging import judge_run
     from release.project import Project
     from release.run import waivers_for
+    from release.run_store import opened_run
 
     project = Project.at(Path.cwd())
-    run = project.open_run(which)
-    run.waive(waivers_for(waive, reasons, [case.id for case in run.plan.cases]))
-    return Answer.of(judge_run(project, run), progress)
+    with opened_run(project, which, run_store) as run:
+        run.waive(waivers_for(waive, reasons, [case.id for case in run.plan.cases]))
+        return Answer.of(judge_run(project, run), progress)

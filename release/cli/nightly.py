@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @click.command("nightly")
 @click.option("--no-publish", is_flag=True, help="Stop after the gate. Allows a dirty tree.")
 @click.option("--even-if-unchanged", is_flag=True, help="Release though nothing has changed.")
+@options.run_store
 @options.dating
 @options.stable
 @options.waiving
@@ -24,6 +25,7 @@ def command(
     progress: Progress,
     no_publish: bool,
     even_if_unchanged: bool,
+    run_store: str | None,
     today: date,
     run_number: int | None,
     version: str | None,
@@ -34,6 +36,7 @@ def command(
     """Version, build, validate, gate and publish. Run again, it resumes."""
     from release.nightly import Request, Unchanged, nightly
     from release.project import Project
+    from release.run_store import sharing_nights
     from tank.validate import Options
 
     request = Request(
@@ -46,7 +49,9 @@ def command(
         reasons,
         Options(**running),
     )
-    outcome = nightly(Project.at(Path.cwd()), request, progress)
+    project = Project.at(Path.cwd())
+    with sharing_nights(project, run_store):
+        outcome = nightly(project, request, progress)
     return unchanged(outcome) if isinstance(outcome, Unchanged) else Answer.of(outcome, progress)
 
 

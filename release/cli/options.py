@@ -45,6 +45,9 @@ stable = click.option(
 run = click.option(
     "--run", "which", metavar="VERSION", help="A run's version or folder. By default the newest."
 )
+run_store = click.option(
+    "--run-store", metavar="STORE", help="Carry the run and its results between hosts through this."
+)
 dating = _together(
     click.option(
         "--date",

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 @click.command("publish")
 @options.run
+@options.run_store
 @options.waiving
 @click.option("--dry-run", is_flag=True, help="List what would go where, and write nothing.")
 @click.option("--undraft", is_flag=True, help="Make a release public that was left as a draft.")
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 def command(
     progress: Progress,
     which: str | None,
+    run_store: str | None,
     waive: tuple[str, ...],
     reasons: tuple[str, ...],
     dry_run: bool,
@@ -31,6 +33,7 @@ def command(
     from release.project import Project
     from release.publishing import steps
     from release.run import waivers_for
+    from release.run_store import RunStore
 
     if dry_run and (undraft or waive):
         raise InputError(
@@ -44,10 +47,13 @@ def command(
             return Answer(
                 f"{version} is public at {', '.join(places)}.", {**document, "published": places}
             )
-        if not dry_run and (saved := steps.only_in_history(project, which)):
+        runs = RunStore.at(run_store) if run_store else None
+        if not (dry_run or runs) and (saved := steps.only_in_history(project, which)):
             return Answer.of(steps.finish_saved(project, saved, progress), progress)
-        run = project.open_run(which)
+        run = runs.fetch(which, project.state / "runs") if runs else project.open_run(which)
         run.waive(waivers_for(waive, reasons, [case.id for case in run.plan.cases]))
+        if runs and waive:
+            runs.exchange(run)
         if dry_run:
             return _rehearsed(project, run, progress)
         return Answer.of(steps.publish_run(project, run, progress), progress)

@@ -1,3 +1,4 @@
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from tank.system.progress import Progress
 @click.command("validate")
 @click.argument("wheels", nargs=-1, type=click.Path(path_type=Path), metavar="[WHEEL]...")
 @options.run
+@options.run_store
 @options.choosing_lanes
 @options.choosing_cases
 @options.running
@@ -26,6 +28,7 @@ def command(
     progress: Progress,
     wheels: tuple[Path, ...],
     which: str | None,
+    run_store: str | None,
     backends: tuple[str, ...],
     targets: tuple[str, ...],
     suites: tuple[str, ...],
@@ -44,27 +47,28 @@ def command(
     """
     from release.project import Project
     from release.run import Run
+    from release.run_store import opened_run
     from release.validating.local import LocalRequest, plan_local_run
     from release.validating.steps import Validation
     from tank.validate import Options, Selection
 
     project = Project.find(Path.cwd())
+    opened: AbstractContextManager[Run]
     if wheels:
-        if which or backends[1:]:
+        if which or run_store or backends[1:]:
             raise InputError("wheels are validated as one backend, and in no run. Drop the option.")
         targets = targets or ("cpu",)
         request = LocalRequest(
             wheels, next(iter(backends), None), engine, hooks, more, python, targets
         )
         with progress.step("lock the dependencies"):
-            run = plan_local_run(request, project)
+            opened = nullcontext(plan_local_run(request, project))
     elif engine or hooks or more or python:
         raise InputError("--engine, --hooks, --with and --python go with wheels. Name the wheels.")
-    elif project is None and which and Run(Path(which)).plan_file.is_file():
-        run = Run(Path(which).absolute())
     else:
-        run = (project or Project.at(Path.cwd())).open_run(which)
+        opened = opened_run(project, which, run_store)
     selection = Selection(backends, targets, suites, pattern, testsfile)
-    validation = Validation(run, project, selection, Options(**running), progress)
-    report = validation.review(validation.perform())
+    with opened as run:
+        validation = Validation(run, project, selection, Options(**running), progress)
+        report = validation.review(validation.perform())
     return Answer.of(replace(report, in_project=not wheels), progress)

@@ -3,16 +3,21 @@
 index.json is the truth, and changes only by compare-and-swap. The pages are made from it.
 """
 
+import contextlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from html import escape
+from pathlib import Path
 from urllib.parse import quote
 
 from packaging.version import Version
 
 from release.manifest import Manifest
 from tank.system.documents import Document, Value
-from tank.system.stores.base import Store
+from tank.system.errors import InputError
+from tank.system.stores.base import DamagedError, Store
+from tank.system.stores.transfers import in_parallel
 
 METADATA_SUFFIX = ".metadata"
 
@@ -68,24 +73,68 @@ class SimpleIndex:
         added = {entry.key: entry for entry in new}
         self.change(lambda old: {**added, **{entry.key: entry for entry in old}}.values())
 
-    def change(self, edit: Callable[[tuple[Entry, ...]], Iterable[Entry]]) -> None:
-        def edited(data: bytes | None) -> bytes:
-            entries = sorted(edit(self._parsed(data)), key=lambda e: (Version(e.release), e.key))
-            return Listing(entries=tuple(entries)).encode()
+    def yank(self, release: str, reason: str) -> None:
+        self.change(
+            lambda old: (e.with_(yanked=reason) if e.release == release else e for e in old)
+        )
 
-        self.store.update(f"{self.folder}/index.json", edited)
-        # A page is made after its token is read, so a slower publisher cannot put back an old one.
-        for project in sorted({entry.project for entry in self.entries()}):
-            self._write(f"{project}/index.html", lambda p=project: self._files_page(p))  # type: ignore[misc]
-        self._write("links.html", lambda: self._files_page(None))
-        self._write("index.html", self._projects_page)
+    def remove(self, release: str, projects: Iterable[str]) -> None:
+        """`projects` may be left with no entry, and their pages must be emptied all the same."""
+        self.change(lambda old: (entry for entry in old if entry.release != release), projects)
+
+    def change(
+        self, edit: Callable[[tuple[Entry, ...]], Iterable[Entry]], projects: Iterable[str] = ()
+    ) -> None:
+        def edited(data: bytes | None) -> bytes | None:
+            entries = sorted(edit(self._parsed(data)), key=lambda e: (Version(e.release), e.key))
+            return Listing(entries=tuple(entries)).encode() if entries or data else None
+
+        if self.store.update(f"{self.folder}/index.json", edited) is None:
+            return
+        names, shown = set(projects), None
+        while (entries := self.entries()) != shown:
+            names |= {entry.project for entry in entries}
+            for project in sorted(names):
+                self._write(f"{project}/index.html", partial(self._files_page, project))
+            self._write("links.html", partial(self._files_page, None))
+            self._write("index.html", self._projects_page)
+            shown = entries
 
     def lists(self, entry: Entry) -> bool:
-        page = self.store.read(f"{self.folder}/{entry.project}/index.html") or b""
-        return f"{quote(entry.filename)}#sha256={entry.sha256}".encode() in page
+        link = f"{quote(entry.filename)}#sha256={entry.sha256}".encode()
+        page, *aliases = map(self.store.read, self._keys(f"{entry.project}/index.html"))
+        return link in (page or b"") and all(alias is None or link in alias for alias in aliases)
+
+    def mirror(self, wheels: list[Entry], top: Path) -> Path:
+        """Copies the published pages of these wheels, and what they link to. Returns the index."""
+        keys = {f"{self.folder}/{wheel.project}/index.html" for wheel in wheels}
+        wanted = {wheel.filename for wheel in wheels}
+        for entry in (entry for entry in self.entries() if entry.filename in wanted):
+            keys |= {entry.key, entry.key + METADATA_SUFFIX}
+
+        def fetch(key: str) -> None:
+            # What is missing or damaged in the store is missing here, so the install fails.
+            with contextlib.suppress(FileNotFoundError, DamagedError):
+                self.store.download(key, top / key)
+
+        in_parallel(fetch, keys)
+        (top / self.folder).mkdir(parents=True, exist_ok=True)
+        return top / self.folder
+
+    def _keys(self, name: str) -> list[str]:
+        """pip asks for `project/`, and a bucket serves only an object with that very name."""
+        key = f"{self.folder}/{name}"
+        aliased = self.store.takes_folder_keys and name.endswith("/index.html")
+        return [key, key.removesuffix("index.html")] if aliased else [key]
 
     def _write(self, name: str, page: Callable[[], bytes]) -> None:
-        self.store.update(f"{self.folder}/{name}", lambda _: page())
+        # A page is made after its token is read, so a slower publisher cannot put back an old one.
+        key, *aliases = self._keys(name)
+        self.store.update(key, lambda _: page())
+        for alias in aliases:
+            # An account with real folders refuses such a name. links.html serves there.
+            with contextlib.suppress(InputError):
+                self.store.update(alias, lambda _: page())
 
     def _parsed(self, data: bytes | None) -> tuple[Entry, ...]:
         where = self.store.where(f"{self.folder}/index.json")
@@ -99,8 +148,9 @@ class SimpleIndex:
     def _files_page(self, project: str | None) -> bytes:
         """One project's page; or for None all the files, which is what --find-links reads."""
         top = "../" * (4 if project else 3)
-        # A ready-made wheel may be in several releases, and pip needs it once.
-        files = {e.filename: e for e in self.entries() if project in (None, e.project)}
+        # A ready-made wheel may be in several releases, and pip needs it once, unyanked.
+        entries = sorted(self.entries(), key=lambda entry: entry.yanked is None)
+        files = {e.filename: e for e in entries if project in (None, e.project)}
         return _page(
             f"Links for {project or self.backend}", (_link(e, top) for e in files.values())
         )

@@ -20,6 +20,7 @@ from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.files import files_under, sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, Store
+from tank.system.stores.transfers import in_parallel, send
 
 
 class SavedRun(Document):
@@ -82,7 +83,7 @@ class History:
 
         Returns what is saved under `version`, which is another's run if that came first.
         """
-        files = tuple(self._keep(name, path) for name, path in files_under(folder).items())
+        files = tuple(in_parallel(lambda named: self._keep(*named), files_under(folder).items()))
         ours, key = (
             SavedRun(version=version, identity=identity, files=files),
             f"saved/{version}.json",
@@ -97,12 +98,15 @@ class History:
 
     def restore(self, saved: SavedRun, folder: Path) -> None:
         """Brings back each file that `folder` lacks, or has with other bytes."""
-        for file in saved.files:
+
+        def bring_back(file: File) -> None:
             path = folder / file.path
             if not path.resolve().is_relative_to(folder.resolve()):
                 raise InputError(f"the saved run {saved.version} names {file.path}, outside it.")
             if not path.is_file() or sha256_file(path) != file.sha256:
                 self.store.download(f"blobs/{file.sha256}", path, file.sha256)
+
+        in_parallel(bring_back, saved.files)
 
     def finish(self, version: str) -> None:
         self._mark("finished", version)
@@ -141,8 +145,7 @@ class History:
 
     def _keep(self, name: str, path: Path) -> File:
         sha256 = sha256_file(path)
-        if not self.store.holds(f"blobs/{sha256}", sha256):
-            self.store.put(f"blobs/{sha256}", path)
+        send(self.store, f"blobs/{sha256}", path, sha256)
         return File(path=name, sha256=sha256, size=path.stat().st_size)
 
     def _versions(self, folder: str) -> list[str]:

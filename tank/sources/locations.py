@@ -20,13 +20,16 @@ from tank.system.addresses import expand
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError, did_you_mean
 from tank.system.files import files_under
+from tank.system.stores import download_from_store, is_in_store
 
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-fA-F]{64}$"), AfterValidator(str.lower)]
 
 
 class Location(Table):
     path: str | None = Field(None, description="A file, from the folder of models.toml.")
-    url: Address | None = Field(None, description="A file, or with `file` a zip archive.")
+    url: Address | None = Field(
+        None, description="A file at an HTTP, gs:// or az:// address; or with `file` a zip archive."
+    )
     hub: str | None = Field(None, description="A Hugging Face repository, with `file`.")
     revision: str | None = Field(None, description="Of the hub's repository; by default main.")
     package: str | None = Field(None, description="A published `name==version`, with `file`.")
@@ -94,7 +97,8 @@ class Location(Table):
             return _from_hub(self.hub, str(self.file), self.revision, scratch)
         if self.package:
             return _from_package(_pin(self.package), str(self.file), scratch)
-        download(expand(str(self.url)), scratch / "download")
+        url = expand(str(self.url))
+        (download_from_store if is_in_store(url) else download)(url, scratch / "download")
         return _from_zip(scratch / "download", self) if self.file else scratch / "download"
 
 

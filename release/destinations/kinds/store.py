@@ -1,29 +1,31 @@
 """Publishes to a store: releases, package indexes, the tank and the channels' pointers."""
 
-import functools
+import contextlib
+import tempfile
+from collections.abc import Iterator
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import get_args
 
 from packaging.version import Version
 from pydantic import Field
 
 from release.destinations.base import Destination, PublishSettings
+from release.destinations.pointers import Pointers, Tanks
 from release.destinations.simple_index import SimpleIndex, entries_of
 from release.manifest import CHECKSUMS, MANIFEST, Manifest, Release
+from release.versions import in_channel, parse_all
 from tank.model.plan import Channel
 from tank.settings import Address
 from tank.system.addresses import is_url, locate
 from tank.system.documents import Document
-from tank.system.errors import InputError, UnavailableError
+from tank.system.errors import InputError
 from tank.system.files import sha256_bytes
 from tank.system.stores import open_store
 from tank.system.stores.base import Store
+from tank.system.stores.transfers import in_parallel, send
 
 _CLAIM = ".claim"
-
-
-class Pointer(Document):
-    version: str
 
 
 class Claim(Document):
@@ -37,7 +39,9 @@ class Claim(Document):
 
 
 class StoreSettings(PublishSettings):
-    store: Address = Field(description="A folder.")
+    store: Address = Field(
+        description="A folder, gs://bucket/prefix or az://account/container/prefix."
+    )
     tank: bool = Field(True, description="Whether the store gets the tank's artifacts.")
     tank_path: str = Field("tank", description="Where in the store they go.")
 
@@ -49,6 +53,14 @@ class StoreDestination(Destination[StoreSettings]):
     @cached_property
     def store(self) -> Store:
         return open_store(self.settings.store, self.context.root)
+
+    @cached_property
+    def pointers(self) -> Pointers:
+        return Pointers(self.store)
+
+    @cached_property
+    def tanks(self) -> Tanks:
+        return Tanks(self.store, self.settings.tank_path)
 
     def share_of(self, manifest: Manifest) -> Manifest:
         return manifest.only(self.settings.backends, tank=self.settings.tank)
@@ -62,20 +74,10 @@ class StoreDestination(Destination[StoreSettings]):
         names = [*(file.path for file in manifest.all_files()), MANIFEST, CHECKSUMS]
         return [
             *(f"releases/{manifest.version}/{name}" for name in names),
-            *(f"{self._tank(manifest.version)}/{file.path}" for file in manifest.tank),
+            *(self.tanks.key(manifest.version, file) for file in manifest.tank),
             *(f"simple/{manifest.channel}/{backend}/" for backend in manifest.backends),
             f"{manifest.channel}.json",
         ]
-
-    def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
-        index_of = functools.partial(SimpleIndex, self.store, bad.channel)
-        for backend in self.share_of(bad).backends:
-            index_of(backend).change(
-                lambda old: (e.with_(yanked=reason) if e.release == bad.version else e for e in old)
-            )
-        self.store.put(f"{bad.channel}.json", Pointer(version=good.version).encode())
-        self._follow_pointer()
-        return []
 
     def preflight(self) -> None:
         self.store.check_writable()
@@ -88,8 +90,8 @@ class StoreDestination(Destination[StoreSettings]):
         data = self.store.read(key)
         return None if data is None else Manifest.parse(data, self.store.where(key))
 
-    def pointer(self, channel: Channel) -> str | None:
-        return self._pointed(self.store.read(f"{channel}.json"), channel)
+    def withdrawn(self) -> list[str]:
+        return self.pointers.withdrawn()
 
     def refuse_if_taken(self, manifest: Manifest) -> None:
         manifest, folder = self.share_of(manifest), f"releases/{manifest.version}"
@@ -101,57 +103,97 @@ class StoreDestination(Destination[StoreSettings]):
         elif claim not in (None, Claim.of(manifest).encode()):
             raise self.taken(manifest)
 
+    def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
+        manifest = self.share_of(manifest)
+        wanted = self._digests(manifest)
+        wanted |= {key: sha256_bytes(data) for key, data in _summaries(manifest).items()}
+        if self.pointers.latest() == manifest.version:
+            wanted |= {self.tanks.key("latest", file): file.sha256 for file in manifest.tank}
+
+        def is_whole(key: str) -> bool:
+            if deep:
+                return self.store.digest(key) == wanted[key]
+            return self.store.holds(key, wanted[key])
+
+        found = zip(wanted, in_parallel(is_whole, wanted), strict=True)
+        faults = [f"{key} is missing or differs" for key, whole in found if not whole]
+        for backend, index in self._indexes(manifest).items():
+            unlisted = (entry for entry in entries_of(manifest, backend) if not index.lists(entry))
+            faults += [f"{index.folder} does not list {entry.filename}" for entry in unlisted]
+        return [*faults, *self._pointer_faults(manifest)]
+
+    @contextlib.contextmanager
+    def index_for(self, manifest: Manifest, backend: str) -> Iterator[str | None]:
+        """A copy made through the store, since an installer cannot sign in to a private one."""
+        index = self._indexes(self.share_of(manifest)).get(backend)
+        if index is None or not (wheels := entries_of(manifest, backend)):
+            yield None
+            return
+        with tempfile.TemporaryDirectory(prefix="shiptank-index-") as mirror:
+            yield index.mirror(wheels, Path(mirror)).as_uri()
+
     def stage(self, release: Release) -> None:
         manifest = self.share_of(release.manifest)
         self._claim(manifest)
-        folder, tank = f"releases/{manifest.version}", self._tank(manifest.version)
-        for file in manifest.all_files():
-            self._send(f"{folder}/{file.path}", release.file(file), file.sha256)
-        for file in manifest.tank:
-            self._send(f"{tank}/{file.path}", release.tank_file(file), file.sha256)
+        paths = {
+            f"releases/{manifest.version}/{f.path}": release.file(f) for f in manifest.all_files()
+        }
+        paths |= {self.tanks.key(manifest.version, f): release.tank_file(f) for f in manifest.tank}
+        digests, twins = self._digests(manifest), self._already_here()
+
+        def stage_one(key: str) -> None:
+            twin = twins.get((digests[key], PurePosixPath(key).suffix))
+            send(self.store, key, paths[key], digests[key], twin)
+
+        # The largest first, so that none of them is left to go alone at the end.
+        in_parallel(stage_one, sorted(paths, key=lambda key: -paths[key].stat().st_size))
 
     def reveal(self, release: Release) -> None:
         manifest = self.share_of(release.manifest)
-        folder = f"releases/{manifest.version}"
-        for name, data in ((MANIFEST, manifest.encode()), (CHECKSUMS, manifest.checksums())):
-            self._send(f"{folder}/{name}", data, sha256_bytes(data))
-        self.store.delete(f"{folder}/{_CLAIM}")
-        for backend in manifest.backends:
-            if entries := entries_of(manifest, backend):
-                SimpleIndex(self.store, manifest.channel, backend).add(entries)
+        for key, data in _summaries(manifest).items():
+            send(self.store, key, data, sha256_bytes(data))
+        self.store.delete(f"releases/{manifest.version}/{_CLAIM}")
+        withdrawal = self.pointers.withdrawal(manifest.version)
+        yanked = withdrawal.reason if withdrawal else None
+        for backend, index in self._indexes(manifest).items():
+            index.add(entry.with_(yanked=yanked) for entry in entries_of(manifest, backend))
 
     def point(self, release: Release) -> None:
-        version, channel = release.manifest.version, release.manifest.channel
-
-        def forwards(data: bytes | None) -> bytes | None:
-            current = self._pointed(data, channel)
-            behind = current is None or Version(current) < Version(version)
-            return Pointer(version=version).encode() if behind else None
-
-        self.store.update(f"{channel}.json", forwards)
+        manifest = release.manifest
+        self.pointers.forwards(manifest.channel, manifest.version)
+        # A rollback may have looked at the pointer just before it moved.
+        named = self.pointers.named(manifest.channel) == manifest.version
+        if named and self.pointers.withdrawal(manifest.version):
+            self.pointers.back(manifest.channel, manifest.version, self._best_up_to(manifest))
         self._follow_pointer()
 
-    def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
-        manifest = self.share_of(manifest)
-        version, folder = manifest.version, f"releases/{manifest.version}"
-        wanted = {f"{folder}/{file.path}": file.sha256 for file in manifest.all_files()}
-        wanted[f"{folder}/{MANIFEST}"] = sha256_bytes(manifest.encode())
-        wanted[f"{folder}/{CHECKSUMS}"] = sha256_bytes(manifest.checksums())
-        for name in (version, *(["latest"] if self._latest() == version else [])):
-            wanted |= {f"{self._tank(name)}/{file.path}": file.sha256 for file in manifest.tank}
-        faults = [
-            f"{key} is missing or differs"
-            for key, sha256 in wanted.items()
-            if not self.store.holds(key, sha256)
-        ]
-        for backend in manifest.backends:
-            index = SimpleIndex(self.store, manifest.channel, backend)
-            unlisted = (entry for entry in entries_of(manifest, backend) if not index.lists(entry))
-            faults += [f"{index.folder} does not list {entry.filename}" for entry in unlisted]
-        pointed = self.pointer(manifest.channel)
-        if pointed is None or Version(pointed) < Version(version):
-            faults.append(f"{manifest.channel}.json names {pointed or 'nothing'}")
-        return faults
+    def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
+        # The mark comes first: once it is here, no publisher points at `bad` again.
+        reason = self.pointers.withdraw(bad.version, reason.strip() or "rolled back")
+        target = self._best_up_to(good)
+        self.pointers.back(bad.channel, bad.version, target)
+        for index in self._indexes(bad).values():
+            index.yank(bad.version, reason)
+        self._follow_pointer()
+        if target == good.version:
+            return []
+        named = self.pointers.named(bad.channel) or "nothing"
+        return [f"it cannot offer {good.version}, so {bad.channel}.json names {named}."]
+
+    def unlist(self, manifest: Manifest) -> None:
+        if (ours := self._removable(manifest)) is not None:
+            for backend, index in self._indexes(ours).items():
+                index.remove(ours.version, (wheel.name for wheel in ours.backends[backend].wheels))
+
+    def delete(self, manifest: Manifest) -> None:
+        """The manifest goes last: while it is here, it says what is left to delete."""
+        if (ours := self._removable(manifest)) is not None:
+            self.unlist(ours)
+            folder = f"releases/{ours.version}"
+            self.store.delete(f"{folder}/{CHECKSUMS}")
+            in_parallel(self.store.delete, self._digests(ours))
+            self.store.delete(f"{folder}/{_CLAIM}")
+            self.store.delete(f"{folder}/{MANIFEST}")
 
     def _claim(self, manifest: Manifest) -> None:
         folder, ours = f"releases/{manifest.version}", Claim.of(manifest).encode()
@@ -165,37 +207,67 @@ class StoreDestination(Destination[StoreSettings]):
                 self.store.delete(f"{folder}/{_CLAIM}")
             raise
 
-    def _send(self, key: str, content: Path | bytes, sha256: str) -> None:
-        if not self.store.holds(key, sha256):
-            self.store.put(key, content)
-            if not self.store.holds(key, sha256):
-                self.store.delete(key)
-                raise UnavailableError(f"{self.store.where(key)} arrived damaged. Try again.")
+    def _removable(self, manifest: Manifest) -> Manifest | None:
+        """What was published here, whatever the settings say today. None if it is another's."""
+        version = manifest.version
+        if self.pointers.named(manifest.channel) == version:
+            raise InputError(
+                f"{self.store.where(f'{manifest.channel}.json')} names {version}, so it cannot be "
+                "removed. Publish a later release, or roll back, first."
+            )
+        if held := self.manifest(version):
+            return (
+                held if (held.commit, held.created) == (manifest.commit, manifest.created) else None
+            )
+        share, claim = self.share_of(manifest), self.store.read(f"releases/{version}/{_CLAIM}")
+        return share if claim in (None, Claim.of(share).encode()) else None
+
+    def _digests(self, manifest: Manifest) -> dict[str, str]:
+        """By key: every file that the manifest names."""
+        digests = {f"releases/{manifest.version}/{f.path}": f.sha256 for f in manifest.all_files()}
+        return digests | {self.tanks.key(manifest.version, f): f.sha256 for f in manifest.tank}
+
+    def _already_here(self) -> dict[tuple[str, str], str]:
+        """The keys of the last releases, by digest and suffix: a copy keeps its content type."""
+        if self.local_folder():
+            return {}
+        versions = filter(None, map(self.pointers.named, get_args(Channel)))
+        return {
+            (sha256, PurePosixPath(key).suffix): key
+            for manifest in filter(None, map(self.manifest, versions))
+            for key, sha256 in self._digests(manifest).items()
+        }
+
+    def _indexes(self, manifest: Manifest) -> dict[str, SimpleIndex]:
+        return {name: SimpleIndex(self.store, manifest.channel, name) for name in manifest.backends}
+
+    def _best_up_to(self, limit: Manifest) -> str | None:
+        """The highest release that a pointer may name. This store may never have had `limit`."""
+        held = in_channel(parse_all({*self.versions()} - {*self.withdrawn()}), limit.channel)
+        lower = (str(version) for version in reversed(held) if version <= Version(limit.version))
+        # The checksums come last and go first, so they show that a release is whole.
+        return next((v for v in lower if self.store.stat(f"releases/{v}/{CHECKSUMS}")), None)
+
+    def _pointer_faults(self, manifest: Manifest) -> list[str]:
+        named = self.pointers.named(manifest.channel)
+        if named is not None and self.pointers.withdrawal(named):
+            return [f"{manifest.channel}.json names {named}, which was rolled back"]
+        behind = named is None or Version(named) < Version(manifest.version)
+        if behind and not self.pointers.withdrawal(manifest.version):
+            return [f"{manifest.channel}.json names {named or 'nothing'}"]
+        return []
 
     def _follow_pointer(self) -> None:
-        """tank/latest cannot change at once, so it is copied until it matches the pointer."""
-        copied = None
-        while self.settings.tank and (version := self._latest()) not in (None, copied):
-            manifest = self.manifest(str(version))
-            source, latest = self._tank(str(version)), self._tank("latest")
-            files = {file.path: file.sha256 for file in manifest.tank} if manifest else {}
-            for path, sha256 in files.items():
-                if not self.store.holds(f"{latest}/{path}", sha256):
-                    self.store.copy(f"{source}/{path}", f"{latest}/{path}")
-            for key in list(self.store.list(latest)) if manifest else ():
-                if key.removeprefix(f"{latest}/") not in files:
-                    self.store.delete(key)
-            copied = version
+        if self.settings.tank:
+            self.tanks.follow(self.pointers, self.manifest)
 
-    def _latest(self) -> str | None:
-        return self.pointer("nightly") or self.pointer("stable")
 
-    def _pointed(self, data: bytes | None, channel: Channel) -> str | None:
-        where = self.store.where(f"{channel}.json")
-        return None if data is None else Pointer.parse(data, where).version
-
-    def _tank(self, name: str) -> str:
-        return f"{self.settings.tank_path.strip('/')}/{name}".lstrip("/")
+def _summaries(manifest: Manifest) -> dict[str, bytes]:
+    folder = f"releases/{manifest.version}"
+    return {
+        f"{folder}/{MANIFEST}": manifest.encode(),
+        f"{folder}/{CHECKSUMS}": manifest.checksums(),
+    }
 
 
 DESTINATION = StoreDestination

@@ -1,14 +1,15 @@
 """What every store offers."""
 
+import hashlib
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
+from pathlib import Path, PurePosixPath
+from typing import IO, ClassVar
 
-from tank.system.errors import UnavailableError
+from tank.system.errors import InputError, UnavailableError
 from tank.system.files import replacing, sha256_file
 
 ABSENT = "absent"
@@ -19,6 +20,10 @@ _RACES = 50
 
 class ConflictError(Exception):
     """A conditional write found that someone else had written first."""
+
+
+class DamagedError(UnavailableError):
+    """A file does not have the digest that it should."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class Store(ABC):
     """Keys are relative paths with forward slashes. A write is whole or absent."""
 
     address: str
+    takes_folder_keys: ClassVar[bool] = False  # Whether a key may end in a slash.
 
     @abstractmethod
     def open(self, key: str) -> AbstractContextManager[IO[bytes]]:
@@ -49,8 +55,18 @@ class Store(ABC):
         """The names of the folders directly in `folder`."""
 
     @abstractmethod
-    def put(self, key: str, content: Path | bytes, *, if_match: str | None = None) -> None:
-        """Raises ConflictError unless `if_match` is None, or the key's token, or rightly ABSENT."""
+    def put(
+        self,
+        key: str,
+        content: Path | bytes,
+        *,
+        if_match: str | None = None,
+        sha256: str | None = None,
+    ) -> None:
+        """Raises ConflictError unless `if_match` is None, or the key's token, or rightly ABSENT.
+
+        Content that does not have `sha256`, if that is given, is refused and never seen.
+        """
 
     @abstractmethod
     def copy(self, source: str, key: str) -> None: ...
@@ -77,12 +93,26 @@ class Store(ABC):
         found = self.stat(key)
         return found is not None and found.sha256 == sha256
 
+    def digest(self, key: str) -> str | None:
+        """The sha256 of the bytes as they are read back, whatever the service says of them."""
+        digest = hashlib.sha256()
+        try:
+            with self.open(key) as stream:
+                while chunk := stream.read(2**20):
+                    digest.update(chunk)
+        except FileNotFoundError:
+            return None
+        return digest.hexdigest()
+
     def download(self, key: str, path: Path, sha256: str | None = None) -> None:
+        """Checks the bytes against `sha256`, or else against the digest that the store keeps."""
+        if sha256 is None and (found := self.stat(key)):
+            sha256 = found.sha256
         with replacing(path) as partial:
             with self.open(key) as stream, partial.open("wb") as file:
                 shutil.copyfileobj(stream, file, 2**20)
             if sha256 is not None and sha256_file(partial) != sha256:
-                raise UnavailableError(
+                raise DamagedError(
                     f"{self.where(key)} does not have the sha256 {sha256}. "
                     "Try again; if it stays so, restore the file."
                 )
@@ -104,3 +134,16 @@ class Store(ABC):
                 continue
             return new
         raise UnavailableError(f"{self.where(key)} keeps changing under us. Try again later.")
+
+    def _check_key(self, key: str) -> None:
+        parts = PurePosixPath(key)
+        if parts.is_absolute() or ".." in parts.parts:
+            raise InputError(f'"{key}" points outside {self.address}. Use a path within it.')
+
+    def _check_content(self, key: str, content: Path | bytes, has: str, wanted: str | None) -> None:
+        if wanted not in (None, has):
+            source = content if isinstance(content, Path) else "the content"
+            raise DamagedError(
+                f"{source} no longer has the sha256 {wanted}, so {self.where(key)} was not "
+                "written. Run the same command again."
+            )

@@ -5,7 +5,7 @@ import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from tank.system.errors import InputError, UnavailableError
@@ -34,19 +34,29 @@ class FolderStore(Store):
             yield path.relative_to(self.root).as_posix()
 
     def folders(self, folder: str) -> Iterator[str]:
-        return iter(sorted(path.name for path in self._path(folder).glob("*") if path.is_dir()))
+        """As in a cloud, a folder exists only while it holds a file."""
+        found = (path for path in self._path(folder).glob("*") if path.is_dir())
+        return iter(sorted(path.name for path in found if _holds_a_file(path)))
 
-    def put(self, key: str, content: Path | bytes, *, if_match: str | None = None) -> None:
+    def put(
+        self,
+        key: str,
+        content: Path | bytes,
+        *,
+        if_match: str | None = None,
+        sha256: str | None = None,
+    ) -> None:
         path = self._path(key)
         with self._locked(path.parent):
             if if_match is not None:
                 found = self.stat(key)
                 if if_match != (found.token if found else ABSENT):
                     raise ConflictError(key)
-            # One name per key, so that writing again also clears what a killed writer left.
-            partial = path.with_name(f".{sha256_bytes(key.encode())[:16]}{PARTIAL_SUFFIX}")
+            partial = self._partial(key)
             try:
                 _write_durably(partial, content)
+                if sha256 is not None:
+                    self._check_content(key, content, sha256_file(partial), sha256)
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
@@ -56,10 +66,15 @@ class FolderStore(Store):
 
     def delete(self, key: str) -> None:
         path = self._path(key)
-        path.unlink(missing_ok=True)
+        if path.parent.is_dir():
+            with self._locked(path.parent):
+                self._partial(key).unlink(missing_ok=True)
+                path.unlink(missing_ok=True)
         with contextlib.suppress(OSError):
             while (path := path.parent) != self.root:
-                path.rmdir()
+                if path.exists():
+                    with self._locked(path):
+                        path.rmdir()
 
     def check_writable(self) -> None:
         nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
@@ -69,21 +84,36 @@ class FolderStore(Store):
             raise UnavailableError(f"cannot write in {nearest}. Check its permissions.")
 
     def _path(self, key: str) -> Path:
-        parts = PurePosixPath(key)
-        if parts.is_absolute() or ".." in parts.parts:
-            raise InputError(f'"{key}" points outside {self.root}. Use a relative path within it.')
-        return self.root / parts
+        self._check_key(key)
+        return self.root / key
+
+    def _partial(self, key: str) -> Path:
+        """One name per key, so that writing again also clears what a killed writer left."""
+        return self._path(key).with_name(f".{sha256_bytes(key.encode())[:16]}{PARTIAL_SUFFIX}")
 
     @contextlib.contextmanager
     def _locked(self, folder: Path) -> Iterator[None]:
         """Locks the folder itself, which leaves no lock file for readers to find."""
-        folder.mkdir(parents=True, exist_ok=True)
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
+        with contextlib.ExitStack() as held:
+            # Whoever deletes a folder's last file removes the folder, perhaps while we wait.
+            for last in (*[False] * 20, True):
+                try:
+                    folder.mkdir(parents=True, exist_ok=True)
+                    handle = os.open(folder, os.O_RDONLY)
+                    held.callback(os.close, handle)
+                    fcntl.flock(handle, fcntl.LOCK_EX)
+                    if os.path.samestat(os.fstat(handle), folder.stat()):
+                        break
+                except (FileNotFoundError, FileExistsError):
+                    if last:
+                        raise
+                held.close()
             yield
-        finally:
-            os.close(handle)
+
+
+def _holds_a_file(folder: Path) -> bool:
+    names = (name for _, _, files in os.walk(folder) for name in files)
+    return any(not name.endswith(PARTIAL_SUFFIX) for name in names)
 
 
 def _write_durably(path: Path, content: Path | bytes) -> None:

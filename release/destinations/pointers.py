@@ -1,0 +1,110 @@
+"""What a store calls its latest: each channel's pointer, the withdrawals, and tank/latest."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from packaging.version import Version
+
+from release.manifest import Manifest
+from tank.model.plan import Channel, File
+from tank.system.documents import Document
+from tank.system.stores.base import Store
+from tank.system.stores.transfers import in_parallel
+
+
+class Pointer(Document):
+    version: str
+
+
+class Withdrawal(Document):
+    """Kept in the store itself, so that it outlives the history and the release's own files."""
+
+    version: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Pointers:
+    store: Store
+
+    def named(self, channel: Channel) -> str | None:
+        return self._parsed(self.store.read(f"{channel}.json"), channel)
+
+    def latest(self) -> str | None:
+        return self.named("nightly") or self.named("stable")
+
+    def forwards(self, channel: Channel, version: str) -> None:
+        def wanted(current: str | None) -> bool:
+            behind = current is None or Version(current) < Version(version)
+            return behind and self.withdrawal(version) is None
+
+        self._move(channel, version, wanted)
+
+    def back(self, channel: Channel, bad: str, good: str | None) -> None:
+        """Leaves a pointer that a later release has moved past `bad` since."""
+
+        def wanted(current: str | None) -> bool:
+            if current is None or Version(current) <= Version(bad):
+                return True
+            return self.withdrawal(current) is not None
+
+        if good is not None:
+            self._move(channel, good, wanted)
+        elif (current := self.named(channel)) and self.withdrawal(current):
+            self.store.delete(f"{channel}.json")
+
+    def withdraw(self, version: str, reason: str) -> str:
+        """Returns the reason that stands, which is the first one given."""
+        key, ours = f"withdrawn/{version}.json", Withdrawal(version=version, reason=reason)
+        held = self.store.update(key, lambda old: old or ours.encode())
+        return Withdrawal.parse(held or b"", self.store.where(key)).reason
+
+    def withdrawal(self, version: str) -> Withdrawal | None:
+        data = self.store.read(key := f"withdrawn/{version}.json")
+        return None if data is None else Withdrawal.parse(data, self.store.where(key))
+
+    def withdrawn(self) -> list[str]:
+        keys = self.store.list("withdrawn")
+        return [PurePosixPath(key).stem for key in keys if key.endswith(".json")]
+
+    def _move(self, channel: Channel, version: str, wanted: Callable[[str | None], bool]) -> None:
+        ours = Pointer(version=version).encode()
+        self.store.update(
+            f"{channel}.json", lambda old: ours if wanted(self._parsed(old, channel)) else None
+        )
+
+    def _parsed(self, data: bytes | None, channel: Channel) -> str | None:
+        where = self.store.where(f"{channel}.json")
+        return None if data is None else Pointer.parse(data, where).version
+
+
+@dataclass(frozen=True)
+class Tanks:
+    store: Store
+    path: str
+
+    def key(self, name: str, file: File) -> str:
+        return f"{self.folder(name)}/{file.path}"
+
+    def folder(self, name: str) -> str:
+        return f"{self.path.strip('/')}/{name}".lstrip("/")
+
+    def follow(self, pointers: Pointers, manifest_of: Callable[[str], Manifest | None]) -> None:
+        """tank/latest cannot change at once, so it is copied until it matches the pointer."""
+        copied = None
+        while (version := pointers.latest()) is not None and version != copied:
+            if manifest := manifest_of(version):
+                self._copy_to_latest(manifest)
+            copied = version
+
+    def _copy_to_latest(self, manifest: Manifest) -> None:
+        def copy(file: File) -> None:
+            if not self.store.holds(self.key("latest", file), file.sha256):
+                self.store.copy(self.key(manifest.version, file), self.key("latest", file))
+
+        # The listing at the top names the models, so it follows them.
+        in_parallel(copy, [file for file in manifest.tank if "/" in file.path])
+        in_parallel(copy, [file for file in manifest.tank if "/" not in file.path])
+        wanted = {self.key("latest", file) for file in manifest.tank}
+        in_parallel(self.store.delete, {*self.store.list(self.folder("latest"))} - wanted)

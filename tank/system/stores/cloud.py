@@ -1,0 +1,278 @@
+"""What the clouds' stores share: keys, headers, retries, and errors in our own words."""
+
+import io
+import threading
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path, PurePosixPath
+from typing import IO, ClassVar, Generic, TypeVar
+
+from tank.system.errors import InputError, ShiptankError, UnavailableError
+from tank.system.retry import TransientError, retrying
+from tank.system.secrets import mask
+from tank.system.stores.address import CloudAddress
+from tank.system.stores.base import ConflictError, Stat, Store
+
+CHUNK = 8 * 2**20  # What one transfer holds in memory. GCS needs a multiple of 256 KiB.
+Answer = TypeVar("Answer")
+Client = TypeVar("Client")
+Page = tuple[list[str], str | None]  # Names, and the token of the next page.
+
+_PROBE = ".shiptank-probe"
+_TEXT = "text/plain; charset=utf-8"
+_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".json": "application/json",
+    ".md": "text/markdown; charset=utf-8",
+    ".csv": "text/csv; charset=utf-8",
+    ".txt": _TEXT,
+    ".metadata": _TEXT,
+}
+
+
+@dataclass(frozen=True)
+class Headers:
+    content_type: str
+    cache_control: str
+
+    @staticmethod
+    def of(name: str) -> "Headers":
+        """Only wheels may be kept: GCS would otherwise serve an hour-old index or pointer."""
+        suffix = ".html" if name.endswith("/") else PurePosixPath(name).suffix
+        other = _TEXT if name.endswith("SHA256SUMS") else "application/octet-stream"
+        fixed = name.endswith((".whl", ".whl.metadata"))
+        return Headers(
+            _TYPES.get(suffix, other), "max-age=31536000, immutable" if fixed else "no-cache"
+        )
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    stream: IO[bytes]
+    if_match: str | None
+    accept: Callable[[str], None]  # Is told the sha256 of what was read, before that can be seen.
+
+
+class CloudStore(Store, Generic[Client]):
+    """Subclasses make single attempts, with their SDK's own retries turned off."""
+
+    takes_folder_keys = True
+    usual_credentials: ClassVar[str]
+    stale_token: ClassVar[str]  # One that no object has.
+
+    def __init__(self, place: CloudAddress) -> None:
+        self.place = place
+        self.address = str(place)
+        self._connecting = threading.Lock()
+
+    @property
+    def client(self) -> Client:
+        with self._connecting:
+            return self._client
+
+    @cached_property
+    def _client(self) -> Client:
+        try:
+            return self._connect()
+        except (ValueError, KeyError, TypeError):
+            # An SDK's complaint about a credential may quote it.
+            raise self._refused("the credential is malformed") from None
+
+    def open(self, key: str) -> IO[bytes]:
+        if (found := self.stat(key)) is None:
+            raise FileNotFoundError(2, "No such file", self.where(key))
+
+        def fetch(start: int, length: int) -> bytes:
+            try:
+                return self._call(key, lambda name: self._range(name, found.token, start, length))
+            except (ConflictError, FileNotFoundError):
+                said = f"{self.where(key)} changed while it was being read. Try again."
+                raise UnavailableError(said) from None
+
+        return io.BufferedReader(_Ranges(fetch, found.size), max(1, min(found.size, CHUNK)))
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return self._call(key, self._read)
+        except FileNotFoundError:
+            return None
+
+    def stat(self, key: str) -> Stat | None:
+        try:
+            return self._call(key, self._stat)
+        except FileNotFoundError:
+            return None
+
+    def list(self, folder: str = "") -> Iterator[str]:
+        top = len(self._name(""))
+        return (name[top:] for name in self._names(folder, folders=False))
+
+    def folders(self, folder: str) -> Iterator[str]:
+        return (PurePosixPath(name).name for name in self._names(folder, folders=True))
+
+    def put(
+        self,
+        key: str,
+        content: Path | bytes,
+        *,
+        if_match: str | None = None,
+        sha256: str | None = None,
+    ) -> None:
+        sent: dict[int, str] = {}  # By attempt.
+
+        def accept(actual: str) -> None:
+            self._check_content(key, content, actual, sha256)
+            sent[len(sent)] = actual
+
+        def attempt(name: str) -> None:
+            earlier = sent.get(len(sent) - 1)
+            # An earlier attempt may have landed, and only its reply been lost.
+            if earlier and self.holds(key, earlier):
+                return
+            stream.seek(0)
+            try:
+                self._once(key, lambda: self._upload(Upload(name, stream, if_match, accept)))
+            except ConflictError:
+                if not (earlier and self.holds(key, earlier)):
+                    raise
+
+        with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream:
+            self._call(key, attempt)
+
+    def copy(self, source: str, key: str) -> None:
+        self._call(key, partial(self._copy, self._name(source)))
+
+    def delete(self, key: str) -> None:
+        try:
+            self._call(key, self._delete)
+        except FileNotFoundError:
+            return
+
+    def check_writable(self) -> None:
+        """The service checks permission first, so a condition that cannot hold writes nothing."""
+        next(self.list(_PROBE), None)
+        try:
+            self.put(_PROBE, b"", if_match=self.stale_token)
+        except (ConflictError, FileNotFoundError):
+            return
+        self.delete(_PROBE)
+        raise InputError(
+            f"{self.address} ignores conditional writes, so publishers could overwrite each "
+            "other. Use another service or emulator."
+        )
+
+    def _names(self, folder: str, *, folders: bool) -> Iterator[str]:
+        key, token = f"{folder.rstrip('/')}/" if folder else "", None
+        while True:
+            names, token = self._call(key, partial(self._page, folders=folders, token=token))
+            yield from names
+            if not token:
+                return
+
+    def _name(self, key: str) -> str:
+        self._check_key(key)
+        return f"{self.place.prefix}/{key}" if self.place.prefix else key
+
+    def _call(self, key: str, action: Callable[[str], Answer]) -> Answer:
+        name = self._name(key)
+        return retrying(lambda: self._once(key, lambda: action(name)))
+
+    def _once(self, key: str, action: Callable[[], Answer]) -> Answer:
+        try:
+            return action()
+        except (ShiptankError, ConflictError):
+            raise
+        except Exception as error:
+            if (ours := self._translated(error, key)) is None:
+                raise
+            # Not chained: the SDK's error holds the request's address, which may be signed.
+            raise ours from None
+
+    def _answered(self, key: str, status: int, said: str, after: str | None = None) -> Exception:
+        answer = mask(f"answered {status} {said}").strip().partition("\n")[0][:300].rstrip(".")
+        if status == 404:
+            return FileNotFoundError(2, "No such file", self.where(key))
+        if status == 412:
+            return ConflictError(key)
+        if status in (401, 403):
+            return self._refused(f"it {answer}")
+        if status in (408, 429) or status >= 500:
+            wait = float(after) if after and after.isdigit() else None
+            return TransientError(f"{self.where(key)} {answer}. Try again later.", wait)
+        return InputError(f"{self.where(key)} {answer}. Check the store's address and settings.")
+
+    def _refused(self, cause: str) -> InputError:
+        if self.place.anonymous:
+            remedy = "Without ?anonymous, it would get your credentials."
+        else:
+            remedy = f"Check {self.place.variable or self.usual_credentials}."
+        return InputError(f"no access to {self.address}: {cause}. {remedy}")
+
+    def _absent(self, what: str) -> InputError:
+        return InputError(
+            f"the {what} of {self.address} does not exist. Create it, or name another."
+        )
+
+    def _unreachable(self, error: Exception) -> TransientError:
+        return TransientError(
+            f"no answer from {self.address} ({type(error).__name__}). "
+            "Check the network, and try again."
+        )
+
+    def _damaged(self, key: str) -> TransientError:
+        return TransientError(f"{self.where(key)} was damaged on the way. Try again.")
+
+    @abstractmethod
+    def _connect(self) -> Client: ...
+
+    @abstractmethod
+    def _translated(self, error: Exception, key: str) -> Exception | None:
+        """Our error for the SDK's; None for one that is not the SDK's."""
+
+    @abstractmethod
+    def _stat(self, name: str) -> Stat: ...
+
+    @abstractmethod
+    def _read(self, name: str) -> bytes: ...
+
+    @abstractmethod
+    def _range(self, name: str, token: str, start: int, length: int) -> bytes: ...
+
+    @abstractmethod
+    def _page(self, prefix: str, *, folders: bool, token: str | None) -> Page: ...
+
+    @abstractmethod
+    def _upload(self, upload: Upload) -> None: ...
+
+    @abstractmethod
+    def _copy(self, source: str, name: str) -> None: ...
+
+    @abstractmethod
+    def _delete(self, name: str) -> None: ...
+
+
+class _Ranges(io.RawIOBase):
+    """Reads by ranges, so that a broken connection costs one of them and not the whole file."""
+
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
+        self._fetch, self._size, self._at = fetch, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._next(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self._next(CHUNK), b""))
+
+    def _next(self, most: int) -> bytes:
+        length = min(most, self._size - self._at)
+        data = self._fetch(self._at, length) if length else b""
+        self._at += len(data)
+        return data

@@ -1,0 +1,153 @@
+"""A store in Google Cloud Storage."""
+
+import base64
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import google_crc32c
+import requests
+import urllib3
+from google.api_core.exceptions import GoogleAPICallError
+from google.auth import default, load_credentials_from_dict
+from google.auth import exceptions as auth_errors
+from google.auth.credentials import AnonymousCredentials
+from google.cloud.storage import Client
+from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
+from google.oauth2.credentials import Credentials
+
+from tank.system.addresses import is_url
+from tank.system.http import TIMEOUT
+from tank.system.stores.base import ABSENT, Stat
+from tank.system.stores.cloud import CHUNK, CloudStore, Headers, Page, Upload
+
+_ONCE = {"retry": None, "timeout": TIMEOUT}
+_SCOPES = ["https://www.googleapis.com/auth/devstorage.read_write"]
+_NETWORK = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError, TimeoutError)
+
+
+class GcsStore(CloudStore[Any]):
+    usual_credentials = (
+        "GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
+    )
+    stale_token = "1"
+
+    def _connect(self) -> Any:
+        emulator = os.environ.get("STORAGE_EMULATOR_HOST")
+        endpoint = emulator if not emulator or is_url(emulator) else f"http://{emulator}"
+        options = {"api_endpoint": endpoint.rstrip("/")} if endpoint else None
+        client = Client(None, self._credentials(bool(emulator)), client_options=options)
+        return client.bucket(self.place.top)
+
+    def _credentials(self, emulated: bool) -> Any:
+        if given := self.place.credential():
+            return _named_credentials(given)
+        # Looking for the usual ones asks the cloud's metadata address, and an emulator needs none.
+        if self.place.anonymous or emulated:
+            return AnonymousCredentials()
+        return default(scopes=_SCOPES)[0]
+
+    def _translated(self, error: Exception, key: str) -> Exception | None:
+        if isinstance(error, GoogleAPICallError | InvalidResponse) and error.response is not None:
+            return self._from_reply(error.response, key)
+        if isinstance(error, DataCorruption):
+            return self._damaged(key)
+        if isinstance(error, (*_NETWORK, auth_errors.TransportError)):
+            return self._unreachable(error)
+        if isinstance(error, auth_errors.DefaultCredentialsError):
+            return self._refused("no usable credential was found")
+        if isinstance(error, auth_errors.GoogleAuthError):
+            passing = error.retryable
+            return (
+                self._unreachable(error) if passing else self._refused("the credential was refused")
+            )
+        return None
+
+    def _from_reply(self, reply: requests.Response, key: str) -> Exception:
+        try:
+            said = str(reply.json()["error"]["message"])
+        except (ValueError, KeyError, TypeError, RuntimeError):
+            said = reply.reason or ""
+        status = reply.status_code
+        if status == 404 and "bucket does not exist" in said:
+            return self._absent("bucket")
+        if status == 400 and "match calculated" in said:
+            return self._damaged(key)
+        if status < 400 or (reply.request.method == "PUT" and status in (404, 410)):
+            status = 503  # A resumable upload that went astray or expired is begun again.
+        return self._answered(key, status, said, reply.headers.get("Retry-After"))
+
+    def _stat(self, name: str) -> Stat:
+        blob = self._loaded(name)
+        return Stat(blob.size, (blob.metadata or {}).get("sha256"), str(blob.generation))
+
+    def _read(self, name: str) -> bytes:
+        return bytes(self.client.blob(name).download_as_bytes(**_ONCE))
+
+    def _range(self, name: str, token: str, start: int, length: int) -> bytes:
+        blob, end = self.client.blob(name, generation=int(token)), start + length - 1
+        return bytes(
+            blob.download_as_bytes(start=start, end=end, raw_download=True, checksum=None, **_ONCE)
+        )
+
+    def _page(self, prefix: str, *, folders: bool, token: str | None) -> Page:
+        listing = self.client.list_blobs(
+            prefix=prefix, delimiter="/" if folders else None, page_token=token, **_ONCE
+        )
+        page = next(listing.pages)
+        names = sorted(page.prefixes) if folders else [blob.name for blob in page]
+        return names, listing.next_page_token
+
+    def _upload(self, upload: Upload) -> None:
+        # Both digests come from one reading, and the service refuses bytes with another CRC. So
+        # the sha256 is of what arrived, even if the file changes before it is read again.
+        sha256, crc32c = hashlib.sha256(), google_crc32c.Checksum()
+        while chunk := upload.stream.read(2**20):
+            sha256.update(chunk)
+            crc32c.update(chunk)
+        upload.accept(sha256.hexdigest())
+        blob = self._described(upload.name, {"sha256": sha256.hexdigest()})
+        blob.crc32c = base64.b64encode(crc32c.digest()).decode()
+        token = "0" if upload.if_match == ABSENT else upload.if_match
+        blob.upload_from_file(
+            upload.stream,
+            size=upload.stream.tell(),
+            rewind=True,
+            if_generation_match=None if token is None else int(token),
+            checksum=None,
+            **_ONCE,
+        )
+
+    def _copy(self, source: str, name: str) -> None:
+        original = self._loaded(source)
+        blob = self._described(name, original.metadata)
+        token = blob.rewrite(original, **_ONCE)[0]
+        while token:
+            token = blob.rewrite(original, token=token, **_ONCE)[0]
+
+    def _delete(self, name: str) -> None:
+        self.client.blob(name).delete(**_ONCE)
+
+    def _loaded(self, name: str) -> Any:
+        blob = self.client.blob(name)
+        blob.reload(**_ONCE)
+        return blob
+
+    def _described(self, name: str, metadata: dict[str, str] | None) -> Any:
+        blob, headers = self.client.blob(name, chunk_size=CHUNK), Headers.of(name)
+        blob.content_type, blob.cache_control = headers.content_type, headers.cache_control
+        blob.metadata = metadata
+        return blob
+
+
+def _named_credentials(given: str) -> Any:
+    """A credential's JSON, or the path of its file, or an access token."""
+    if not given.startswith("{") and (given.endswith(".json") or given.startswith(("/", "./"))):
+        given = Path(given).read_text() if Path(given).is_file() else "{}"
+    if given.startswith("{"):
+        return load_credentials_from_dict(json.loads(given), scopes=_SCOPES)[0]
+    if not given.isascii() or len(given.split()) > 1:
+        raise ValueError("not a token")
+    return Credentials(given)
