@@ -113,7 +113,9 @@ class BackendSettings(Table):
     build_requires: Requirements = Field((), description="More packages for the build.")
     wheels: Several[str] = Field((), description="Patterns of ready-made wheels.")
     build: bool = Field(True, description="False validates `requires` alone.")
-    find_links: Several[Address] = Field((), description="More places to look, as in pip.")
+    find_links: Several[Address] = Field(
+        (), description="More places to look, as in pip; or `github:OWNER/REPO@TAG`."
+    )
     sources: dict[str, Address] = Field({}, description="A package's one origin, by name.")
     pre: bool = Field(False, description="Take pre-releases too.")
     no_deps: bool = Field(False, description="Install `requires` and the wheels, and no more.")

@@ -19,7 +19,7 @@ from release.wheels.build import Build, version_variables, write_version
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by, read_wheel
 from release.wheels.intake import given_wheels, lock_all, take_wheels
 from release.wheels.stamp import stamp
-from tank.environments.origins import Places
+from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import Python, find_python
 from tank.model.lock import Lock
 from tank.model.plan import Backend, File
@@ -63,7 +63,8 @@ class BackendBuilder:
 
     def build(self) -> Backend:
         settings, root, cache = self.settings, self.project.root, self.project.cache
-        pythons, places = pythons_of(settings), Places.of(settings.origins, root)
+        origins = as_of_now(settings.origins)
+        pythons, places = pythons_of(settings), Places.of(origins, root)
         with cache.scratch() as scratch:
             if settings.builds:
                 wheels, homes = self._built(pythons, places, scratch)
@@ -79,6 +80,7 @@ class BackendBuilder:
         required = [canonicalize_name(Requirement(line).name) for line in settings.requires]
         watched = [pin.name for pin in locks[0].pins if pin.name in required]
         return outline(self.name, settings).with_(
+            origins=origins,
             wheels=taken,
             files=files,
             locks=locks,

@@ -14,7 +14,7 @@ from release.run import Run
 from release.settings import BackendSettings
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.intake import given_wheels, lock_all, take_wheels
-from tank.environments.origins import Places
+from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
 from tank.model.plan import Backend, Plan
@@ -96,7 +96,8 @@ def _backend(
     pins = [str(wanted) for wheel in wheels for wanted in wheel.requirements if _is_pin(wanted)]
     decided = _names([*more, *pins])
     requires = [line for line in settings.requires if not _names([line]) & decided]
-    places = Places.of(settings.origins, root)
+    origins = as_of_now(settings.origins)
+    places = Places.of(origins, root)
     return Backend(
         name=name,
         engines=BackendSettings.parse(
@@ -104,7 +105,7 @@ def _backend(
         ).engine,
         wheels=take_wheels(run, name, wheels, [python]),
         locks=lock_all(wheels, [*requires, *more], [python], places, cache),
-        origins=settings.origins,
+        origins=origins,
         hooks=run.take(hooks, f"hooks/{name}/hooks.py") if hooks else None,
         own=tuple(wheel.name for wheel in wheels),
     )

@@ -33,6 +33,33 @@ def resolve(
     asked = tuple(sorted(set(wanted)))
     if not asked:
         return Lock(python=python.version, wanted=(), pins=())
+
+    def pins_from(local: Places) -> tuple[Pin, ...]:
+        return _compile(asked, python, local, cache, prefer, without)
+
+    tied = {package for package, _ in places.sources} - {*map(_name, asked)}
+    likely = {*asked, *tied}
+    pins = places.serving(likely, python, pins_from)
+    # What an index's packages need of a GitHub release shows only now. Try its next best of each.
+    while untried := [at for at in places.passed_over(pins, asked, python) if at not in likely]:
+        likely |= {*{_name(line): line for line in reversed(untried)}.values()}
+        pins = places.serving(likely, python, pins_from)
+    pins = tuple(map(places.with_all_hashes, pins))
+    return Lock(python=python.version, wanted=asked, without=tuple(without), pins=pins)
+
+
+def _name(line: str) -> str:
+    return canonicalize_name(Requirement(line).name)
+
+
+def _compile(
+    asked: Sequence[str],
+    python: Python,
+    places: Places,
+    cache: Cache,
+    prefer: Sequence[Pin],
+    without: Sequence[str],
+) -> tuple[Pin, ...]:
     with cache.scratch() as scratch:
         (scratch / "pyproject.toml").write_text(_project(asked, places))
         (scratch / "lock.txt").write_text(as_requirements(prefer, hashes=False))
@@ -48,8 +75,7 @@ def resolve(
             cwd=scratch,
         )
         succeeded(finished, f"resolve the dependencies for Python {python.version}", _REMEDY)
-        pins = _pins((scratch / "lock.txt").read_text(), asked)
-    return Lock(python=python.version, wanted=asked, without=tuple(without), pins=pins)
+        return _pins((scratch / "lock.txt").read_text(), asked)
 
 
 def as_requirements(pins: Iterable[Pin], *, hashes: bool) -> str:
@@ -62,7 +88,7 @@ def as_requirements(pins: Iterable[Pin], *, hashes: bool) -> str:
 
 def _project(wanted: Sequence[str], places: Places) -> str:
     """Only a project file can tell uv that one package has one origin."""
-    named = {canonicalize_name(Requirement(line).name) for line in wanted}
+    named = {_name(line) for line in wanted}
     tied = [package for package, _ in places.sources if package not in named]
     indexes = [
         {

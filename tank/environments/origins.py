@@ -1,16 +1,24 @@
 """Turns a backend's `find-links` and `sources` into places that uv can read."""
 
+import contextlib
 import os
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
+from tank.environments.github_links import Package, Upstream, fixed, is_github, needed, requirements
 from tank.environments.pip_settings import uv_variables
-from tank.model.lock import Origins
+from tank.environments.pythons import Python
+from tank.model.lock import Origins, Pin
 from tank.system.addresses import is_url, locate
 from tank.system.errors import InputError
+
+Answer = TypeVar("Answer")
 
 
 @dataclass(frozen=True)
@@ -19,18 +27,81 @@ class Places:
     sources: tuple[tuple[str, str], ...] = ()  # A package, and its one origin.
     pre: bool = False
     no_deps: bool = False
+    upstreams: dict[str, Upstream] = field(default_factory=dict)  # By `github:` address.
 
     @staticmethod
     def of(origins: Origins, root: Path) -> "Places":
         sources = ((canonicalize_name(n), _place(at, root)) for n, at in origins.sources.items())
         links = (_place(address, root) for address in origins.find_links)
-        return Places(tuple(links), tuple(sources), origins.pre, origins.no_deps)
+        addresses = dict.fromkeys((*origins.find_links, *origins.sources.values()))
+        upstreams = {address: Upstream(address) for address in addresses if is_github(address)}
+        return Places(tuple(links), tuple(sources), origins.pre, origins.no_deps, upstreams)
+
+    def serving(
+        self, wanted: Iterable[str], python: Python, use: Callable[["Places"], Answer]
+    ) -> Answer:
+        """Calls `use` with a folder in place of each GitHub release.
+
+        The folders hold the packages that `wanted` is likely to need, or if that fails, all.
+        """
+        if not self.upstreams:
+            return use(self)
+        likely = needed([*self.upstreams.values()], requirements(wanted), python)
+        whole = {upstream: {*upstream.installable(python)} for upstream in likely}
+        if likely != whole:
+            with contextlib.suppress(InputError):
+                return use(self._with_folders(likely))
+        return use(self._with_folders(whole))
+
+    def passed_over(self, pins: Sequence[Pin], asked: Sequence[str], python: Python) -> list[str]:
+        """`name==version` for each package in a GitHub release that might serve in a pin's place.
+
+        The newest come first.
+        """
+        pinned = {pin.name: Version(pin.version) for pin in pins if not pin.url}
+        held = [(up, p) for up in self.upstreams.values() for p in up.installable(python)]
+        bounds = requirements(asked)
+        for upstream, package in held:
+            if package.tags and pinned.get(package.name) == package.version:
+                bounds += upstream.needs_of(package)
+        found = {
+            (package.version, package.name)
+            for _, package in held
+            if package.name in pinned and package.version >= pinned[package.name]
+            if self.pre or pinned[package.name].is_prerelease or not package.version.is_prerelease
+            if all(package.meets(bound) for bound in bounds)
+        }
+        return [f"{name}=={version}" for version, name in sorted(found, reverse=True)]
+
+    def with_all_hashes(self, pin: Pin) -> Pin:
+        tied = dict(self.sources).get(pin.name)
+        origins = (self.upstreams.get(at) for at in ([tied] if tied else self.find_links))
+        hashes = {digest for origin in origins if origin for digest in origin.hashes_of(pin)}
+        return pin.with_(hashes=tuple(sorted({*pin.hashes, *hashes})))
+
+    def _with_folders(self, chosen: dict[Upstream, set[Package]]) -> "Places":
+        folders = {at: str(up.folder_of(chosen[up])) for at, up in self.upstreams.items()}
+        return replace(
+            self,
+            find_links=tuple(folders.get(at, at) for at in self.find_links),
+            sources=tuple((name, folders.get(at, at)) for name, at in self.sources),
+            upstreams={},
+        )
 
     def flags(self) -> list[str]:
         # uv's flag replaces its variable, where pip's adds to the user's own places.
         usual = {**uv_variables(os.environ), **os.environ}.get("UV_FIND_LINKS", "").split(",")
         places = [*self.find_links, *usual] if self.find_links else []
         return [f"--find-links={place}" for place in places if place]
+
+
+def as_of_now(origins: Origins) -> Origins:
+    """With each `@latest` fixed, so that every host finds the same release."""
+    addresses = {at: fixed(at) for at in {*origins.find_links, *origins.sources.values()}}
+    return origins.with_(
+        find_links=tuple(addresses[at] for at in origins.find_links),
+        sources={name: addresses[at] for name, at in origins.sources.items()},
+    )
 
 
 def is_index(place: str, package: str) -> bool:
@@ -41,6 +112,8 @@ def is_index(place: str, package: str) -> bool:
 
 
 def _place(address: str, root: Path) -> str:
+    if is_github(address):
+        return address
     place = locate(address, root)
     if not is_url(place) and not Path(place).exists():
         raise InputError(f"{place} does not exist. Correct `find-links` or `sources`.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tank.environments.locking import as_requirements
 from tank.environments.origins import Places, is_index
-from tank.environments.pythons import Python
+from tank.environments.pythons import Python, find_python
 from tank.environments.uv import run_uv, succeeded
 from tank.model.lock import Pin
 from tank.system.addresses import expand
@@ -43,7 +43,11 @@ class Environment:
         self, requirements: Iterable[str], places: Places, keeping: Sequence[Pin] = ()
     ) -> None:
         """Tools, with their dependencies, leaving the versions in `keeping` as they are."""
-        if wanted := sorted(requirements):
+        wanted = sorted(requirements)
+        if wanted and places.upstreams:
+            lines = [*wanted, *(pin.name + pin.specifier for pin in keeping)]
+            places.serving(lines, self._base(), lambda local: self.install(wanted, local, keeping))
+        elif wanted:
             held = self.folder / "constraints.txt"
             held.write_text(as_requirements((pin for pin in keeping if not pin.url), hashes=False))
             flags = [f"--constraints={held}", *places.flags()]
@@ -51,6 +55,10 @@ class Environment:
 
     def install_pins(self, pins: Sequence[Pin], places: Places) -> None:
         """Exactly these files, each from its own origin if it is tied to one."""
+        if places.upstreams:
+            lines = (pin.name + pin.specifier for pin in pins)
+            places.serving(lines, self._base(), lambda local: self.install_pins(pins, local))
+            return
         tied = dict(places.sources)
         self._install_exactly([pin for pin in pins if pin.name not in tied], places.flags())
         for pin in pins:
@@ -71,6 +79,9 @@ class Environment:
         checked = run_uv("pip", "check", f"--python={self.python}", cwd=self.folder)
         found = [line for line in checked.output.splitlines() if line.startswith("The package")]
         return [] if checked.ok else found or [checked.output.strip()]
+
+    def _base(self) -> Python:
+        return find_python(str(self.python))
 
     def _install_exactly(self, pins: Sequence[Pin], flags: Sequence[str]) -> None:
         if pins:

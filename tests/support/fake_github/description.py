@@ -20,6 +20,8 @@ def description(paths):
 class Description:
     def __init__(self, whole, paths):
         components = whole["components"]
+        # Its prose about uploads names this state, and its schema forgets to.
+        components["schemas"]["release-asset"]["properties"]["state"]["enum"].append("starter")
 
         def inlined(node):
             if isinstance(node, list):

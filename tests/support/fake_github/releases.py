@@ -11,7 +11,7 @@ RELEASES = REPO + "/releases"
 BODY_LIMIT = 125_000
 
 
-def add_release(hub, name, tag, assets=(), **fields):
+def add_release(hub, name, tag, /, assets=(), **fields):
     """A release as anyone might have made it. `assets` holds bytes by name."""
     repository = hub.repositories[name]
     release = {"id": next(hub.ids), "name": tag, "body": "", "draft": False, "prerelease": False}

@@ -1,0 +1,98 @@
+"""Makes a release hold each of some files once, whatever an earlier try left there."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from release.destinations.github.layout import Item
+from release.github import Forge
+from release.manifest import Release
+from tank.system.errors import InputError
+from tank.system.github.releases import Asset, Page
+from tank.system.github.transport import RefusedError, persistently
+from tank.system.retry import TransientError
+
+
+@dataclass(frozen=True)
+class Assets:
+    forge: Forge
+    page: Page
+
+    def put(self, items: Sequence[Item], release: Release) -> None:
+        before = self.forge.assets(self.page)
+        missing = [item for item in items if not self._tidied(item, before)]
+        for item in missing:
+            persistently(functools.partial(self._send, item, release, itertools.count()))
+        if missing and self.forge.api.is_gitea:  # It takes a name twice, as from two publishers.
+            after = self.forge.assets(self.page)
+            for item in missing:
+                self._tidied(item, after)
+
+    def remove(self, items: Sequence[Item]) -> None:
+        listed = self.forge.assets(self.page)
+        for item in items:
+            for asset in _named(item, listed):
+                if not asset.whole or self._is(item, asset):
+                    self.forge.delete_asset(self.page, asset)
+
+    def faults(self, items: Sequence[Item], *, deep: bool = False) -> list[str]:
+        listed, faults = self.forge.assets(self.page), []
+        for item in items:
+            found = _named(item, listed)
+            if len(found) > 1:
+                faults.append(f"{self.page.tag_name} has {item.name} {len(found)} times")
+            elif not found or not self._is(item, found[0], deep=deep):
+                faults.append(f"{item.name} in {self.page.tag_name} is missing or differs")
+        return faults
+
+    def clashes(self, items: Sequence[Item]) -> list[str]:
+        """The names that other bytes have taken."""
+        whole = [asset for asset in self.forge.assets(self.page) if asset.whole]
+        return [i.name for i in items if any(not self._is(i, a) for a in _named(i, whole))]
+
+    def _is(self, item: Item, asset: Asset, *, deep: bool = False) -> bool:
+        likely = asset.whole and asset.size == item.size
+        try:
+            return likely and self.forge.sha256(asset, deep=deep) == item.sha256
+        except RefusedError as error:
+            if error.status != 404:  # A rival has just deleted it, as a duplicate.
+                raise
+            return False
+
+    def _tidied(self, item: Item, listed: Sequence[Asset]) -> bool:
+        """Deletes all but the oldest sound copy, and says whether there is one."""
+        found = _named(item, listed)
+        sound = next((asset for asset in found if self._is(item, asset)), None)
+        if sound is None and self.page.immutable:
+            raise InputError(
+                f"the release {self.page.tag_name} of {self.forge.repository} is immutable, so "
+                f"{item.name} cannot be added. Release under a new tag."
+            )
+        for asset in found:
+            if asset is not sound:
+                self.forge.delete_asset(self.page, asset)
+        return sound is not None
+
+    def _send(self, item: Item, release: Release, attempts: Iterator[int]) -> None:
+        if next(attempts) and self._tidied(item, self.forge.assets(self.page)):
+            return
+        content = item.source if isinstance(item.source, bytes) else release.file(item.source)
+        try:
+            asset = self.forge.upload(self.page, item.name, content)
+        except RefusedError as error:
+            # A broken upload holds the name; or a rival with the same bytes has taken ours for
+            # broken and deleted it, or has finished the release. The next try looks first.
+            if error.status in (404, 422):
+                raise TransientError(str(error)) from None
+            raise
+        if asset.name != item.name:
+            self.forge.delete_asset(self.page, asset)
+            raise InputError(f"the forge renames {item.name} to {asset.name}. Rename the file.")
+        if not self._is(item, asset):
+            self.forge.delete_asset(self.page, asset)
+            raise TransientError(f"{item.name} arrived damaged at {self.forge.repository}.")
+
+
+def _named(item: Item, listed: Sequence[Asset]) -> list[Asset]:
+    return [asset for asset in listed if asset.name == item.name]

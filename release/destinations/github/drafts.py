@@ -1,0 +1,65 @@
+"""Decides whose a release is, and gets exactly one draft for a version."""
+
+from dataclasses import dataclass
+
+from release.destinations.base import TakenError
+from release.destinations.github.body import Mark
+from release.github import Forge, precedence
+from release.manifest import MANIFEST, Manifest
+from tank.system.github.releases import Asset, Page
+from tank.system.github.transport import RefusedError, persistently
+from tank.system.retry import TransientError
+
+
+def manifest_asset(page: Page) -> Asset | None:
+    return next((asset for asset in page.assets if asset.name == MANIFEST and asset.whole), None)
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One manifest's claim on a tag."""
+
+    forge: Forge
+    tag: str
+    manifest: Manifest
+
+    def mark_on(self, page: Page) -> Mark | None:
+        """If someone rewrote the notes, the manifest among the assets still tells."""
+        if mark := Mark.on(page):
+            return mark
+        asset, ours = manifest_asset(page), Mark.of(self.manifest)
+        return ours if asset and self.forge.sha256(asset) == ours.manifest else None
+
+    def refuse_moved_tag(self) -> None:
+        """The forge would put the release on the tag's commit, and say nothing."""
+        if (commit := self.forge.commit_of(self.tag)) not in (None, self.manifest.commit):
+            raise TakenError(
+                f"{self.forge.repository} already has the tag {self.tag} on another commit, "
+                f"{commit}, and this release is of {self.manifest.commit}. Build again under a "
+                "new version."
+            )
+
+    def contest(self, body: str, *, prerelease: bool) -> Page:
+        """The release that holds the tag, perhaps a rival's. A draft is made if there is none.
+
+        Drafts can share a tag, so every publisher keeps the oldest, and deletes the others.
+        """
+        winner, *losers = persistently(lambda: self._entered(body, prerelease))
+        for loser in losers:
+            if loser.draft and Mark.on(loser):
+                self.forge.delete(loser)
+        return winner
+
+    def _entered(self, body: str, prerelease: bool) -> list[Page]:
+        if pages := self.forge.rivals(self.tag):
+            return pages
+        try:
+            made = self.forge.create(
+                self.tag, self.manifest.commit, body=body, draft=True, prerelease=prerelease
+            )
+        except RefusedError as error:
+            if error.status == 409:  # Gitea has one release a tag, and a rival has just made it.
+                raise TransientError(str(error)) from None
+            raise
+        pages = [made, *self.forge.rivals(self.tag)]  # The list may lag.
+        return sorted({page.id: page for page in pages}.values(), key=precedence)

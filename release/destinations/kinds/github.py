@@ -1,0 +1,269 @@
+"""Publishes a release on GitHub, Gitea or Forgejo: a draft that is filled, then made public."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property
+
+from packaging.version import Version
+
+from release.destinations.base import Destination, TakenError
+from release.destinations.github import body
+from release.destinations.github.assets import Assets
+from release.destinations.github.body import Mark, is_withdrawn
+from release.destinations.github.drafts import Claim, manifest_asset
+from release.destinations.github.layout import check_limits, files_of, items_of, plain, wheels_of
+from release.destinations.github.rolling import Rolling
+from release.destinations.github.settings import GitHubSettings
+from release.github import Forge
+from release.manifest import MANIFEST, NOTES, Manifest, Release
+from release.versions import parse_all
+from tank.system.addresses import expand
+from tank.system.errors import FailedError, InputError
+from tank.system.files import sha256_file
+from tank.system.github.releases import Page
+from tank.system.github.transport import TOKEN_VARIABLES, Api
+from tank.system.text import some
+
+
+class GitHubDestination(Destination[GitHubSettings]):
+    key = "github"
+    settings_type = GitHubSettings
+    reveal_order = 2
+
+    @cached_property
+    def forge(self) -> Forge:
+        url, variable = self.settings.api_url, self.settings.token_env
+        api = Api(url and expand(url), (variable,) if variable else TOKEN_VARIABLES)
+        return Forge(api, self.settings.github)
+
+    def preflight(self) -> None:
+        if not self.forge.api.has_token:
+            raise InputError(f"{self.name} needs a token. Put one in {self.forge.api.variable}.")
+        self.forge.check_writable()
+        if tag := self.settings.rolling:
+            if self._version_in(tag):
+                raise InputError(
+                    f'`rolling` is "{tag}", which is a version\'s tag. Choose another.'
+                )
+            Rolling(self.forge, tag).check()
+
+    def versions(self) -> list[str]:
+        return list(self._by_version())
+
+    def withdrawn(self) -> list[str]:
+        return [version for version, page in self._by_version().items() if is_withdrawn(page)]
+
+    def manifest(self, version: str) -> Manifest | None:
+        page = self.forge.find(self._tag(version))
+        asset = manifest_asset(page) if page else None
+        where = f"{MANIFEST} of {self._tag(version)} in {self.name}"
+        if page is None or asset is None:
+            return None
+        data = self.forge.read(asset)
+        try:
+            return Manifest.parse(data, where)
+        except InputError:
+            if Mark.on(page):
+                raise
+            return None  # Another tool's file of that name.
+
+    def refuse_if_taken(self, manifest: Manifest) -> None:
+        manifest = self.share_of(manifest)
+        self._check_publishable(manifest)
+        for page in self.forge.rivals(self._tag(manifest.version))[:1]:
+            self._refuse_another(page, manifest)
+
+    def describe(self, manifest: Manifest) -> list[str]:
+        manifest, tag = self.share_of(manifest), self._tag(manifest.version)
+        kind = "draft" if self.settings.draft else "public"
+        kind += " prerelease" if self._is_prerelease(manifest) else " release"
+        rolled = wheels_of(manifest) if self._rolling(manifest) else []
+        return [
+            f"{tag}: a {kind} on commit {manifest.commit}",
+            *(f"{tag}/{item.name}" for item in items_of(manifest)),
+            *(f"{self.settings.rolling}/{item.name}" for item in rolled),
+        ]
+
+    def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
+        manifest, tag = self.share_of(manifest), self._tag(manifest.version)
+        pages = self.forge.rivals(tag)
+        if not pages:
+            hint = "" if self.forge.api.has_token else ", or it is a draft, which needs a token"
+            return [f"there is no release {tag}{hint}"]
+        page = pages[0]
+        faults = Assets(self.forge, page).faults(items_of(manifest), deep=deep)
+        if len(pages) > 1:
+            faults.append(f"{len(pages)} releases have the tag {tag}")
+        commit = self.forge.commit_of(tag) or (page.target_commitish if page.draft else None)
+        if commit != manifest.commit:
+            faults.append(f"{tag} is on {commit or 'no commit'}, not on {manifest.commit}")
+        if is_withdrawn(page):
+            return [*faults, f"{tag} was rolled back"]
+        if page.draft and not self.settings.draft:
+            faults.append(f"{tag} is still a draft")
+        rolling = self._rolling(manifest)
+        return faults + (rolling.faults(wheels_of(manifest), deep=deep) if rolling else [])
+
+    @contextlib.contextmanager
+    def index_for(self, manifest: Manifest, backend: str) -> Iterator[str | None]:
+        """The wheels are downloaded, since pip can read neither a draft nor a release's page."""
+        part = self.share_of(manifest).backends.get(backend)
+        if part is None or not part.wheels:
+            yield None
+            return
+        assets = {a.name: a for a in self.forge.assets(self._staged(manifest)) if a.whole}
+        with self.context.cache.scratch() as folder:
+            for wheel in part.wheels:
+                if asset := assets.get(plain(wheel.filename)):
+                    self.forge.save(asset, folder / wheel.filename)
+                if not asset or sha256_file(folder / wheel.filename) != wheel.sha256:
+                    raise FailedError(f"{wheel.filename} is missing or differs in {self.name}.")
+            yield str(folder)
+
+    def stage(self, release: Release) -> None:
+        manifest = self.share_of(release.manifest)
+        self._check_publishable(manifest)
+        files = (release.file(file) for file in manifest.files if file.path == NOTES)
+        notes = "".join(path.read_text(encoding="utf-8") for path in files)
+        text = body.body_of(Mark.of(manifest), notes)
+        page = self._claim(manifest).contest(text, prerelease=self._is_prerelease(manifest))
+        self._refuse_another(page, manifest)
+        Assets(self.forge, page).put(files_of(manifest), release)
+
+    def reveal(self, release: Release) -> None:
+        manifest = self.share_of(release.manifest)
+        page = self._staged(manifest)
+        Assets(self.forge, page).put(items_of(manifest), release)
+        if not self.settings.draft and not is_withdrawn(page):
+            self._make_public(page, manifest)
+
+    def point(self, release: Release) -> None:
+        manifest = self.share_of(release.manifest)
+        page, rolling = self._staged(manifest), self._rolling(manifest)
+        if rolling and not is_withdrawn(page):
+            rolling.add(wheels_of(manifest), release)
+        if _may_be_latest(page):
+            self._make_highest_latest()
+
+    def undraft(self, manifest: Manifest) -> bool:
+        manifest = self.share_of(manifest)
+        page = self._staged(manifest)
+        if is_withdrawn(page):
+            raise InputError(f"{manifest.version} was rolled back. Release a new version.")
+        if faults := Assets(self.forge, page).faults(items_of(manifest)):
+            raise FailedError(f"{self.name}: {some(faults)}. Run `shiptank publish` first.")
+        self._make_public(page, manifest)
+        if not page.prerelease:
+            self._make_highest_latest()
+        return True
+
+    def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
+        self.unlist(bad)
+        page, mark = self._published(bad) or (None, None)
+        if page is None or mark is None:
+            return []
+        if not mark.withdrawn:
+            hidden = {"prerelease": True} if page.immutable else {"draft": True}
+            self.forge.edit(page, body=body.withdrawn_body(page, mark, reason), **hidden)
+        kept = self.forge.tagged(self._tag(good.version))
+        if kept and _may_be_latest(kept) and not self._is_prerelease(bad):
+            self.forge.edit(kept, make_latest="true")
+        stays = f"{page.tag_name} in {self.name} is immutable, and stays public. Delete it by hand."
+        return [stays] if page.immutable else []
+
+    def unlist(self, manifest: Manifest) -> None:
+        if rolling := self._rolling(manifest):
+            # A ready-made wheel may be in several releases.
+            pages = self._by_version().items()
+            others = (p for v, p in pages if v != manifest.version and not is_withdrawn(p))
+            needed = {asset.name for page in others for asset in page.assets}
+            rolling.remove([w for w in wheels_of(self.share_of(manifest)) if w.name not in needed])
+
+    def delete(self, manifest: Manifest) -> None:
+        """The tag stays: clones have it already, and the user may have made it."""
+        self.unlist(manifest)
+        if found := self._published(manifest):
+            self.forge.delete(found[0])
+
+    def _check_publishable(self, manifest: Manifest) -> None:
+        items = items_of(manifest)
+        if not self.forge.api.is_gitea:
+            check_limits(items)
+        if not self.forge.has_commit(manifest.commit):
+            raise InputError(f"{self.name} does not have the commit {manifest.commit}. Push it.")
+        self._claim(manifest).refuse_moved_tag()
+        if rolling := self._rolling(manifest):
+            rolling.check(wheels_of(manifest))
+
+    def _refuse_another(self, page: Page, manifest: Manifest) -> None:
+        if (mark := self._claim(manifest).mark_on(page)) is None:
+            raise TakenError(
+                f"{self.name} already has a release {page.tag_name} that shiptank did not make "
+                "from this run. Delete it, or build again under a new version."
+            )
+        if mark.manifest != Mark.of(manifest).manifest:
+            raise self.taken(manifest)
+
+    def _claim(self, manifest: Manifest) -> Claim:
+        return Claim(self.forge, self._tag(manifest.version), self.share_of(manifest))
+
+    def _staged(self, manifest: Manifest) -> Page:
+        tag = self._tag(manifest.version)
+        if (page := self.forge.find(tag)) is None:
+            raise FailedError(
+                f"{self.name} shows no release {tag}. Run `shiptank publish`, with a token in "
+                f"{self.forge.api.variable}."
+            )
+        self._refuse_another(page, self.share_of(manifest))
+        return page
+
+    def _published(self, manifest: Manifest) -> tuple[Page, Mark] | None:
+        """Goes by the commit, since `backends` may have changed our share of the manifest."""
+        page = self.forge.find(self._tag(manifest.version))
+        if page is None:
+            return None
+        mark = self._claim(manifest).mark_on(page)
+        return (page, mark) if mark and mark.commit == manifest.commit else None
+
+    def _make_public(self, page: Page, manifest: Manifest) -> None:
+        if page.draft:
+            self._claim(manifest).refuse_moved_tag()
+            self.forge.edit(
+                page, draft=False, target_commitish=manifest.commit, make_latest="false"
+            )
+
+    def _make_highest_latest(self) -> None:
+        """Looks again after each move, in case a rival has published a higher version meanwhile."""
+        moved = None
+        while not self.forge.api.is_gitea:  # Its latest release is always its newest.
+            pages = {Version(v): p for v, p in self._by_version().items() if _may_be_latest(p)}
+            highest = pages[max(pages)] if pages else None
+            if highest is None or highest.id == moved or not manifest_asset(highest):
+                return
+            moved = self.forge.edit(highest, make_latest="true").id
+
+    def _by_version(self) -> dict[str, Page]:
+        pages = reversed(self.forge.pages())
+        return {version: page for page in pages if (version := self._version_in(page.tag_name))}
+
+    def _rolling(self, manifest: Manifest) -> Rolling | None:
+        tag = self.settings.rolling
+        return Rolling(self.forge, tag) if tag and manifest.channel == "nightly" else None
+
+    def _is_prerelease(self, manifest: Manifest) -> bool:
+        chosen = self.settings.prerelease
+        return manifest.channel == "nightly" if chosen is None else chosen
+
+    def _tag(self, version: str) -> str:
+        return self.context.settings.version.tag_for(version)
+
+    def _version_in(self, tag: str) -> str | None:
+        version = self.context.settings.version.version_in(tag)
+        return version if version and parse_all([version]) else None
+
+
+def _may_be_latest(page: Page) -> bool:
+    return not page.draft and not page.prerelease
+
+
+DESTINATION = GitHubDestination

@@ -1,0 +1,107 @@
+"""What a publisher asks of a repository on GitHub, Gitea or Forgejo."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from tank.system.errors import InputError
+from tank.system.github.releases import Asset, Page, Releases
+from tank.system.github.transport import Api, RefusedError
+
+
+class Forge(Releases):
+    def __init__(self, api: Api, repository: str) -> None:
+        super().__init__(api, repository)
+        self._numbers: dict[str, int] = {}
+
+    def check_writable(self) -> None:
+        """Tries a write that changes nothing: the repository's `permissions` are not a token's."""
+        self.api.call("GET", self.path)
+        try:
+            if self.api.is_gitea:
+                self.api.call("POST", f"{self.path}/releases", json={})
+            else:
+                probe = {"tag_name": "shiptank-preflight"}
+                self.api.call("POST", f"{self.path}/releases/generate-notes", json=probe)
+        except RefusedError as error:
+            if error.status in (403, 404, 423):
+                raise InputError(
+                    f"the token in {self.api.variable} may not push to {self.repository}. Give it "
+                    "`contents: write`, or on Gitea `write:repository`."
+                ) from error
+            if error.status not in (400, 422):  # Rights are checked before the request is.
+                raise
+
+    def has_commit(self, commit: str) -> bool:
+        return self.api.find(f"{self.path}/git/commits/{commit}") is not None
+
+    def commit_of(self, tag: str) -> str | None:
+        if self.api.is_gitea:
+            found = self.api.find(f"{self.path}/tags/{quote(tag)}")
+            return None if found is None else str(found["commit"]["sha"])
+        found = self.api.find(f"{self.path}/git/ref/tags/{quote(tag)}")
+        while found and found["object"]["type"] == "tag":
+            found = self.api.call("GET", f"{self.path}/git/tags/{found['object']['sha']}")
+        return None if found is None else str(found["object"]["sha"])
+
+    def pages(self) -> list[Page]:
+        """The public ones, then the drafts from the oldest: of those on one tag, the first wins."""
+        listed = {page.id: page for page in map(Page.of, self.api.pages(f"{self.path}/releases"))}
+        pages = sorted(listed.values(), key=precedence)
+        self._numbers = {page.tag_name: page.id for page in reversed(pages)}
+        return pages
+
+    def rivals(self, tag: str) -> list[Page]:
+        """Every release on the tag. A long list omits old releases, and get-by-tag drafts."""
+        found = [page for page in (*self.pages(), self.tagged(tag)) if page]
+        return sorted({p.id: p for p in found if p.tag_name == tag}.values(), key=precedence)
+
+    def find(self, tag: str) -> Page | None:
+        """The first of `rivals`, without listing them all again for each of many tags."""
+        if public := self.tagged(tag):
+            return public
+        known = self.numbered(self._numbers[tag]) if tag in self._numbers else None
+        return known if known and known.tag_name == tag else next(iter(self.rivals(tag)), None)
+
+    def create(self, tag: str, commit: str, **fields: Any) -> Page:
+        """Tries once, since a second request would make a second draft."""
+        fields |= {"tag_name": tag, "target_commitish": commit, "name": tag}
+        with self._naming_the_scope():
+            return Page.of(self.api.once("POST", f"{self.path}/releases", json=fields))
+
+    def edit(self, page: Page, **fields: Any) -> Page:
+        fields["tag_name"] = page.tag_name  # Without it a draft loses its tag.
+        with self._naming_the_scope():
+            return Page.of(self.api.call("PATCH", f"{self.path}/releases/{page.id}", json=fields))
+
+    def delete(self, page: Page) -> None:
+        self.api.delete(f"{self.path}/releases/{page.id}")
+
+    def upload(self, page: Page, name: str, content: Path | bytes) -> Asset:
+        """Tries once, since a failure may leave an asset behind."""
+        own = f"{self.path}/releases/{page.id}/assets"
+        where = own if self.api.is_gitea else page.upload_url.partition("{")[0]
+        return Asset.of(self.api.upload(where, name, content))
+
+    def delete_asset(self, page: Page, asset: Asset) -> None:
+        within = f"{page.id}/" if self.api.is_gitea else ""
+        self.api.delete(f"{self.path}/releases/{within}assets/{asset.id}")
+
+    @contextlib.contextmanager
+    def _naming_the_scope(self) -> Iterator[None]:
+        try:
+            yield
+        except RefusedError as error:
+            if error.status not in (403, 404) or self.api.is_gitea:
+                raise
+            raise RefusedError(
+                f"{error} It needs `contents: write`, and the `workflow` scope if the commit's "
+                "workflow files differ from the default branch's.",
+                error.status,
+            ) from None
+
+
+def precedence(page: Page) -> tuple[bool, int]:
+    return page.draft, page.id

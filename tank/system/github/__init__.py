@@ -1,0 +1,1 @@
+"""The REST API of GitHub, and of Gitea and Forgejo, which follow it in part."""

@@ -1,0 +1,209 @@
+"""Requests to a forge: the token, paging, retries and errors."""
+
+import contextlib
+import functools
+import io
+import itertools
+import os
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+import requests
+
+from tank.system import secrets
+from tank.system.errors import InputError, UnavailableError
+from tank.system.http import TIMEOUT
+from tank.system.retry import TransientError, retrying
+
+Answer = TypeVar("Answer")
+
+TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
+_BINARY = "application/octet-stream"
+_REMEDIES = {
+    401: "Put a valid token in {variable}.",
+    403: "Check the rights of the token in {variable}.",
+    404: "Check the repository's name, and that the token in {variable} may use it.",
+    413: "Raise the server's limit on the size of a file.",
+}
+
+
+class RefusedError(InputError):
+    """The forge understood the request, and would give the same answer again."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def persistently(action: Callable[[], Answer]) -> Answer:
+    """Retries. Once it gives up, a retry around it does not start it all over."""
+    try:
+        return retrying(action)
+    except TransientError as error:
+        raise UnavailableError(f"{error} Try again later.") from None
+
+
+class Api:
+    def __init__(self, url: str | None = None, variables: Sequence[str] = TOKEN_VARIABLES) -> None:
+        self.url = (url or os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
+        if not re.match(r"https?://[^/]", self.url):
+            raise InputError(f"{self.url} is not an HTTP address. Correct the API's address.")
+        given = [name for name in variables if os.environ.get(name, "").strip()]
+        self.variable = given[0] if given else " or ".join(variables)
+        self._token = secrets.register(os.environ[given[0]].strip()) if given else ""
+        if not re.fullmatch(r"[!-~]*", self._token):
+            raise InputError(f"{self.variable} holds characters that no token has. Set it again.")
+        self._session = requests.Session()
+        # As a header it would lose to ~/.netrc. requests drops it on a redirect to another host.
+        self._session.auth = self._authorized if self._token else None
+
+    @property
+    def has_token(self) -> bool:
+        return bool(self._token)
+
+    @property
+    def is_gitea(self) -> bool:
+        """Forgejo is one too. GitHub Enterprise answers at /api/v3."""
+        return self.url.endswith("/api/v1")
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        """For a request that is safe to repeat."""
+        return persistently(lambda: self.once(method, path, **options))
+
+    def once(self, method: str, path: str, **options: Any) -> Any:
+        """The caller must look before it tries again: the forge may have acted."""
+        with self._exchange(method, path, **options) as reply:
+            return self._json(reply)
+
+    def find(self, path: str) -> Any:
+        """None for what is not there."""
+        try:
+            return self.call("GET", path)
+        except RefusedError as error:
+            if error.status not in (404, 409):  # An empty repository answers 409.
+                raise
+            return None
+
+    def delete(self, path: str) -> None:
+        try:
+            self.call("DELETE", path)
+        except RefusedError as error:
+            if error.status != 404:
+                raise
+
+    def pages(self, path: str) -> Iterator[Any]:
+        """The items of a list, as far as the forge will show it."""
+
+        def fetch(page: int) -> tuple[Any, bool]:
+            query = {"limit" if self.is_gitea else "per_page": 100, "page": page}
+            with self._exchange("GET", path, params=query) as reply:
+                return self._json(reply), "next" in reply.links
+
+        for page in itertools.count(1):
+            try:
+                items, more = persistently(functools.partial(fetch, page))
+            except RefusedError as error:
+                if error.status == 422 and page > 1:  # GitHub stops at 1,000.
+                    return
+                raise
+            yield from items
+            if not (items and more):
+                return
+
+    def upload(self, path: str, name: str, content: Path | bytes) -> Any:
+        """Tries once."""
+        with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as data:
+            headers = {"Content-Type": _BINARY}
+            return self.once("POST", path, params={"name": name}, data=data, headers=headers)
+
+    def download(self, path: str, take: Callable[[Iterator[bytes]], Answer]) -> Answer:
+        """`take` is given the bytes from their start, again after each break."""
+
+        def attempt() -> Answer:
+            with self._exchange("GET", path, stream=True, headers={"Accept": _BINARY}) as reply:
+                return take(reply.iter_content(2**20))
+
+        return persistently(attempt)
+
+    def _authorized(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {self._token}"
+        return request
+
+    def _address(self, path: str) -> str:
+        """A whole address comes from a reply, and gets the token only if it is the forge's."""
+        if path.startswith("/"):
+            return self.url + path
+        ours, theirs = urlsplit(self.url), urlsplit(path)
+        hosts = (ours.netloc.lower(), f"uploads.{ours.netloc.lower().removeprefix('api.')}")
+        if theirs.scheme != ours.scheme or theirs.netloc.lower() not in hosts:
+            raise InputError(
+                f"{self.url} points to {theirs.scheme}://{theirs.netloc}, which does not get the "
+                "token. Use the address by which the forge knows itself."
+            )
+        return path
+
+    @contextlib.contextmanager
+    def _exchange(self, method: str, path: str, **options: Any) -> Iterator[requests.Response]:
+        url = self._address(path)
+        headers = {"Accept": "application/vnd.github+json", **options.pop("headers", {})}
+        try:
+            with self._session.request(
+                method, url, headers=headers, timeout=TIMEOUT, **options
+            ) as reply:
+                if reply.request.method != method:
+                    raise InputError(f"{url} has moved. Correct the repository or the address.")
+                if not reply.ok:
+                    raise self._failure(f"{method} {url}", reply)
+                yield reply
+        except requests.RequestException as error:
+            # Its own words may hold the signed address of a download.
+            said = secrets.mask(f"{method} {url} failed with {type(error).__name__}.")
+            if isinstance(error, ValueError):
+                raise InputError(f"{said} Correct the API's address.") from None
+            raise TransientError(said) from None
+
+    def _failure(self, asked: str, reply: requests.Response) -> Exception:
+        status, words = reply.status_code, secrets.mask(_words(reply))[:300].rstrip(".")
+        said = secrets.mask(f"{asked} answered {status}: {words}.")
+        if (wait := _asked_wait(reply)) is not None:
+            return TransientError(f"{said} It asks for a wait of {wait:.0f} s.", wait)
+        if status >= 500 or status in (408, 429):
+            return TransientError(said)
+        remedy = _REMEDIES.get(status, "").format(variable=self.variable)
+        return RefusedError(f"{said} {remedy}".strip(), status)
+
+    def _json(self, reply: requests.Response) -> Any:
+        try:
+            return None if reply.status_code == 204 else reply.json()
+        except ValueError:
+            raise InputError(
+                f"{self.url} does not answer in JSON. The API's address ends in /api/v3 on "
+                "GitHub Enterprise, and in /api/v1 on Gitea and Forgejo."
+            ) from None
+
+
+def _words(reply: requests.Response) -> str:
+    try:
+        body = reply.json()
+        details = (
+            e.get("message") or f"{e.get('field')} {e.get('code')}" if isinstance(e, dict) else e
+            for e in body.get("errors") or ()
+        )
+        return "; ".join(map(str, [body["message"], *details]))
+    except (ValueError, KeyError, AttributeError, TypeError):
+        return reply.reason
+
+
+def _asked_wait(reply: requests.Response) -> float | None:
+    after, reset = (reply.headers.get(name, "") for name in ("Retry-After", "X-RateLimit-Reset"))
+    if after.isdecimal():
+        return float(after)
+    if reply.status_code not in (403, 429):
+        return None
+    if reply.headers.get("X-RateLimit-Remaining") == "0" and reset.isdecimal():
+        return max(int(reset) - time.time(), 0) + 1
+    return 60 if "rate limit" in _words(reply).lower() else None
