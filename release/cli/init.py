@@ -9,13 +9,36 @@ from tank.system.progress import Progress
 @click.command("init")
 @click.argument("folder", default=".", type=click.Path(path_type=Path), metavar="[DIR]")
 @click.option("--starter", is_flag=True, help="Write a whole project, in a new git repository.")
+@click.option(
+    "--ci",
+    "service",
+    type=click.Choice(["github", "buildkite", "cron"]),
+    help="Also write what runs the nightly at 05:00. Keeps settings that are there.",
+)
 @answering()
-def command(progress: Progress, folder: Path, starter: bool) -> Answer:
+def command(progress: Progress, folder: Path, starter: bool, service: str | None) -> Answer:
+    from release.project import Project
+    from release.starter import ci_files
     from release.starter.existing import write_settings
     from release.starter.whole import write_starter
 
-    written = (write_starter if starter else write_settings)(folder.absolute())
+    root = folder.resolve()
+    found = Project.find(root) if service and not starter else None
+    has_settings = found is not None and found.root == root
+    written = [] if has_settings else (write_starter if starter else write_settings)(root)
+    needs = []
+    if service:
+        project = Project.at(root)
+        scheduled = ci_files.write_ci_files(project, service)
+        if starter:
+            ci_files.commit_ci_files(root, scheduled)
+        written += scheduled
+        needs = list(ci_files.needs(project, service))
     nightly = "shiptank nightly" if folder == Path() else f"shiptank -C {folder} nightly"
     advice = f"Next: {nightly}" if starter else f"Read it, commit it, then run: {nightly}"
     what = f"the starter project in {folder}" if starter else ", ".join(map(str, written))
-    return Answer(f"Wrote {what}.\n{advice}", {"files": list(map(str, written))})
+    setup = [f"Before {service} can run it, set up:", *(f"- {need}" for need in needs)]
+    return Answer(
+        "\n".join([f"Wrote {what}.", advice, *(setup if needs else [])]),
+        {"files": list(map(str, written)), "needs": needs},
+    )

@@ -57,13 +57,18 @@ def _wheel(wheel: Wheel) -> Component:
     )
 
 
+def _hash(locked: str) -> HashType:
+    algorithm, _, digest = locked.partition(":")
+    return HashType(alg=HashAlgorithm(algorithm.upper().replace("SHA", "SHA-")), content=digest)
+
+
 def _pin(pin: Pin, pythons: list[str]) -> Component:
     purl = PackageURL("pypi", None, pin.name, pin.version or None)
     # A lock has a digest for each platform's file, and none of them is the package's own.
     files = ExternalReference(
         type=ExternalReferenceType.DISTRIBUTION,
         url=XsUri(mask(pin.url) or str(purl)),
-        hashes=map(HashType.from_composite_str, pin.hashes),
+        hashes=map(_hash, pin.hashes),
     )
     return Component(
         type=ComponentType.LIBRARY,

@@ -99,8 +99,9 @@ class Verification:
     def _how_it_passed(self, backend: str, lock: Lock) -> tuple[Origins, Sequence[str] | None]:
         """Its origins and imports. Today's settings stand in only if the history has lost it."""
         history, version = self.project.history, self.manifest.version
-        if saved := history.saved_run(version):
-            plan = Plan.parse(history.read_saved(saved, "plan.json"), f"the plan of {version}")
+        saved = history.saved_run(version)
+        if saved and (data := history.read_saved(saved, "plan.json")):
+            plan = Plan.parse(data, f"the plan of {version}")
             ours = (c for c in plan.checks if (c.backend, c.python) == (backend, lock.python))
             modules = next((check.run for check in ours if check.when == "install"), None)
             return plan.backends[backend].origins, modules
@@ -167,6 +168,5 @@ def _altered(site_packages: Path, recorded: dict[str, str]) -> Iterator[str]:
                 digest = hashlib.file_digest(file, algorithm).digest()
         except FileNotFoundError:
             digest = b""
-        # uv writes in hexadecimal the digests of some files that it makes.
-        if wanted not in (base64.urlsafe_b64encode(digest).decode().rstrip("="), digest.hex()):
+        if wanted != base64.urlsafe_b64encode(digest).decode().rstrip("="):
             yield name

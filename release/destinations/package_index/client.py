@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,9 +15,10 @@ import pypi_simple
 import requests
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 from packaging.version import Version
+from requests.auth import HTTPBasicAuth
 from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
 
-from release.destinations.package_index.login import Credential, Login
+from release.destinations.package_index.login import Login
 from release.destinations.package_index.replies import prepared, reaching, refusal
 from tank.system.addresses import expand
 from tank.system.errors import InputError
@@ -28,6 +30,9 @@ _PYPI_SIMPLE = {
 }
 _ALREADY_THERE = re.compile(r"already exist|already been taken|does not allow updating", re.I)
 _MOST_REDIRECTS = 5
+
+# Or Python would print twine's warnings itself, with nothing masked.
+logging.getLogger("twine").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,7 @@ class IndexClient:
         parts, credential = urlsplit(self._simple), self._for_reading(self._simple)
         if credential is None or parts.username:
             return self._simple
-        user = ":".join(quote(part, safe="") for part in credential)
+        user = ":".join(quote(part, safe="") for part in (credential.username, credential.password))
         return parts._replace(netloc=f"{user}@{parts.netloc}").geturl()
 
     def check_login(self) -> None:
@@ -142,10 +147,10 @@ class IndexClient:
                     digest.update(chunk)
             return digest.hexdigest()
 
-    def _for_upload(self) -> Credential | None:
+    def _for_upload(self) -> HTTPBasicAuth | None:
         return self._login.for_upload(self._url, self._name, is_pypi=self.is_pypi)
 
-    def _for_reading(self, url: str) -> Credential | None:
+    def _for_reading(self, url: str) -> HTTPBasicAuth | None:
         """Only to the hosts that the settings name: a page may link to anywhere."""
         ours = _origin(url) in (_origin(self._url), _origin(self._simple))
         return self._login.given() if ours and not self.is_pypi else None

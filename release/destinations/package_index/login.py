@@ -7,13 +7,12 @@ from typing import Any
 from urllib.parse import urljoin
 
 import requests
+from requests.auth import HTTPBasicAuth
 
 from release.destinations.package_index.replies import prepared, reaching, refusal
 from tank.system import secrets
 from tank.system.errors import InputError
 from tank.system.retry import retrying
-
-Credential = tuple[bytes, bytes]  # requests would encode text as Latin-1.
 
 _TOKEN_USER = "__token__"
 _RENEW_AFTER = 600  # A minted token lasts for 15 minutes.
@@ -22,7 +21,7 @@ _RENEW_AFTER = 600  # A minted token lasts for 15 minutes.
 class Login:
     def __init__(self, username_env: str, password_env: str, trusted: bool | None) -> None:
         self._username_env, self._password_env, self._trusted = username_env, password_env, trusted
-        self._minted: tuple[float, Credential] | None = None
+        self._minted: tuple[float, HTTPBasicAuth] | None = None
 
     @property
     def remedy(self) -> str:
@@ -33,12 +32,12 @@ class Login:
             f"{self._username_env}; or set up trusted publishing."
         )
 
-    def given(self) -> Credential | None:
+    def given(self) -> HTTPBasicAuth | None:
         password = os.environ.get(self._password_env, "").strip()
         user = os.environ.get(self._username_env, "").strip() or _TOKEN_USER
         return _credential(user, password) if password else None
 
-    def for_upload(self, url: str, name: str, *, is_pypi: bool) -> Credential | None:
+    def for_upload(self, url: str, name: str, *, is_pypi: bool) -> HTTPBasicAuth | None:
         """None for an index that may take uploads from anyone."""
         given = self.given()
         offered = is_pypi and not given and "ACTIONS_ID_TOKEN_REQUEST_URL" in os.environ
@@ -51,13 +50,14 @@ class Login:
         return self._minted[1]
 
 
-def _credential(user: str, password: str) -> Credential:
+def _credential(user: str, password: str) -> HTTPBasicAuth:
+    # As bytes, since requests would encode text as Latin-1.
     pair = os.fsencode(user), os.fsencode(secrets.register(password))
     secrets.register(base64.b64encode(b":".join(pair)).decode())
-    return pair
+    return HTTPBasicAuth(*pair)
 
 
-def _mint(url: str, name: str) -> Credential:
+def _mint(url: str, name: str) -> HTTPBasicAuth:
     """twine does this exchange for PyPI alone, and would not tell us which token to mask."""
     with prepared(requests.Session()) as session, reaching(name):
         reply = session.get(urljoin(url, "/_/oidc/audience"))

@@ -1,0 +1,148 @@
+"""Writes the files with which GitHub Actions, Buildkite or cron runs a project's nightly."""
+
+import json
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from release.doctor import stores_in_checkout
+from release.git import git, identity, try_git
+from release.project import Project
+from tank.system.errors import InputError
+from tank.system.files import write_atomic
+
+_CRON_SCRIPT, _CRONTAB = "ci/shiptank-nightly.sh", "ci/shiptank.crontab"
+_FILES = {
+    "github": {".github/workflows/nightly.yml": "github.yml"},
+    "buildkite": {
+        ".buildkite/pipeline.yml": "buildkite.yml",
+        ".buildkite/shiptank.sh": "buildkite.sh",
+    },
+    "cron": {_CRON_SCRIPT: "cron.sh", _CRONTAB: "crontab"},
+}
+_SOURCE = (
+    "where pip gets shiptank, which is not on PyPI: a git+https URL with a commit, or a wheel's"
+)
+_NAMED_VARIABLE = re.compile(r"(?:\$\{|\?credential=)([A-Za-z_]\w*)")
+
+
+def write_ci_files(project: Project, service: str) -> list[Path]:
+    """Writes them all or none. They go at the repository's top, where the services look."""
+    top = _top(project)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        variable_start_string="{<",  # GitHub's expressions have jinja's usual braces.
+        variable_end_string=">}",
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    templates.filters["shell"] = shlex.quote
+    facts = {**_facts(project, top), "needs": list(needs(project, service))}
+    texts = {
+        top / path: templates.get_template(f"{template}.jinja").render(facts)
+        for path, template in _FILES[service].items()
+    }
+    for path, text in texts.items():
+        if path.exists() and path.read_bytes() != text.encode():
+            raise InputError(f"{path} already exists. Move it away, and run this again.")
+    for path, text in texts.items():
+        write_atomic(path, text)
+        path.chmod(0o755 if path.suffix == ".sh" else 0o644)
+    return list(texts)
+
+
+def commit_ci_files(folder: Path, files: list[Path]) -> None:
+    """For the starter, whose tree must be clean for its first nightly."""
+    git(folder, "add", "--force", "--", *files)
+    settings = (*identity(folder), "-c", "commit.gpgsign=false")
+    git(folder, *settings, "commit", "--quiet", "--no-verify", "--message=Release every night")
+
+
+def needs(project: Project, service: str) -> Iterator[str]:
+    """What only the user can set up, a sentence each."""
+    variables = ", ".join(_publish_variables(project))
+    if service == "cron":
+        yield f"The schedule: add the line in {_CRONTAB} with `crontab -e`."
+        yield (
+            "~/.config/shiptank/nightly.env, readable by you alone, with NAME=value lines: those "
+            f"that you use of {variables}; and unless shiptank is installed, SHIPTANK_SOURCE, "
+            f"{_SOURCE}."
+        )
+        return
+    github = service == "github"
+    yield f"The {'repository' if github else 'pipeline'} variable SHIPTANK_SOURCE: {_SOURCE}."
+    yield (
+        "A history store that outlives the runner, since it holds the past nights and any "
+        f"unfinished release: [history] store in {project.settings_file.name} must name a gs:// "
+        "or az:// store that you have made, or a folder that every runner mounts."
+    )
+    if lost := stores_in_checkout(project):
+        yield f"So change {' and '.join(lost)}. The build refuses a store in the checkout."
+    google = "GOOGLE_CREDENTIALS_JSON (a service account's key)"
+    yield (
+        f"Those that you use of the {'secrets' if github else 'agent variables'} "
+        f"{google if github else 'GOOGLE_APPLICATION_CREDENTIALS, GITHUB_TOKEN'}, {variables}."
+    )
+    if own := [target for target in _targets(project) if target != "cpu"]:
+        kind = "self-hosted runner with the label" if github else "queue of agents named"
+        yield f"For each target, a {kind}: {', '.join(own)}."
+    if not github:
+        yield "A schedule of `0 5 * * *` in the pipeline's settings, and no builds on push."
+
+
+def _facts(project: Project, top: Path) -> dict[str, Any]:
+    settings, folder = project.settings, project.root.resolve().relative_to(top).as_posix()
+    if "${{" in folder or "\n" in str(top / folder):
+        raise InputError(f"a CI file cannot name the folder {project.root}. Rename it.")
+    own = "{}.{}".format(*sys.version_info)
+    named = {python for b in settings.backends.values() for python in b.pythons if python != own}
+    indexes = [table for table in settings.publish if "index" in table]
+    return {
+        "folder": folder,
+        "script": str(top / _CRON_SCRIPT),
+        "group": f"shiptank/{top.name}",
+        # The last is the job's `python`, and so that of each backend that names none.
+        "pythons": [*sorted(name for name in named if re.fullmatch(r"[\d.]+t?", name)), own],
+        "runners": {
+            target: ["ubuntu-latest"] if target == "cpu" else ["self-hosted", target]
+            for target in _targets(project)
+        },
+        "writes_releases": any("github" in table for table in settings.publish),
+        "needs_identity": any(map(_may_use_identity, indexes)),
+        "publish_variables": _publish_variables(project),
+        "validate_variables": _variables_in(settings.model_dump(include={"backends", "suites"})),
+    }
+
+
+def _may_use_identity(index: dict[str, Any]) -> bool:
+    return bool(index.get("trusted-publishing", "pypi.org/" in index["index"]))
+
+
+def _targets(project: Project) -> list[str]:
+    """With no suites there are no lanes, and one job runs the checks."""
+    return list(dict.fromkeys(lane.target for lane in project.settings.lanes())) or ["cpu"]
+
+
+def _publish_variables(project: Project) -> list[str]:
+    tables = (place.settings.model_dump() for place in project.destinations)
+    named = [value for table in tables for key, value in table.items() if key.endswith("_env")]
+    usual = ("AZURE_STORAGE_CONNECTION_STRING", project.settings.notify.webhook_env)
+    return _variables_in(project.settings.model_dump(), *filter(None, named), *usual)
+
+
+def _variables_in(settings: dict[str, Any], *more: str) -> list[str]:
+    names = {*_NAMED_VARIABLE.findall(json.dumps(settings, default=str)), *more}
+    # The runner sets these, and no secret may be named so.
+    theirs = re.compile(r"GITHUB_|RUNNER_|HOME$|PATH$")
+    return sorted(name for name in names if not theirs.match(name))
+
+
+def _top(project: Project) -> Path:
+    in_git = try_git(project.root, "rev-parse", "--show-toplevel").ok
+    return project.repository.top if in_git else project.root.resolve()

@@ -1,0 +1,243 @@
+import base64
+import socket
+from pathlib import Path
+
+import pytest
+from wheel.wheelfile import WheelFile
+
+from release.manifest import Manifest, Release, Released
+from release.project import Project
+from release.settings import Settings
+from tank.history.records import Inputs
+from tank.model.plan import Wheel
+from tank.system.errors import InputError, UnavailableError
+from tank.system.files import sha256_file
+from tests.support.fake_index import AUDIENCE, front, identity_for
+from tests.support.plans import make_plan
+from tests.support.pypiserver import PASSWORD, USER, pypiserver
+
+PYPI = "https://upload.pypi.org/legacy/"
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with pypiserver(tmp_path_factory.mktemp("index")) as server:
+        yield server
+
+
+@pytest.fixture
+def server(running, monkeypatch):
+    for file in running.packages.iterdir():
+        file.unlink()
+    for name, value in running.env.items():
+        monkeypatch.setenv(name, value)
+    with front(running) as before:
+        yield before
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    def refuse(*arguments, **options):
+        pytest.fail("it tried to use the network")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    monkeypatch.delenv("TWINE_PASSWORD", raising=False)
+
+
+def index(url, root=Path("/nowhere"), backends=None, **table):
+    table = {"index": url, **{key.replace("_", "-"): value for key, value in table.items()}}
+    settings = Settings.parse({"backends": backends or {"iree": {}}, "publish": [table]}, "file")
+    return Project.of(root, root / "shiptank.toml", settings).destinations[0]
+
+
+def release(folder, version="1.0+iree", code="", names=("one", "two"), tag="py3-none-any"):
+    wheels = []
+    (folder / "files").mkdir(parents=True)
+    for name in names:
+        path = folder / "files" / f"{name}-{version}-{tag}.whl"
+        with WheelFile(path, "w") as wheel:
+            about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            wheel.writestr(f"{name}.py", code)
+            wheel.writestr(f"{name}-{version}.dist-info/METADATA", about)
+        digest = sha256_file(path)
+        wheels.append(Wheel(path=path.name, sha256=digest, size=1, name=name, version=version))
+    plan = make_plan(version=version.partition("+")[0], channel="stable")
+    manifest = Manifest(
+        **plan.model_dump(include={"version", "channel", "commit", "created"}),
+        inputs=Inputs.of(plan),
+        backends={"iree": Released(wheels=tuple(wheels), files=())},
+        files=(),
+        tank=(),
+        results={},
+    )
+    return Release(manifest, folder)
+
+
+def publish(destination, what):
+    destination.preflight()
+    destination.stage(what)
+    destination.reveal(what)
+
+
+def held(server):
+    return {file.name: sha256_file(file) for file in server.behind.packages.iterdir()}
+
+
+def wanted(what):
+    return {file.filename: file.sha256 for file in what.manifest.all_files()}
+
+
+def test_publishing_twice_uploads_each_wheel_once_and_prints_nothing(server, tmp_path, capsys):
+    what = release(tmp_path)
+    assert len(index(server.url).verify(what.manifest)) == 2
+
+    publish(index(server.url), what)
+    publish(index(server.url), what)
+
+    assert (held(server), server.uploads) == (wanted(what), 2)
+    assert index(server.url).verify(what.manifest, deep=True) == []
+    assert capsys.readouterr().out == ""
+
+
+@pytest.mark.parametrize("faults", [["lose"], [None, "lose"], [502, 429, "lose", 503]])
+def test_passing_faults_end_as_an_undisturbed_publish(server, tmp_path, faults):
+    what, server.upload_faults = release(tmp_path), list(faults)
+    publish(index(server.url), what)
+    assert (held(server), server.upload_faults) == (wanted(what), [])
+
+
+def test_a_publish_that_gave_up_halfway_is_finished_by_the_next(server, tmp_path):
+    what, server.upload_faults = release(tmp_path), [None, *[503] * 6]
+    with pytest.raises(UnavailableError, match="503") as caught:
+        publish(index(server.url), what)
+    assert len(held(server)) == 1
+    assert base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode() not in str(caught.value)
+
+    publish(index(server.url), what)
+    assert held(server) == wanted(what)
+
+
+@pytest.mark.parametrize("change", [{"code": "x = 1"}, {"tag": "py311-none-any"}])
+def test_the_same_version_with_other_bytes_is_refused_before_any_upload(server, tmp_path, change):
+    first = release(tmp_path / "a", names=["two"])
+    publish(index(server.url), first)
+
+    with pytest.raises(InputError, match="with other bytes"):
+        publish(index(server.url), release(tmp_path / "b", **change))
+    assert held(server) == wanted(first)
+
+
+def test_a_rival_that_uploads_after_we_staged_is_noticed(server, tmp_path):
+    ours = release(tmp_path / "a")
+    index(server.url).stage(ours)
+    publish(index(server.url), release(tmp_path / "b", code="x = 1"))
+    with pytest.raises(InputError, match="with other bytes"):
+        index(server.url).reveal(ours)
+
+
+def test_only_deep_verification_distrusts_the_digest_on_the_page(server, tmp_path):
+    what = release(tmp_path, "1.0", names=["one"])
+    publish(index(server.url), what)
+    server.replies["/packages/one-1.0-py3-none-any.whl"] = (200, {}, b"rot")
+
+    assert index(server.url).verify(what.manifest) == []
+    assert index(server.url).verify(what.manifest, deep=True) == [
+        "one-1.0-py3-none-any.whl differs"
+    ]
+
+
+def test_an_upload_that_the_pages_never_show_is_no_success(server, tmp_path):
+    with pytest.raises(UnavailableError, match="simple-url"):
+        publish(index(server.url, simple_url=f"{server.url}wrong/path/"), release(tmp_path))
+    assert server.uploads == 1
+
+
+def test_a_redirect_to_another_index_means_that_this_one_lacks_the_project(server, tmp_path):
+    with front() as other:
+        server.replies["/simple/one/"] = (303, {"Location": f"{other.url}simple/one/"}, b"")
+        faults = index(server.url).verify(release(tmp_path, "1.0", names=["one"]).manifest)
+    assert (faults, other.seen) == (["one-1.0-py3-none-any.whl is missing"], [])
+
+
+@pytest.mark.parametrize(("password", "status"), [("", "401"), ("wrong-pässword-€", "403")])
+def test_preflight_finds_a_missing_or_bad_credential(server, monkeypatch, password, status):
+    monkeypatch.setenv("OWN", password)
+    with pytest.raises(InputError, match=f"{status}.*Set OWN"):
+        index(server.url, password_env="OWN").preflight()
+    assert server.uploads == 0
+
+
+def test_a_token_needs_no_user(server, monkeypatch, tmp_path):
+    monkeypatch.delenv("TWINE_USERNAME")
+    publish(index(server.url), what := release(tmp_path))
+    assert held(server) == wanted(what)
+
+
+def test_versions_are_those_of_the_projects_own_distribution(server, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "One"')
+    publish(index(server.url), release(tmp_path / "a", "1.0+iree"))
+    publish(index(server.url), release(tmp_path / "b", "2.0", names=["two"]))
+    assert index(server.url, tmp_path).versions() == ["1.0"]
+
+
+@pytest.fixture
+def github_job(server, monkeypatch):
+    monkeypatch.delenv("TWINE_PASSWORD")
+    for name, value in server.github_job.items():
+        monkeypatch.setenv(name, value)
+
+
+def test_trusted_publishing_mints_one_token_for_all_uploads(server, github_job, tmp_path):
+    publish(index(server.url, trusted_publishing=True), what := release(tmp_path))
+    assert held(server) == wanted(what)
+    assert [path for path, _ in server.seen].count("/_/oidc/mint-token") == 1
+
+
+def test_an_untrusted_workflow_is_told_so_without_its_token(server, github_job):
+    server.trusts = False
+    with pytest.raises(InputError, match=r"invalid-publisher.*trusted publisher") as caught:
+        index(server.url, trusted_publishing=True).preflight()
+    assert identity_for(AUDIENCE) not in str(caught.value)
+
+
+def test_a_job_without_the_permission_is_told_which(server, github_job, monkeypatch):
+    monkeypatch.delenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN")
+    with pytest.raises(InputError, match="id-token: write"):
+        index(server.url, trusted_publishing=True).preflight()
+
+
+@pytest.mark.parametrize("url", [PYPI, PYPI[:-1], "https://test.pypi.org/legacy/"])
+def test_pypi_is_known_to_refuse_labels_and_strangers_without_asking_it(offline, url, tmp_path):
+    with pytest.raises(InputError, match=r"refuses local labels.*\+iree"):
+        index(url).preflight()
+    unlabelled = index(url, backends={"iree": {"label": ""}})
+    with pytest.raises(InputError, match="no credential"):
+        unlabelled.preflight()
+    with pytest.raises(InputError, match=r"refuses local labels.*\+cu12"):
+        unlabelled.refuse_if_taken(release(tmp_path, "1.0+cu12").manifest)
+
+
+@pytest.mark.parametrize(
+    ("upload", "simple"),
+    [
+        (PYPI, "https://pypi.org/simple/"),
+        ("https://test.pypi.org/legacy/", "https://test.pypi.org/simple/"),
+        ("http://127.0.0.1:8080", "http://127.0.0.1:8080/simple/"),
+    ],
+)
+def test_the_simple_address_has_a_default(offline, upload, simple):
+    assert index(upload).client.address_for_installer() == simple
+
+
+def test_it_takes_one_backend_and_the_stable_channel_and_reveals_first(offline):
+    with pytest.raises(InputError, match="exactly one backend"):
+        index(PYPI, backends={"iree": {}, "shark": {}})
+    one = index(PYPI, backends={"iree": {}, "watch": {"publish": False}})
+    assert (one.backend, one.takes("stable"), one.takes("nightly")) == ("iree", True, False)
+    assert one.reveal_order < type(one).__mro__[1].reveal_order
+
+
+def test_withdrawing_names_what_to_yank_by_hand(offline, tmp_path):
+    bad, good = release(tmp_path / "a", "2.0", names=["one"]), release(tmp_path / "b", "1.0")
+    [chore] = index(PYPI).withdraw(bad.manifest, good.manifest, "broken")
+    assert chore.startswith(f"yank one 2.0 by hand at {PYPI}")

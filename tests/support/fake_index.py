@@ -1,0 +1,106 @@
+"""Stands before a real pypiserver: adds PyPI's trusted publishing, faults, and a webhook."""
+
+import base64
+import contextlib
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlsplit
+
+import requests
+
+from tests.support.pypiserver import PASSWORD
+
+AUDIENCE = "loopback"
+JOB_TOKEN = "job-token-0123456789"
+
+
+def identity_for(audience):
+    claims = base64.urlsafe_b64encode(json.dumps({"aud": audience}).encode()).decode()
+    return f"e30.{claims.rstrip('=')}.c2lnbmF0dXJl"
+
+
+class Front(ThreadingHTTPServer):
+    def __init__(self, behind):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.behind = behind
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.trusts = True
+        self.upload_faults = []  # For the next uploads: a status, or "lose" for the reply.
+        self.uploads = 0
+        self.replies = {}  # By path: a status, headers and a body, in place of pypiserver's.
+        self.seen = []  # Each request's path and body.
+
+    @property
+    def github_job(self):
+        return {
+            "GITHUB_ACTIONS": "true",
+            "ACTIONS_ID_TOKEN_REQUEST_URL": f"{self.url}identity?api-version=2.0",
+            "ACTIONS_ID_TOKEN_REQUEST_TOKEN": JOB_TOKEN,
+        }
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        url = urlsplit(self.path)
+        self.server.seen.append((url.path, body))
+        if url.path in self.server.replies:
+            self._reply(*self.server.replies[url.path])
+        elif url.path == "/_/oidc/audience":
+            self._json(200, {"audience": AUDIENCE})
+        elif url.path == "/identity":
+            allowed = self.headers["Authorization"].lower() == f"bearer {JOB_TOKEN}"
+            token = identity_for(parse_qs(url.query)["audience"][0])
+            self._json(*((200, {"value": token}) if allowed else (401, {})))
+        elif url.path == "/_/oidc/mint-token":
+            self._mint(json.loads(body)["token"])
+        else:
+            self._forward(body)
+
+    do_POST = do_GET
+
+    def log_message(self, *arguments):
+        pass
+
+    def _mint(self, identity):
+        if self.server.trusts and identity == identity_for(AUDIENCE):
+            self._json(200, {"success": True, "token": PASSWORD})
+        else:
+            errors = [{"code": "invalid-publisher", "description": f"no publisher for {identity}"}]
+            self._json(422, {"message": "Token request failed", "errors": errors})
+
+    def _forward(self, body):
+        upload = b'name="content"' in body
+        self.server.uploads += upload
+        fault = self.server.upload_faults.pop(0) if upload and self.server.upload_faults else None
+        if isinstance(fault, int):
+            self._reply(fault, {"Retry-After": "0"}, self.headers["Authorization"].encode())
+            return
+        url = self.server.behind.url + self.path[1:]
+        reply = requests.request(
+            self.command, url, data=body, headers=dict(self.headers), allow_redirects=False
+        )
+        if fault != "lose":
+            kind = {"Content-Type": reply.headers.get("Content-Type", "text/html")}
+            self._reply(reply.status_code, kind, reply.content)
+
+    def _json(self, status, document):
+        self._reply(status, {"Content-Type": "application/json"}, json.dumps(document).encode())
+
+    def _reply(self, status, headers, body):
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@contextlib.contextmanager
+def front(behind=None):
+    with Front(behind) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()
