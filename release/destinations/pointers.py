@@ -92,9 +92,11 @@ class Tanks:
 
     def follow(self, pointers: Pointers, manifest_of: Callable[[str], Manifest | None]) -> None:
         """tank/latest cannot change at once, so it is copied until it matches the pointer."""
-        copied = None
-        while (version := pointers.latest()) is not None and version != copied:
-            if manifest := manifest_of(version):
+        copied: str | None = ""
+        while (version := pointers.latest()) != copied:
+            if version is None:
+                self._clear_latest(keeping=())
+            elif manifest := manifest_of(version):
                 self._copy_to_latest(manifest)
             copied = version
 
@@ -106,5 +108,8 @@ class Tanks:
         # The listing at the top names the models, so it follows them.
         in_parallel(copy, [file for file in manifest.tank if "/" in file.path])
         in_parallel(copy, [file for file in manifest.tank if "/" not in file.path])
-        wanted = {self.key("latest", file) for file in manifest.tank}
+        self._clear_latest(keeping=manifest.tank)
+
+    def _clear_latest(self, keeping: tuple[File, ...]) -> None:
+        wanted = {self.key("latest", file) for file in keeping}
         in_parallel(self.store.delete, {*self.store.list(self.folder("latest"))} - wanted)

@@ -230,7 +230,7 @@ def test_a_rollback_never_points_at_what_the_store_lacks_nor_undoes_a_later_rele
     alone = site.fresh(new)
     (said,) = alone.open().withdraw(new.manifest, old.manifest, "bad")
     assert "names nothing" in said
-    assert "nightly.json" not in alone.dump()
+    assert not any(key.startswith(("nightly.json", "tank/latest/")) for key in alone.dump())
 
     later = site.fresh(old, new, handmade_release(site.root, "20260103.1"))
     later.open().withdraw(new.manifest, old.manifest, "bad")
