@@ -49,16 +49,17 @@ class Assets:
     def clashes(self, items: Sequence[Item]) -> list[str]:
         """The names that other bytes have taken."""
         whole = [asset for asset in self.forge.assets(self.page) if asset.whole]
-        return [i.name for i in items if any(not self._is(i, a) for a in _named(i, whole))]
+        return [i.name for i in items if any(self._is(i, a) is False for a in _named(i, whole))]
 
-    def _is(self, item: Item, asset: Asset, *, deep: bool = False) -> bool:
+    def _is(self, item: Item, asset: Asset, *, deep: bool = False) -> bool | None:
+        """None if a rival has just deleted the asset, as a duplicate."""
         likely = asset.whole and asset.size == item.size
         try:
             return likely and self.forge.sha256(asset, deep=deep) == item.sha256
         except RefusedError as error:
-            if error.status != 404:  # A rival has just deleted it, as a duplicate.
+            if error.status != 404:
                 raise
-            return False
+            return None
 
     def _tidied(self, item: Item, listed: Sequence[Asset]) -> bool:
         """Deletes all but the oldest sound copy, and says whether there is one."""

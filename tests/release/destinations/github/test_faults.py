@@ -132,6 +132,17 @@ def test_a_rival_with_the_same_bytes_may_finish_at_any_moment(fake, hub, write):
     assert rivals
 
 
+def test_a_wheel_that_vanishes_while_it_is_read_is_no_clash(fake, hub):
+    release = fake.release()
+    fake.publish(release, rolling="nightly")
+    stored(fake, 1)["assets"][0]["digest"] = None
+    hub.fail("GET", "/releases/assets/", 404)
+    fake.destination(rolling="nightly").refuse_if_taken(release.manifest)
+    stored(fake, 1)["assets"][0]["data"] = b"IREE1.0.dev1"
+    with pytest.raises(InputError, match=r"rolling release .* other bytes"):
+        fake.destination(rolling="nightly").refuse_if_taken(release.manifest)
+
+
 def test_the_latest_release_is_the_highest_until_a_rollback(fake):
     low, middle, high = map(fake.release, ("1.0", "1.5", "2.0"))
     for release in (low, high, middle, fake.release("3.0.dev1")):
