@@ -98,7 +98,7 @@ class AzureStore(CloudStore[ContainerClient]):
 
     def _range(self, name: str, token: str, start: int, length: int) -> bytes:
         download = self._blob(name).download_blob(start, length, **_condition(token))
-        return download.readall()
+        return bytes(download.readall())
 
     def _page(self, prefix: str, *, folders: bool, token: str | None) -> Page:
         lister: Any = self.client.walk_blobs if folders else self.client.list_blobs

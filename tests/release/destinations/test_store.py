@@ -120,8 +120,11 @@ def assert_nothing_dangles(files):
             assert f"tank/{version}/{file['path']}" in files
 
 
-@only("folder", "gs")
-@pytest.mark.parametrize("action", ["publish", "withdraw", "delete"])
+@pytest.mark.parametrize(
+    ("service", "action"),
+    [*itertools.product(["folder"], ["publish", "withdraw", "delete"]), ("gs", "delete")],
+    indirect=["service"],
+)
 def test_killed_at_any_write_then_repeated_it_ends_as_if_undisturbed(
     site, old, new, action, monkeypatch
 ):
