@@ -1,11 +1,11 @@
 """Finds, before the long build, what would make a nightly fail."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from release import ci
 from release.building.backend import pythons_of, ready_made
@@ -13,6 +13,7 @@ from release.building.planning import expectations, strangers
 from release.destinations.base import Destination
 from release.project import Project
 from tank.environments.origins import Places
+from tank.model.plan import Channel
 from tank.runner.hardware import look_for
 from tank.system.addresses import is_url
 from tank.system.errors import InputError, ShiptankError, UnavailableError
@@ -39,15 +40,17 @@ class Diagnosis:
 
 
 def examine(
-    project: Project, *, validating: bool = True, publishing: bool = True
+    project: Project, *, validating: bool = True, channels: Collection[Channel] = get_args(Channel)
 ) -> list[Diagnosis]:
-    return [_diagnose(*probe) for probe in _probes(project, validating, publishing)]
+    return [_diagnose(*probe) for probe in _probes(project, validating, channels)]
 
 
-def preflight(project: Project, progress: Progress, *, validating: bool, publishing: bool) -> None:
+def preflight(
+    project: Project, progress: Progress, *, validating: bool, channels: Collection[Channel]
+) -> None:
     """Raises with every error that it finds, so that one morning is enough to mend them all."""
     with progress.step("doctor"):
-        found = examine(project, validating=validating, publishing=publishing)
+        found = examine(project, validating=validating, channels=channels)
     for diagnosis in found:
         if diagnosis.status == "warning":
             progress.warn(diagnosis.message)
@@ -80,10 +83,10 @@ def _diagnose(topic: str, probe: Callable[[], str]) -> Diagnosis:
         return Diagnosis(topic, "error", str(error), error)
 
 
-def _probes(project: Project, validating: bool, publishing: bool) -> Iterator[Probe]:
+def _probes(project: Project, validating: bool, channels: Collection[Channel]) -> Iterator[Probe]:
     settings = project.settings
     yield "settings", lambda: str(project.settings_file)
-    yield "git", partial(_git, project, publishing)
+    yield "git", partial(_git, project, bool(channels))
     for name in settings.backends:
         yield f"backend {name}", partial(_backend, project, name)
     yield "tank", partial(_tank, project)
@@ -93,9 +96,9 @@ def _probes(project: Project, validating: bool, publishing: bool) -> Iterator[Pr
     if ci.checkout_is_disposable():
         yield "checkout", partial(_lasting, project)
     yield "history", partial(_history, project)
-    if publishing and not settings.publish:
+    if channels and not settings.publish:
         yield "publish", _nowhere
-    for destination in project.destinations if publishing else ():
+    for destination in (d for d in project.destinations if any(map(d.takes, channels))):
         yield f"publish {destination.name}", partial(_destination, destination)
 
 

@@ -15,8 +15,10 @@ from release.manifest import Manifest
 from release.project import Project
 from release.publishing.steps import faults_of, finish_saved, publish_run
 from release.run import Run, waivers_for
+from release.run_store import RunStore
 from release.validating.steps import Validation
 from tank.history.records import Inputs
+from tank.model.plan import Channel
 from tank.reports.report import Report
 from tank.system.progress import Progress
 from tank.validate import Options, Selection
@@ -32,6 +34,12 @@ class Request:
     waive: tuple[str, ...] = ()
     reasons: tuple[str, ...] = ()
     options: Options = field(default_factory=Options)
+    run_store: str | None = None
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        """Those that it may publish to."""
+        return ("stable" if self.version else "nightly",) if self.publish else ()
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Unchanged:
 
 def nightly(project: Project, request: Request, progress: Progress) -> Report | Unchanged:
     with project.exclusively():
-        doctor.preflight(project, progress, validating=True, publishing=request.publish)
+        doctor.preflight(project, progress, validating=True, channels=request.channels)
         waivers = waivers_for(request.waive, request.reasons, [case.id for case in project.cases])
         if request.publish and (settled := settle_earlier_nights(project, request, progress)):
             return settled
@@ -49,6 +57,8 @@ def nightly(project: Project, request: Request, progress: Progress) -> Report | 
         run.waive(waivers)
         validation = Validation(run, project, Selection(), request.options, progress)
         unserved = validation.perform(resume=True)
+        if request.run_store:
+            RunStore.at(request.run_store).upload(run)  # It gathers what other hosts found, too.
         with progress.step("gate"):
             report = judge_run(project, run, unserved)
         if not request.publish:

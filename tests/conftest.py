@@ -9,7 +9,8 @@ from tests.support.projects import TinyProject
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-_CI_VARIABLES = ("GITHUB_", "BUILDKITE", "CI_PIPELINE_", "BUILD_NUMBER", "ACTIONS_")
+_CI_VARIABLES = ("GITHUB_", "GH_", "BUILDKITE", "CI_PIPELINE_", "BUILD_NUMBER", "ACTIONS_")
+_USERS_VARIABLES = ("SHIPTANK_", "TWINE_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -18,7 +19,9 @@ def isolated_environment(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
     with pytest.MonkeyPatch.context() as patch:
-        for name in [name for name in os.environ if name.startswith(_CI_VARIABLES)]:
+        for name in [
+            name for name in os.environ if name.startswith(_CI_VARIABLES + _USERS_VARIABLES)
+        ]:
             patch.delenv(name)
         patch.setenv("SHIPTANK_CACHE_DIR", str(shared / "cache"))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

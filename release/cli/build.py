@@ -37,8 +37,8 @@ def command(
     project = Project.at(Path.cwd())
     runs = RunStore.writable(run_store) if run_store else None
     with project.exclusively():
-        doctor.preflight(project, progress, validating=False, publishing=if_changed)
-        request = Request(today, run_number, version)
+        request = Request(today, run_number, version, publish=if_changed)
+        doctor.preflight(project, progress, validating=False, channels=request.channels)
         if if_changed and (settled := settle_earlier_nights(project, request, progress)):
             if isinstance(settled, Unchanged):
                 return unchanged(settled)

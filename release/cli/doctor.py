@@ -13,7 +13,8 @@ def command(progress: Progress, no_publish: bool) -> Answer:
     from release import doctor
     from release.project import Project
 
-    found = doctor.examine(Project.at(Path.cwd()), publishing=not no_publish)
+    project = Project.at(Path.cwd())
+    found = doctor.examine(project, channels=()) if no_publish else doctor.examine(project)
     width = max(len(diagnosis.topic) for diagnosis in found)
     error = doctor.worst(found)
     rows = [{"topic": d.topic, "status": d.status, "message": printable(d.message)} for d in found]

@@ -48,6 +48,7 @@ def command(
         waive,
         reasons,
         Options(**running),
+        run_store,
     )
     project = Project.at(Path.cwd())
     with sharing_nights(project, run_store):

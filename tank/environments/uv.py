@@ -29,10 +29,9 @@ def run_uv(
         "UV_NO_WRAP": "1",
         "NO_COLOR": "1",
     }
-    offline = ["--no-index"] if arguments[0] == "pip" and arguments[1] != "check" else []
-    if "--no-index" in arguments or not forbids_index(os.environ):
-        offline = []
-    command = [find_uv_bin(), *arguments, *offline]
+    looks_up = arguments[:2] in (("pip", "install"), ("pip", "compile"))
+    barred = looks_up and "--no-index" not in arguments and forbids_index(os.environ)
+    command = [find_uv_bin(), *arguments[:2], *["--no-index"] * barred, *arguments[2:]]
     return processes.run(command, cwd=cwd, env={**variables, **(env or {})})
 
 

@@ -94,7 +94,7 @@ class AzureStore(CloudStore[ContainerClient]):
         data: bytes = download.readall()
         if download.properties.metadata.get("sha256") not in (None, sha256_bytes(data)):
             raise self._damaged(name.removeprefix(self._name("")))
-        return data
+        return bytes(data)
 
     def _range(self, name: str, token: str, start: int, length: int) -> bytes:
         download = self._blob(name).download_blob(start, length, **_condition(token))
