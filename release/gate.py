@@ -1,11 +1,11 @@
 """The gate: a pure function of the plan and the evidence. Only positive evidence passes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tank.model.case import CaseRef
 from tank.model.plan import Backend, Check, KnownFailure, Plan
-from tank.model.result import Lane, Problem, Result, Stage, Status
+from tank.model.result import Lane, Problem, Result, Shard, Status
 from tank.model.verdict import (
     Blocked,
     CheckFinding,
@@ -82,7 +82,8 @@ def _findings(
             by_case[result.id].append(result)
     waived = {waiver.case: waiver.reason for waiver in waivers if waiver.reason.strip()}
     digests, known = plan.digests(lane), plan.expected(lane).failures
-    for case in (case for case in plan.cases if case.id in scope.cases):
+    chosen, lost = scope.cases_on(lane), _lost_shards(by_case.values())
+    for case in (case for case in plan.cases if case.id in chosen):
         wanted = digests.with_(case=case.fingerprint)
         offered = [r for r in by_case[case.id] if r.compile_only == scope.compile_only]
         found = [_finding(r, known.get(case.id)) for r in offered if r.digests == wanted]
@@ -91,7 +92,7 @@ def _findings(
         elif found:
             finding = min(found, key=lambda finding: _WORST_FIRST.index(finding.outcome))
         else:
-            finding = _absent(lane, case, bool(offered), bool(by_case[case.id]))
+            finding = _absent(lane, case, bool(offered), bool(by_case[case.id]), lost)
         if finding.outcome in (Outcome.FAILED, Outcome.MISSING) and case.id in waived:
             finding = Finding(lane, case.id, Outcome.WAIVED, finding.result, waived[case.id])
         yield finding
@@ -102,7 +103,7 @@ def _finding(result: Result, known: KnownFailure | None) -> Finding:
     if last.status is Status.PASS:
         outcome = Outcome.FIXED if known else Outcome.PASSED
     elif not last.status.is_failure:
-        compiled = result.compile_only and last.stage is Stage.COMPILE
+        compiled = result.compile_only and last.status is Status.INCOMPLETE and last.code == 1
         outcome, note = Outcome.COMPILED if compiled else Outcome.MISSING, "it was not tried"
     elif known and last.stage and last.stage.rank >= known.stage.rank:
         outcome, note = Outcome.KNOWN, known.reason
@@ -111,8 +112,14 @@ def _finding(result: Result, known: KnownFailure | None) -> Finding:
     return Finding(result.lane, result.id, outcome, result, note)
 
 
-def _absent(lane: Lane, case: CaseRef, stale: bool, compiled: bool) -> Finding:
-    note = "it was not run"
+def _lost_shards(results: Iterable[list[Result]]) -> list[str]:
+    seen = {result.shard for some_ in results for result in some_ if result.shard}
+    wanted = (Shard(number=n + 1, of=of) for of in sorted({s.of for s in seen}) for n in range(of))
+    return [str(shard) for shard in wanted if shard not in seen]
+
+
+def _absent(lane: Lane, case: CaseRef, stale: bool, compiled: bool, lost: list[str]) -> Finding:
+    note = f"no results have come from shard {some(lost)}" if lost else "it was not run"
     if stale:
         note = "its result is for other wheels, dependencies, hooks, flags or data"
     elif compiled:
@@ -136,9 +143,9 @@ def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope)
         reasons.append(_problem(f"no evidence for {which}: {note}"))
     passed = [f.result for f in findings if f.result and f.outcome in _SUCCESS]
     own = plan.backends[lane.backend].own
-    if not findings:
+    if not scope.cases:
         reasons.append(_problem(f"no case is selected on {lane}, so nothing was shown"))
-    elif not passed and not reasons:
+    elif not passed and not reasons and scope.shard is None:
         reasons.append(_problem(f"no case passed on {lane}, so nothing shows that it works"))
     elif passed and not scope.compile_only and not any({*r.loaded} & {*own} for r in passed):
         reasons.append(

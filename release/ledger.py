@@ -83,7 +83,7 @@ class Ledger:
         """What to compare a run with: the last release, or with none yet the last pass."""
         if release := self.last_release(plan.channel, below=plan.version):
             return release.inputs
-        passed = (record.inputs for record in self.project.history.passed_attempts())
+        passed = (record.inputs for record in self.project.history.attempts("passed"))
         return next((inputs for inputs in passed if inputs.version != plan.version), None)
 
     def next_version(self, today: date, run_number: int | None) -> str:

@@ -20,8 +20,9 @@ from release.validating.steps import Validation
 from tank.history.records import Inputs
 from tank.model.plan import Channel
 from tank.reports.report import Report
+from tank.runner.options import Options
 from tank.system.progress import Progress
-from tank.validate import Options, Selection
+from tank.validate import Selection
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,11 @@ from release.wheels.difference import ORIGIN
 from release.wheels.stamp import stamp
 from tank.model.plan import Backend, Check, Promotion
 from tank.reports.report import Report
+from tank.runner.options import Options
 from tank.system.errors import FailedError, InputError, did_you_mean
 from tank.system.files import copy_atomic, files_under, remove
 from tank.system.progress import Progress
-from tank.validate import Options, Selection
+from tank.validate import Selection
 
 
 def promote(project: Project, nightly: str, version: str, progress: Progress) -> Report:

@@ -10,8 +10,10 @@ from tank.model.verdict import Evidence, Waiver
 from tank.runner.evidence import read_evidence
 from tank.system.documents import Document
 from tank.system.errors import InputError, did_you_mean
-from tank.system.files import copy_atomic, sha256_file
+from tank.system.files import copy_atomic, files_under, sha256_file
 from tank.system.secrets import mask
+
+_SCRATCH = ("work/", ".unfinished/")  # Parts of a run's folder that stay on their host.
 
 
 class Waivers(Document):
@@ -33,6 +35,11 @@ class Run:
     @cached_property
     def plan(self) -> Plan:
         return Plan.read(self.plan_file)
+
+    def files(self) -> dict[str, Path]:
+        return {
+            n: path for n, path in files_under(self.folder).items() if not n.startswith(_SCRATCH)
+        }
 
     def evidence(self) -> Evidence:
         return read_evidence(self.folder, self.plan)

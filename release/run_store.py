@@ -68,7 +68,7 @@ class RunStore:
 
     def upload(self, run: Run) -> None:
         """A later build of a version takes the place of an earlier one, and of its results."""
-        plan, files = run.plan, files_under(run.folder)
+        plan, files = run.plan, run.files()
         built = {
             n: sha256_file(p) for n, p in files.items() if not n.startswith(_FINDINGS + _LOCAL)
         }

@@ -12,6 +12,7 @@ from tank.model.result import Lane
 from tank.model.target import PRESETS, Target
 from tank.settings import (
     Address,
+    CacheSettings,
     CommandLine,
     Name,
     Seconds,
@@ -192,6 +193,10 @@ class Settings(Table):
     gate: GateSettings = Field(
         default_factory=lambda: GateSettings.model_validate({}),
         description="What a release must show.",
+    )
+    cache: CacheSettings = Field(
+        default_factory=lambda: CacheSettings.model_validate({}),
+        description="The cache of models, imports and compiles.",
     )
     history: HistorySettings = Field(
         default_factory=lambda: HistorySettings.model_validate({}),

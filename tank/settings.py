@@ -18,7 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tank.model.case import Tolerance
-from tank.model.target import PRESETS, Target, Timeouts
+from tank.model.target import PRESETS, Target, Timeouts, target_name
 from tank.system.addresses import without_password
 from tank.system.errors import InputError, did_you_mean
 from tank.worker.engines.base import merge_flags
@@ -27,6 +27,14 @@ from tank.worker.engines.base import merge_flags
 def _name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", text):
         raise ValueError("must be a name of letters, digits, - and _")
+    return text
+
+
+def _pattern(text: str) -> str:
+    try:
+        re.compile(text)
+    except re.error as error:
+        raise ValueError(f"is no regular expression: {error}") from error
     return text
 
 
@@ -44,6 +52,7 @@ def _listed(value: object) -> object:
 
 Name = Annotated[str, AfterValidator(_name)]
 Address = Annotated[str, Field(min_length=1), AfterValidator(without_password)]
+Pattern = Annotated[str, AfterValidator(_pattern)]
 Flags = Annotated[tuple[str, ...], BeforeValidator(_words)]
 CommandLine = Annotated[tuple[str, ...], BeforeValidator(_shell)]  # A string goes to the shell.
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
@@ -140,6 +149,10 @@ class TargetSettings(Table):
     device: Annotated[str, Field(pattern=r"^[a-z-]+(://\d+)?$")] | None = Field(
         None, description="An IREE driver, such as `cuda`; or one device of it, as `cuda://1`."
     )
+    device_name: Pattern | None = Field(
+        None, description="A regular expression that a device's name must match."
+    )
+    shards: int = Field(1, ge=1, le=256, description="The validate jobs that `init --ci` writes.")
     timeout: Seconds | None = Field(None, description="Seconds for each stage of a case.")
     timeouts: TimeoutSettings | None = Field(None, description="Seconds by stage.")
     memory_limit: ByteSize | None = Field(
@@ -148,7 +161,7 @@ class TargetSettings(Table):
     reset_command: CommandLine = Field((), description="Resets the device after a hang.")
 
     def resolve(self, name: str) -> Target:
-        start = PRESETS.get(self.preset or name)
+        start = PRESETS.get(target_name(self.preset or name, PRESETS))
         if start is None and (self.preset or self.device is None):
             raise ValueError(
                 f'"{self.preset or name}" is no preset, so the target needs a `device` or a '
@@ -161,10 +174,17 @@ class TargetSettings(Table):
             name=name,
             device=self.device or start.device,
             flags=tuple(merge_flags(start.flags, self.compile_flags)),
+            device_name=start.device_name if self.device_name is None else self.device_name,
+            shards=self.shards,
             timeouts=timeouts.with_(**by_stage),
             memory_limit=int(self.memory_limit) if self.memory_limit else None,
             reset_command=self.reset_command,
         )
+
+
+class CacheSettings(Table):
+    size: ByteSize | None = Field(None, description='As "50GB". By default 20 GB.')
+    store: Address | None = Field(None, description="Shares imports and compiles between hosts.")
 
 
 class Limits(Table):

@@ -1,24 +1,31 @@
 """The one way into the runner: validates chosen cases of a plan, and files the results."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
-from tank.model.result import Lane, Problem, Result
-from tank.model.target import Target, Timeouts
+from tank.model.result import Lane, Problem, Result, Shard
+from tank.model.target import Target, target_name
+from tank.runner.bench import Host
 from tank.runner.evidence import recording
 from tank.runner.jobs import Executor, Job
 from tank.runner.local import LocalExecutor
+from tank.runner.options import Options
+from tank.runner.schedule import longest_first
 from tank.sources import fetch_case, listed_in
-from tank.system import machine
 from tank.system.cache import Cache
 from tank.system.errors import InputError, ShiptankError, did_you_mean
 from tank.system.progress import Progress
+from tank.system.trimming import trim
 from tank.worker.engines import engine_classes
+
+_TRIM_EVERY = 60
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Selection:
     suites: tuple[str, ...] = ()
     pattern: str | None = None
     testsfile: Path | None = None
+    shard: Shard | None = None
 
     @property
     def narrows_cases(self) -> bool:
@@ -36,13 +44,14 @@ class Selection:
     def lanes(self, plan: Plan) -> list[Lane]:
         """The required lanes, or with `targets` those targets' lanes, required or not."""
         _all_known("backend", self.backends, list(plan.backends))
-        _all_known("target", self.targets, list(plan.targets))
+        targets = [target_name(name, plan.targets) for name in self.targets]
+        _all_known("target", targets, list(plan.targets))
         backends = [plan.backends[name] for name in self.backends or plan.backends]
         if not self.targets:
             return [lane for lane in plan.lanes if plan.backends[lane.backend] in backends]
         lanes = []
         for backend in backends:
-            for target in dict.fromkeys(self.targets):
+            for target in dict.fromkeys(targets):
                 if self.backends or backend.applies_to(target):
                     check_servable(backend.name, backend.engine(target), plan.targets[target])
                     lanes.append(Lane(backend=backend.name, target=target))
@@ -62,14 +71,6 @@ class Selection:
         ]
 
 
-@dataclass(frozen=True)
-class Options:
-    jobs: int | None = None
-    compile_only: bool = False
-    timeout: float | None = None
-    no_cache: bool = False
-
-
 def check_servable(backend: str, engine: str, target: Target) -> None:
     if target.driver not in engine_classes()[engine].drivers:
         raise InputError(
@@ -83,44 +84,53 @@ def validate(
     plan: Plan,
     work: dict[Lane, list[CaseRef]],
     options: Options,
-    *,
-    run: Path,
-    root: Path,
-    cache: Cache,
+    shard: Shard | None,
+    host: Host,
     progress: Progress,
 ) -> dict[Lane, Problem]:
     """Returns why, for each lane that could not be served. The others go on regardless."""
-    fetch = functools.partial(fetch_case, cache=cache, root=root, run=run)
-    workers = options.jobs or machine.cores()
-    timed = _with_timeout(plan, options.timeout) if options.timeout else plan
-    executor: Executor = LocalExecutor(
-        timed, run, root, cache, fetch, workers, options.compile_only
-    )
+    fetch = functools.partial(fetch_case, cache=host.cache, root=host.root, run=host.run)
+    executor: Executor = LocalExecutor(plan, options, host, fetch)
     problems = {}
     for lane, cases in work.items():
         if not cases or plan.backends[lane.backend].problem:
             continue
-        jobs = [Job(lane, case.with_(timeout=None) if options.timeout else case) for case in cases]
-        folder = f"{lane.slug}.compile-only" if options.compile_only else lane.slug
+        jobs = [Job(lane, case) for case in longest_first(plan, lane, cases)]
+        folder = _folder(lane, shard, options)
         try:
             with (
                 progress.step(f"{'compile' if options.compile_only else 'validate'} {lane}"),
-                recording(run, folder, {case.id for case in cases}, cache) as record,
+                recording(host.run, folder, {case.id for case in cases}, host.cache) as record,
                 progress.counting(str(lane), len(jobs)) as advance,
+                _trimming(host.cache, options.cache_size) as trim_if_due,
             ):
                 for done in executor.run(jobs):
-                    _tell(plan, record(done), progress)
+                    result = record(replace(done, result=done.result.with_(shard=shard)))
+                    _tell(plan, result, progress)
                     advance(1)
+                    trim_if_due()
         except ShiptankError as error:
             problems[lane] = Problem.of(error)
     return problems
 
 
-def _with_timeout(plan: Plan, seconds: float) -> Plan:
-    limits = Timeouts.of(seconds)
-    return plan.with_(
-        targets={n: target.with_(timeouts=limits) for n, target in plan.targets.items()}
-    )
+def _folder(lane: Lane, shard: Shard | None, options: Options) -> str:
+    part = f".{shard.number}-of-{shard.of}" if shard else ""
+    return lane.slug + part + (".compile-only" if options.compile_only else "")
+
+
+@contextlib.contextmanager
+def _trimming(cache: Cache, size: int) -> Iterator[Callable[[], None]]:
+    trimmed = time.monotonic()
+
+    def trim_if_due() -> None:
+        nonlocal trimmed
+        if time.monotonic() - trimmed > _TRIM_EVERY:
+            trim(cache, size)
+            trimmed = time.monotonic()
+
+    yield trim_if_due
+    trim(cache, size)
 
 
 def _tell(plan: Plan, result: Result, progress: Progress) -> None:

@@ -1,15 +1,18 @@
 """Freezes the tank's side of a plan: the cases, their files and what is expected of them."""
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from release.project import Project
 from release.run import Run
 from tank.formats.known_failures import read_expectations
 from tank.model.case import CaseRef
-from tank.model.plan import Expectations
+from tank.model.plan import Cost, Expectations
 from tank.model.result import Lane
 from tank.sources import gather_local
 from tank.system.files import link_or_copy
+
+_NIGHTS_ASKED = 5
 
 
 def expectations(project: Project) -> dict[str, Expectations]:
@@ -18,6 +21,19 @@ def expectations(project: Project) -> dict[str, Expectations]:
     lanes = (Lane(backend=b, target=t) for b in settings.backends for t in settings.all_targets())
     files = {str(lane): project.known_failures_file(lane) for lane in lanes}
     return {lane: read_expectations(file) for lane, file in files.items() if file.exists()}
+
+
+def recorded_costs(project: Project) -> dict[str, dict[str, Cost]]:
+    """Each case's time and memory on the last night that ran it, of the last few."""
+    cases = {case.id for case in project.cases}
+    costs: dict[str, dict[str, Cost]] = {str(lane): {} for lane in project.settings.lanes()}
+    for record in itertools.islice(project.history.attempts(), _NIGHTS_ASKED if costs else 0):
+        for row in record.rows:
+            if row.cost and row.case in cases and row.lane in costs:
+                costs[row.lane].setdefault(row.case, Cost(seconds=row.cost, memory=row.memory))
+        if all(costs.values()):
+            break
+    return costs
 
 
 def strangers(expected: Iterable[Expectations], cases: Sequence[CaseRef]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from release.building.backend import BackendBuilder, outline
-from release.building.planning import expectations, keep_local_files
+from release.building.planning import expectations, keep_local_files, recorded_costs
 from release.checks import Checker, project_checks, wheel_checks
 from release.project import Project
 from release.run import Run
@@ -71,6 +71,7 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         suites=tuple(settings.suites),
         cases=tuple(project.cases),
         expectations=expectations(project),
+        costs=recorded_costs(project),
         checks=tuple(project_checks(settings.checks, list(settings.backends))),
     )
 

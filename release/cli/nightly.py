@@ -37,7 +37,7 @@ def command(
     from release.nightly import Request, Unchanged, nightly
     from release.project import Project
     from release.run_store import sharing_nights
-    from tank.validate import Options
+    from tank.runner.options import Options
 
     request = Request(
         today,

@@ -1,5 +1,6 @@
 """Options that several commands take."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -39,6 +40,20 @@ def _stable(context: click.Context, parameter: click.Parameter, given: str | Non
         raise click.BadParameter(str(error)) from error
 
 
+def _shard(context: click.Context, parameter: click.Parameter, given: str | None) -> object:
+    if given is None:
+        return None
+    from tank.model.result import Shard
+
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", given)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("must be I/N, with I from 1 to N, as in 3/12")
+    return Shard(number=int(found[1]), of=int(found[2]))
+
+
+shard = click.option(
+    "--shard", callback=_shard, metavar="I/N", help="Only this share of the cases."
+)
 stable = click.option(
     "--version", callback=_stable, metavar="X.Y.Z", help="This version, on the stable channel."
 )
@@ -70,11 +85,17 @@ waiving = _together(
 )
 choosing_lanes = _together(
     click.option("--backend", "backends", multiple=True, metavar="NAME", help="Only this backend."),
-    click.option("--target", "targets", multiple=True, metavar="NAME", help="This target."),
+    click.option("--target", "-b", "targets", multiple=True, metavar="NAME", help="This target."),
 )
 choosing_cases = _together(
     click.option("--suite", "suites", multiple=True, metavar="NAME", help="Only this suite."),
-    click.option("-t", "pattern", metavar="REGEX", help="Only cases whose name or id starts so."),
+    click.option(
+        "-t",
+        "--test-filter",
+        "pattern",
+        metavar="REGEX",
+        help="Only cases whose name or id starts so.",
+    ),
     click.option("--testsfile", type=click.Path(path_type=Path), help="Only the cases it lists."),
 )
 running = _together(
@@ -86,4 +107,12 @@ running = _together(
         help="For each stage of a case, whatever the settings say.",
     ),
     click.option("--no-cache", is_flag=True, help="Import and compile every case afresh."),
+    click.option("--torchtolinalg", is_flag=True, help="Lower to linalg as part of importing."),
+    click.option(
+        "--cleanup",
+        type=click.IntRange(0, 4),
+        metavar="0-4",
+        help="Keep of each case: 0 all, 1 files under 500 MB, 2 no MLIR or modules either, "
+        "3 logs and JSON, 4 nothing. From 1, large downloads leave the cache too; from 3, all do.",
+    ),
 )

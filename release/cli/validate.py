@@ -17,7 +17,15 @@ from tank.system.progress import Progress
 @options.run_store
 @options.choosing_lanes
 @options.choosing_cases
+@options.shard
 @options.running
+@click.option(
+    "-d",
+    "--device",
+    metavar="DRIVER[://N]",
+    help="Run on this device, such as local-sync or hip://1.",
+)
+@click.option("--stages", multiple=True, metavar="STAGE...", help="Stop after the last of these.")
 @click.option("--compile-only", is_flag=True, help="Compile and do not run. Needs no device.")
 @click.option("--engine", metavar="NAME", help="With WHEEL: the engine, in place of a backend.")
 @click.option("--hooks", type=click.Path(path_type=Path), help="With WHEEL: the hooks file.")
@@ -34,6 +42,9 @@ def command(
     suites: tuple[str, ...],
     pattern: str | None,
     testsfile: Path | None,
+    shard: Any,
+    stages: tuple[str, ...],
+    compile_only: bool,
     engine: str | None,
     hooks: Path | None,
     more: tuple[str, ...],
@@ -45,13 +56,19 @@ def command(
     The verdict is about what was selected; only `gate` speaks for the whole plan. Wheels that are
     named here are never releasable. Outside a project they get a built-in quick suite.
     """
+    from release.cli.stages import STAGES, stop_after
     from release.project import Project
     from release.run import Run
     from release.run_store import opened_run
     from release.validating.local import LocalRequest, plan_local_run
     from release.validating.steps import Validation
-    from tank.validate import Options, Selection
+    from tank.runner.options import Options
+    from tank.validate import Selection
 
+    # e2eshark writes `--stages a b c`, where click sees one option and two arguments.
+    named = [str(word) for word in wheels if stages and str(word) in STAGES]
+    wheels = tuple(word for word in wheels if str(word) not in named)
+    how = Options(stop_after=stop_after([*stages, *named], compile_only=compile_only), **running)
     project = Project.find(Path.cwd())
     opened: AbstractContextManager[Run]
     if wheels:
@@ -67,8 +84,8 @@ def command(
         raise InputError("--engine, --hooks, --with and --python go with wheels. Name the wheels.")
     else:
         opened = opened_run(project, which, run_store)
-    selection = Selection(backends, targets, suites, pattern, testsfile)
+    selection = Selection(backends, targets, suites, pattern, testsfile, shard)
     with opened as run:
-        validation = Validation(run, project, selection, Options(**running), progress)
+        validation = Validation(run, project, selection, how, progress)
         report = validation.review(validation.perform())
     return Answer.of(replace(report, in_project=not wheels), progress)

@@ -123,7 +123,7 @@ def _frozen(project: Project, run: Run, passed: Passed) -> Release:
     if saved is None:
         release = freeze(project, run, passed, run.folder / "release")
         _refuse_if_taken(project, release.manifest)
-        saved = history.save(plan.version, plan.digest(), run.folder)
+        saved = history.save(plan.version, plan.digest(), run.files())
     if saved.identity != plan.digest():
         raise InputError(
             f"{history.store.address} already holds {plan.version} with other bytes, and a "

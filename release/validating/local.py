@@ -19,7 +19,7 @@ from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
 from tank.model.plan import Backend, Plan
 from tank.model.result import Lane
-from tank.model.target import PRESETS
+from tank.model.target import PRESETS, target_name
 from tank.settings import SuiteSettings
 from tank.sources import list_cases
 from tank.system.cache import Cache
@@ -56,7 +56,9 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
     backend = _backend(request, project, wheels, run, cache)
     quick = {"quick": SuiteSettings.model_validate({"kind": "quick"})}
     suites = project.settings.suites if project and project.settings.suites else quick
-    lanes = [Lane(backend=backend.name, target=name) for name in request.targets or ["cpu"]]
+    targets = project.settings.all_targets() if project else PRESETS
+    names = [target_name(name, targets) for name in request.targets or ["cpu"]]
+    lanes = [Lane(backend=backend.name, target=name) for name in names]
     files = {str(lane): project.known_failures_file(lane) for lane in lanes} if project else {}
     imports = project.settings.backends[backend.name].imports if project else None
     Plan(
@@ -64,7 +66,7 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
         created=datetime.now(UTC),
         unreleasable="its wheels were given by hand",
         backends={backend.name: backend},
-        targets=project.settings.all_targets() if project else PRESETS,
+        targets=targets,
         lanes=tuple(lanes),
         suites=tuple(suites),
         cases=tuple(list_cases(suites, project.root if project else Path.cwd(), cache)),

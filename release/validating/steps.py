@@ -1,22 +1,26 @@
 """Validates what was selected of a run, and reviews just that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from release import gate
 from release.checks import Checker
 from release.project import Project
 from release.run import Run
-from tank.model.case import CaseRef
 from tank.model.plan import Check, Plan
 from tank.model.result import Lane, Problem
 from tank.model.verdict import CheckFinding, Outcome, Scope
 from tank.reports.report import Report
+from tank.runner.bench import Host
+from tank.runner.options import Options
+from tank.runner.schedule import share_of
+from tank.settings import CacheSettings
 from tank.system.cache import Cache
-from tank.system.errors import InputError
+from tank.system.errors import InputError, UnavailableError
+from tank.system.files import remove, sha256_json, write_atomic
 from tank.system.progress import Progress
-from tank.validate import Options, Selection, validate
+from tank.validate import Selection, validate
 
 
 @dataclass(frozen=True)
@@ -28,32 +32,27 @@ class Validation:
     progress: Progress
 
     def perform(self, *, resume: bool = False) -> dict[Lane, Problem]:
-        """Returns the lanes that could not be served. `resume` leaves out what has a result."""
-        plan, scope = self.run.plan, self.scope()
-        root = self.project.root if self.project else Path.cwd()
-        cache = self.project.cache if self.project else Cache.default()
+        """Returns the lanes that could not be served.
+
+        `resume` leaves out what has a result, as does repeating a command that did not finish.
+        """
+        plan, scope, host = self.run.plan, self.scope(), self._host()
+        unfinished = self.run.folder / ".unfinished" / _identity(scope)
+        if unfinished.exists() and not resume:
+            self.progress.say("Going on with the cases that are left.")
+            resume = True
+        write_atomic(unfinished, b"")
         so_far = gate.review(plan, self.run.evidence(), scope)
         due = [finding.check for finding in so_far.checks if _is_due(finding, resume)]
-        Checker(plan, self.run, root, cache, self._clone).check_all(due, self.progress)
-        left = {(finding.lane, finding.case) for finding in so_far.having(Outcome.MISSING)}
-        work: dict[Lane, list[CaseRef]] = {
-            lane: [
-                case
-                for case in plan.cases
-                if case.id in scope.cases
-                and (not resume or (lane, case.id) in left or plan.skip_reason(lane, case))
-            ]
-            for lane in scope.lanes
-        }
-        return validate(
-            plan,
-            work,
-            self.options,
-            run=self.run.folder,
-            root=root,
-            cache=cache,
-            progress=self.progress,
-        )
+        Checker(plan, self.run, host.root, host.cache, self._clone).check_all(due, self.progress)
+        left = so_far.having(Outcome.MISSING, Outcome.SKIPPED) if resume else so_far.findings
+        by_id = {case.id: case for case in plan.cases}
+        work = {lane: [by_id[f.case] for f in left if f.lane == lane] for lane in scope.lanes}
+        shard = self.selection.shard
+        unserved = validate(plan, work, self._with_settings(), shard, host, self.progress)
+        if all(problem.code != UnavailableError.code for problem in unserved.values()):
+            remove(unfinished)
+        return unserved
 
     def review(self, unserved: dict[Lane, Problem]) -> Report:
         run = self.run
@@ -63,19 +62,45 @@ class Validation:
 
     def scope(self) -> Scope:
         plan, selection = self.run.plan, self.selection
-        lanes = selection.lanes(plan)
+        lanes, shard, device = selection.lanes(plan), selection.shard, self.options.device
+        if device and not selection.targets:
+            lanes = [lane for lane in lanes if plan.targets[lane.target].runs_on(device)] or lanes
         cases = selection.cases(plan.cases, plan.suites)
         names = (
             [lane.backend for lane in lanes] if plan.suites else selection.backends or plan.backends
         )
         backends = tuple(dict.fromkeys(names))
-        whole = not (selection.narrows_cases or self.options.compile_only)
+        later_shard = shard is not None and shard.number > 1
+        whole = not (selection.narrows_cases or self.options.compile_only or later_shard)
         return Scope(
             backends,
             tuple(lanes) if plan.suites else (),
             frozenset(case.id for case in cases),
             tuple(_checks_with(plan, backends, lanes)) if whole else (),
             self.options.compile_only,
+            {lane: share_of(plan, lane, shard) for lane in lanes} if shard else None,
+        )
+
+    def _host(self) -> Host:
+        root, cache = (
+            (self.project.root, self.project.cache)
+            if self.project
+            else (Path.cwd(), Cache.default())
+        )
+        return Host(self.run.folder, root, cache, self.progress.warn)
+
+    def _with_settings(self) -> Options:
+        """The plan's settings serve a host that has no checkout."""
+        frozen = self.run.plan.settings.get("cache", {})
+        cache = (
+            self.project.settings.cache
+            if self.project
+            else CacheSettings.parse(frozen, "plan.json")
+        )
+        return replace(
+            self.options,
+            cache_size=int(cache.size or self.options.cache_size),
+            cache_store=cache.store,
         )
 
     def _clone(self, folder: Path) -> Path:
@@ -84,6 +109,11 @@ class Validation:
             raise InputError("it needs the project's source. Run this in its checkout.")
         changes = project.uncommitted() if plan.unreleasable else ()
         return project.repository.clone(plan.commit, folder, changes)
+
+
+def _identity(scope: Scope) -> str:
+    cases = {str(lane): sorted(scope.cases_on(lane)) for lane in scope.lanes}
+    return sha256_json([cases, scope.compile_only])[:16]
 
 
 def _is_due(finding: CheckFinding, resume: bool) -> bool:

@@ -54,6 +54,8 @@ class Row(Value):
     message: str = ""
     attempts: int = 0
     times: dict[str, float] = {}
+    cost: float = 0
+    memory: int = 0
 
     @staticmethod
     def of(finding: Finding) -> "Row":
@@ -67,6 +69,8 @@ class Row(Value):
             message=last.message[:_LONGEST_MESSAGE],
             attempts=len(finding.result.attempts),
             times=last.times,
+            cost=last.cost,
+            memory=last.memory,
         )
 
 

@@ -10,7 +10,7 @@ baseline.json                                       the run that others are comp
 """
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
@@ -18,7 +18,7 @@ from tank.history.records import Inputs, Record
 from tank.model.plan import File
 from tank.system.documents import Document
 from tank.system.errors import InputError
-from tank.system.files import files_under, sha256_file
+from tank.system.files import sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, Store
 from tank.system.stores.transfers import in_parallel, send
 
@@ -60,9 +60,9 @@ class History:
     def attempted(self) -> list[str]:
         return list(self.store.folders("attempts"))
 
-    def passed_attempts(self) -> Iterator[Record]:
-        """Newest first."""
-        keys = (key for key in self.store.list("attempts") if key.endswith(".passed.json"))
+    def attempts(self, verdict: str = "") -> Iterator[Record]:
+        """Newest first: all of them, or those with this verdict."""
+        keys = (key for key in self.store.list("attempts") if key.endswith(f"{verdict}.json"))
         for key in sorted(keys, key=lambda key: PurePosixPath(key).name, reverse=True):
             yield Record.parse(self.store.read(key) or b"", self.store.where(key))
 
@@ -78,14 +78,14 @@ class History:
         data = self.store.read(key)
         return None if data is None else SavedRun.parse(data, self.store.where(key))
 
-    def save(self, version: str, identity: str, folder: Path) -> SavedRun:
+    def save(self, version: str, identity: str, files: Mapping[str, Path]) -> SavedRun:
         """Keeps a passed run, so that any machine can finish publishing these very bytes.
 
         Returns what is saved under `version`, which is another's run if that came first.
         """
-        files = tuple(in_parallel(lambda named: self._keep(*named), files_under(folder).items()))
+        kept = tuple(in_parallel(lambda named: self._keep(*named), files.items()))
         ours, key = (
-            SavedRun(version=version, identity=identity, files=files),
+            SavedRun(version=version, identity=identity, files=kept),
             f"saved/{version}.json",
         )
         held = self.store.update(key, lambda old: old or ours.encode())

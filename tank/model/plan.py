@@ -78,6 +78,11 @@ class Expectations(Value):
     skips: dict[str, str] = {}
 
 
+class Cost(Value):
+    seconds: float
+    memory: int = 0
+
+
 class Check(Value):
     """A planned check: one of the project's own, or our audit or install of wheels."""
 
@@ -118,6 +123,7 @@ class Plan(Document):
     expectations: dict[str, Expectations] = {}  # By lane.
     checks: tuple[Check, ...] = ()
     promotion: Promotion | None = None
+    costs: dict[str, dict[str, Cost]] = {}  # By lane, then by case, from earlier nights.
 
     def is_carried(self, lane: Lane) -> bool:
         return self.promotion is not None and lane in self.promotion.carried

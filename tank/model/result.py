@@ -58,6 +58,14 @@ class Lane(Value):
         return f"{self.backend}.{self.target}"
 
 
+class Shard(Value):
+    number: int  # From 1.
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
+
+
 class Digests(Value):
     """What a result is about. Any difference from the plan makes it no evidence."""
 
@@ -74,6 +82,9 @@ class Attempt(Value):
     message: str = ""
     log: str | None = None  # Relative to the run's folder.
     times: dict[str, float] = {}
+    cached: tuple[str, ...] = ()  # The engine's steps that came from the cache.
+    cost: float = 0  # The seconds that it would have taken without the cache.
+    memory: int = 0  # The most bytes that its worker was seen to hold.
     code: int = 1  # 2 or 3 when the input or the machine kept the case from being tried.
 
 
@@ -91,6 +102,8 @@ class Result(Document):
     lane: Lane
     digests: Digests
     device: str = ""
+    driver: str = ""
+    shard: Shard | None = None
     attempts: tuple[Attempt, ...] = Field(min_length=1)
     loaded: tuple[str, ...] = ()  # The backend's own distributions whose code the worker loaded.
     compile_only: bool = False

@@ -1,5 +1,7 @@
 """Targets: hardware, and how to compile for it."""
 
+from collections.abc import Container
+
 from tank.system.documents import Value
 
 
@@ -24,6 +26,8 @@ class Target(Value):
     name: str
     device: str  # An IREE device address: a driver, or driver://number.
     flags: tuple[str, ...]
+    device_name: str = ""  # A regular expression that a device's name must match.
+    shards: int = 1
     timeouts: Timeouts = Timeouts()
     memory_limit: int | None = None
     reset_command: tuple[str, ...] = ()
@@ -33,13 +37,24 @@ class Target(Value):
         return self.device.partition("://")[0]
 
     @property
+    def device_number(self) -> int | None:
+        number = self.device.partition("://")[2]
+        return int(number) if number else None
+
+    @property
     def is_cpu(self) -> bool:
         return self.driver.startswith("local")
 
+    def runs_on(self, device: str) -> bool:
+        return (
+            device.startswith("local") if self.is_cpu else device.partition("://")[0] == self.driver
+        )
 
-def _preset(name: str, device: str, *flags: str) -> Target:
+
+def _preset(name: str, device: str, *flags: str, named: str = "") -> Target:
     # IREE would otherwise narrow f64 to f32, and the outputs would have the wrong dtype.
-    return Target(name=name, device=device, flags=(*flags, "--iree-input-demote-f64-to-f32=false"))
+    exact = "--iree-input-demote-f64-to-f32=false"
+    return Target(name=name, device=device, flags=(*flags, exact), device_name=named)
 
 
 _CUDA = "--iree-hal-target-device=cuda"
@@ -55,10 +70,17 @@ PRESETS = {
             "--iree-hal-local-target-device-backends=llvm-cpu",
             "--iree-llvmcpu-target-cpu=host",
         ),
-        _preset("a100", "cuda", _CUDA, "--iree-cuda-target=sm_80"),
+        _preset("a100", "cuda", _CUDA, "--iree-cuda-target=sm_80", named=r"\bA100\b"),
         # IREE has no sm_90 target. The driver compiles sm_80 PTX for the H100 when it loads it.
-        _preset("h100", "cuda", _CUDA, "--iree-cuda-target=sm_80"),
-        _preset("mi250", "hip", _HIP, "--iree-rocm-target=gfx90a"),
-        _preset("mi300", "hip", _HIP, "--iree-rocm-target=gfx942"),
+        _preset("h100", "cuda", _CUDA, "--iree-cuda-target=sm_80", named=r"\bH100\b"),
+        _preset("mi250", "hip", _HIP, "--iree-rocm-target=gfx90a", named="MI250"),
+        _preset("mi300", "hip", _HIP, "--iree-rocm-target=gfx942", named="MI300"),
+        _preset("vulkan", "vulkan", "--iree-hal-target-device=vulkan"),
     )
 }
+# e2eshark's names, unless a project has a target of that name itself.
+ALIASES = {"llvm-cpu": "cpu", "cuda": "a100", "rocm": "mi300", "hip": "mi300"}
+
+
+def target_name(name: str, targets: Container[str]) -> str:
+    return name if name in targets else ALIASES.get(name, name)

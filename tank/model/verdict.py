@@ -1,5 +1,6 @@
 """What the gate is given, and what it answers."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -30,6 +31,10 @@ class Scope:
     cases: frozenset[str]
     checks: tuple[Check, ...] = ()
     compile_only: bool = False
+    shard: Mapping[Lane, Collection[str]] | None = None  # Its share of each lane's cases.
+
+    def cases_on(self, lane: Lane) -> frozenset[str]:
+        return self.cases if self.shard is None else self.cases.intersection(self.shard[lane])
 
 
 class Outcome(StrEnum):

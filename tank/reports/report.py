@@ -104,6 +104,9 @@ def _result_json(finding: Finding) -> dict[str, Any]:
         "message": message_of(finding),
         "log": last.log if last else None,
         "times": last.times if last else {},
+        "cached": list(last.cached) if last else [],
+        "device": finding.result.device if finding.result else "",
+        "driver": finding.result.driver if finding.result else "",
     }
 
 

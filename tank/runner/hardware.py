@@ -5,12 +5,8 @@ import sys
 from tank.model.target import Target
 from tank.system import processes
 from tank.system.errors import UnavailableError
+from tank.worker.gpu_drivers import LIBRARIES
 
-# The library, the call that starts it, and the call that counts its devices.
-_DRIVERS = {
-    "cuda": (("libcuda.so.1", "libcuda.so"), "cuInit", "cuDeviceGetCount"),
-    "hip": (("libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"), "hipInit", "hipGetDeviceCount"),
-}
 _COUNT = """
 import ctypes, sys
 library, start, count = sys.argv[1:]
@@ -23,13 +19,14 @@ print(found.value)
 
 def look_for(target: Target) -> str:
     """Says what is there, or raises. In a child, because a sick driver hangs or crashes."""
-    if target.driver not in _DRIVERS:
+    if target.driver not in LIBRARIES:
         return "this host's CPU" if target.is_cpu else "the engine will look for its device"
-    libraries, start, count = _DRIVERS[target.driver]
+    libraries, prefix = LIBRARIES[target.driver]
+    start, count = f"{prefix}Init", "cuDeviceGetCount" if prefix == "cu" else "hipGetDeviceCount"
     causes = []
     for library in libraries:
         asked = processes.run([sys.executable, "-Ic", _COUNT, library, start, count], timeout=60)
-        if asked.ok and int(asked.stdout) > int(target.device.partition("://")[2] or 0):
+        if asked.ok and int(asked.stdout) > (target.device_number or 0):
             return f"{asked.stdout.strip()} {target.driver} device(s)"
         causes.append(
             "".join(asked.output.strip().splitlines()[-1:]) if not asked.ok else "too few"

@@ -1,11 +1,13 @@
 """The unit of work, and what runs it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from tank.model.case import CaseRef
+from tank.model.case import Case, CaseRef
 from tank.model.result import Lane, Result
+
+Fetch = Callable[[CaseRef], Case]
 
 
 @dataclass(frozen=True)
@@ -24,4 +26,4 @@ class Done:
 
 class Executor(Protocol):
     def run(self, jobs: Sequence[Job]) -> Iterator[Done]:
-        """One result per job, in any order. Raises if the lane itself cannot be served."""
+        """Starts the jobs in order, and gives one result for each. Raises if it cannot serve."""

@@ -1,17 +1,17 @@
-"""The warm workers of one lane."""
+"""Warm workers."""
 
 import contextlib
 import queue
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from tank.environments.venv import Environment
 from tank.model.target import Target
+from tank.runner.shared_cache import SharedCache
 from tank.runner.worker import Log, StageError, Worker
 from tank.system import machine
-
-_SHARE_OF_MEMORY = 0.8
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,10 @@ class Setup:
     hooks: Path | None
     own: tuple[str, ...]
     cwd: Path
+    memo: Path | None = None  # The folder of the engine's cache.
+    toolchain: str = ""
+    shared: SharedCache | None = None
+    torchtolinalg: bool = False
 
 
 class Pool:
@@ -31,18 +35,25 @@ class Pool:
 
     def __init__(self, setup: Setup, size: int) -> None:
         self._setup = setup
-        self._started: list[Worker] = []
+        self._started: set[Worker] = set()
+        self._hooked: weakref.WeakSet[Worker] = weakref.WeakSet()
         self._closed = False
         self._idle: queue.LifoQueue[Worker | None] = queue.LifoQueue()
         for _ in range(size):
             self._idle.put(None)
 
     @contextlib.contextmanager
-    def lend(self, log: Log) -> Iterator[Worker]:
+    def lend(self, log: Log, *, hooks: bool = True) -> Iterator[Worker]:
         worker = self._idle.get()
         try:
-            if worker is None or not worker.alive:
-                worker = self._start(log)
+            try:
+                if worker is None or not worker.alive:
+                    worker = self._start(log)
+                if hooks and worker not in self._hooked:
+                    self._load_hooks(worker, log)
+            except StageError as error:
+                error.at_start = True
+                raise
             yield worker
         finally:
             if worker is not None and worker.is_bloated():
@@ -55,15 +66,19 @@ class Pool:
         for worker in list(self._started):
             worker.kill()
 
-    def close(self) -> None:
-        for worker in self._started:
+    def retire(self) -> None:
+        """Stops the workers, none of which may be lent. Later cases get new ones."""
+        for worker in list(self._started):
             worker.stop()
+
+    close = retire
 
     def _start(self, log: Log) -> Worker:
         setup, target = self._setup, self._setup.target
-        limit = target.memory_limit or int(machine.memory() * _SHARE_OF_MEMORY)
-        worker = Worker(setup.environment, setup.cwd, limit)
-        self._started.append(worker)
+        limit = target.memory_limit or machine.usable_memory()
+        worker = Worker(setup.environment, setup.cwd, limit, setup.shared)
+        self._started.difference_update([old for old in list(self._started) if not old.alive])
+        self._started.add(worker)
         # Only now, or an interrupt could come between the check and the start, and miss it.
         if self._closed:
             raise InterruptedError
@@ -71,12 +86,16 @@ class Pool:
             "do": "start",
             "engine": setup.engine,
             "target": {"name": target.name, "device": target.device, "flags": target.flags},
-            "hooks": str(setup.hooks) if setup.hooks else None,
             "own": setup.own,
+            "memo": str(setup.memo) if setup.memo else None,
+            "toolchain": setup.toolchain,
+            "shared": setup.shared is not None,
+            "torchtolinalg": setup.torchtolinalg,
         }
-        try:
-            worker.ask(request, target.timeouts.setup, log)
-        except StageError as error:
-            error.at_start = True
-            raise
+        worker.ask(request, target.timeouts.setup, log)
         return worker
+
+    def _load_hooks(self, worker: Worker, log: Log) -> None:
+        if hooks := self._setup.hooks:
+            worker.ask({"do": "hooks", "path": str(hooks)}, self._setup.target.timeouts.setup, log)
+        self._hooked.add(worker)

@@ -3,13 +3,14 @@
 import contextlib
 import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tank.model.case import Case
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
+from tank.runner.devices import Device
 from tank.runner.pool import Pool
 from tank.runner.worker import Log, Message, StageError, Worker
 from tank.system.cache import Cache
@@ -17,6 +18,8 @@ from tank.system.errors import InputError, UnavailableError
 from tank.system.secrets import mask
 
 _LONGEST_MESSAGE = 2000
+
+LendDevice = Callable[[], contextlib.AbstractContextManager[Device]]
 
 
 @dataclass
@@ -27,43 +30,56 @@ class Trial:
     target: Target
     cache: Cache
     workdir: Path
+    hooks: bool = True
     log: Log = field(default_factory=Log)
     mlir: Path | None = None
     entry: str = ""
-    loaded: tuple[str, ...] = ()
+    loaded: set[str] = field(default_factory=set)
+    device: Device | None = None
     _stage: Stage = Stage.SETUP
     _times: dict[str, float] = field(default_factory=dict)
+    _cached: list[str] = field(default_factory=list)
+    _saved: float = 0
+    _memory: int = 0
 
-    def attempt(self, compilers: Pool, runners: Pool | None) -> Attempt:
-        """With no `runners` it stops once the case has compiled, which proves nothing."""
+    def attempt(
+        self, compilers: Pool, lend_device: LendDevice | None, stop_after: Stage | None = None
+    ) -> Attempt:
+        """With no device to borrow, the worker that compiled the case runs it."""
         try:
-            with compilers.lend(self.log) as worker:
-                module = self._compile(worker)
-                # On the CPU one worker does it all, so hooks can keep state between stages.
-                outputs = self._run(worker, module) if runners is compilers else None
-            if runners is None:
-                return self._ended(Status.INCOMPLETE, "compiled, and not run")
-            if outputs is None:
-                with runners.lend(self.log) as worker:
+            with compilers.lend(self.log, hooks=self.hooks) as worker:
+                module = self._compile(worker, stop_after)
+                if module is None:
+                    return self._ended(Status.INCOMPLETE, f"stopped after {self._stage}, as asked")
+                outputs = None if lend_device else self._run(worker, module)
+            if lend_device:
+                with (
+                    lend_device() as self.device,
+                    self.device.pool.lend(self.log, hooks=self.hooks) as worker,
+                ):
                     outputs = self._run(worker, module)
         except StageError as error:
             return self._failed(error)
         with self._timed(Stage.COMPARE):
-            wrong = self._compare(outputs)
-        if wrong:
-            return self._ended(Status.FAIL, wrong)
-        return Attempt(status=Status.PASS, times=self._times)
+            wrong = self._compare(outputs or [])
+        return self._ended(Status.FAIL, wrong) if wrong else self._attempt(Status.PASS)
 
-    def _compile(self, worker: Worker) -> str:
+    def _compile(self, worker: Worker, stop_after: Stage | None) -> str | None:
+        """The module, unless it was told to stop short of running it."""
         program = self.case.work
         with self._timed(Stage.SETUP):
             # Copies, not links: a hook may write to the file that it is given.
             for name, sha256 in program.files.items():
                 (self.workdir / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.cache.blob(sha256), self.workdir / name)
+        if stop_after is Stage.SETUP:
+            return None
         imported = self._ask(worker, Stage.IMPORT, model=str(self.workdir / program.main))
         self.mlir = Path(imported["mlir"])
-        return str(self._ask(worker, Stage.COMPILE, mlir=imported["mlir"])["module"])
+        if stop_after is Stage.IMPORT:
+            return None
+        compiled = self._ask(worker, Stage.COMPILE, mlir=imported["mlir"])
+        return None if stop_after else str(compiled["module"])
 
     def _run(self, worker: Worker, module: str) -> list[list[Message]]:
         from tank.formats import arrays
@@ -73,7 +89,7 @@ class Trial:
             for dataset in self.case.work.datasets
         ]
         reply = self._ask(worker, Stage.RUN, module=module, datasets=datasets)
-        self.entry, self.loaded = reply["entry"] or "main", tuple(reply["loaded"])
+        self.entry = reply["entry"] or "main"
         return list(reply["outputs"])
 
     def _compare(self, outputs: list[list[Message]]) -> str | None:
@@ -105,8 +121,15 @@ class Trial:
         }
         timeouts = Timeouts.of(case.timeout) if case.timeout else self.target.timeouts
         with self._timed(stage):
-            request = {"do": stage.value, "case": about, **arguments}
-            return worker.ask(request, timeouts.for_stage(stage), self.log)
+            request = {"do": stage.value, "case": about, "hooks": self.hooks, **arguments}
+            try:
+                reply = worker.ask(request, timeouts.for_stage(stage), self.log)
+            finally:
+                self._memory = max(self._memory, worker.peak)
+                self._cached += worker.cache_use.get("hits", ())
+                self._saved += worker.cache_use.get("saved", 0)
+        self.loaded.update(reply["loaded"])
+        return reply
 
     @contextlib.contextmanager
     def _timed(self, stage: Stage) -> Iterator[None]:
@@ -132,4 +155,13 @@ class Trial:
         self.log.add(f"--- {status} at {self._stage}: {message}\n")
         # The folder's name differs each time, and would make one error look like many.
         message = mask(message).replace(f"{self.workdir}/", "").strip()[:_LONGEST_MESSAGE]
-        return Attempt(status=status, stage=self._stage, message=message, times=self._times)
+        return self._attempt(status).with_(stage=self._stage, message=message)
+
+    def _attempt(self, status: Status) -> Attempt:
+        return Attempt(
+            status=status,
+            times=self._times,
+            cached=tuple(self._cached),
+            cost=round(sum(self._times.values()) + self._saved, 3),
+            memory=self._memory,
+        )

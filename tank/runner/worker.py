@@ -12,6 +12,7 @@ from typing import Any
 
 from tank.environments.venv import Environment
 from tank.model.result import Status
+from tank.runner.shared_cache import SharedCache
 from tank.system.processes import Child, describe_exit
 
 Message = dict[str, Any]
@@ -19,6 +20,7 @@ Message = dict[str, Any]
 _LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 _WATCH_EVERY = 0.25
 _STACK_WAIT = 3
+_BLOATED = 2 * 2**30
 _KEPT_LOG = 2**19  # Bytes kept from each end of a case's output.
 
 
@@ -49,8 +51,13 @@ class Log:
 
 
 class Worker:
-    def __init__(self, environment: Environment, cwd: Path, memory_limit: int) -> None:
+    def __init__(
+        self, environment: Environment, cwd: Path, memory_limit: int, shared: SharedCache | None
+    ) -> None:
         self.alive = True
+        self.peak = 0  # The most memory seen during the last request.
+        self.cache_use: Message = {}  # What the engine's cache did for the last request.
+        self._shared = shared
         self._memory_limit = memory_limit
         their_requests, self._requests = os.pipe()
         self._replies, their_replies = os.pipe()
@@ -72,12 +79,15 @@ class Worker:
 
     def ask(self, request: Message, timeout: float, log: Log) -> Message:
         """The reply. Raises StageError, after which the worker may no longer be `alive`."""
-        try:
-            with open(self._requests, "wb", closefd=False) as requests:
-                requests.write(json.dumps(request).encode() + b"\n")
-            reply = self._await_reply(timeout, log)
-        except BrokenPipeError:
-            raise self._died(log) from None
+        self.peak, self.cache_use = 0, {}
+        reply = self._exchange(request, timeout, log)
+        while self._shared and "want" in reply:
+            self._shared.fetch(reply["want"])
+            reply = self._exchange({}, timeout, log)
+        self.cache_use = reply.get("cache", {})
+        if self._shared:
+            for key in self.cache_use.get("made", ()):
+                self._shared.offer(key)
         if "error" not in reply:
             return reply
         if reply["spent"]:
@@ -87,7 +97,9 @@ class Worker:
 
     def is_bloated(self) -> bool:
         """Whether what earlier cases left in memory could get the next one killed."""
-        return self.alive and self._child.memory() > self._memory_limit / 2
+        return self.alive and self._child.memory(descendants=False) > min(
+            self._memory_limit / 2, _BLOATED
+        )
 
     def kill(self) -> None:
         """Safe from any thread. Whoever is waiting for a reply sees a crash."""
@@ -102,6 +114,14 @@ class Worker:
             for descriptor in (self._requests, self._replies):
                 os.close(descriptor)
         return code
+
+    def _exchange(self, message: Message, timeout: float, log: Log) -> Message:
+        try:
+            with open(self._requests, "wb", closefd=False) as requests:
+                requests.write(json.dumps(message).encode() + b"\n")
+        except BrokenPipeError:
+            raise self._died(log) from None
+        return self._await_reply(timeout, log)
 
     def _await_reply(self, timeout: float, log: Log) -> Message:
         started = watched = time.monotonic()
@@ -131,7 +151,8 @@ class Worker:
             self._show_stack(log)
             self.stop(log)
             raise StageError(Status.TIMEOUT, f"no answer within {timeout:g} s")
-        if self._child.memory() > self._memory_limit:
+        self.peak = max(self.peak, self._child.memory())
+        if self.peak > self._memory_limit:
             self.stop(log)
             limit = self._memory_limit / 1e9
             raise StageError(Status.CRASH, f"ran out of memory: over the limit of {limit:.3g} GB")

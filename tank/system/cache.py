@@ -22,6 +22,8 @@ class Cache:
     @staticmethod
     def default() -> "Cache":
         named = os.environ.get("SHIPTANK_CACHE_DIR")
+        if not named and os.environ.get("CACHE_DIR"):  # e2eshark's, which other tools may share.
+            named = f"{os.environ['CACHE_DIR']}/shiptank"
         root = Path(named).expanduser() if named else platformdirs.user_cache_path("shiptank")
         return Cache(root.absolute() / "v1")
 
@@ -29,7 +31,14 @@ class Cache:
         return self.root / "blobs" / sha256[:2] / sha256
 
     def has(self, sha256: str) -> bool:
-        return self.blob(sha256).is_file()
+        """Asking counts as using, which keeps a blob from being trimmed for a while."""
+        try:
+            os.utime(self.blob(sha256))
+        except PermissionError:
+            return self.blob(sha256).is_file()
+        except OSError:
+            return False
+        return True
 
     def add_bytes(self, data: bytes) -> str:
         sha256 = sha256_bytes(data)

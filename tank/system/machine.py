@@ -23,3 +23,8 @@ def memory() -> int:
         with contextlib.suppress(OSError, ValueError):
             total = min(total, int(Path(limit).read_text()))
     return total
+
+
+def usable_memory() -> int:
+    """What cases may take between them, leaving room for the driver and the system."""
+    return int(memory() * 0.8)

@@ -48,12 +48,12 @@ class Child:
         _running.add(self)
         _tell_reaper(f"{self._mark} {self.process.pid}")
 
-    def memory(self) -> int:
+    def memory(self, *, descendants: bool = True) -> int:
         """Bytes resident in the process and its descendants."""
         total = 0
         with contextlib.suppress(psutil.Error):
             root = psutil.Process(self.process.pid)
-            for process in (root, *root.children(recursive=True)):
+            for process in (root, *(root.children(recursive=True) if descendants else ())):
                 total += process.memory_info().rss
         return total
 

@@ -41,5 +41,11 @@ class HooksError(Exception):
     """The hooks file is written wrongly, which is no case's fault."""
 
 
+def describe(error: BaseException) -> str:
+    text = str(error) if isinstance(error, EngineError) else f"{type(error).__name__}: {error}"
+    # A file name that is not UTF-8 brings lone surrogates, which no result can hold.
+    return text.encode(errors="backslashreplace").decode()
+
+
 class DeviceError(Exception):
     """The target's device is not there, which is no case's fault."""

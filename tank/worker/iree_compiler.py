@@ -1,16 +1,15 @@
 """IREE's ONNX importer and compiler, called in this process."""
 
-import contextlib
 import functools
+import mmap
 import os
 import re
 import subprocess
-import sys
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from .context import EngineError
+from .memo import diagnostics
 
 # One flag, under the names that different compilers know it by.
 _SPELLINGS = ("--iree-rocm-target", "--iree-hip-target")
@@ -19,6 +18,23 @@ _SPELLINGS = ("--iree-rocm-target", "--iree-hip-target")
 def flag_name(flag: str) -> str:
     name = flag.partition("=")[0]
     return _SPELLINGS[0] if name in _SPELLINGS else name
+
+
+def external_files(model: Path) -> list[Path]:
+    """The files beside `model` that hold its weights."""
+    with model.open("rb") as file:
+        if not model.stat().st_size:
+            return []
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            # How protobuf writes {key: "location", value: ...}. Parsing it all would take longer.
+            found = re.finditer(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])", data)
+            spans = [(entry.end(), _varint(entry[1])) for entry in found]
+            names = {os.fsdecode(data[start : start + size]) for start, size in spans}
+    return [model.parent / name for name in sorted(names) if os.path.isfile(model.parent / name)]  # noqa: PTH113
+
+
+def _varint(data: bytes) -> int:
+    return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(data))
 
 
 def import_onnx(model: Path, mlir: Path) -> None:
@@ -41,7 +57,7 @@ def import_onnx(model: Path, mlir: Path) -> None:
 
 def compile_mlir(mlir: Path, module: Path, flags: Sequence[str]) -> None:
     spelled = [_as_this_compiler_spells(flag) for flag in flags]
-    with _diagnostics() as said:
+    with diagnostics() as said:
         compiled = _compile_here(mlir, module, spelled)
         if compiled is None:
             compiled = _compile_with_tool(mlir, module, spelled)
@@ -103,22 +119,3 @@ def _session_flags() -> set[str]:
     from iree.compiler import api
 
     return {flag.partition("=")[0] for flag in api.Session().get_flags()}
-
-
-@contextlib.contextmanager
-def _diagnostics() -> Iterator[list[str]]:
-    """Reads what native code writes to standard error, and still passes it on to the log."""
-    said: list[str] = []
-    sys.stderr.flush()
-    log = os.dup(2)
-    # A named file in the case's folder, so that the driver finds it after a crash.
-    with tempfile.NamedTemporaryFile(dir=".", suffix=".stderr") as file:
-        os.dup2(file.fileno(), 2)
-        try:
-            yield said
-        finally:
-            os.dup2(log, 2)
-            os.close(log)
-            file.seek(0)
-            said.append(file.read(2**20).decode(errors="replace"))
-            sys.stderr.write(said[0])

@@ -15,7 +15,12 @@ class Provenance:
             distribution = metadata.distribution(name)
             site = os.path.realpath(str(distribution.locate_file("")))
             for file in distribution.files or ():
-                self._owners[f"{site}/{file}"] = name
+                self._owners[os.path.normpath(f"{site}/{file}")] = name
+
+    def credit(self, file: str) -> None:
+        """For a file that worked without being imported here: a tool, or a cached compiler."""
+        if owner := self._owners.get(os.path.realpath(file)):
+            self._loaded.add(owner)
 
     def loaded(self) -> list[str]:
         for name, module in list(sys.modules.items()):
@@ -23,6 +28,6 @@ class Provenance:
                 self._seen.add(name)
                 # Through __dict__, since a lazy module would import itself when asked.
                 file = getattr(module, "__dict__", {}).get("__file__")
-                if isinstance(file, str) and (owner := self._owners.get(os.path.realpath(file))):
-                    self._loaded.add(owner)
+                if isinstance(file, str):
+                    self.credit(file)
         return sorted(self._loaded)

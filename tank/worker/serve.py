@@ -4,13 +4,17 @@ import json
 import os
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 from . import tensors
-from .context import Case, DeviceError, EngineError, HooksError, Target
+from .context import Case, DeviceError, EngineError, HooksError, Target, describe
 from .engines import open_engine
+from .engines.base import Support
+from .gpu_drivers import driver_version
 from .hooks import Hooks
+from .memo import Memo
 from .provenance import Provenance
 
 Message = dict[str, Any]
@@ -19,15 +23,26 @@ Message = dict[str, Any]
 class Stages:
     """Each public method answers the request of its name. Stages exchange files."""
 
+    def __init__(self, fetch: Callable[[str], None]) -> None:
+        self._fetch = fetch
+        self.memo = Memo(None, "", fetch)
+
     def start(self, request: Message) -> Message:
         self._provenance = Provenance(request["own"])
-        self._target = Target(**request["target"])
-        self._engine = open_engine(request["engine"], self._target)
-        self._hooks = Hooks(self._engine, request["hooks"])
+        fetch = self._fetch if request["shared"] else lambda key: None
+        self.memo = Memo(request["memo"], request["toolchain"], fetch)
+        support = Support(self.memo, self._provenance.credit, request["torchtolinalg"])
+        self._engine = open_engine(request["engine"], Target(**request["target"]), support)
+        self._project_hooks = self._no_hooks = Hooks(self._engine, None)
+        return {}
+
+    def hooks(self, request: Message) -> Message:
+        self._project_hooks = Hooks(self._engine, request["path"])
         return {}
 
     def devices(self, request: Message) -> Message:
-        return {"devices": self._engine.devices()}
+        devices = self._engine.devices()
+        return {"devices": devices, "driver": driver_version(self._engine.target.driver)}
 
     def import_(self, request: Message) -> Message:
         mlir = self._hooks.call("import_model", model=Path(request["model"]))
@@ -48,33 +63,42 @@ class Stages:
             arrays = outputs if isinstance(outputs, (list, tuple)) else [outputs]
             paths = (case.workdir / f"output-{number}-{k}.bin" for k in range(len(arrays)))
             written.append([tensors.write(*pair) for pair in zip(arrays, paths, strict=True)])
-        loaded = self._provenance.loaded()
-        return {"outputs": written, "loaded": loaded, "entry": self._engine.invoked}
+        return {"outputs": written, "entry": self._engine.invoked}
 
     def answer(self, request: Message) -> Message:
-        if "case" in request:
-            case = Case(**{**request["case"], "workdir": Path(request["case"]["workdir"])})
-            os.chdir(case.workdir)
-            self._engine.begin(case)
-        name = request["do"]
-        reply: Message = getattr(self, "import_" if name == "import" else name)(request)
-        return reply
+        name = "import_" if request["do"] == "import" else request["do"]
+        stage: Callable[[Message], Message] = getattr(self, name)
+        if "case" not in request:
+            return stage(request)
+        case = Case(**{**request["case"], "workdir": Path(request["case"]["workdir"])})
+        os.chdir(case.workdir)
+        self._engine.begin(case)
+        self._hooks = self._project_hooks if request["hooks"] else self._no_hooks
+        return {**stage(request), "loaded": self._provenance.loaded()}
 
     def survives_failure(self, name: str) -> bool:
         return name in ("import", "compile") or (name == "run" and self._engine.survives_failure)
 
 
 def serve(requests: int, replies: int) -> None:
-    stages = Stages()
     with os.fdopen(requests) as incoming, os.fdopen(replies, "w") as outgoing:
-        for line in incoming:
+
+        def fetch(key: str) -> None:
+            _send(outgoing, {"want": key})
+            incoming.readline()
+
+        stages = Stages(fetch)
+        while line := incoming.readline():
             request = json.loads(line)
             try:
-                _send(outgoing, stages.answer(request))
+                _send(outgoing, {**stages.answer(request), "cache": stages.memo.take_tally()})
             except (Exception, SystemExit) as error:
                 traceback.print_exc()
                 spent = isinstance(error, MemoryError) or not stages.survives_failure(request["do"])
-                _send(outgoing, {**_describe(error), "spent": spent})
+                _send(
+                    outgoing,
+                    {**_describe(error), "spent": spent, "cache": stages.memo.take_tally()},
+                )
                 if spent:
                     # After a failed call, shortfin hangs on leaving this block.
                     os._exit(1)
@@ -87,9 +111,7 @@ def _describe(error: BaseException) -> Message:
         return {"error": str(error), "kind": "device"}
     if isinstance(error, HooksError):
         return {"error": str(error), "kind": "hooks"}
-    text = str(error) if isinstance(error, EngineError) else f"{type(error).__name__}: {error}"
-    # A file name that is not UTF-8 brings lone surrogates, which no result can hold.
-    return {"error": text.encode(errors="backslashreplace").decode(), "kind": "failure"}
+    return {"error": describe(error), "kind": "failure"}
 
 
 def _send(outgoing: IO[str], reply: Message) -> None:

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 
 from ..context import Target
-from .base import Engine
+from .base import Engine, Support
 
 
 def engine_classes() -> dict[str, type[Engine]]:
@@ -15,5 +15,5 @@ def engine_classes() -> dict[str, type[Engine]]:
     return {module.ENGINE.name: module.ENGINE for module in modules if hasattr(module, "ENGINE")}
 
 
-def open_engine(name: str, target: Target) -> Engine:
-    return engine_classes()[name](target)
+def open_engine(name: str, target: Target, support: Support) -> Engine:
+    return engine_classes()[name](target, support)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..context import DeviceError, EngineError, Target
-from .base import Engine
+from .base import Engine, Support
 
 _ELEMENT_TYPES = {
     "bool": "BOOL_8",
@@ -31,8 +31,8 @@ class IreeEngine(Engine):
     drivers = ("local-task", "local-sync", "cuda", "hip", "vulkan", "metal")
     packages = ("iree-base-compiler", "iree-base-runtime", "onnx")
 
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
+    def __init__(self, target: Target, support: Support) -> None:
+        super().__init__(target, support)
         # A failed call may leave a GPU's context unusable.
         self.survives_failure = target.driver.startswith("local")
 

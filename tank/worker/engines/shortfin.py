@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..context import DeviceError, EngineError
+from ..gpu_drivers import device_model
 from .base import Engine
 
 
@@ -16,7 +17,9 @@ class ShortfinEngine(Engine):
     packages = ("iree-base-compiler", "shortfin", "onnx")
 
     def devices(self) -> list[str]:
-        return [device.name for device in self._system.devices]
+        # Its own names, such as amdgpu:0:0@0, do not say what a device is.
+        devices = enumerate(self._system.devices)
+        return [device_model(self.target.driver, n) or device.name for n, device in devices]
 
     def load(self, module: str | Path) -> Any:
         import shortfin

@@ -1,0 +1,46 @@
+"""The digest of the compiler's and onnx's installed files, which the engine's cache is keyed by."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from tank.environments.venv import Environment
+from tank.system.cache import Cache
+from tank.system.files import sha256_file, sha256_json
+
+_PACKAGES = ("iree/compiler", "onnx")
+_NOT_CODE = ("__pycache__", "test")
+
+
+def toolchain_digest(environment: Environment, cache: Cache) -> str:
+    """From the bytes themselves: a fork, or a rebuilt wheel, has upstream's name and version."""
+    files = _files(environment.site_packages)
+    stats = [
+        (str(path), (found := path.stat()).st_size, found.st_ctime_ns) for path in files.values()
+    ]
+
+    def hash_all(note: Path) -> None:
+        digest = hashlib.sha256(_importing_code())
+        for name, path in files.items():
+            digest.update(f"{name} {sha256_file(path)}\n".encode())
+        note.write_text(digest.hexdigest())
+
+    key = sha256_json([stats, _importing_code().hex()])
+    return cache.once(f"toolchains/{key}", hash_all).read_text()
+
+
+def _files(site_packages: Path) -> dict[str, Path]:
+    found: dict[str, Path] = {}
+    for package in _PACKAGES:
+        for parent, folders, names in os.walk(site_packages / package):
+            folders[:] = [name for name in folders if name not in _NOT_CODE]
+            inner = parent[len(str(site_packages)) :]
+            found |= {f"{inner}/{name}": Path(parent, name) for name in names}
+    return dict(sorted(found.items()))
+
+
+def _importing_code() -> bytes:
+    """Our own way of calling them is part of the toolchain too."""
+    worker = Path(__file__).parents[1] / "worker"
+    files = [worker / "iree_compiler.py", *sorted(worker.glob("engines/*.py"))]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

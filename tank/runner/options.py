@@ -1,0 +1,41 @@
+"""How to run, as opposed to what."""
+
+import re
+from dataclasses import dataclass
+
+from tank.model.result import Stage
+from tank.model.target import Target, Timeouts
+from tank.system.errors import InputError
+from tank.system.trimming import DEFAULT_SIZE
+
+_DEVICE = re.compile(r"(local-task|local-sync|(?!local)[a-z]+)(://\d+)?")
+
+
+@dataclass(frozen=True)
+class Options:
+    jobs: int | None = None
+    stop_after: Stage | None = None  # A stage before `run`, which makes the results no evidence.
+    timeout: float | None = None
+    device: str | None = None
+    torchtolinalg: bool = False
+    cleanup: int | None = None
+    no_cache: bool = False
+    cache_size: int = DEFAULT_SIZE
+    cache_store: str | None = None
+    offline: bool = False
+    scheduler: str | None = None
+
+    @property
+    def compile_only(self) -> bool:
+        return self.stop_after is not None
+
+    def adjusted(self, target: Target) -> Target:
+        """The target as this run drives it. Neither change alters what a result shows."""
+        if self.timeout:
+            target = target.with_(timeouts=Timeouts.of(self.timeout))
+        if self.device and not (_DEVICE.fullmatch(self.device) and target.runs_on(self.device)):
+            raise InputError(
+                f"--device {self.device} cannot run what is compiled for {target.name} "
+                f"({target.driver}). Name a device of that driver, or another --target."
+            )
+        return target.with_(device=self.device or target.device)

@@ -1,0 +1,60 @@
+"""In what order cases start, in which shard, and how many at a time."""
+
+import contextlib
+import heapq
+import threading
+from collections.abc import Iterator, Sequence
+
+from tank.model.case import CaseRef
+from tank.model.plan import Cost, Plan
+from tank.model.result import Lane, Shard
+
+_SMALL_KINDS = ("onnx-node", "quick")
+_USUAL_SECONDS = 1.0
+_MODEL_SECONDS = 30.0
+
+
+def cost_of(plan: Plan, lane: Lane, case: CaseRef) -> Cost:
+    """As recorded on an earlier night. The plan froze it, so every host reckons alike."""
+    if plan.skip_reason(lane, case):
+        return Cost(seconds=0)
+    guess = _USUAL_SECONDS if case.kind in _SMALL_KINDS else _MODEL_SECONDS
+    return plan.costs.get(str(lane), {}).get(case.id) or Cost(seconds=guess)
+
+
+def longest_first(plan: Plan, lane: Lane, cases: Sequence[CaseRef]) -> list[CaseRef]:
+    return sorted(cases, key=lambda case: (-cost_of(plan, lane, case).seconds, case.id))
+
+
+def share_of(plan: Plan, lane: Lane, shard: Shard) -> set[str]:
+    """Each case, longest first, goes to the shard that has least so far."""
+    loads = [(0.0, number) for number in range(1, min(shard.of, len(plan.cases)) + 1)]
+    ours = set()
+    for case in longest_first(plan, lane, plan.cases):
+        load, number = loads[0]
+        heapq.heapreplace(loads, (load + cost_of(plan, lane, case).seconds, number))
+        if number == shard.number:
+            ours.add(case.id)
+    return ours
+
+
+class MemoryBudget:
+    """Lets cases start, in turn, while their needs fit. One that never would runs alone."""
+
+    def __init__(self, size: int) -> None:
+        self._size = self._free = size
+        self._turn = threading.Lock()
+        self._changed = threading.Condition()
+
+    @contextlib.contextmanager
+    def holding(self, need: int) -> Iterator[None]:
+        need = min(need, self._size)
+        with self._turn, self._changed:
+            self._changed.wait_for(lambda: self._free >= need)
+            self._free -= need
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._free += need
+                self._changed.notify_all()

@@ -1,0 +1,190 @@
+"""Remembers the engine's imports and compiles by content, failures and diagnostics too.
+
+An entry is one file: a line of JSON, then what was made. Crashes and timeouts never get as far as
+being written. Hooks, running and comparing do not come through here at all.
+"""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+from .context import EngineError, describe
+
+FORMAT = 1
+# These failures say more about the host, tonight, than about the program.
+_HOST_FAULT = re.compile(
+    r"no space left|cannot allocate|out of memory|bad_alloc|too many open files|temporarily unavail"
+    r"|quota exceeded|permission denied|killed|signal|posix_spawn|could not find|no such file",
+    re.I,
+)
+
+
+@dataclass
+class Tally:
+    """What the cache did since it was last asked."""
+
+    hits: list[str] = field(default_factory=list)
+    saved: float = 0  # The seconds that the hits took when they were made.
+    made: list[str] = field(default_factory=list)
+
+
+class Memo:
+    def __init__(self, folder: str | None, toolchain: str, fetch: Callable[[str], None]) -> None:
+        """With no `folder` nothing is remembered. `fetch` may bring an entry from another host."""
+        self._folder = Path(folder) if folder else None
+        self._toolchain = toolchain
+        self._fetch = fetch
+        self._tally = Tally()
+
+    def take_tally(self) -> dict[str, Any]:
+        tally, self._tally = self._tally, Tally()
+        return vars(tally)
+
+    def make(
+        self,
+        step: str,
+        inputs: Sequence[Path],
+        flags: Sequence[str],
+        output: Path,
+        work: Callable[[], None],
+    ) -> bool:
+        """Has `work` write `output`, unless that is remembered. Returns whether it was."""
+        # A flag that dumps or prints is wanted for its side effect.
+        if self._folder is None or any(re.search("dump|print", flag) for flag in flags):
+            work()
+            return False
+        key = self._key(step, inputs, flags)
+        entry = self._folder / key[:2] / key
+        if not entry.exists():
+            self._fetch(key)
+        if (header := _recall(entry, output)) is None:
+            self._remember(entry, output, work)
+            return False
+        self._tally.hits.append(step)
+        self._tally.saved += header["seconds"]
+        sys.stderr.write(f"(from the cache)\n{header['said']}")
+        if header["error"] is not None:
+            raise EngineError(header["error"])
+        return True
+
+    def _remember(self, entry: Path, output: Path, work: Callable[[], None]) -> None:
+        started, failure = time.monotonic(), None
+        with diagnostics() as said:
+            try:
+                work()
+            except (MemoryError, OSError, ImportError):
+                raise
+            except Exception as error:
+                traceback.print_exc()
+                failure = describe(error)
+        if failure is None or not _HOST_FAULT.search(failure + said[0][-2000:]):
+            header = {"error": failure, "said": said[0], "seconds": time.monotonic() - started}
+            with contextlib.suppress(OSError):  # A full cache is no case's fault.
+                _write(entry, header, output if failure is None else None)
+                self._tally.made.append(entry.name)
+        if failure is not None:
+            raise EngineError(failure)
+
+    def _key(self, step: str, inputs: Sequence[Path], flags: Sequence[str]) -> str:
+        values = (
+            flag.partition("=")[2].rpartition("@")[0] or flag.partition("=")[2] for flag in flags
+        )
+        named = [Path(value) for value in values if os.path.isfile(value)]  # noqa: PTH113
+        variables = sorted(item for item in os.environ.items() if item[0].startswith("IREE_"))
+        cpu = _cpu() if any(flag.endswith("=host") for flag in flags) else ""
+        host = [platform.system(), platform.machine(), cpu]
+        files = [_sha256(path) for path in (*inputs, *named)]
+        parts = [FORMAT, step, self._toolchain, [*flags], variables, host, files]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+@contextlib.contextmanager
+def diagnostics() -> Iterator[list[str]]:
+    """Reads what native code writes to standard error, and still passes it on to the log."""
+    said: list[str] = []
+    sys.stderr.flush()
+    log = os.dup(2)
+    # A named file in the case's folder, so that the driver finds it after a crash.
+    with tempfile.NamedTemporaryFile(dir=".", suffix=".stderr") as file:
+        os.dup2(file.fileno(), 2)
+        try:
+            yield said
+        finally:
+            sys.stderr.flush()
+            os.dup2(log, 2)
+            os.close(log)
+            file.seek(0)
+            said.append(file.read(2**20).decode(errors="replace"))
+            sys.stderr.write(said[0])
+
+
+def _recall(entry: Path, output: Path) -> dict[str, Any] | None:
+    """None for an entry that is absent or damaged."""
+    try:
+        with entry.open("rb") as file:
+            header: dict[str, Any] = json.loads(file.readline())
+            if header["format"] != FORMAT or not {"said", "seconds"} <= header.keys():
+                return None
+            if header["error"] is None:
+                with output.open("wb") as copy:
+                    if _digest(file, copy) != header["sha256"]:
+                        return None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(entry)  # The least recently used go first.
+    return header
+
+
+def _write(entry: Path, header: dict[str, Any], made: Path | None) -> None:
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    partial = entry.with_name(f"{entry.name}.{os.urandom(4).hex()}.shiptank-partial")
+    try:
+        with partial.open("wb") as file:
+            sha256 = _sha256(made) if made else None
+            file.write(json.dumps({"format": FORMAT, **header, "sha256": sha256}).encode() + b"\n")
+            if made:
+                with made.open("rb") as source:
+                    shutil.copyfileobj(source, file, 2**20)
+        partial.replace(entry)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return _digest(file, None)
+
+
+def _digest(source: IO[bytes], copy: IO[bytes] | None) -> str:
+    digest = hashlib.sha256()
+    while chunk := source.read(2**20):
+        digest.update(chunk)
+        if copy:
+            copy.write(chunk)
+    return digest.hexdigest()
+
+
+@functools.cache
+def _cpu() -> str:
+    """A module compiled for `host` dies with SIGILL on a CPU that lacks one of its features."""
+    if sys.platform == "darwin":
+        asked = ["/usr/sbin/sysctl", "machdep.cpu", "hw.optional"]
+        return subprocess.run(asked, capture_output=True, text=True, check=False).stdout
+    facts = r"(?m)^(?:vendor_id|cpu family|model|flags|Features|CPU implementer|CPU part|isa)\s*:.*"
+    found = sorted(set(re.findall(facts, Path("/proc/cpuinfo").read_text())))
+    return "\n".join(found) or platform.node()
