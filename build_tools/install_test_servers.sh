@@ -5,32 +5,38 @@ set -euo pipefail
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 servers="$root/out/servers"
 
-from_npm=(azurite@3.35.0 @octokit/openapi@24.0.0)
-from_conda_forge=(gitea=1.25.5 actionlint=1.7.12)
-
 npm_install() {
-  mkdir -p "$servers/npm"
-  npm install --prefix "$servers/npm" --ignore-scripts --no-audit --no-fund --loglevel=error "$@"
+  local prefix=$1
+  shift
+  mkdir -p "$prefix"
+  npm install --prefix "$prefix" --ignore-scripts --no-audit --no-fund --loglevel=error "$@"
 }
 
 micromamba_install() {
-  rm -rf "$servers/conda"
-  micromamba create --yes --quiet --prefix "$servers/conda" --override-channels -c conda-forge "$@"
+  local prefix=$1
+  shift
+  rm -rf "$prefix"
+  micromamba create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "$@"
 }
 
+# provide FOLDER TOOL PACKAGE...
 provide() {
-  local tool=$1 how=$2 stamp="$servers/.installed-$1"
+  local prefix="$servers/$1" tool=$2
   shift 2
-  [ "$(cat "$stamp" 2>/dev/null)" != "$*" ] || return 0
+  [ "$(cat "$prefix/.installed" 2>/dev/null)" != "$*" ] || return 0
   if ! command -v "$tool" >/dev/null; then
-    echo "!!! $tool is missing, so the tests that need $* cannot run. $how" >&2
+    echo "!!! $tool is missing, so the tests that need $* cannot run." >&2
+    echo "!!! npm comes with Node.js 20 or later; for micromamba see mamba.readthedocs.io." >&2
     [ -z "${CI:-}" ]
     return
   fi
   echo "Installing $*" >&2
-  "${tool}_install" "$@"
-  echo "$*" >"$stamp"
+  "${tool}_install" "$prefix" "$@"
+  echo "$*" >"$prefix/.installed"
 }
 
-provide npm "Install Node.js 20 or later." "${from_npm[@]}"
-provide micromamba "See https://mamba.readthedocs.io for how to install it." "${from_conda_forge[@]}"
+provide npm npm azurite@3.35.0 @octokit/openapi@24.0.0
+provide conda micromamba gitea=1.25.5 actionlint=1.7.12
+if [ "$(uname)" = Linux ]; then
+  provide vulkan micromamba mesa-lavapipe=26.2.3 libvulkan-loader=1.4.357.0
+fi

@@ -11,7 +11,7 @@ from tank.worker.hooks import Hooks
 def hooks(tmp_path):
     def hooks(text):
         (file := tmp_path / "hooks.py").write_text(text)
-        engine = open_engine("iree", Target("cpu", "local-task", []))
+        engine = open_engine("iree", Target("cpu", "local-task", []), support=None)
         engine.begin(None)
         return Hooks(engine, str(file))
 
