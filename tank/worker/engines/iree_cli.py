@@ -1,0 +1,219 @@
+"""IREE through the command-line tools that its wheels install, as e2eshark drives it."""
+
+import contextlib
+import hashlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from .. import iree_compiler
+from ..context import DeviceError, EngineError
+from ..memo import diagnostics
+from .base import Engine
+from .iree import IreeEngine
+
+_TYPES = {
+    "bool": "i1",
+    "bfloat16": "bf16",
+    "complex64": "cf32",
+    "complex128": "cf64",
+    **{
+        f"float8_{kind}": f"f8{kind.upper()}"
+        for kind in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz", "e8m0fnu")
+    },
+    **{f"float{width}": f"f{width}" for width in (16, 32, 64)},
+    **{f"int{width}": f"si{width}" for width in (4, 8, 16, 32, 64)},
+    **{f"uint{width}": f"ui{width}" for width in (4, 8, 16, 32, 64)},
+}
+# In the tool's .npy files a signless integer reads as signed, and the newer floats have no place.
+_FIT_NPY = {"bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64"}
+_PROTOBUF_LIMIT = 2**31
+_FATAL = [
+    signal.Signals[f"SIG{name}"]
+    for name in ("ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM", "XCPU", "SYS")
+]
+# A tool is a script around a program. For the program's signal, Python exits with 256 less its
+# number, and a shell with 128 more.
+_PASSED_ON = {code: number for number in _FATAL for code in (256 - number, 128 + number)}
+
+
+class _ToolError(EngineError):
+    """Holds all that a tool said on failing."""
+
+
+class IreeCliEngine(Engine):
+    name = "iree-cli"
+    drivers = IreeEngine.drivers
+    packages = IreeEngine.packages
+    way = ("iree-cli",)
+    survives_failure = True
+
+    def devices(self) -> list[str]:
+        return [name for _, name in self._devices]
+
+    def load(self, module: str | Path) -> Any:
+        """The module's path, and how many results each of its functions has."""
+        exports = self._tool("iree-dump-module", str(module)).partition("Exported Functions:")[2]
+        found = re.findall(r"(?m)^ *\[ *\d+\] (\S+?)\(.*\) -> \((.*)\)", exports.split("\n\n")[0])
+        counts = {name: results.count(",") + 1 if results else 0 for name, results in found}
+        return Path(module).absolute(), counts
+
+    def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
+        module, counts = handle
+        function = self._choose_entry(list(counts), entry)
+        with tempfile.TemporaryDirectory(dir=self.case.workdir) as name:
+            folder = Path(name)
+            call = [
+                f"--module={os.path.relpath(module, folder)}",
+                f"--device={self._devices[self._device_number()][0]}",
+                f"--function={function}",
+                *(_input(array, folder / f"input{k}.bin") for k, array in enumerate(inputs)),
+            ]
+            if _FIT_NPY.issuperset(self.case.output_dtypes):
+                try:
+                    return self._through_npy(call, counts[function], folder)
+                except _ToolError as error:
+                    if "outputting results" not in str(error):
+                        raise
+            return self._through_bytes(call, counts[function], folder)
+
+    def _import(self, model: Path, mlir: Path) -> None:
+        size = sum(path.stat().st_size for path in (model, *iree_compiler.external_files(model)))
+        large = ["--large-model"] if size >= _PROTOBUF_LIMIT else []
+        try:
+            self._tool("iree-import-onnx", str(model), "-o", str(mlir), *large)
+        except _ToolError as error:
+            # The cause follows the last frame of Python's traceback.
+            raise EngineError(re.split(r"(?m)^  File .*\n(?:    .*\n)*", str(error))[-1]) from None
+
+    def _compile(self, mlir: Path, output: Path, flags: Sequence[str]) -> None:
+        try:
+            self._tool("iree-compile", str(mlir), "-o", str(output), *map(self._spelled, flags))
+        except _ToolError as error:
+            raise EngineError(iree_compiler.first_error(str(error))) from None
+
+    def _once(
+        self,
+        step: str,
+        inputs: list[Path],
+        flags: Sequence[str],
+        output: Path,
+        work: Callable[[], None],
+    ) -> None:
+        """The script counts too: a wheel may break its entry point and change nothing else."""
+        script = _find("iree-import-onnx" if step == "import" else "iree-compile").read_bytes()
+        anywhere = script.replace(os.fsencode(sys.prefix), b"")
+        super()._once(step, inputs, [*flags, hashlib.sha256(anywhere).hexdigest()], output, work)
+
+    def _spelled(self, flag: str) -> str:
+        name, equals, value = flag.partition("=")
+        meant = iree_compiler.flag_name(flag)
+        if meant != iree_compiler.flag_name("--iree-hip-target") or name in self._compile_flags:
+            return flag
+        known = (other for other in self._compile_flags if iree_compiler.flag_name(other) == meant)
+        return next(known, name) + equals + value
+
+    @cached_property
+    def _compile_flags(self) -> set[str]:
+        return set(re.findall(r"(?m)^ +(--[\w-]+)", self._tool("iree-compile", "--help")))
+
+    @cached_property
+    def _devices(self) -> list[tuple[str, str]]:
+        """Each one's address and name."""
+        try:
+            listed = self._tool("iree-run-module", f"--dump_devices={self.target.driver}")
+        except _ToolError as error:
+            if "FLAGS ERROR" not in str(error):  # The tool is broken, and not the device.
+                raise
+            raise DeviceError(str(error).splitlines()[-1]) from None
+        found = re.findall(r"(?m)^# --device=(\S+)\n# *(.*)", listed)
+        if self._device_number() >= len(found):
+            raise DeviceError(f"the driver finds {len(found)} devices, so no {self.target.device}")
+        return found
+
+    def _through_npy(self, call: list[str], count: int, folder: Path) -> list[Any]:
+        import numpy as np
+
+        names = [f"output{k}.npy" for k in range(count)]
+        self._tool("iree-run-module", *call, *(f"--output=@{name}" for name in names), cwd=folder)
+        return [np.load(folder / name, allow_pickle=False) for name in names]
+
+    def _through_bytes(self, call: list[str], count: int, folder: Path) -> list[Any]:
+        """Runs twice, since the tool gives an output's type or its exact bytes, never both."""
+        from .. import tensors
+
+        printed = self._tool("iree-run-module", *call, "--output_max_element_count=0", cwd=folder)
+        types = re.findall(r"(?m)^result\[\d+\]: hal.buffer_view\n((?:\d+x)*)(\w+)=", printed)
+        if len(types) != count:
+            raise EngineError(f"only {len(types)} of the {count} outputs are tensors")
+        names = [f"output{k}.bin" for k in range(count)]
+        self._tool("iree-run-module", *call, *(f"--output=@{name}" for name in names), cwd=folder)
+        return [
+            tensors.from_device_bytes(
+                (folder / names[k]).read_bytes(),
+                _numpy_name(element, self._declared(k)),
+                [int(size) for size in shape.split("x")[:-1]],
+            )
+            for k, (shape, element) in enumerate(types)
+        ]
+
+    def _tool(self, name: str, *arguments: str, cwd: Path | None = None) -> str:
+        """What it printed."""
+        tool = _find(name)
+        with diagnostics() as said:
+            done = subprocess.run([tool, *arguments], cwd=cwd, stdout=subprocess.PIPE, check=False)
+        self._support.credit(str(tool))
+        if number := -done.returncode if done.returncode < 0 else _PASSED_ON.get(done.returncode):
+            _die_of(number)
+        if done.returncode:
+            raise _ToolError(said[0].strip() or f"{name} exited with code {done.returncode}")
+        return done.stdout.decode(errors="replace")
+
+
+def _find(name: str) -> Path:
+    """Only the environment's own tool will do, never one on the host."""
+    tool = Path(sysconfig.get_path("scripts"), name)
+    if not tool.is_file():
+        raise EngineError(f"no package in the environment installs {name}")
+    return tool
+
+
+def _die_of(number: int) -> None:
+    """As the tool did, so that it reads as a crash in any engine, and nothing is cached."""
+    with contextlib.suppress(OSError):  # SIGKILL takes no handler.
+        signal.signal(number, signal.SIG_DFL)
+    signal.raise_signal(number)
+
+
+def _input(value: Any, path: Path) -> str:
+    import numpy as np
+
+    from .. import tensors
+
+    array = np.asarray(value)
+    if (name := tensors.name_of(array)) not in _TYPES:
+        raise EngineError(f"IREE's runtime has no element type for {name}")
+    path.write_bytes(tensors.to_device_bytes(array))
+    return f"--input={'x'.join([*map(str, array.shape), _TYPES[name]])}=@{path.name}"
+
+
+def _numpy_name(element: str, declared: str | None) -> str:
+    from .. import tensors
+
+    names = {theirs: ours for ours, theirs in _TYPES.items()}
+    if element in names:
+        return names[element]
+    if re.fullmatch(r"i\d+", element):
+        return tensors.signed_as(int(element[1:]), declared)
+    raise EngineError(f"an output has the unknown element type {element}")
+
+
+ENGINE = IreeCliEngine
