@@ -7,9 +7,11 @@ import re
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from .context import EngineError
 from .memo import diagnostics
+from .onnx_weights import Weights
 
 # One flag, under the names that different compilers know it by.
 _SPELLINGS = ("--iree-rocm-target", "--iree-hip-target")
@@ -43,11 +45,22 @@ def import_onnx(model: Path, mlir: Path) -> None:
     from iree.compiler import ir
     from iree.compiler.extras import onnx_importer
 
-    proto = onnx.load(model, format="protobuf")
+    class Attributes(onnx_importer.ContextCache):  # type: ignore[misc]
+        # Not a closure: a class waits for the garbage collector, and would keep the files mapped.
+        weights: Weights
+
+        def tensor_proto_to_attr(self, tensor: Any) -> Any:
+            return super().tensor_proto_to_attr(self.weights.with_bytes(tensor))
+
+    weights = Weights(model)
+    proto = onnx.load(model, format="protobuf", load_external_data=False)
+    weights.inline_small(proto)
     info = onnx_importer.ModelInfo(onnx.shape_inference.infer_shapes(proto, data_prop=True))
     del proto
     module = info.create_module(context=ir.Context()).operation
-    onnx_importer.NodeImporter.define_function(info.main_graph, module).import_all()
+    attributes = Attributes(module.context)
+    attributes.weights = weights
+    onnx_importer.NodeImporter.define_function(info.main_graph, module, attributes).import_all()
     module.verify()
     # Text, though bytecode is half the size: bytecode keeps the importer's unknown locations, and
     # from those IREE 3.9 makes a module that its own runtime refuses to load.

@@ -1,0 +1,82 @@
+"""ONNX external data. Large weights are mapped, and never enter a protobuf, which holds 2 GB."""
+
+import mmap
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from .context import EngineError
+
+_EXTERNAL = 1  # TensorProto.EXTERNAL
+_SMALL = 2**14  # Shape inference reads the values of shapes, axes and the like.
+
+
+class _Mapped:
+    """A TensorProto to the importer, whose bytes are still in their file."""
+
+    def __init__(self, tensor: Any, data: memoryview) -> None:
+        self._tensor, self.raw_data = tensor, data
+
+    def HasField(self, name: str) -> bool:
+        return name == "raw_data" or bool(self._tensor.HasField(name))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._tensor, name)
+
+
+class Weights:
+    def __init__(self, model: Path) -> None:
+        self._model = model
+        self._files: dict[str, memoryview] = {}
+
+    def inline_small(self, proto: Any) -> None:
+        nodes = (node for function in proto.functions for node in function.node)
+        for tensor in (*_in_graph(proto.graph), *_in_nodes(nodes)):
+            if tensor.data_location == _EXTERNAL and len(data := self._bytes(tensor)) <= _SMALL:
+                tensor.raw_data = bytes(data)
+                tensor.ClearField("data_location")
+                tensor.ClearField("external_data")
+
+    def with_bytes(self, tensor: Any) -> Any:
+        return _Mapped(tensor, self._bytes(tensor)) if tensor.data_location == _EXTERNAL else tensor
+
+    def _bytes(self, tensor: Any) -> memoryview:
+        where = {entry.key: entry.value for entry in tensor.external_data}
+        location = where.get("location", "")
+        if location not in self._files:
+            self._files[location] = self._map(location)
+        file, start = self._files[location], int(where.get("offset", 0))
+        end = start + int(where["length"]) if "length" in where else len(file)
+        if not 0 <= start <= end <= len(file):
+            raise EngineError(
+                f"{location} has {len(file)} bytes, and the weight {tensor.name} is at {start} to "
+                f"{end}. Export or download the model again."
+            )
+        return file[start:end]
+
+    def _map(self, location: str) -> memoryview:
+        folder = self._model.parent.resolve()
+        path = (folder / location).resolve()
+        if not path.is_relative_to(folder) or not path.is_file():
+            raise EngineError(
+                f"{self._model.name} keeps weights in {location}, which is not a file in its "
+                "folder. Put it there, as one of the case's files."
+            )
+        with path.open("rb") as file:
+            if not path.stat().st_size:
+                return memoryview(b"")
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def _in_graph(graph: Any) -> Iterator[Any]:
+    yield from graph.initializer
+    yield from _in_nodes(graph.node)
+
+
+def _in_nodes(nodes: Iterable[Any]) -> Iterator[Any]:
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
+        yield from attribute.tensors
+        if attribute.HasField("t"):
+            yield attribute.t
+        for graph in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else ())):
+            yield from _in_graph(graph)
