@@ -1,15 +1,24 @@
 """shiptank.toml, or [tool.shiptank] in pyproject.toml."""
 
 import re
+from collections.abc import Container
 from typing import Annotated, Any, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import PydanticCustomError
 
 from tank.model.lock import Origins
 from tank.model.result import Lane
-from tank.model.target import PRESETS, Target
+from tank.model.target import PRESETS, Target, target_name
 from tank.settings import (
     Address,
     CacheSettings,
@@ -163,6 +172,9 @@ class CheckSettings(Table):
 class GateSettings(Table):
     targets: Several[str] = Field(("cpu",), min_length=1, description="Required for a release.")
     known_failures: str = Field("tank/known_failures", description="A folder, a file per lane.")
+    against: Literal["files", "last-release"] = Field(
+        "files", description="Whose failures are known: those `files`, or the `last-release`."
+    )
     audit_only: Several[str] = Field((), description="Patterns of wheels that no host can install.")
 
 
@@ -182,10 +194,11 @@ class Settings(Table):
         default_factory=lambda: VersionSettings.model_validate({}),
         description="How runs are numbered.",
     )
+    # Before the tables that name targets, which are checked in this order.
+    targets: dict[Name, TargetSettings] = Field({}, description="Changed presets, and new targets.")
     backends: dict[Name, BackendSettings] = Field(
         min_length=1, description="The project's flavours."
     )
-    targets: dict[Name, TargetSettings] = Field({}, description="Changed presets, and new targets.")
     suites: dict[Name, Annotated[SerializeAsAny[SuiteSettings], BeforeValidator(_suite)]] = Field(
         {}, description="The tank."
     )
@@ -207,6 +220,14 @@ class Settings(Table):
         description="Who hears of a bad night.",
     )
     publish: tuple[dict[str, Any], ...] = Field((), description="Where passed runs go.")
+
+    @field_validator("backends", "gate", mode="after")
+    @classmethod
+    def _no_aliases(cls, value: Any, info: ValidationInfo) -> Any:
+        own = info.data.get("targets", {})
+        if isinstance(value, GateSettings):
+            return _with_target_names(value, own)
+        return {name: _with_target_names(backend, own) for name, backend in value.items()}
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -241,6 +262,16 @@ class Settings(Table):
             for target in dict.fromkeys(self.gate.targets)
             if self.suites and (backend.targets is None or target in backend.targets)
         )
+
+
+def _with_target_names(table: GateSettings | BackendSettings, own: Container[str]) -> Table:
+    """With our names in place of e2eshark's."""
+    changes: dict[str, Any] = {}
+    if table.targets:
+        changes["targets"] = tuple(target_name(name, own) for name in table.targets)
+    if isinstance(table, BackendSettings):
+        changes["engine"] = {target_name(name, own): e for name, e in table.engine.items()}
+    return table.model_copy(update=changes)
 
 
 def _known(place: str, what: str, names: Any, known: Any) -> None:

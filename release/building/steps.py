@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from release.building.backend import BackendBuilder, outline
 from release.building.planning import expectations, keep_local_files, recorded_costs
 from release.checks import Checker, project_checks, wheel_checks
+from release.known import to_excuse
 from release.project import Project
 from release.run import Run
 from release.versions import channel_of, parse_all
@@ -54,9 +55,10 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
     settings = project.settings
     # A build's variables may be secret, and the plan is copied to other hosts.
     private = {"backends": {name: {"env"} for name in settings.backends}}
+    channel = channel_of(parse_all([version])[0])
     return Plan(
         version=version,
-        channel=channel_of(parse_all([version])[0]),
+        channel=channel,
         created=datetime.now(UTC),
         commit=project.repository.head(),
         unreleasable=f"it was built with uncommitted changes ({some([*changes])})"
@@ -70,7 +72,7 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         lanes=settings.lanes(),
         suites=tuple(settings.suites),
         cases=tuple(project.cases),
-        expectations=expectations(project),
+        expectations=to_excuse(project, expectations(project), channel),
         costs=recorded_costs(project),
         checks=tuple(project_checks(settings.checks, list(settings.backends))),
     )

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 @options.stable
 @options.waiving
 @options.running
+@options.report_file
 @answering(verdict=True)
 def command(
     progress: Progress,
@@ -31,9 +32,11 @@ def command(
     version: str | None,
     waive: tuple[str, ...],
     reasons: tuple[str, ...],
+    report_file: Path | None,
     **running: Any,
 ) -> Answer:
     """Version, build, validate, gate and publish. Run again, it resumes."""
+    from release.cli.report_file import write_report_files
     from release.nightly import Request, Unchanged, nightly
     from release.project import Project
     from release.run_store import sharing_nights
@@ -53,6 +56,8 @@ def command(
     project = Project.at(Path.cwd())
     with sharing_nights(project, run_store):
         outcome = nightly(project, request, progress)
+    if report_file and not isinstance(outcome, Unchanged):
+        write_report_files(report_file, outcome.verdict, progress)
     return unchanged(outcome) if isinstance(outcome, Unchanged) else Answer.of(outcome, progress)
 
 

@@ -51,6 +51,33 @@ def _shard(context: click.Context, parameter: click.Parameter, given: str | None
     return Shard(number=int(found[1]), of=int(found[2]))
 
 
+def _offline(context: click.Context, parameter: click.Parameter, given: bool) -> bool:
+    if given:
+        from tank.system.offline import go_offline
+
+        go_offline()
+    return given
+
+
+def _markdown(context: click.Context, parameter: click.Parameter, given: Path | None) -> object:
+    if given and (given.suffix == ".json" or not given.name):
+        raise click.BadParameter("must name the Markdown file. The JSON goes beside it")
+    return given
+
+
+offline = click.option(
+    "--offline",
+    is_flag=True,
+    envvar="SHIPTANK_OFFLINE",
+    callback=_offline,
+    help="Use only what is cached, and open no connection.",
+)
+report_file = click.option(
+    "--report-file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    callback=_markdown,
+    help="Write e2eshark's summary here, and its JSON beside it; a pair for each lane.",
+)
 shard = click.option(
     "--shard", callback=_shard, metavar="I/N", help="Only this share of the cases."
 )
@@ -106,6 +133,8 @@ running = _together(
         metavar="SECONDS",
         help="For each stage of a case, whatever the settings say.",
     ),
+    click.option("--scheduler", metavar="ADDRESS", help="Run the cases on this Dask cluster."),
+    offline,
     click.option("--no-cache", is_flag=True, help="Import and compile every case afresh."),
     click.option("--torchtolinalg", is_flag=True, help="Lower to linalg as part of importing."),
     click.option(

@@ -3,16 +3,16 @@ from typing import Any
 
 import click
 
-from release.cli import options
+from release.cli import options, populate
 from release.cli.output import Answer, answering
-from tank.system.errors import ShiptankError
+from tank.system.errors import InputError, ShiptankError
 from tank.system.progress import Progress, printable
 from tank.system.text import count, some
 
 
 @click.group("tank")
 def command() -> None:
-    """List and fetch cases, and record known failures."""
+    """List, fetch and export cases, and record known failures."""
 
 
 @command.command("list")
@@ -26,16 +26,24 @@ def list_(progress: Progress, **chosen: Any) -> Answer:
     project = Project.at(Path.cwd())
     cases = Selection(**chosen).cases(project.cases, list(project.settings.suites))
     rows = [{"suite": c.suite, "case": c.name, "kind": c.kind, "skip": c.skip} for c in cases]
-    return Answer("\n".join(case.id for case in cases), {"cases": rows})
+    lanes = [lane.model_dump() for lane in project.settings.lanes()]
+    return Answer("\n".join(case.id for case in cases), {"cases": rows, "lanes": lanes})
 
 
 @command.command("fetch")
 @options.choosing_cases
+@options.offline
+@click.option(
+    "--digests",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Add the sha256 of each `names` case to this file, for the suite's `digests`.",
+)
 @answering()
-def fetch(progress: Progress, **chosen: Any) -> Answer:
+def fetch(progress: Progress, offline: bool, digests: Path | None, **chosen: Any) -> Answer:
     """Put the cases' files and expected outputs in the cache."""
     from release.project import Project
     from tank.sources import fetch_case
+    from tank.sources.kinds.names import write_digests
     from tank.validate import Selection
 
     project = Project.at(Path.cwd())
@@ -49,6 +57,8 @@ def fetch(progress: Progress, **chosen: Any) -> Answer:
                 errors[case.id] = error
                 progress.say(f"error: {error}")
             advance(1)
+    if digests:
+        write_digests(digests, cases, project.cache)
     fetched = [case.id for case in cases if case.id not in errors]
     return Answer(
         f"Fetched {len(fetched)} of {count(len(cases), 'case')} into {project.cache.root}",
@@ -57,21 +67,38 @@ def fetch(progress: Progress, **chosen: Any) -> Answer:
     )
 
 
+command.add_command(populate.command)
+
+
 @command.command("expect")
 @options.run
 @options.choosing_lanes
 @options.choosing_cases
 @click.option("--reason", metavar="TEXT", help="For the new entries. By default, their errors.")
+@click.option(
+    "--from",
+    "source",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Take them from one of IREE's known-failure lists, and not from a run.",
+)
 @answering()
-def expect(progress: Progress, which: str | None, reason: str | None, **chosen: Any) -> Answer:
+def expect(
+    progress: Progress, which: str | None, reason: str | None, source: Path | None, **chosen: Any
+) -> Answer:
     """Record a run's failures as known, and drop those that now pass."""
     from release.project import Project
-    from release.validating.expect import expect
+    from release.validating.expect import expect, expect_from
     from tank.validate import Selection
 
     project = Project.at(Path.cwd())
-    updates = expect(project, project.open_run(which), Selection(**chosen), reason)
-    lines = []
+    if source and which:
+        raise InputError("--from and --run each name a source of failures. Give one.")
+    if source:
+        updates, unknown = expect_from(project, source, Selection(**chosen), reason)
+    else:
+        updates, unknown = expect(project, project.open_run(which), Selection(**chosen), reason), []
+    lines = [f"Not in the tank, so not recorded: {', '.join(unknown)}"] if unknown else []
     for update in updates:
         lines.append(f"{update.file}: {len(update.added)} recorded, {len(update.removed)} removed")
         if update.refused:
@@ -79,4 +106,4 @@ def expect(progress: Progress, which: str | None, reason: str | None, **chosen: 
     if any(update.added or update.removed for update in updates):
         lines.append("Read the change, commit it, and run a new nightly.")
     rows = [{**vars(u), "lane": str(u.lane), "file": str(u.file)} for u in updates]
-    return Answer("\n".join(lines), {"lanes": rows})
+    return Answer("\n".join(lines), {"lanes": rows, "unknown": unknown})

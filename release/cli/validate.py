@@ -19,6 +19,7 @@ from tank.system.progress import Progress
 @options.choosing_cases
 @options.shard
 @options.running
+@options.report_file
 @click.option(
     "-d",
     "--device",
@@ -49,6 +50,7 @@ def command(
     hooks: Path | None,
     more: tuple[str, ...],
     python: str | None,
+    report_file: Path | None,
     **running: Any,
 ) -> Answer:
     """Validate a run, or wheels from anywhere.
@@ -56,6 +58,7 @@ def command(
     The verdict is about what was selected; only `gate` speaks for the whole plan. Wheels that are
     named here are never releasable. Outside a project they get a built-in quick suite.
     """
+    from release.cli.report_file import write_report_files
     from release.cli.stages import STAGES, stop_after
     from release.project import Project
     from release.run import Run
@@ -88,4 +91,6 @@ def command(
     with opened as run:
         validation = Validation(run, project, selection, how, progress)
         report = validation.review(validation.perform())
+    if report_file:
+        write_report_files(report_file, report.verdict, progress)
     return Answer.of(replace(report, in_project=not wheels), progress)

@@ -7,12 +7,15 @@ from pathlib import Path
 from release import gate
 from release.project import Project
 from release.run import Run
+from tank.formats.iree_lists import read_iree_lists
 from tank.formats.known_failures import read_expectations, write_expectations
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Lane, Result, Stage, Status
+from tank.model.target import target_name
 from tank.model.verdict import Scope
-from tank.system.errors import InputError
+from tank.system.errors import InputError, did_you_mean
 from tank.system.secrets import mask
+from tank.system.text import some
 from tank.validate import Selection
 
 _LONGEST_REASON = 200
@@ -68,3 +71,57 @@ def _update(project: Project, lane: Lane, results: list[Result], reason: str | N
         write_expectations(file, Expectations(failures=failures, skips=old.skips))
     added = sorted(case for case in failures if failures[case] != old.failures.get(case))
     return Update(lane, file, added, sorted(old.failures.keys() - failures.keys()), refused)
+
+
+def expect_from(
+    project: Project, source: Path, selection: Selection, reason: str | None
+) -> tuple[list[Update], list[str]]:
+    """Adds what one of IREE's lists says. Also returns its names that are not in the tank."""
+    listed = read_iree_lists(source, mask(reason or "").strip())
+    names = {*listed.failures, *listed.skips}
+    unknown = sorted(names - {case.name for case in project.cases})
+    if names and len(unknown) == len(names):
+        raise InputError(
+            f"{source} names no case of the tank ({some(unknown)}). "
+            'Add a suite of kind = "onnx-node".'
+        )
+    cases = selection.cases(project.cases, list(project.settings.suites))
+    failures = {c.id: listed.failures[c.name] for c in cases if c.name in listed.failures}
+    skips = {c.id: listed.skips[c.name] for c in cases if c.name in listed.skips}
+    new = Expectations(failures=failures, skips=skips)
+    return [_add(project, lane, new) for lane in _lanes_for_list(project, selection)], unknown
+
+
+def _add(project: Project, lane: Lane, new: Expectations) -> Update:
+    """What the file already says of a case stays, since it is about this very project."""
+    file = project.known_failures_file(lane)
+    old = read_expectations(file)
+    settled = {*old.failures, *old.skips}
+    failures = {case: known for case, known in new.failures.items() if case not in settled}
+    skips = {case: why for case, why in new.skips.items() if case not in settled}
+    if failures or skips:
+        both = Expectations(failures=old.failures | failures, skips=old.skips | skips)
+        write_expectations(file, both)
+    return Update(lane, file, sorted({*failures, *skips}), [], [])
+
+
+def _lanes_for_list(project: Project, selection: Selection) -> list[Lane]:
+    settings, known = project.settings, project.settings.all_targets()
+    targets = [target_name(name, known) for name in selection.targets]
+    for what, names, choices in (
+        ("backend", selection.backends, [*settings.backends]),
+        ("target", targets, [*known]),
+    ):
+        for name in (name for name in names if name not in choices):
+            raise InputError(f'there is no {what} "{name}". {did_you_mean(name, choices)}')
+    if not targets and len(targets := [*dict.fromkeys(settings.gate.targets)]) > 1:
+        raise InputError(f"a list is about one device. Add --target {' or '.join(targets)}.")
+    lanes = [
+        Lane(backend=name, target=target)
+        for name in dict.fromkeys(selection.backends or settings.backends)
+        for target in dict.fromkeys(targets)
+        if selection.backends or target in (settings.backends[name].targets or targets)
+    ]
+    if not lanes:
+        raise InputError(f"no backend has the target {targets[0]}. Name one with --backend.")
+    return lanes

@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from release.checks import wheel_checks
+from release.known import to_excuse
 from release.project import Project
 from release.run import Run
 from release.settings import BackendSettings
@@ -17,6 +18,7 @@ from release.wheels.intake import given_wheels, lock_all, take_wheels
 from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
+from tank.formats.shark_listing import with_xfail
 from tank.model.plan import Backend, Plan
 from tank.model.result import Lane
 from tank.model.target import PRESETS, target_name
@@ -60,6 +62,11 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
     names = [target_name(name, targets) for name in request.targets or ["cpu"]]
     lanes = [Lane(backend=backend.name, target=name) for name in names]
     files = {str(lane): project.known_failures_file(lane) for lane in lanes} if project else {}
+    cases = tuple(list_cases(suites, project.root if project else Path.cwd(), cache))
+    written = {
+        lane: with_xfail(read_expectations(file), cases, targets[lane.partition("/")[2]])
+        for lane, file in files.items()
+    }
     imports = project.settings.backends[backend.name].imports if project else None
     Plan(
         version=str(wheels[0].version),
@@ -69,8 +76,8 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
         targets=targets,
         lanes=tuple(lanes),
         suites=tuple(suites),
-        cases=tuple(list_cases(suites, project.root if project else Path.cwd(), cache)),
-        expectations={lane: read_expectations(file) for lane, file in files.items()},
+        cases=cases,
+        expectations=to_excuse(project, written, "nightly") if project else {},
         checks=tuple(wheel_checks(backend, run, imports)),
     ).write(run.plan_file)
     return run

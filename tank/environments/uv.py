@@ -7,7 +7,7 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from tank.environments.pip_settings import forbids_index, uv_variables
-from tank.system import processes
+from tank.system import offline, processes
 from tank.system.errors import InputError, UnavailableError
 from tank.system.text import tail
 
@@ -39,7 +39,9 @@ def succeeded(finished: processes.Finished, doing: str, remedy: str) -> str:
     """uv's output. A failure is the network's if uv says so, and else the input's."""
     if finished.ok:
         return finished.stdout
-    if _PASSING_FAULT.search(finished.output):
+    if offline.is_offline():
+        remedy = "With --offline, uv has only its cache. Run this once with a network."
+    elif _PASSING_FAULT.search(finished.output):
         raise UnavailableError(
             f"cannot {doing}:\n{tail(finished.output)}\n"
             "Check the network, the disk and your index settings, then try again."

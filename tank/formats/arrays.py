@@ -1,15 +1,20 @@
 """Tensors in the cache, and the files that users keep them in."""
 
 import zipfile
+import zlib
 from pathlib import Path
 
 import numpy as np
 
 from tank.model.case import Tensor
+from tank.system.archives import is_zip, open_archive
 from tank.system.cache import Cache
 from tank.system.errors import InputError
 from tank.worker import tensors
 from tank.worker.tensors import Array
+
+LARGEST_NPZ = 4 * 10**9  # Unpacked. Its arrays are read into memory.
+_DAMAGE = (ValueError, OSError, EOFError, TypeError, KeyError, zipfile.BadZipFile, zlib.error)
 
 
 def store(array: Array, cache: Cache) -> Tensor:
@@ -29,8 +34,8 @@ def load(tensor: Tensor, cache: Cache) -> Array:
 def read_arrays(path: Path, name: str) -> dict[str, Array]:
     """The arrays in a .npy, .npz or ONNX .pb file that its user knows as `name`, in order."""
     try:
-        arrays = _read_pb(path) if name.endswith(".pb") else _read_numpy(path)
-    except (ValueError, OSError, EOFError, TypeError, KeyError, zipfile.BadZipFile) as error:
+        arrays = _read_pb(path) if name.endswith(".pb") else _read_numpy(path, name)
+    except (*_DAMAGE, MemoryError, OverflowError, RuntimeError) as error:
         raise InputError(
             f"{name} is not a readable tensor file ({error}). "
             "Save it again as .npy, .npz or .pb, with no pickled objects."
@@ -41,14 +46,21 @@ def read_arrays(path: Path, name: str) -> dict[str, Array]:
     return arrays
 
 
-def _read_numpy(path: Path) -> dict[str, Array]:
+def _read_numpy(path: Path, name: str) -> dict[str, Array]:
+    if is_zip(path):
+        with open_archive(path, name) as archive:
+            if archive.size > LARGEST_NPZ:
+                raise InputError(f"{name} unpacks past the limit of 4 GB. Save .npy files instead.")
     loaded = np.load(path, allow_pickle=False)
     if isinstance(loaded, np.ndarray):
         return {"arr_0": loaded}
     with loaded:
         names = list(loaded.files)
         numbered = [f"arr_{k}" for k in range(len(names))]
-        return {name: loaded[name] for name in (numbered if set(names) == set(numbered) else names)}
+        found = {key: loaded[key] for key in (numbered if set(names) == set(numbered) else names)}
+    if strays := [key for key, held in found.items() if not isinstance(held, np.ndarray)]:
+        raise ValueError(f"{strays[0]} is no array")
+    return found
 
 
 def _read_pb(path: Path) -> dict[str, Array]:

@@ -1,9 +1,17 @@
 """What an ONNX file declares: its inputs, its outputs, and the files that hold its weights."""
 
+import io
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
 
+from tank.system.archives import stays_inside
 from tank.system.errors import InputError
+
+_SMALL = 4096  # Bytes. A field no longer than this is kept without a look inside.
+_LENGTH_DELIMITED = 2
+_FIXED_SIZES = {1: 8, 5: 4}  # By wire type.
 
 
 @dataclass(frozen=True)
@@ -26,9 +34,12 @@ def read_signature(path: Path, name: str) -> Signature:
     from google.protobuf.message import DecodeError
 
     try:
-        graph = onnx.load(path, format="protobuf", load_external_data=False).graph
-    except DecodeError as error:
+        with path.open("rb") as file:
+            outline = _without_weights(file, path.stat().st_size, onnx.ModelProto.DESCRIPTOR)
+        model = onnx.ModelProto.FromString(outline)
+    except (DecodeError, ValueError, RecursionError) as error:
         raise _corrupt(path, name, "it does not parse") from error
+    graph = model.graph
     if not graph.output:
         raise _corrupt(path, name, "it has no graph with outputs")
 
@@ -36,22 +47,85 @@ def read_signature(path: Path, name: str) -> Signature:
         if not (tensor := value.type.tensor_type).elem_type:
             return Port(value.name, None, None)
         sizes = (
-            size.dim_value if size.HasField("dim_value") else size.dim_param or "?"
+            size.dim_value
+            if size.HasField("dim_value") and size.dim_value >= 0
+            else size.dim_param or "?"
             for size in tensor.shape.dim
         )
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
         return Port(value.name, dtype, tuple(sizes) if tensor.HasField("shape") else None)
 
     weights = {tensor.name for tensor in graph.initializer}
-    constants = (attribute.t for node in graph.node for attribute in node.attribute)
     external = {
-        entry.value
-        for tensor in (*graph.initializer, *constants)
+        PurePosixPath(entry.value).as_posix()
+        for holder in (graph, *model.functions)
+        for tensor in _tensors(holder)
         for entry in tensor.external_data
         if entry.key == "location"
     }
+    for file_name in external:
+        if not stays_inside(file_name):
+            raise InputError(
+                f'{name} keeps its weights in "{file_name}", outside its folder. Save it again.'
+            )
     inputs = tuple(port(value) for value in graph.input if value.name not in weights)
     return Signature(inputs, len(graph.output), tuple(sorted(external)))
+
+
+def _tensors(holder: Any) -> Iterator[Any]:
+    """Those of a graph or a function, and of the graphs within it."""
+    yield from getattr(holder, "initializer", ())
+    for sparse in getattr(holder, "sparse_initializer", ()):
+        yield from (sparse.values, sparse.indices)
+    for attribute in (attribute for node in holder.node for attribute in node.attribute):
+        yield from (attribute.t, *attribute.tensors)
+        for graph in (
+            (attribute.g, *attribute.graphs) if attribute.g.node or attribute.graphs else ()
+        ):
+            yield from _tensors(graph)
+
+
+def _without_weights(file: IO[bytes], end: int, message: Any) -> bytes:
+    """The message that runs to `end`, less its long values. Protobuf would load them all."""
+    kept = bytearray()
+    while file.tell() < end:
+        tag = _read_varint(file)
+        number, wire_type = tag >> 3, tag & 7
+        if not number or wire_type not in (0, _LENGTH_DELIMITED, *_FIXED_SIZES):
+            raise ValueError("no such field")
+        if wire_type != _LENGTH_DELIMITED:
+            value = file.read(_FIXED_SIZES[wire_type]) if wire_type else _varint(_read_varint(file))
+            kept += _varint(tag) + value
+            continue
+        size, field = _read_varint(file), message.fields_by_number.get(number)
+        if file.tell() + size > end:
+            raise ValueError("cut short")
+        if size <= _SMALL:
+            value = file.read(size)
+        elif field and field.message_type:
+            value = _without_weights(file, file.tell() + size, field.message_type)
+        else:
+            file.seek(size, io.SEEK_CUR)
+            continue
+        kept += _varint(tag) + _varint(len(value)) + value
+    return bytes(kept)
+
+
+def _read_varint(file: IO[bytes]) -> int:
+    number = 0
+    for shift in range(0, 70, 7):
+        if not (byte := file.read(1)):
+            break
+        number |= (byte[0] & 0x7F) << shift
+        if byte[0] < 0x80:
+            return number
+    raise ValueError("cut short")
+
+
+def _varint(number: int) -> bytes:
+    return (
+        bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
+    )
 
 
 def _corrupt(path: Path, name: str, cause: str) -> InputError:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from tank.formats.onnx_model import read_signature
 from tank.model.case import Dataset, Program, Tensor
@@ -9,7 +10,7 @@ from tank.system.cache import Cache
 from tank.system.errors import InputError
 
 MODELS = ("model.onnx", "model.mlir")
-_TENSOR = re.compile(r"test_data_set_(\d+)/(input|output)_(\d+)\.(?:pb|npy)")
+TENSOR_FILE = re.compile(r"test_data_set_(\d+)/(input|output)_(\d+)\.(?:pb|npy)")
 
 
 def program_of(files: Mapping[str, str], shown: str, cache: Cache) -> Program:
@@ -17,8 +18,9 @@ def program_of(files: Mapping[str, str], shown: str, cache: Cache) -> Program:
     main = next((name for name in MODELS if name in files), None)
     if main is None:
         raise InputError(f"{shown} has no model.onnx. Add it, or remove the folder.")
+    paths = {name: cache.blob(sha256) for name, sha256 in files.items()}
     if main == "model.mlir":
-        datasets = _datasets(files, shown, cache, inputs=0, outputs=1)
+        datasets = datasets_of(paths, shown, cache, inputs=0, outputs=1)
         return Program(language="mlir", main=main, files={main: files[main]}, datasets=datasets)
     signature = read_signature(cache.blob(files[main]), f"{shown}/{main}")
     needed = signature.external_files
@@ -29,20 +31,20 @@ def program_of(files: Mapping[str, str], shown: str, cache: Cache) -> Program:
         language="onnx",
         main=main,
         files={name: files[name] for name in (main, *needed)},
-        datasets=_datasets(files, shown, cache, len(signature.inputs), signature.output_count),
+        datasets=datasets_of(paths, shown, cache, len(signature.inputs), signature.output_count),
     )
 
 
-def _datasets(
-    files: Mapping[str, str], shown: str, cache: Cache, inputs: int, outputs: int
+def datasets_of(
+    paths: Mapping[str, Path], shown: str, cache: Cache, inputs: int, outputs: int
 ) -> tuple[Dataset, ...]:
     """Each must hold at least so many `inputs` and `outputs`, numbered without a gap."""
     from tank.formats import arrays
 
     sets: dict[int, dict[str, dict[int, Tensor]]] = {}
-    for name, sha256 in files.items():
-        if found := _TENSOR.fullmatch(name):
-            held = [*arrays.read_arrays(cache.blob(sha256), f"{shown}/{name}").values()]
+    for name, path in paths.items():
+        if found := TENSOR_FILE.fullmatch(name):
+            held = [*arrays.read_arrays(path, f"{shown}/{name}").values()]
             if len(held) != 1:
                 raise InputError(f"{shown}/{name} holds {len(held)} arrays. Save one to a file.")
             sides = sets.setdefault(int(found[1]), {"input": {}, "output": {}})

@@ -3,9 +3,10 @@
 import hashlib
 import math
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from tank.formats.onnx_model import Port
 from tank.settings import Table
@@ -55,6 +56,37 @@ class Recipe(Table):
         else:
             values = _floats(raw, self.range or (-1, 1), dtype, shown)
         return np.asarray(values).astype(dtype).reshape(shape)
+
+
+def _forwards(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("runs backwards. Put the low end first")
+    return bounds
+
+
+Range = Annotated[tuple[Bound, Bound], AfterValidator(_forwards)]
+
+
+class InputDefaults(Table):
+    """The inputs of models that nobody has written recipes for."""
+
+    dims: dict[str, Size] = Field({}, description="Sizes for named dynamic dimensions.")
+    default_dim: Size = Field(1, description="The size of every other dynamic dimension.")
+    ranges: dict[str, Range] = Field({}, description="By an input's name, which may hold `*`.")
+    float_range: Range = Field((-1, 1), description="For the other inputs of floats.")
+    int_range: Range = Field((0, 1), description="For the other inputs of integers.")
+    seed: int = Field(0, description="For the inputs.")
+
+    def make(self, port: Port, shown: str) -> "Array":
+        shown = f"{shown}: input {port.name}"
+        if port.dtype is None or port.shape is None:
+            raise InputError(f"{shown} is no tensor of known rank. Give the model test data.")
+        dims = {d: self.dims.get(d, self.default_dim) for d in port.shape if isinstance(d, str)}
+        usual = self.int_range if port.dtype.startswith(("int", "uint")) else self.float_range
+        matching = (span for name, span in self.ranges.items() if fnmatchcase(port.name, name))
+        span = self.ranges.get(port.name) or next(matching, None if port.dtype == "bool" else usual)
+        recipe = Recipe.model_validate({"range": span})
+        return recipe.make(port, dims, f"{self.seed}/{port.name}", shown)
 
 
 def _floats(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> Any:

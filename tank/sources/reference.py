@@ -1,23 +1,46 @@
 """Expected outputs from onnxruntime, in a process of its own: it can crash, and holds memory."""
 
+import contextlib
 import json
 import sys
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 
 from tank.formats import arrays
 from tank.model.case import Tensor
 from tank.system import processes
 from tank.system.cache import Cache
+from tank.system.documents import Document
 from tank.system.errors import InputError
-from tank.system.files import link_or_copy
+from tank.system.files import link_or_copy, sha256_json
 from tank.system.text import tail
 from tank.worker import tensors
 
 _TIMEOUT = 3600
 
 
+class _Outputs(Document):
+    tensors: tuple[Tensor, ...]
+
+
 def reference_outputs(
+    main: str, files: Mapping[str, str], inputs: Mapping[str, Tensor], shown: str, cache: Cache
+) -> tuple[Tensor, ...]:
+    """Remembered apart from the case, since --cleanup drops a model and keeps its outputs."""
+    feed = {name: tensor.digest() for name, tensor in inputs.items()}
+    key = sha256_json([metadata.version("onnxruntime"), main, dict(files), feed])
+    remembered = cache.root / "references" / f"{key}.json"
+    with contextlib.suppress(FileNotFoundError, InputError):
+        outputs = _Outputs.read(remembered).tensors
+        if all(cache.has(tensor.sha256) for tensor in outputs):
+            return outputs
+    outputs = _computed(main, files, inputs, shown, cache)
+    _Outputs(tensors=outputs).write(remembered)
+    return outputs
+
+
+def _computed(
     main: str, files: Mapping[str, str], inputs: Mapping[str, Tensor], shown: str, cache: Cache
 ) -> tuple[Tensor, ...]:
     with cache.scratch() as scratch:

@@ -1,6 +1,7 @@
 """Models listed in a TOML file, each with its origin, its inputs and its expected outputs."""
 
-from pathlib import Path, PurePosixPath
+import contextlib
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -11,6 +12,7 @@ from tank.settings import Flags, Limits, Several, SuiteSettings, Table
 from tank.sources.base import LocalFiles, Source, Suite
 from tank.sources.locations import Location
 from tank.sources.recipes import Recipe, Size
+from tank.system.archives import stays_inside
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 from tank.system.text import read_toml
@@ -27,7 +29,9 @@ class Model(Location, Limits):
     format: Literal["onnx", "mlir"] | None = Field(None, description="By default, by suffix.")
     entry: str | None = Field(None, description="The function to call, if there are several.")
     compile_flags: Flags = Field((), description="Added to the target's.")
-    data: dict[str, Location] = Field({}, description="ONNX external data, by file name.")
+    data: dict[str, Location] = Field(
+        {}, description="ONNX external data by file name, if it is not beside the model."
+    )
     inputs: Several[Annotated[Recipe | Location, BeforeValidator(_recipe_or_file)]] = Field(
         (), description="Recipes, or .npy, .npz or .pb files. ONNX inputs left out get defaults."
     )
@@ -44,7 +48,7 @@ class Model(Location, Limits):
         if self.language == "mlir" and not self.outputs:
             raise ValueError("needs `outputs`, since onnxruntime cannot run MLIR")
         for name in self.data:
-            if PurePosixPath(name).is_absolute() or ".." in PurePosixPath(name).parts:
+            if not stays_inside(name):
                 raise ValueError(f'has the data file "{name}", outside its folder. Rename it')
         return self
 
@@ -89,24 +93,45 @@ def _pinned(model: Model, folder: Path, root: Path, local: LocalFiles) -> Model:
     def pin(item: Any) -> Any:
         return item.pinned(folder, root, local) if isinstance(item, Location) else item
 
+    data = {**_weights_beside(model, folder, root), **model.data}
     files = {
-        "data": {name: pin(location) for name, location in model.data.items()},
+        "data": {name: pin(location) for name, location in data.items()},
         "inputs": tuple(map(pin, model.inputs)),
         "outputs": tuple(map(pin, model.outputs)),
     }
     return model.pinned(folder, root, local).model_copy(update=files)
 
 
+def _weights_beside(model: Model, folder: Path, root: Path) -> dict[str, Location]:
+    """What is wrong with the model is left for fetching to say, so that it stops no other case."""
+    with contextlib.suppress(InputError, OSError):
+        if model.path:
+            path, written = model.local_path(folder, root), Path(model.path)
+            names = (n for n in _weights_of(model, path) if path.parent.joinpath(n).is_file())
+            return {name: Location.model_validate(str(written.parent / name)) for name in names}
+    return {}
+
+
+def _weights_of(model: Model, path: Path) -> tuple[str, ...]:
+    """Those that `data` does not give."""
+    names = read_signature(path, str(model)).external_files if model.language == "onnx" else ()
+    return tuple(name for name in names if name not in model.data)
+
+
 def program_of(model: Model, cache: Cache) -> Program:
     from tank.sources.reference import reference_outputs
 
     main = f"model.{model.language}"
-    files = {main: model.fetch(cache), **{n: at.fetch(cache) for n, at in model.data.items()}}
+    sha256, beside = model.fetch_with(lambda path: _weights_of(model, path), cache)
+    files = {main: sha256, **beside, **{n: at.fetch(cache) for n, at in model.data.items()}}
     ports = None
     if model.language == "onnx":
         signature = read_signature(cache.blob(files[main]), str(model))
         if absent := [name for name in signature.external_files if name not in files]:
-            raise InputError(f'{model} keeps its weights in "{absent[0]}". Add that to `data`.')
+            other = ", or give the archive's `sha256`" if model.url and model.file else ""
+            raise InputError(
+                f'{model} keeps its weights in "{absent[0]}". Add that to `data`{other}.'
+            )
         ports = signature.inputs
     inputs = _inputs(model, ports, cache)
     outputs = tuple(tensor for file in model.outputs for _, tensor in _tensors_in(file, cache))

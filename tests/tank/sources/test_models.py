@@ -7,7 +7,6 @@ import pytest
 
 from tank.formats import arrays
 from tank.sources import fetch_case
-from tank.system import http
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_bytes
@@ -31,11 +30,6 @@ def model(tmp_path, listed):
         return listed(kind="models", file="models.toml")["m"]
 
     return model
-
-
-@pytest.fixture
-def no_waiting(monkeypatch):
-    monkeypatch.setattr(http.download.retry, "sleep", lambda seconds: None)
 
 
 def values(tensors, cache):
@@ -130,9 +124,7 @@ def test_a_file_that_changed_since_it_was_listed_is_refused(model, fetched, tmp_
         fetched(case)
 
 
-def test_a_url_is_retried_and_downloaded_once_and_not_for_listing(
-    model, fetched, server, no_waiting
-):
+def test_a_url_is_retried_and_downloaded_once_and_not_for_listing(model, fetched, server):
     server.replies = [503, MODEL]
     entry = f'url = "{server.url}/m.onnx"\nsha256 = "{SHA256}"\n{GIVEN}'
     case = model(entry)
@@ -161,9 +153,7 @@ def test_a_model_comes_out_of_a_zip(model, fetched, server):
         (b"other bytes", InputError, f"not {SHA256}"),
     ],
 )
-def test_a_bad_download_says_whose_fault_it_is(
-    model, fetched, server, no_waiting, reply, error, said
-):
+def test_a_bad_download_says_whose_fault_it_is(model, fetched, server, reply, error, said):
     server.replies = [reply]
 
     with pytest.raises(error, match=said):

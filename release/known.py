@@ -1,0 +1,58 @@
+"""The failures that a new plan excuses: those in the project's files, or the last release's."""
+
+from collections.abc import Iterable, Mapping
+
+from release.ledger import Ledger
+from release.project import Project
+from tank.history.records import Record, Row
+from tank.model.plan import Channel, Expectations, KnownFailure
+from tank.model.verdict import Outcome
+from tank.system.errors import InputError
+
+
+def to_excuse(
+    project: Project, written: Mapping[str, Expectations], channel: Channel
+) -> dict[str, Expectations]:
+    """`written` is what the project's files say, by lane."""
+    record = None
+    if project.settings.gate.against == "last-release":
+        record = _last_record(project, channel)
+    if record is None:
+        return dict(written)
+    return carried_over(written, record.inputs.version, record.rows)
+
+
+def carried_over(
+    written: Mapping[str, Expectations], version: str, rows: Iterable[Row]
+) -> dict[str, Expectations]:
+    """The files speak only where the release does not: of new, skipped and waived cases."""
+    failures = {lane: dict(expected.failures) for lane, expected in written.items()}
+    for row in rows:
+        known = failures.setdefault(row.lane, {})
+        if row.outcome in (Outcome.PASSED, Outcome.FIXED):
+            known.pop(row.case, None)
+        elif row.outcome is Outcome.KNOWN and row.stage:
+            known[row.case] = KnownFailure(stage=row.stage, reason=f"it failed in {version} too")
+    return {
+        lane: written.get(lane, Expectations()).with_(failures=known)
+        for lane, known in failures.items()
+    }
+
+
+def _last_record(project: Project, channel: Channel) -> Record | None:
+    """None before the first release. An older release never stands in for a lost one."""
+    ledger = Ledger(project)
+    standing = ledger.standing(channel)
+    manifest = ledger.manifest(str(standing[-1])) if standing else ledger.newest_release()
+    if manifest is None and not standing:
+        return None
+    version = manifest.version if manifest else str(standing[-1])
+    for record in project.history.attempts("passed"):
+        made_from = record.inputs
+        if made_from.version == version and (not manifest or made_from.same_as(manifest.inputs)):
+            return record
+    raise InputError(
+        f'[gate] against = "last-release" needs the results of {version}, and '
+        f"{project.history.store.address} has none. Restore the history; or make one release with "
+        'against = "files", after `shiptank tank expect`.'
+    )

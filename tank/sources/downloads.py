@@ -1,0 +1,109 @@
+"""Brings a file from HTTP, a store or the hub into a place that outlives an interrupted run."""
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tank.system import offline, secrets
+from tank.system.addresses import is_url
+from tank.system.cache import Cache
+from tank.system.errors import InputError, UnavailableError
+from tank.system.files import remove, sha256_bytes, sha256_file
+from tank.system.partial import Partial
+from tank.system.stores import is_in_store, open_store
+from tank.system.stores.base import DamagedError
+
+
+@contextlib.contextmanager
+def downloaded(
+    origin: str, get: Callable[[Path], None], wanted: str | None, cache: Cache
+) -> Iterator[tuple[Path, str]]:
+    """The whole file and its digest, in a folder that goes when the block ends.
+
+    If `get` fails, what it got stays for the next run to go on from.
+    """
+    key = sha256_bytes(origin.encode())
+    folder = cache.root / "tmp" / f"download-{key[:32]}"
+    with cache.lock(f"download-{key[:3]}"):
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.touch()  # Trimming goes by this date.
+        path = folder / "file"
+        resumed = path.exists()
+        get(path)
+        sha256 = sha256_file(path)
+        if resumed and wanted not in (None, sha256):
+            path.unlink()  # The part that was kept may be at fault, and not the origin.
+            get(path)
+            sha256 = sha256_file(path)
+        try:
+            yield path, sha256
+        finally:
+            remove(folder)
+
+
+def from_address(address: str, path: Path) -> None:
+    from tank.system.http import download
+
+    if is_in_store(address):
+        _from_store(address, path)
+    elif is_url(address):
+        download(address, path)
+    elif (source := Path(address).expanduser()).is_file():
+        shutil.copyfile(source, path)
+    else:
+        raise InputError(f"there is no file at {source}. Check the address.")
+
+
+def _from_store(address: str, path: Path) -> None:
+    place, mark, signing_in = address.partition("?")
+    offline.refuse_download(place)
+    folder, _, key = place.rpartition("/")
+    store = open_store(folder + mark + signing_in, Path.cwd())
+    if (found := store.stat(key)) is None:
+        raise InputError(f"there is no file at {place}. Check the address.")
+    partial = Partial(path, place)
+    with store.open(key) as stream:
+        if partial.validator == found.token and stream.seekable():
+            stream.seek(partial.size)
+        else:
+            partial.start_over(found.token)
+        partial.append(iter(lambda: stream.read(2**20), b""), found.size)
+    partial.finish()
+    if found.sha256 and found.sha256 != sha256_file(path):
+        raise DamagedError(
+            f"{place} does not have the sha256 {found.sha256}. "
+            "Try again; if it stays so, restore the file."
+        )
+
+
+def in_hub_cache(repository: str, file: str, revision: str | None) -> Path | None:
+    """The hub's own cache is read, and never filled: that would keep every model twice."""
+    from huggingface_hub import errors, try_to_load_from_cache
+
+    with contextlib.suppress(errors.HFValidationError):
+        found = try_to_load_from_cache(repository, file, revision=revision)
+        return Path(found) if isinstance(found, str) else None
+    return None
+
+
+def from_hub(repository: str, file: str, revision: str | None, path: Path) -> None:
+    from huggingface_hub import constants, errors, get_token, hf_hub_url
+
+    from tank.system.http import RefusedError, download
+
+    offline.refuse_download(f"{file} in {repository}")
+    cause = f"cannot get {file} from {repository} on the hub"
+    if constants.HF_HUB_OFFLINE:
+        raise InputError(f"{cause}: HF_HUB_OFFLINE is set. Unset it, and run again.")
+    token = get_token()
+    try:
+        url = hf_hub_url(repository, file, revision=revision)
+        download(url, path, token and secrets.register(token))
+    except errors.HFValidationError as error:
+        raise InputError(f"{cause}: {error} Check the names.") from error
+    except RefusedError as error:
+        said = f"{cause}: it answered {error.status}."
+        if error.status in (401, 403, 404):
+            raise InputError(f"{said} Check the names; a gated model needs HF_TOKEN.") from error
+        raise UnavailableError(f"{said} Check the network, and try again.") from error

@@ -1,0 +1,98 @@
+"""Makes a case of an ONNX file, or of an archive with one, its weights and perhaps test data."""
+
+import posixpath
+from collections.abc import Mapping
+from pathlib import Path
+
+from tank.formats.onnx_model import Signature, read_signature
+from tank.model.case import Dataset, Program
+from tank.sources.onnx_folder import TENSOR_FILE, datasets_of
+from tank.sources.recipes import InputDefaults
+from tank.system.archives import Archive, is_zip, open_archive
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+from tank.system.text import some
+
+_MAIN = "model.onnx"
+
+
+def program_in(
+    path: Path, shown: str, defaults: InputDefaults, limit: int | None, cache: Cache
+) -> Program:
+    """Only what the case needs is unpacked, and the archive is not kept."""
+    if not is_zip(path):
+        signature = read_signature(path, shown)
+        for name in signature.external_files:
+            raise InputError(f'{shown} keeps its weights in "{name}". Put both in a zip archive.')
+        return _program({_MAIN: cache.move_in(path)}, signature, {}, shown, defaults, cache)
+    with open_archive(path, shown, limit) as archive, cache.scratch() as scratch:
+        main = _model_in(archive)
+        model = archive.unpack(main, scratch)
+        signature = read_signature(model, f"{main} in {shown}")
+        weights = unpack_beside(archive, main, signature.external_files, cache)
+        folder = main.removesuffix(posixpath.basename(main))
+        data = {
+            name.removeprefix(folder): archive.unpack(name, scratch)
+            for name in archive.names
+            if TENSOR_FILE.fullmatch(name.removeprefix(folder))
+        }
+        files = {_MAIN: cache.move_in(model), **weights}
+        return _program(files, signature, data, shown, defaults, cache)
+
+
+def unpack_beside(
+    archive: Archive, main: str, names: tuple[str, ...], cache: Cache
+) -> dict[str, str]:
+    """Puts the files that `main` names in the cache, and gives their digests."""
+    found, held = {}, {*archive.names}
+    with cache.scratch() as scratch:
+        for name in names:
+            if (member := posixpath.join(posixpath.dirname(main), name)) not in held:
+                raise InputError(
+                    f'{main} keeps its weights in "{name}", which {archive.shown} lacks. Add it.'
+                )
+            found[name] = cache.move_in(archive.unpack(member, scratch))
+    return found
+
+
+def _model_in(archive: Archive) -> str:
+    models = [name for name in archive.names if name.endswith(".onnx")]
+    usual = [name for name in models if posixpath.basename(name) == _MAIN]
+    if len(usual or models) != 1:
+        held = some(usual or models) or "no .onnx file"
+        raise InputError(f"{archive.shown} holds {held}. Give it one {_MAIN}.")
+    return (usual or models)[0]
+
+
+def _program(
+    files: dict[str, str],
+    signature: Signature,
+    data: Mapping[str, Path],
+    shown: str,
+    defaults: InputDefaults,
+    cache: Cache,
+) -> Program:
+    from tank.formats import arrays
+    from tank.sources.reference import reference_outputs
+
+    ports = signature.inputs
+
+    def completed(dataset: Dataset) -> Dataset:
+        if len(dataset.inputs) != len(ports):
+            raise InputError(
+                f"{shown} has data for {len(dataset.inputs)} inputs, and its model takes "
+                f"{len(ports)}. Remove the others."
+            )
+        feed = {port.name: tensor for port, tensor in zip(ports, dataset.inputs, strict=True)}
+        outputs = dataset.outputs or reference_outputs(_MAIN, files, feed, shown, cache)
+        return dataset.with_(outputs=outputs)
+
+    if data:
+        outputs = signature.output_count if any("/output_" in name for name in data) else 0
+        datasets = datasets_of(data, shown, cache, len(ports), outputs)
+    else:
+        made = (arrays.store(defaults.make(port, shown), cache) for port in ports)
+        datasets = (Dataset(inputs=tuple(made), outputs=()),)
+    return Program(
+        language="onnx", main=_MAIN, files=files, datasets=tuple(map(completed, datasets))
+    )
