@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from release.project import Project
 from release.run import Run
 from tank.formats.known_failures import read_expectations
+from tank.formats.shark_listing import with_xfail
 from tank.model.case import CaseRef
 from tank.model.plan import Cost, Expectations
 from tank.model.result import Lane
@@ -16,11 +17,15 @@ _NIGHTS_ASKED = 5
 
 
 def expectations(project: Project) -> dict[str, Expectations]:
-    """For every lane that has a file, since any target may be validated later."""
-    settings = project.settings
-    lanes = (Lane(backend=b, target=t) for b in settings.backends for t in settings.all_targets())
+    """For every lane that has any, since any target may be validated later."""
+    settings, targets = project.settings, project.settings.all_targets()
+    lanes = (Lane(backend=b, target=t) for b in settings.backends for t in targets)
     files = {str(lane): project.known_failures_file(lane) for lane in lanes}
-    return {lane: read_expectations(file) for lane, file in files.items() if file.exists()}
+    found = {
+        lane: with_xfail(read_expectations(file), project.cases, targets[lane.partition("/")[2]])
+        for lane, file in files.items()
+    }
+    return {lane: known for lane, known in found.items() if known.failures or files[lane].exists()}
 
 
 def recorded_costs(project: Project) -> dict[str, dict[str, Cost]]:

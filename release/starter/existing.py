@@ -1,5 +1,6 @@
 """Writes first settings for an existing project, from what its files show."""
 
+import os
 import re
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import tomlkit
 from release.project import SETTINGS_FILE, Project
 from release.version_files import Place, static_places
 from tank.system.errors import InputError
+from tank.system.files import copy_atomic
 from tank.system.text import read_text
 
 _PACKAGING = ("pyproject.toml", "setup.py")
+_PYTEST_FILES = ("test_models.py", "conftest.py")
 _NOT_PACKAGES = {"test", "tests", "docs", "examples", "benchmarks", "build", "scripts"}
 _READS_VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](\w*VERSION)["']""")
 
@@ -40,7 +43,32 @@ def write_settings(folder: Path) -> list[Path]:
         tests=next((name for name in ("tests", "test") if (folder / name).is_dir()), None),
     )
     (folder / SETTINGS_FILE).write_text(text)
-    return [folder / SETTINGS_FILE]
+    return [folder / SETTINGS_FILE, *_write_pytest_files(folder)]
+
+
+def _write_pytest_files(folder: Path) -> list[Path]:
+    # setuptools would take a new top folder for a second package, but knows tools/ is none.
+    home = folder / ("tools/tank" if _finds_its_own_packages(folder) else "tank")
+    if any(os.path.lexists(place / _PYTEST_FILES[0]) for place in (folder / "tank", home)):
+        return []
+    if any(place.is_file() for place in (home, home.parent)):
+        return []
+    new = [home / name for name in _PYTEST_FILES if not os.path.lexists(home / name)]
+    for path in new:
+        copy_atomic(Path(__file__).with_name("project") / "tank" / path.name, path)
+    return new
+
+
+def _finds_its_own_packages(folder: Path) -> bool:
+    """Whether setuptools builds it by taking each top folder for a package."""
+    files = [folder / name for name in (*_PACKAGING, "setup.cfg") if (folder / name).is_file()]
+    text = "\n".join(map(read_text, files))
+    settled = re.search(
+        r"""^\s*build-backend\s*=\s*["'](?!setuptools)|\b(packages|(py|ext)[-_]modules)\s*[=.\]]""",
+        text,
+        re.MULTILINE,
+    )
+    return bool(files) and not (settled or (folder / "src").is_dir() or (folder / "tank").is_dir())
 
 
 def _distributions(folder: Path) -> list[Path]:

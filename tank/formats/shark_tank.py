@@ -1,7 +1,6 @@
 """Writes cases in the layout of SHARK's tank."""
 
 import csv
-import hashlib
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,10 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from tank.formats import arrays
-from tank.model.case import CaseRef, Program, Tolerance
+from tank.formats.shark_listing import LISTING
+from tank.formats.shark_mlir import shark_hash
+from tank.model.case import CaseRef, Dataset, Program, Tolerance
 from tank.system.cache import Cache
 from tank.system.documents import Document, Value
-from tank.system.files import link_or_copy, safe_name
+from tank.system.files import link_or_copy, safe_name, write_atomic
 from tank.worker.tensors import Array
 
 _MOST_PIECES = 1024
@@ -24,6 +25,11 @@ class Layout(Value):
     shape: tuple[int, ...]
 
 
+class Layouts(Value):
+    inputs: tuple[Layout, ...]
+    outputs: tuple[Layout, ...]
+
+
 class CaseFile(Document):
     """case.json, our addition to a model's folder: what .npz and the split output lose."""
 
@@ -32,6 +38,12 @@ class CaseFile(Document):
     outputs: tuple[Layout, ...]
     tolerance: Tolerance
     flags: tuple[str, ...]
+    more: tuple[Layouts, ...] = ()  # The datasets after the first, which is all that SHARK reads.
+
+
+def dataset_files(number: int) -> tuple[str, str]:
+    suffix = f"_{number}" if number else ""
+    return f"inputs{suffix}.npz", f"golden_out{suffix}.npz"
 
 
 def model_names(cases: Sequence[CaseRef]) -> dict[str, str]:
@@ -53,19 +65,16 @@ def write_model(
     framework = program.language
     folder = tank / f"{name}_{framework}"
     link_or_copy(mlir, folder / f"{name}_{framework}.mlir")
-    dataset = program.datasets[0]
-    outputs = [arrays.load(tensor, cache) for tensor in dataset.outputs]
-    _save(folder / "inputs.npz", (arrays.load(tensor, cache) for tensor in dataset.inputs))
-    _save(folder / "golden_out.npz", _as_shark_stores(outputs))
+    first, *more = (_write_dataset(folder, k, d, cache) for k, d in enumerate(program.datasets))
     np.save(folder / "function_name.npy", np.array(entry))
-    with mlir.open("rb") as file:
-        np.save(folder / "hash.npy", np.array(hashlib.file_digest(file, "blake2b").hexdigest()))
+    np.save(folder / "hash.npy", np.array(shark_hash(mlir)))
     CaseFile(
         case=case.id,
-        inputs=tuple(Layout(dtype=t.dtype, shape=t.shape) for t in dataset.inputs),
-        outputs=tuple(Layout(dtype=t.dtype, shape=t.shape) for t in dataset.outputs),
+        inputs=first.inputs,
+        outputs=first.outputs,
         tolerance=case.tolerance,
         flags=program.flags,
+        more=tuple(more),
     ).write(folder / "case.json")
     dialect = "torch" if framework == "onnx" else "linalg"
     margins = [str(case.tolerance.rtol), str(case.tolerance.atol)]
@@ -75,7 +84,17 @@ def write_model(
 def write_listing(tank: Path, rows: Iterable[Sequence[str]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(sorted(map(list, rows)))
-    (tank / "all_models.csv").write_text(text.getvalue())
+    write_atomic(tank / LISTING, text.getvalue())
+
+
+def _write_dataset(folder: Path, number: int, dataset: Dataset, cache: Cache) -> Layouts:
+    inputs, outputs = dataset_files(number)
+    _save(folder / inputs, (arrays.load(tensor, cache) for tensor in dataset.inputs))
+    _save(folder / outputs, _as_shark_stores([arrays.load(t, cache) for t in dataset.outputs]))
+    return Layouts(
+        inputs=tuple(Layout(dtype=t.dtype, shape=t.shape) for t in dataset.inputs),
+        outputs=tuple(Layout(dtype=t.dtype, shape=t.shape) for t in dataset.outputs),
+    )
 
 
 def _as_shark_stores(outputs: list[Array]) -> list[Array]:

@@ -53,6 +53,7 @@ class CaseRef(Value):
     timeout: float | None = None
     skip: str | None = None  # Why no engine can run it.
     publish: bool = True
+    xfail: dict[str, str] = {}  # Its source's word that it fails: the reason, by driver.
 
     @property
     def id(self) -> str:
@@ -60,7 +61,7 @@ class CaseRef(Value):
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.digest("local", "timeout", "publish")
+        return self.digest("local", "timeout", "publish", "xfail")
 
 
 class Case(Value):

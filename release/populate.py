@@ -1,0 +1,165 @@
+"""Writes the project's cases as a tank in SHARK's layout."""
+
+import csv
+import functools
+import io
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from release.building.sameness import is_unchanged
+from release.building.steps import build_run
+from release.ledger import Ledger
+from release.project import Project
+from release.run import Run
+from tank.formats import shark_tank
+from tank.formats.shark_listing import COLUMNS, LISTING, XFAIL_DRIVERS
+from tank.formats.shark_mlir import default_entry
+from tank.history.records import Inputs
+from tank.model.case import CaseRef
+from tank.model.plan import Plan
+from tank.model.result import Lane, Problem, Stage, Status
+from tank.runner.bench import Bench, Host, open_bench
+from tank.runner.options import Options
+from tank.runner.trial import Trial
+from tank.sources import fetch_case
+from tank.system.errors import FailedError, InputError, ShiptankError
+from tank.system.files import files_under, sha256_file
+from tank.system.progress import Progress
+from tank.system.stores.base import Store
+from tank.system.stores.transfers import in_parallel, send
+from tank.system.text import count, some
+from tank.validate import Selection
+
+
+@dataclass
+class Populated:
+    rows: dict[str, list[str]] = field(default_factory=dict)  # Of all_models.csv, by case id.
+    left_out: dict[str, str] = field(default_factory=dict)  # As the project's own word has it.
+    errors: dict[str, Problem] = field(default_factory=dict)
+
+
+def current_run(project: Project, progress: Progress) -> Run:
+    """The newest run if building again would start from the same; else a new one."""
+    run = project.newest_run()
+    if (
+        run is not None
+        and not (run.plan.unreleasable or project.uncommitted())
+        and run.plan.cases == tuple(project.cases)
+        and not any(backend.problem for backend in run.plan.backends.values())
+        and is_unchanged(project, Inputs.of(run.plan))
+    ):
+        return run
+    with project.exclusively():
+        version = Ledger(project).next_version(datetime.now(UTC).date(), None)
+        return build_run(project, version, progress)
+
+
+def write_tank(
+    project: Project, run: Run, selection: Selection, tank: Path, progress: Progress
+) -> Populated:
+    """Imports each case on the first selected lane, into the empty folder `tank`."""
+    plan, done = run.plan, Populated()
+    lanes, cases = selection.lanes(plan), selection.cases(plan.cases, plan.suites)
+    if not lanes or not cases:
+        raise InputError("no case is selected. Add a suite, or widen the selection.")
+    if problem := plan.backends[lanes[0].backend].problem:
+        raise FailedError(problem.message)
+    for case in cases:
+        if reason := case.skip or (None if case.publish else "its suite has publish = false"):
+            done.left_out[case.id] = reason
+    cases = [case for case in cases if case.id not in done.left_out]
+    host = Host(run.folder, project.root, project.cache, progress.warn)
+    with (
+        open_bench(plan, lanes[0], Options(stop_after=Stage.IMPORT), host) as bench,
+        ThreadPoolExecutor(bench.size) as threads,
+        progress.counting(f"import on {lanes[0]}", len(cases)) as advance,
+    ):
+        write = functools.partial(_write, shark_tank.model_names(plan.cases), tank, bench, host)
+        try:
+            for case, outcome in zip(cases, threads.map(write, cases), strict=True):
+                _note(done, plan, lanes[0], case, outcome)
+                advance(1)
+        finally:
+            threads.shutdown(wait=False, cancel_futures=True)
+            bench.interrupt()
+    return done
+
+
+def deliver(tank: Path, rows: Sequence[list[str]], store: Store, *, force: bool) -> None:
+    """Writes nothing if a file there differs. The listing goes last, so it names whole models."""
+    models = files_under(tank)
+    merged, loses_rows = _merged(store.read(LISTING), rows)
+    digests = {key: sha256_file(path) for key, path in models.items()}
+    if not force:
+        theirs = in_parallel(functools.partial(_digest_in, store), models)
+        differing = [k for k, d in zip(models, theirs, strict=True) if d not in (None, digests[k])]
+        if differing := differing + [LISTING] * loses_rows:
+            raise InputError(
+                f"{store.address} has {count(len(differing), 'file')} with other content "
+                f"({some(differing)}), so nothing was written. Name another place, or replace "
+                "them with --force."
+            )
+    in_parallel(lambda key: send(store, key, models[key], digests[key]), models)
+    shark_tank.write_listing(tank, merged)
+    send(store, LISTING, tank / LISTING, sha256_file(tank / LISTING))
+
+
+def _write(
+    names: dict[str, str], tank: Path, bench: Bench, host: Host, ref: CaseRef
+) -> list[str] | Problem:
+    try:
+        case = fetch_case(ref, host.cache, root=host.root, run=host.run)
+    except ShiptankError as error:
+        return Problem.of(error)
+    with host.cache.scratch() as workdir:
+        trial = Trial(case, bench.target, host.cache, workdir)
+        attempt = trial.attempt(bench.compilers, None, Stage.IMPORT)
+        if attempt.status is not Status.INCOMPLETE or trial.mlir is None:
+            return Problem(message=f"{attempt.status} at {attempt.stage}: {attempt.message}")
+        entry = case.work.entry or default_entry(trial.mlir) or ""
+        name = names[ref.id]
+        return shark_tank.write_model(tank, name, ref, case.work, trial.mlir, entry, host.cache)
+
+
+def _note(
+    done: Populated, plan: Plan, lane: Lane, case: CaseRef, outcome: list[str] | Problem
+) -> None:
+    expected = plan.expected(lane)
+    known = expected.failures.get(case.id)
+    excuse = known.reason if known and known.stage is Stage.IMPORT else expected.skips.get(case.id)
+    if isinstance(outcome, list):
+        done.rows[case.id] = _with_xfail(outcome, plan, lane.backend, case)
+    elif excuse and outcome.code == FailedError.code:
+        done.left_out[case.id] = excuse
+    else:
+        done.errors[case.id] = outcome
+
+
+def _with_xfail(row: list[str], plan: Plan, backend: str, case: CaseRef) -> list[str]:
+    cells = dict(zip(COLUMNS, row, strict=True))
+    for name, target in plan.targets.items():
+        known = plan.expected(Lane(backend=backend, target=name)).failures.get(case.id)
+        for column, drivers in XFAIL_DRIVERS.items():
+            if known and target.driver in drivers:
+                # A spreadsheet would take a reason that starts so for a formula.
+                cells |= {column: "True", "xfail_reason": known.reason.lstrip("=+-@ \t")}
+    return list(cells.values())
+
+
+def _merged(old: bytes | None, rows: Sequence[list[str]]) -> tuple[list[list[str]], bool]:
+    """The listing with `rows` in it, and whether that changes or drops any row that it had."""
+    try:
+        before = [row for row in csv.reader(io.StringIO((old or b"").decode("utf-8-sig"))) if row]
+    except (UnicodeDecodeError, csv.Error):
+        return list(rows), True
+    kept = (row for row in before if len(row) >= 3)
+    merged = {(row[0], row[2]): row for row in (*kept, *rows)}
+    return list(merged.values()), any(len(r) < 3 or merged[r[0], r[2]] != r for r in before)
+
+
+def _digest_in(store: Store, key: str) -> str | None:
+    found = store.stat(key)
+    return (found.sha256 or store.digest(key)) if found else None

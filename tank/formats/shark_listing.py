@@ -1,0 +1,162 @@
+"""Reads SHARK's all_models.csv, in each of its widths and however a spreadsheet saved it."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from tank.model.case import CaseRef, Tolerance
+from tank.model.plan import Expectations, KnownFailure
+from tank.model.result import Stage
+from tank.model.target import Target
+from tank.system.errors import InputError
+
+LISTING = "all_models.csv"
+# The IREE drivers that each xfail column speaks of.
+XFAIL_DRIVERS = {
+    "xfail_cpu": ("local-task", "local-sync"),
+    "xfail_cuda": ("cuda",),
+    "xfail_vkm": ("vulkan", "metal"),
+}
+COLUMNS = (
+    *("model_name", "dialect", "framework", "rtol", "atol", "out_type", "flags"),
+    *(*XFAIL_DRIVERS, "xfail_reason", "xfail_other"),
+)
+_NEEDED = COLUMNS[:5]
+_TRUTH = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
+_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+|0,\d+|\d,\d+(?=e))(e[+-]?\d{1,2})?", re.I)
+_MOST_FAULTS = 10
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    name: str
+    dialect: str
+    framework: str
+    tolerance: Tolerance
+    xfail: dict[str, str]  # The reason, by driver.
+
+    @property
+    def model(self) -> str:
+        return self.name.replace("/", "_")
+
+    @property
+    def folder(self) -> str:
+        return f"{self.model}_{self.framework}"
+
+
+def parse_listing(text: str, shown: object) -> list[Row]:
+    """Every faulty row is named, since guessing at a shifted one would excuse the wrong target."""
+    records = list(_records(text, shown))
+    start = next((k + 1 for k, (_, cells) in enumerate(records) if _header(cells)), 0)
+    columns = _header(records[start - 1][1]) if start else COLUMNS
+    rows: dict[str, Row] = {}
+    faults = []
+    for number, (line, cells) in enumerate(records):
+        title = number < start and len(cells) < len(_NEEDED)
+        if title or _header(cells) == columns:
+            continue
+        try:
+            row = _row(line, cells, columns)
+            if (first := rows.setdefault(row.folder, row)) is not row:
+                raise ValueError(f"{row.name} ({row.framework}) is on line {first.line} too")
+        except ValueError as error:
+            faults.append(f"{shown}, line {line}: {error}.")
+    if faults:
+        more = [f"And {len(faults) - _MOST_FAULTS} more."] if faults[_MOST_FAULTS:] else []
+        remedy = f"Correct each row. The columns are: {', '.join(columns)}."
+        raise InputError("\n".join([*faults[:_MOST_FAULTS], *more, remedy]))
+    if not rows:
+        raise InputError(f"{shown} lists no models. Add a row for each.")
+    return list(rows.values())
+
+
+def with_xfail(own: Expectations, cases: Iterable[CaseRef], target: Target) -> Expectations:
+    """Adds what the xfail columns say of `target`. They name no stage, so any will do."""
+    listed = {
+        case.id: KnownFailure(stage=Stage.IMPORT, reason=case.xfail[target.driver])
+        for case in cases
+        if target.driver in case.xfail and case.id not in own.skips and not case.skip
+    }
+    return own.with_(failures=listed | own.failures)
+
+
+def _records(text: str, shown: object) -> Iterator[tuple[int, list[str]]]:
+    """Each row that holds something, with the line that it starts on, less its padding."""
+    text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint.
+    lines = [line for line in text.splitlines() if not line.startswith("#")]
+    delimiter = max(",;\t|", key=lambda mark: sum(_fits(line, mark) for line in lines))
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            while cells and not cells[-1]:
+                cells.pop()
+            if any(_swallowed_a_row(cell, delimiter) for cell in cells):
+                raise csv.Error("a quote is never closed")
+            if cells and not cells[0].startswith("#"):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{shown}, line {line}: {error}. Correct the quotes there.") from error
+
+
+def _fits(line: str, delimiter: str) -> bool:
+    return line.count(delimiter) >= len(_NEEDED) - 1
+
+
+def _swallowed_a_row(cell: str, delimiter: str) -> bool:
+    return any(_fits(line, delimiter) for line in cell.splitlines()[1:])
+
+
+def _header(cells: list[str]) -> tuple[str, ...]:
+    """The columns' names, if this row gives them."""
+    names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
+    names = ["model_name" if name in ("name", "model") else name for name in names]
+    return tuple(names) if {*_NEEDED} <= {*names} else ()
+
+
+def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
+    if len(cells) > len(columns):
+        raise ValueError(f"the row is ragged: it has {len(cells)} cells, not {len(columns)}")
+    named = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
+    for column in _NEEDED:
+        if not named[column]:
+            raise ValueError(f"the row is ragged: it has no {column}")
+    for column in ("dialect", "framework"):
+        if not re.fullmatch(r"[A-Za-z][\w-]*", named[column]):
+            raise ValueError(f'the row is ragged: "{named[column]}" is no {column}')
+    for column in ("out_type", "flags", "xfail_reason"):
+        if named[column].lower() in ("true", "false"):
+            raise ValueError(f'the row is ragged: {column} is "{named[column]}"')
+    return Row(
+        line=line,
+        name=named["model_name"],
+        dialect=named["dialect"].lower(),
+        framework=named["framework"].lower(),
+        tolerance=Tolerance(rtol=_margin(named, "rtol"), atol=_margin(named, "atol")),
+        xfail=_xfail(named, [column for column in XFAIL_DRIVERS if column in columns]),
+    )
+
+
+def _margin(named: dict[str, str], column: str) -> float:
+    if not _NUMBER.fullmatch(named[column]):
+        raise ValueError(f'{column} is "{named[column]}", which is no number such as 1e-3')
+    return float(named[column].replace(",", "."))
+
+
+def _xfail(named: dict[str, str], columns: list[str]) -> dict[str, str]:
+    reason = " ".join(named["xfail_reason"].split())
+    drivers: dict[str, str] = {}
+    for column in columns if any(named[column] for column in columns) else ():
+        truth = _TRUTH.get(named[column].lower())
+        if truth is None:
+            raise ValueError(f'the row is ragged: {column} is "{named[column]}", not True or False')
+        if truth:
+            drivers |= dict.fromkeys(XFAIL_DRIVERS[column], reason or f"{column} in {LISTING}")
+    if "macos" in named["xfail_other"].lower():
+        drivers.setdefault("metal", reason or f"xfail_other in {LISTING}")
+    return drivers

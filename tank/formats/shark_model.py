@@ -1,0 +1,127 @@
+"""Reads one model's folder of SHARK's tank."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tank.formats import arrays
+from tank.formats.shark_mlir import result_ranks, shark_hash
+from tank.formats.shark_tank import CaseFile, Layout, Layouts, dataset_files
+from tank.model.case import Dataset, Program
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+from tank.worker import tensors
+from tank.worker.tensors import Array
+
+_REMEDY = "Generate the model again."
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    files: Mapping[str, str]  # Digests in the cache, by name.
+    shown: str
+    cache: Cache
+
+    def program(self, main: str, *, hashed: bool) -> Program:
+        """`hashed` says that hash.npy speaks of `main`, as it does of the static MLIR alone."""
+        mlir = self._path(main)
+        if hashed and self._word("hash.npy").lower() != shark_hash(mlir):
+            raise InputError(f"{self.shown}/hash.npy does not match {main}. {_REMEDY}")
+        entry, flags = self._word("function_name.npy") or None, tuple[str, ...]()
+        if "case.json" in self.files:
+            ours = CaseFile.parse(self._path("case.json").read_bytes(), f"{self.shown}/case.json")
+            datasets, flags = self._described(ours), ours.flags
+        else:
+            inputs, pieces = (self._numbers(name) for name in dataset_files(0))
+            datasets = [(inputs, _joined(pieces, inputs, result_ranks(mlir, entry)))]
+        if not all(outputs for _, outputs in datasets):
+            raise InputError(f"{self.shown}/golden_out.npz holds no outputs. {_REMEDY}")
+        return Program(
+            language="mlir",
+            main="model.mlir",
+            files={"model.mlir": self.files[main]},
+            entry=entry,
+            flags=flags,
+            datasets=tuple(self._stored(*dataset) for dataset in datasets),
+        )
+
+    def _stored(self, inputs: list[Array], outputs: list[Array]) -> Dataset:
+        return Dataset(
+            inputs=tuple(arrays.store(array, self.cache) for array in inputs),
+            outputs=tuple(arrays.store(array, self.cache) for array in outputs),
+        )
+
+    def _described(self, ours: CaseFile) -> list[tuple[list[Array], list[Array]]]:
+        first, datasets = Layouts(inputs=ours.inputs, outputs=ours.outputs), []
+        for number, layouts in enumerate((first, *ours.more)):
+            inputs, outputs = dataset_files(number)
+            datasets.append((self._as(inputs, layouts.inputs), self._as(outputs, layouts.outputs)))
+        return datasets
+
+    def _as(self, name: str, layouts: Sequence[Layout]) -> list[Array]:
+        held = self._held(name)
+        try:
+            if len(layouts) == 1 and [piece.shape for piece in held] != [layouts[0].shape]:
+                held = [np.stack(held)]
+            return [_retyped(array, layout) for array, layout in zip(held, layouts, strict=True)]
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"{self.shown}/{name} does not hold what case.json says. {_REMEDY}"
+            ) from error
+
+    def _numbers(self, name: str) -> list[Array]:
+        return [*arrays.read_arrays(self._path(name), f"{self.shown}/{name}").values()]
+
+    def _word(self, name: str) -> str:
+        held = self._held(name)
+        if len(held) != 1 or held[0].size != 1 or held[0].dtype.kind not in "US":
+            raise InputError(f"{self.shown}/{name} does not hold one string. {_REMEDY}")
+        word = held[0].item()
+        return (word.decode(errors="replace") if isinstance(word, bytes) else str(word)).strip()
+
+    def _held(self, name: str) -> list[Array]:
+        """Text and opaque bytes too, which `read_arrays` refuses."""
+        path = self._path(name)
+        try:
+            if zipfile.is_zipfile(path):
+                with zipfile.ZipFile(path) as archive:
+                    if sum(file.file_size for file in archive.infolist()) > arrays.LARGEST_NPZ:
+                        raise ValueError("it unpacks past the limit of 4 GB")
+            loaded = np.load(path, allow_pickle=False)
+            if isinstance(loaded, np.ndarray):
+                return [loaded]
+            with loaded:
+                return [np.asarray(loaded[f"arr_{k}"]) for k in range(len(loaded.files))]
+        except (ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+            raise InputError(f"{self.shown}/{name} is not readable ({error}). {_REMEDY}") from error
+
+    def _path(self, name: str) -> Path:
+        if name not in self.files:
+            raise InputError(f"{self.shown} has no {name}. {_REMEDY}")
+        return self.cache.blob(self.files[name])
+
+
+def _retyped(array: Array, layout: Layout) -> Array:
+    if array.dtype.kind == "V":
+        array = tensors.from_bytes(array.tobytes(), layout.dtype, list(array.shape))
+    if (tensors.name_of(array), array.shape) != (layout.dtype, layout.shape):
+        raise ValueError(layout)
+    return array
+
+
+def _joined(pieces: list[Array], inputs: list[Array], ranks: list[int]) -> list[Array]:
+    """The outputs, with a lone one put together again from the rows that SHARK split it into."""
+    if len({(piece.shape, piece.dtype) for piece in pieces}) != 1:
+        return pieces
+    if ranks:
+        split = ranks == [pieces[0].ndim + 1]
+    else:
+        # Bytecode does not tell. Whole outputs each start with the batch; rows number as many.
+        batch = inputs[0].shape[:1] if inputs else ()
+        several = len(pieces) > 1 and (len(pieces),) != batch and pieces[0].shape[:1] == batch
+        split = not several
+    return [np.stack(pieces)] if split else pieces

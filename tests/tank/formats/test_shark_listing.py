@@ -1,0 +1,93 @@
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tank.formats.shark_listing import COLUMNS, parse_listing, with_xfail
+from tank.model.case import CaseRef, Tolerance
+from tank.model.plan import Expectations, KnownFailure
+from tank.model.target import PRESETS
+from tank.system.errors import InputError
+from tank.system.text import read_text
+
+SAMPLES = Path(__file__).parents[4] / "shared/data/tank"
+PLAIN = 'org/net,linalg,torch,1e-2,1e-3,default,None,False,True,False,"slow, wrong",""\n'
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        "\ufeff" + PLAIN.replace("\n", ",,\r\n,,,,\r\n"),
+        "sep=;\norg/net;linalg;torch;0,01;1,00E-03;default;None;FALSE;TRUE;FALSE;slow, wrong;\n",
+        "org/net\tlinalg\ttorch\t.01\t0.001\tdefault\tNone\t0\t1\t0\tslow, wrong\n",
+        "Our models\n\n" + ",".join(COLUMNS) + "\n" + PLAIN,
+        "Framework,Model Name,dialect,atol,rtol,xfail_cuda,xfail_reason\n"
+        'torch, org/net ,linalg,1e-3,1e-2,true,"slow, wrong"',
+    ],
+)
+def test_a_row_means_the_same_however_it_was_saved(tmp_path, text):
+    (file := tmp_path / "all_models.csv").write_bytes(text.encode())
+
+    (row,) = parse_listing(read_text(file), file)
+
+    assert (row.folder, row.dialect) == ("org_net_torch", "linalg")
+    assert (row.tolerance, row.xfail) == (Tolerance(rtol=0.01, atol=0.001), {"cuda": "slow, wrong"})
+
+
+@pytest.mark.parametrize(
+    ("bad", "said"),
+    [
+        ('b,linalg,torch,1e-2,1e-3,default,None,nhcw,False,False,False,"",""', "ragged"),
+        ('b,linalg,torch,1e-2,1e-3,default,False,True,False,"",""', "ragged"),
+        ('b,linalg,torch,1e-2,1e-3,default,None,False,True,"",""', "ragged"),
+        ('b,linalg,torch,1e-2,1e-3,default,None,False,False,False,True,""', "ragged"),
+        ("b,linalg,1e-2,1e-3,default", "ragged"),
+        ("b", "ragged"),
+        ("b,linalg,torch,nan,1e-3,default", "no number"),
+        ("org_net,linalg,torch,1,1,default", "on line 1 too"),
+        ('b,linalg,torch,1,1,default,None,False,False,False,"open\nc,linalg,torch,1,1', "quote"),
+    ],
+)
+def test_a_faulty_row_is_named_by_its_line(bad, said):
+    with pytest.raises(InputError, match=rf"^f.csv, line 3: .*{said}"):
+        parse_listing(f"{PLAIN}\n{bad}\n", "f.csv")
+
+
+@pytest.mark.parametrize("file", sorted(SAMPLES.glob("*.csv")), ids=lambda file: file.name)
+def test_sharks_own_files_are_read_or_their_shifted_rows_named(file):
+    lines = read_text(file).splitlines()
+    if shifted := [n for n, line in enumerate(lines, 1) if ",None,nhcw-nhwc," in line]:
+        with pytest.raises(InputError) as error:
+            parse_listing("\n".join(lines), "f")
+        assert re.findall(r"line (\d+)", str(error.value)) == list(map(str, shifted))
+    lines = [line for n, line in enumerate(lines, 1) if n not in shifted]
+
+    rows = parse_listing("\n".join(lines), file)
+
+    for row, cells in zip(rows, (line.split(",") for line in lines), strict=True):
+        assert [row.name, row.dialect, row.framework] == cells[:3]
+        assert [row.tolerance.rtol, row.tolerance.atol] == list(map(float, cells[3:5]))
+        marked = [driver in row.xfail for driver in ("local-task", "cuda", "vulkan")]
+        assert marked == [cell == "True" for cell in [*cells, *[""] * 4][7:10]]
+
+
+@given(st.lists(st.sampled_from([*PLAIN.split(","), ",", ",", ";", '"', "\n", *COLUMNS])))
+def test_any_text_gives_rows_or_an_input_error(pieces):
+    with contextlib.suppress(InputError):
+        assert parse_listing(",".join(pieces), "f")
+
+
+def test_xfail_reaches_only_its_targets_and_yields_to_the_projects_own_files():
+    cases = [CaseRef(suite="s", name=n, kind="k", spec={}, xfail={"cuda": "row"}) for n in "abc"]
+    mine = KnownFailure(stage="compare", reason="mine")
+    own = Expectations(failures={"s/b": mine}, skips={"s/c": "hangs"})
+
+    assert with_xfail(own, cases, PRESETS["mi300"]) == own
+    assert with_xfail(own, cases, PRESETS["h100"]).failures == {
+        "s/a": KnownFailure(stage="import", reason="row"),
+        "s/b": mine,
+    }
