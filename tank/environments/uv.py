@@ -29,6 +29,8 @@ def run_uv(
         "UV_NO_WRAP": "1",
         "NO_COLOR": "1",
     }
+    if offline.is_offline():  # uv refuses to be told both.
+        arguments = tuple(word for word in arguments if not str(word).startswith("--refresh"))
     looks_up = arguments[:2] in (("pip", "install"), ("pip", "compile"))
     barred = looks_up and "--no-index" not in arguments and forbids_index(os.environ)
     command = [find_uv_bin(), *arguments[:2], *["--no-index"] * barred, *arguments[2:]]

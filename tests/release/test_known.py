@@ -49,12 +49,12 @@ def test_a_failure_is_carried_between_releases_and_a_lost_history_blocks(tank_pr
     assert json.loads((tmp_path / "r.json").read_text())["mul"]["exit_status"] == "Numerics"
 
     project.commit({FILE: ""})
-    project.shiptank("build")
+    project.shiptank("nightly", "--offline", "--no-publish")
     plan = json.loads((project.newest_run / "plan.json").read_text())
     assert plan["expectations"]["iree/cpu"]["failures"] == {
         "mine/mul": {"stage": "compare", "reason": f"it failed in {first['version']} too"}
     }
-    project.shiptank("validate", "--offline", "--report-file", tmp_path / "again.md")
+    project.shiptank("validate", "-t", "add", "--report-file", tmp_path / "again.md")
     assert "| add | PASS | None | |" in (tmp_path / "again.md").read_text()
 
     shutil.rmtree(project.root / ".shiptank/history")
