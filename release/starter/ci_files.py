@@ -28,6 +28,7 @@ _FILES = {
 _SOURCE = (
     "where pip gets shiptank, which is not on PyPI: a git+https URL with a commit, or a wheel's"
 )
+_LARGEST_MATRIX = 256
 _NAMED_VARIABLE = re.compile(r"(?:\$\{|\?credential=)([A-Za-z_]\w*)")
 
 
@@ -43,7 +44,7 @@ def write_ci_files(project: Project, service: str) -> list[Path]:
         undefined=jinja2.StrictUndefined,
     )
     templates.filters["shell"] = shlex.quote
-    facts = {**_facts(project, top), "needs": list(needs(project, service))}
+    facts = {**_facts(project, top, service), "needs": list(needs(project, service))}
     texts = {
         top / path: templates.get_template(f"{template}.jinja").render(facts)
         for path, template in _FILES[service].items()
@@ -96,7 +97,7 @@ def needs(project: Project, service: str) -> Iterator[str]:
         yield "A schedule of `0 5 * * *` in the pipeline's settings, and no builds on push."
 
 
-def _facts(project: Project, top: Path) -> dict[str, Any]:
+def _facts(project: Project, top: Path, service: str) -> dict[str, Any]:
     settings, folder = project.settings, project.root.resolve().relative_to(top).as_posix()
     if "${{" in folder or "\n" in str(top / folder):
         raise InputError(f"a CI file cannot name the folder {project.root}. Rename it.")
@@ -109,15 +110,30 @@ def _facts(project: Project, top: Path) -> dict[str, Any]:
         "group": f"shiptank/{top.name}",
         # The last is the job's `python`, and so that of each backend that names none.
         "pythons": [*sorted(name for name in named if re.fullmatch(r"[\d.]+t?", name)), own],
-        "runners": {
-            target: ["ubuntu-latest"] if target == "cpu" else ["self-hosted", target]
-            for target in _targets(project)
-        },
+        "jobs": _validate_jobs(project, service),
         "writes_releases": any("github" in table for table in settings.publish),
         "needs_identity": any(map(_may_use_identity, indexes)),
         "publish_variables": _publish_variables(project),
         "validate_variables": _variables_in(settings.model_dump(include={"backends", "suites"})),
     }
+
+
+def _validate_jobs(project: Project, service: str) -> list[dict[str, Any]]:
+    jobs = []
+    for target in _targets(project):
+        shards = project.settings.all_targets()[target].shards if project.settings.suites else 1
+        for number in range(1, shards + 1):
+            shard = f"{number}/{shards}" if shards > 1 else ""
+            runner = ["ubuntu-latest"] if target == "cpu" else ["self-hosted", target]
+            # No target's name holds a dot, so no two jobs share a name.
+            name = f"{target}.{number}-of-{shards}" if shard else target
+            jobs.append({"target": target, "shard": shard, "name": name, "runner": runner})
+    if service == "github" and len(jobs) > _LARGEST_MATRIX:
+        raise InputError(
+            f"{project.settings_file.name}: the targets' `shards` add up to {len(jobs)} jobs, and "
+            f"GitHub allows {_LARGEST_MATRIX} in a matrix. Lower them."
+        )
+    return jobs
 
 
 def _may_use_identity(index: dict[str, Any]) -> bool:

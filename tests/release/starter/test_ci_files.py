@@ -74,6 +74,33 @@ def test_the_workflow_follows_the_settings_of_a_project_below_the_top(tmp_path):
     assert project.read("my lib/shiptank.toml") == EVERYTHING
 
 
+def test_a_target_with_shards_gets_a_job_for_each(tmp_path):
+    project = TinyProject.of(tmp_path, {"shiptank.toml": EVERYTHING + "[targets.a100]\nshards = 2"})
+    init("--ci", "github", tmp_path)
+    init("--ci", "buildkite", tmp_path)
+    wanted = ["cpu", "a100 --shard 1/2", "a100 --shard 2/2", "mi300"]
+
+    job = linted(tmp_path)["jobs"]["validate"]
+    step = next(step for step in job["steps"] if step.get("name") == "Validate")
+    entries, script = job["strategy"]["matrix"]["include"], step["run"].splitlines()[-1]
+    assert step["env"]["SHARD"] == "${{ matrix.shard }}"
+    for entry, arguments in zip(entries, wanted, strict=True):
+        env = {"VERSION": "1", "TARGET": entry["target"], "SHARD": entry["shard"]}
+        said = subprocess.check_output(f"echo {script}", shell=True, env=env, text=True)
+        assert said == f"shiptank validate --run 1 --target {arguments}\n"
+    assert len({entry["name"] for entry in entries}) == 4
+
+    _, *steps, publish = yaml.safe_load(project.read(".buildkite/pipeline.yml"))["steps"]
+    given = [step["command"].partition("validate ")[2] for step in steps]
+    assert given == [arguments.replace("--shard ", "") for arguments in wanted]
+    assert publish["depends_on"][1:] == list(dict.fromkeys(step["key"] for step in steps))
+
+
+def test_more_shards_than_a_github_matrix_holds_are_refused(tmp_path):
+    TinyProject.of(tmp_path, {"shiptank.toml": EVERYTHING + "[targets.a100]\nshards = 255"})
+    assert "add up to 257 jobs" in init("--ci", "github", tmp_path, expect=2)
+
+
 def test_an_edited_file_is_never_written_over(plain_project):
     plain_project.write({".buildkite/shiptank.sh": "mine"})
     assert "already exists" in init("--ci", "buildkite", plain_project.root, expect=2)
@@ -103,6 +130,7 @@ def run_job(project, name, folder, version="", **variables):
     if artifacts.exists():
         shutil.copytree(artifacts, temp / "incoming")
     env = {**os.environ, **workflow["env"], **variables, "GITHUB_ACTIONS": "true", "TARGET": "cpu"}
+    env["PART"] = "cpu"
     env |= {"GITHUB_OUTPUT": f"{temp}/outputs", "GITHUB_STEP_SUMMARY": f"{temp}/summary"}
     env |= {"RUNNER_TEMP": str(temp), "PATH": f"{SHIPTANK.parent}:{env['PATH']}"}
     codes = []
@@ -162,6 +190,7 @@ ln -s "$(type -P true)" "$3/bin/pip"
 
 
 def test_the_buildkite_steps_carry_a_run_to_its_release(lasting, tmp_path):
+    lasting.write({"shiptank.toml": lasting.read("shiptank.toml") + "[targets.cpu]\nshards = 2"})
     init("--ci", "buildkite", lasting.root)
     lasting.commit()
     (tools := tmp_path / "tools").mkdir()
@@ -177,6 +206,7 @@ def test_the_buildkite_steps_carry_a_run_to_its_release(lasting, tmp_path):
         subprocess.run(step["command"], shell=True, cwd=clone, env=variables, check=True)
 
     assert (tmp_path / "out/nightly.json").exists()
+    assert len(list(tools.glob("run-results-*.tar"))) == 1  # With no tank, nothing to share.
     assert steps[-1]["allow_dependency_failure"] is True
 
 
