@@ -14,6 +14,7 @@ from release.destinations.base import Destination
 from release.project import Project
 from tank.environments.origins import Places
 from tank.model.plan import Channel
+from tank.runner.cluster.connection import look_for_workers
 from tank.runner.hardware import look_for
 from tank.system.addresses import is_url
 from tank.system.errors import InputError, ShiptankError, UnavailableError
@@ -40,17 +41,26 @@ class Diagnosis:
 
 
 def examine(
-    project: Project, *, validating: bool = True, channels: Collection[Channel] = get_args(Channel)
+    project: Project,
+    *,
+    validating: bool = True,
+    channels: Collection[Channel] = get_args(Channel),
+    scheduler: str | None = None,
 ) -> list[Diagnosis]:
-    return [_diagnose(*probe) for probe in _probes(project, validating, channels)]
+    return [_diagnose(*probe) for probe in _probes(project, validating, channels, scheduler)]
 
 
 def preflight(
-    project: Project, progress: Progress, *, validating: bool, channels: Collection[Channel]
+    project: Project,
+    progress: Progress,
+    *,
+    validating: bool,
+    channels: Collection[Channel],
+    scheduler: str | None = None,
 ) -> None:
     """Raises with every error that it finds, so that one morning is enough to mend them all."""
     with progress.step("doctor"):
-        found = examine(project, validating=validating, channels=channels)
+        found = examine(project, validating=validating, channels=channels, scheduler=scheduler)
     for diagnosis in found:
         if diagnosis.status == "warning":
             progress.warn(diagnosis.message)
@@ -83,7 +93,9 @@ def _diagnose(topic: str, probe: Callable[[], str]) -> Diagnosis:
         return Diagnosis(topic, "error", str(error), error)
 
 
-def _probes(project: Project, validating: bool, channels: Collection[Channel]) -> Iterator[Probe]:
+def _probes(
+    project: Project, validating: bool, channels: Collection[Channel], scheduler: str | None
+) -> Iterator[Probe]:
     settings = project.settings
     yield "settings", lambda: str(project.settings_file)
     yield "git", partial(_git, project, bool(channels))
@@ -91,7 +103,8 @@ def _probes(project: Project, validating: bool, channels: Collection[Channel]) -
         yield f"backend {name}", partial(_backend, project, name)
     yield "tank", partial(_tank, project)
     for name in dict.fromkeys(lane.target for lane in settings.lanes()) if validating else ():
-        yield f"target {name}", partial(look_for, settings.all_targets()[name])
+        here = partial(look_for, settings.all_targets()[name])
+        yield f"target {name}", partial(look_for_workers, scheduler, name) if scheduler else here
     yield "disk", partial(_disk, project)
     if ci.checkout_is_disposable():
         yield "checkout", partial(_lasting, project)

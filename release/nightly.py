@@ -50,7 +50,10 @@ class Unchanged:
 
 def nightly(project: Project, request: Request, progress: Progress) -> Report | Unchanged:
     with project.exclusively():
-        doctor.preflight(project, progress, validating=True, channels=request.channels)
+        scheduler = request.options.scheduler
+        doctor.preflight(
+            project, progress, validating=True, channels=request.channels, scheduler=scheduler
+        )
         waivers = waivers_for(request.waive, request.reasons, [case.id for case in project.cases])
         if request.publish and (settled := settle_earlier_nights(project, request, progress)):
             return settled

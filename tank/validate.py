@@ -13,6 +13,7 @@ from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Result, Shard
 from tank.model.target import Target, target_name
 from tank.runner.bench import Host
+from tank.runner.cluster.executor import ClusterExecutor
 from tank.runner.evidence import recording
 from tank.runner.jobs import Executor, Job
 from tank.runner.local import LocalExecutor
@@ -91,6 +92,8 @@ def validate(
     """Returns why, for each lane that could not be served. The others go on regardless."""
     fetch = functools.partial(fetch_case, cache=host.cache, root=host.root, run=host.run)
     executor: Executor = LocalExecutor(plan, options, host, fetch)
+    if options.scheduler:
+        executor = ClusterExecutor(options.scheduler, plan, options, host, fetch_case)
     problems = {}
     for lane, cases in work.items():
         if not cases or plan.backends[lane.backend].problem:

@@ -1,0 +1,92 @@
+"""The client's link to a Dask scheduler, and who is there."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tank.system.errors import InputError, UnavailableError
+
+POLL = 0.25
+_PATIENCE = 15
+
+
+@dataclass(frozen=True)
+class Member:
+    """A Dask worker that declares the target."""
+
+    address: str
+    host: str
+    slots: int  # How many cases it takes at a time.
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    client: Any
+    timeout: float  # For an answer from the scheduler.
+    patience: float  # For a worker to join, while there is none.
+
+    def members(self, target: str) -> dict[str, Member]:
+        try:
+            # Client.scheduler_info() goes on giving its last answer when the scheduler is gone.
+            ask = self.client.scheduler.identity
+            found = self.client.sync(ask, n_workers=-1, callback_timeout=self.timeout)
+        except (OSError, AttributeError, RuntimeError) as error:
+            raise UnavailableError(
+                f"the Dask scheduler at {self.address} was lost. Start it, and run the same "
+                "command again to go on with the cases that are left."
+            ) from error
+        return {
+            address: Member(address, worker["host"], slots)
+            for address, worker in found["workers"].items()
+            if (slots := min(int(worker["resources"].get(target, 0)), worker["nthreads"])) > 0
+        }
+
+    def nobody_for(self, target: str) -> UnavailableError:
+        return UnavailableError(
+            f"the cluster has no worker for {target}. Start one where its hardware is: "
+            f"dask worker {self.address} --resources {target}=2"
+        )
+
+
+@contextlib.contextmanager
+def connect(address: str) -> Iterator[Cluster]:
+    try:
+        import distributed
+        from dask import config, utils
+    except ImportError as error:
+        raise InputError(
+            "--scheduler needs Dask. Install shiptank with its extra: shiptank[cluster]."
+        ) from error
+    for name in ("distributed", "asyncio"):  # They log tracebacks for what is said in a sentence.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    timeout = utils.parse_timedelta(config.get("distributed.comm.timeouts.connect"))
+    patience = config.get("distributed.scheduler.no-workers-timeout") or _PATIENCE
+    try:
+        client = distributed.Client(address, set_as_default=False, name="shiptank")
+    except (ValueError, TypeError) as error:
+        raise InputError(f"--scheduler {address}: {error}. Write tcp://HOST:PORT.") from error
+    except (OSError, RuntimeError) as error:
+        raise UnavailableError(
+            f"no Dask scheduler answers at {address} ({error}). Check the address, and that "
+            "`dask scheduler` is running there."
+        ) from error
+    try:
+        yield Cluster(address, client, timeout, utils.parse_timedelta(patience))
+    finally:
+        with contextlib.suppress(OSError):
+            client.close()
+
+
+def look_for_workers(address: str, target: str) -> str:
+    """Says how many workers declare the target, or raises."""
+    with connect(address) as cluster:
+        deadline = time.monotonic() + cluster.patience
+        while not (members := cluster.members(target)):
+            if time.monotonic() > deadline:
+                raise cluster.nobody_for(target)
+            time.sleep(POLL)
+    return f"{len(members)} worker(s) at {address}"

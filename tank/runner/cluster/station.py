@@ -1,0 +1,182 @@
+"""A station: one client's lane on one Dask worker. This module runs in that worker."""
+
+import contextlib
+import json
+import pickle
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from typing import Any
+
+from tank.model.case import Case, CaseRef
+from tank.model.plan import Plan
+from tank.model.result import Lane
+from tank.runner.bench import Bench, Host, open_bench
+from tank.runner.jobs import Done, Job
+from tank.runner.local import LocalExecutor
+from tank.runner.options import Options
+from tank.system.cache import Cache
+from tank.system.errors import ShiptankError
+from tank.system.files import files_under, link_or_copy, remove, safe_name, sha256_file
+from tank.system.trimming import DEFAULT_SIZE, trim
+
+CHUNK = 4 * 2**20  # Dask warns of a task over 10 MB, which its scheduler has to hold.
+_WATCH_EVERY = 0.25
+_TRIM_EVERY = 60
+
+FetchInto = Callable[..., Case]  # As tank.sources.fetch_case, which this row may not import.
+
+_stations: dict[str, "Station"] = {}
+
+
+class LostError(Exception):
+    """The worker went away, or has forgotten this station."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    done: Done
+    kept: dict[str, str]  # What --cleanup keeps: digests, by path in the run's folder.
+    warnings: list[str]
+
+
+def _installed() -> list[str]:
+    """shiptank's version, and its commit if it came from git."""
+    distribution = metadata.distribution("shiptank")
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    return [distribution.version, origin.get("vcs_info", {}).get("commit_id", "")]
+
+
+# Read now, since an upgrade on disk does not change the code that a running worker has loaded.
+INSTALLED = _installed()
+
+
+def case_folder(case: CaseRef) -> str:
+    return f"cases/{safe_name(case.id)}"
+
+
+def answer(request: bytes) -> bytes:
+    """The one task. Requests are bytes to Dask, so that its scheduler needs no shiptank."""
+    lease, method, arguments = pickle.loads(request)
+    try:
+        if method == "begin":
+            _stations[lease] = Station(lease)
+            return pickle.dumps(None)
+        if (station := _stations.get(lease)) is None:
+            raise LostError
+        if method == "close":
+            return pickle.dumps(station.closed.wait())
+        with station.in_use():
+            return pickle.dumps(getattr(station, method)(*arguments))
+    except (ShiptankError, LostError) as error:
+        return pickle.dumps(error)
+
+
+class Station:
+    """Lasts while the worker holds the client's lease, which Dask drops if the client dies."""
+
+    def __init__(self, lease: str) -> None:
+        from distributed import get_worker
+
+        self.closed = threading.Event()
+        self._cache, self._cache_size = Cache.default(), DEFAULT_SIZE
+        self._held = contextlib.ExitStack()
+        self._folder = self._held.enter_context(self._cache.scratch())
+        self._bench: Bench | None = None
+        self._warnings: list[str] = []
+        self._users, self._closing, self._changed = 0, False, threading.Condition()
+        threading.Thread(target=self._watch, args=(get_worker(), lease), daemon=True).start()
+
+    def lacking(self, files: dict[str, str]) -> list[str]:
+        """Lays out the files that the cache has, by path and digest, and names the others."""
+        for name, sha256 in files.items():
+            if self._cache.has(sha256):
+                with contextlib.suppress(FileNotFoundError):
+                    link_or_copy(self._cache.blob(sha256), self._folder / name)
+        return [name for name in files if not (self._folder / name).exists()]
+
+    def receive(self, name: str, sha256: str, data: bytes) -> bool:
+        """A chunk; a short one is the last. Says whether the file is whole and has the digest."""
+        partial = self._folder / "incoming" / safe_name(name)
+        partial.parent.mkdir(exist_ok=True)
+        with partial.open("ab") as file:
+            file.write(data)
+        if len(data) == CHUNK:
+            return False
+        if right := sha256_file(partial) == sha256:
+            link_or_copy(partial, self._folder / name)
+            link_or_copy(partial, self._cache.blob(sha256))
+        remove(partial)
+        return right
+
+    def open(self, plan: Plan, lane: Lane, options: Options, fetch: FetchInto) -> None:
+        folder, cache, self._cache_size = self._folder, self._cache, options.cache_size
+
+        def fetch_here(case: CaseRef) -> Case:
+            return fetch(case, cache=cache, root=folder, run=folder / case_folder(case))
+
+        host = Host(folder, folder, cache, self._warnings.append)
+        self._executor = LocalExecutor(plan, options, host, fetch_here)
+        self._bench = self._held.enter_context(open_bench(plan, lane, options, host))
+
+    def run(self, job: Job) -> Reply:
+        assert self._bench is not None
+        done = self._executor.one(job, self._bench)
+        remove(self._folder / case_folder(job.case))
+        if artifact := done.result.artifact:
+            name = f"{case_folder(job.case)}/artifact"
+            link_or_copy(self._cache.blob(artifact.sha256), self._folder / name)
+        work = f"work/{job.lane.slug}/{job.case.suite}/{safe_name(job.case.name)}"
+        files = files_under(self._folder / work).items()
+        kept = {f"{work}/{name}": sha256_file(path) for name, path in files}
+        with self._changed:
+            warnings, self._warnings[:] = self._warnings[:], []
+        return Reply(done, kept, warnings)
+
+    def send(self, name: str, offset: int) -> bytes:
+        """A chunk. After the last, which is short, the file goes."""
+        with (self._folder / name).open("rb") as file:
+            file.seek(offset)
+            data = file.read(CHUNK)
+        if len(data) < CHUNK:
+            remove(self._folder / name)
+        return data
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        with self._changed:
+            if self._closing:
+                raise LostError
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._users -= 1
+                self._changed.notify_all()
+                if self._closing:  # A case that closing cut short would read as a crash.
+                    raise LostError
+
+    def _watch(self, worker: Any, lease: str) -> None:
+        trimmed = time.monotonic()
+        try:
+            while lease in worker.data and worker.status.name not in ("closing", "closed"):
+                time.sleep(_WATCH_EVERY)
+                if time.monotonic() - trimmed > _TRIM_EVERY:
+                    trim(self._cache, self._cache_size)
+                    trimmed = time.monotonic()
+        finally:
+            self._close()
+            _stations.pop(lease, None)
+            self.closed.set()
+        trim(self._cache, self._cache_size)
+
+    def _close(self) -> None:
+        with self._changed:
+            self._closing = True
+            if self._bench:
+                self._bench.interrupt()
+            self._changed.wait_for(lambda: not self._users)
+        self._held.close()
