@@ -9,7 +9,7 @@ from pydantic.fields import FieldInfo
 from release import settings
 from release.destinations import destination_kinds
 from release.destinations.base import PublishSettings
-from tank.settings import CacheSettings, SuiteSettings, Table, TargetSettings
+from tank.settings import BenchmarkSettings, CacheSettings, SuiteSettings, Table, TargetSettings
 from tank.sources import sources
 from tank.sources.kinds.models import Model
 from tank.sources.recipes import Recipe
@@ -33,6 +33,7 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     yield "`[targets.NAME]`", TargetSettings, Table
     yield "`[[checks]]`", settings.CheckSettings, Table
     yield "`[gate]`", settings.GateSettings, Table
+    yield "`[benchmark]`", BenchmarkSettings, Table
     yield "`[cache]`", CacheSettings, Table
     yield "`[history]`", settings.HistorySettings, Table
     yield "`[notify]`", settings.NotifySettings, Table

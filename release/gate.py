@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from tank.comparison.latency_gate import with_latency
 from tank.model.case import CaseRef
 from tank.model.plan import Backend, Check, KnownFailure, Plan
 from tank.model.result import Lane, Problem, Result, Shard, Status
@@ -21,6 +23,7 @@ from tank.system.text import count, some
 
 # Where several hosts ran one case, the first of these that any of them found is what counts.
 _WORST_FIRST = (Outcome.FAILED, Outcome.MISSING, Outcome.KNOWN, *Outcome)
+_WAIVABLE = (Outcome.FAILED, Outcome.MISSING, Outcome.SLOWER)
 _SUCCESS = (Outcome.PASSED, Outcome.FIXED, Outcome.COMPILED)
 
 
@@ -80,6 +83,10 @@ def _findings(
     for result in evidence.results:
         if result.lane == lane:
             by_case[result.id].append(result)
+    measured = defaultdict(list)
+    for latency in evidence.latencies:
+        if latency.lane == lane:
+            measured[latency.digests].append(latency)
     waived = {waiver.case: waiver.reason for waiver in waivers if waiver.reason.strip()}
     digests, known = plan.digests(lane), plan.expected(lane).failures
     chosen, lost = scope.cases_on(lane), _lost_shards(by_case.values())
@@ -93,8 +100,10 @@ def _findings(
             finding = min(found, key=lambda finding: _WORST_FIRST.index(finding.outcome))
         else:
             finding = _absent(lane, case, bool(offered), bool(by_case[case.id]), lost)
-        if finding.outcome in (Outcome.FAILED, Outcome.MISSING) and case.id in waived:
-            finding = Finding(lane, case.id, Outcome.WAIVED, finding.result, waived[case.id])
+        if finding.outcome in (Outcome.PASSED, Outcome.FIXED):
+            finding = with_latency(finding, plan.benchmarks, measured[wanted])
+        if finding.outcome in _WAIVABLE and case.id in waived:
+            finding = replace(finding, outcome=Outcome.WAIVED, note=waived[case.id])
         yield finding
 
 
@@ -131,6 +140,10 @@ def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope)
     reasons = []
     if failed := [f.case for f in findings if f.outcome is Outcome.FAILED]:
         reasons.append(_problem(f"{count(len(failed), 'new failure')} on {lane}: {some(failed)}"))
+    if slower := [f.case for f in findings if f.outcome is Outcome.SLOWER]:
+        reasons.append(
+            _problem(f"{count(len(slower), 'confirmed slowdown')} on {lane}: {some(slower)}")
+        )
     missing = defaultdict(list)
     for finding in (f for f in findings if f.outcome is Outcome.MISSING):
         if finding.result and finding.result.last.code != 1:

@@ -110,7 +110,7 @@ def new_run(project: Project, request: Request, progress: Progress) -> Run:
         Ledger(project).check_stable(request.version, project.repository.head())
     version = request.version or Ledger(project).next_version(request.today, request.run_number)
     progress.say(f"Version {version}")
-    return build_run(project, version, progress)
+    return build_run(project, version, progress, benchmark=request.options.benchmark)
 
 
 def _interrupted_run(project: Project, request: Request, progress: Progress) -> Run | None:
@@ -125,6 +125,7 @@ def _interrupted_run(project: Project, request: Request, progress: Progress) -> 
     if (
         not (plan.version == request.version if request.version else tonights)
         or any(version <= other for other in released)
+        or (request.options.benchmark and len(plan.benchmarks.cases) < len(plan.cases))
         or plan.unreleasable
         or project.uncommitted()
         or plan.cases != tuple(project.cases)

@@ -15,7 +15,7 @@ from release.validating.steps import Validation
 from release.wheels.contents import read_wheel
 from release.wheels.difference import ORIGIN
 from release.wheels.stamp import stamp
-from tank.model.plan import Backend, Check, Promotion
+from tank.model.plan import Backend, Benchmarks, Check, Promotion
 from tank.reports.report import Report
 from tank.runner.options import Options
 from tank.system.errors import FailedError, InputError, did_you_mean
@@ -83,6 +83,7 @@ def _restamped(project: Project, old: Run, version: str) -> Run:
         channel="stable",
         created=datetime.now(UTC),
         backends={name: _backend(b, old, run, version) for name, b in plan.backends.items()},
+        benchmarks=Benchmarks(),  # The code is the nightly's, which was held to them.
         checks=(*proofs, *plan.checks),
         promotion=Promotion(nightly=plan.version, carried=carried, originals=plan.backends),
     ).write(run.plan_file)

@@ -21,6 +21,7 @@ from tank.model.result import Lane
 from tank.model.target import PRESETS, Target, target_name
 from tank.settings import (
     Address,
+    BenchmarkSettings,
     CacheSettings,
     CommandLine,
     Name,
@@ -206,6 +207,10 @@ class Settings(Table):
     gate: GateSettings = Field(
         default_factory=lambda: GateSettings.model_validate({}),
         description="What a release must show.",
+    )
+    benchmark: BenchmarkSettings = Field(
+        default_factory=lambda: BenchmarkSettings.model_validate({}),
+        description="How latency is measured and gated.",
     )
     cache: CacheSettings = Field(
         default_factory=lambda: CacheSettings.model_validate({}),

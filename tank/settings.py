@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tank.model.case import Tolerance
+from tank.model.latency import Limit, Thresholds
 from tank.model.target import PRESETS, Target, Timeouts, target_name
 from tank.system.addresses import without_password
 from tank.system.errors import InputError, did_you_mean
@@ -187,6 +188,31 @@ class CacheSettings(Table):
     store: Address | None = Field(None, description="Shares imports and compiles between hosts.")
 
 
+def _limit(text: str) -> str:
+    Limit.parse(text)
+    return text
+
+
+LimitText = Annotated[str, AfterValidator(_limit)]
+
+
+class BenchmarkSettings(Table):
+    gate: bool = Field(True, description="Whether a confirmed slowdown blocks the night.")
+    warmup: int = Field(3, ge=0, description="Calls before the clock starts.")
+    repetitions: int = Field(20, ge=1, le=10_000, description="Calls that are recorded.")
+    threshold: LimitText = Field("5%", description='Against the last release; or a time, as "2ms".')
+    thresholds: dict[Pattern, LimitText] = Field(
+        {}, description="Limits by regular expression of the name. The first match wins."
+    )
+    drift: LimitText = Field("10%", description="Against the baseline.")
+
+    def limits(self) -> Thresholds:
+        by_pattern = tuple(
+            (pattern, Limit.parse(text)) for pattern, text in self.thresholds.items()
+        )
+        return Thresholds(default=Limit.parse(self.threshold), by_pattern=by_pattern)
+
+
 class Limits(Table):
     """What a suite sets for its cases, and a case may set again for itself."""
 
@@ -201,4 +227,5 @@ class Limits(Table):
 class SuiteSettings(Limits):
     kind: str = Field(description="The source of the suite's cases.")
     testsfile: str | None = Field(None, description="A list of the cases to take; else all.")
+    benchmark: bool = Field(False, description="Measure its cases' latency every night.")
     publish: bool = Field(True, description="Whether its cases go into the published tank.")

@@ -13,8 +13,9 @@ from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Result, Shard
 from tank.model.target import Target, target_name
 from tank.runner.bench import Host
+from tank.runner.benchmark import measure_lane
 from tank.runner.cluster.executor import ClusterExecutor
-from tank.runner.evidence import recording
+from tank.runner.evidence import record_latency, recording
 from tank.runner.jobs import Executor, Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
@@ -103,6 +104,7 @@ def validate(
         try:
             with (
                 progress.step(f"{'compile' if options.compile_only else 'validate'} {lane}"),
+                host.cache.turn(alone=False),
                 recording(host.run, folder, {case.id for case in cases}, host.cache) as record,
                 progress.counting(str(lane), len(jobs)) as advance,
                 _trimming(host.cache, options.cache_size) as trim_if_due,
@@ -112,6 +114,32 @@ def validate(
                     _tell(plan, result, progress)
                     advance(1)
                     trim_if_due()
+        except ShiptankError as error:
+            problems[lane] = Problem.of(error)
+    return problems
+
+
+def benchmark(
+    plan: Plan,
+    work: dict[Lane, list[CaseRef]],
+    options: Options,
+    shard: Shard | None,
+    host: Host,
+    progress: Progress,
+) -> dict[Lane, Problem]:
+    """Measures cases that have passed, one at a time, on this host."""
+    fetch = functools.partial(fetch_case, cache=host.cache, root=host.root, run=host.run)
+    problems = {}
+    for lane, cases in ((lane, cases) for lane, cases in work.items() if cases):
+        try:
+            with (
+                progress.step(f"benchmark {lane}"),
+                host.cache.turn(alone=True),
+                progress.counting(str(lane), len(cases)) as advance,
+            ):
+                for latency in measure_lane(plan, lane, cases, options, host, fetch):
+                    record_latency(host.run, _folder(lane, shard, options), latency)
+                    advance(1)
         except ShiptankError as error:
             problems[lane] = Problem.of(error)
     return problems

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from release.building.backend import BackendBuilder, outline
+from release.building.benchmarks import planned_benchmarks
 from release.building.planning import expectations, keep_local_files, recorded_costs
 from release.checks import Checker, project_checks, wheel_checks
 from release.known import to_excuse
@@ -19,7 +20,9 @@ from tank.system.progress import Progress
 from tank.system.text import some
 
 
-def build_run(project: Project, version: str, progress: Progress) -> Run:
+def build_run(
+    project: Project, version: str, progress: Progress, *, benchmark: bool = False
+) -> Run:
     """One backend's failure is written into the plan, and the others are built regardless."""
     changes = project.uncommitted()
     plan = _draft(project, version, changes)
@@ -45,7 +48,8 @@ def build_run(project: Project, version: str, progress: Progress) -> Run:
         for name, backend in backends.items()
         for check in wheel_checks(backend, run, project.settings.backends[name].imports)
     ]
-    plan = plan.with_(backends=backends, checks=(*audits, *plan.checks))
+    benchmarks = planned_benchmarks(project, plan, run, everything=benchmark)
+    plan = plan.with_(backends=backends, checks=(*audits, *plan.checks), benchmarks=benchmarks)
     Checker(plan, run, project.root, project.cache, clone).check_all(audits, progress)
     plan.write(run.plan_file)
     return run

@@ -18,10 +18,12 @@ from tank.system.progress import Progress
 @options.run_store
 @options.dating
 @options.stable
+@options.benchmark
 @answering()
 def command(
     progress: Progress,
     if_changed: bool,
+    benchmark: bool,
     run_store: str | None,
     today: date,
     run_number: int | None,
@@ -33,11 +35,14 @@ def command(
     from release.project import Project
     from release.run_store import RunStore
     from tank.model.verdict import Scope
+    from tank.runner.options import Options
 
     project = Project.at(Path.cwd())
     runs = RunStore.writable(run_store) if run_store else None
     with project.exclusively():
-        request = Request(today, run_number, version, publish=if_changed)
+        request = Request(
+            today, run_number, version, publish=if_changed, options=Options(benchmark=benchmark)
+        )
         doctor.preflight(project, progress, validating=False, channels=request.channels)
         if if_changed and (settled := settle_earlier_nights(project, request, progress)):
             if isinstance(settled, Unchanged):

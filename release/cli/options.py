@@ -81,6 +81,7 @@ report_file = click.option(
 shard = click.option(
     "--shard", callback=_shard, metavar="I/N", help="Only this share of the cases."
 )
+benchmark = click.option("--benchmark", is_flag=True, help="Measure the latency of every case.")
 stable = click.option(
     "--version", callback=_stable, metavar="X.Y.Z", help="This version, on the stable channel."
 )
@@ -136,6 +137,7 @@ running = _together(
     click.option("--scheduler", metavar="ADDRESS", help="Run the cases on this Dask cluster."),
     offline,
     click.option("--no-cache", is_flag=True, help="Import and compile every case afresh."),
+    benchmark,
     click.option("--torchtolinalg", is_flag=True, help="Lower to linalg as part of importing."),
     click.option(
         "--cleanup",

@@ -8,8 +8,9 @@ from release import gate
 from release.checks import Checker
 from release.project import Project
 from release.run import Run
+from tank.model.case import CaseRef
 from tank.model.plan import Check, Plan
-from tank.model.result import Lane, Problem
+from tank.model.result import Lane, Problem, Status
 from tank.model.verdict import CheckFinding, Outcome, Scope
 from tank.reports.report import Report
 from tank.runner.bench import Host
@@ -20,7 +21,7 @@ from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import remove, sha256_json, write_atomic
 from tank.system.progress import Progress
-from tank.validate import Selection, validate
+from tank.validate import Selection, benchmark, validate
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,18 @@ class Validation:
         Checker(plan, self.run, host.root, host.cache, self._clone).check_all(due, self.progress)
         left = so_far.having(Outcome.MISSING, Outcome.SKIPPED) if resume else so_far.findings
         by_id = {case.id: case for case in plan.cases}
+        # One that passed, and lacks only its benchmark, need not be run again.
+        left = [
+            f for f in left if not (resume and f.result and f.result.last.status is Status.PASS)
+        ]
         work = {lane: [by_id[f.case] for f in left if f.lane == lane] for lane in scope.lanes}
         shard = self.selection.shard
-        unserved = validate(plan, work, self._with_settings(), shard, host, self.progress)
+        options = self._with_settings()
+        unserved = validate(plan, work, options, shard, host, self.progress)
+        served = [lane for lane in scope.lanes if lane not in unserved]
+        unserved |= benchmark(
+            plan, self._to_measure(scope, served, resume), options, shard, host, self.progress
+        )
         if all(problem.code != UnavailableError.code for problem in unserved.values()):
             remove(unfinished)
         return unserved
@@ -80,6 +90,21 @@ class Validation:
             self.options.compile_only,
             {lane: share_of(plan, lane, shard) for lane in lanes} if shard else None,
         )
+
+    def _to_measure(
+        self, scope: Scope, lanes: Sequence[Lane], resume: bool
+    ) -> dict[Lane, list[CaseRef]]:
+        """Only a case that gave the right answer has a latency worth knowing."""
+        plan = self.run.plan
+        wanted = scope.cases if self.options.benchmark else plan.benchmarks.cases
+        findings = gate.review(plan, self.run.evidence(), scope).findings if wanted else ()
+        due = {
+            (f.lane, f.case)
+            for f in findings
+            if f.case in wanted and f.result and f.result.last.status is Status.PASS
+            if not (resume and f.latency and f.outcome is not Outcome.MISSING)
+        }
+        return {lane: [case for case in plan.cases if (lane, case.id) in due] for lane in lanes}
 
     def _host(self) -> Host:
         root, cache = (

@@ -56,17 +56,26 @@ class Row(Value):
     times: dict[str, float] = {}
     cost: float = 0
     memory: int = 0
+    log: str | None = None  # Relative to the run's folder.
+    latency_ms: float | None = None  # The median of the samples.
+    samples: tuple[float, ...] = ()
+    compile_seconds: float | None = None
+    module_bytes: int | None = None
 
     @staticmethod
     def of(finding: Finding) -> "Row":
         row = Row(lane=str(finding.lane), case=finding.case, outcome=finding.outcome)
         if finding.result is None:
             return row.with_(message=finding.note)
-        last = finding.result.last
+        last, latency = finding.result.last, finding.latency
+        if latency and latency.samples:
+            measured = latency.model_dump(include={"samples", "compile_seconds", "module_bytes"})
+            row = row.with_(latency_ms=latency.median, **measured)
         return row.with_(
             status=last.status,
             stage=last.stage,
-            message=last.message[:_LONGEST_MESSAGE],
+            message=(last.message or finding.note)[:_LONGEST_MESSAGE],
+            log=last.log,
             attempts=len(finding.result.attempts),
             times=last.times,
             cost=last.cost,

@@ -5,7 +5,10 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, Literal
 
+from pydantic import field_serializer
+
 from tank.model.case import CaseRef
+from tank.model.latency import Against, Limit, Thresholds
 from tank.model.lock import Lock, Origins
 from tank.model.result import Digests, Lane, Problem, Stage
 from tank.model.target import Target
@@ -108,6 +111,46 @@ class Promotion(Value):
     originals: dict[str, Backend]  # The nightly's backends. Their wheels are under origin/.
 
 
+class Reference(Value):
+    """An earlier release, with its wheels in the run's folder, to measure tonight's against."""
+
+    against: Against
+    version: str
+    backends: dict[str, Backend]
+    flags: dict[str, tuple[str, ...]]  # By target.
+    lanes: tuple[Lane, ...]
+
+    @property
+    def folder(self) -> str:
+        return f"references/{self.version}"
+
+
+class Benchmarks(Value):
+    cases: frozenset[str] = frozenset()
+    gated: bool = False
+    warmup: int = 3
+    repetitions: int = 20
+    thresholds: Thresholds = Thresholds()
+    drift: Limit = Limit(fraction=0.1)
+    references: tuple[Reference, ...] = ()
+
+    @field_serializer("cases")
+    def _in_order(self, cases: frozenset[str]) -> list[str]:
+        return sorted(cases)
+
+    def gates(self, case: str) -> bool:
+        return self.gated and case in self.cases
+
+    def references_for(self, lane: Lane) -> list[Reference]:
+        return [reference for reference in self.references if lane in reference.lanes]
+
+    def limit_for(self, against: Against, case: str) -> Limit:
+        """A case that has a limit of its own is not held to a tighter one for drift."""
+        own = self.thresholds.limit_for(case.partition("/")[2], case)
+        looser = own != self.thresholds.default and not 0 < own.fraction < self.drift.fraction
+        return own if against == "release" or looser else self.drift
+
+
 class Plan(Document):
     version: str
     channel: Channel = "nightly"
@@ -123,6 +166,7 @@ class Plan(Document):
     expectations: dict[str, Expectations] = {}  # By lane.
     checks: tuple[Check, ...] = ()
     promotion: Promotion | None = None
+    benchmarks: Benchmarks = Benchmarks()
     costs: dict[str, dict[str, Cost]] = {}  # By lane, then by case, from earlier nights.
 
     def is_carried(self, lane: Lane) -> bool:

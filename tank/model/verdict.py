@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tank.model.latency import Latency
 from tank.model.plan import Check, Plan
 from tank.model.result import CheckResult, Lane, Problem, Result
 from tank.system.documents import Value
@@ -20,6 +21,7 @@ class Evidence:
     checks: tuple[CheckResult, ...] = ()
     files: dict[str, str] = field(default_factory=dict)  # The digests that are on disk now.
     damaged: tuple[str, ...] = ()  # What could not be read, and why.
+    latencies: tuple[Latency, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class Outcome(StrEnum):
     WAIVED = "waived"
     COMPILED = "compiled"
     FAILED = "new failure"
+    SLOWER = "slower"
     MISSING = "missing"
 
 
@@ -57,6 +60,7 @@ class Finding:
     outcome: Outcome
     result: Result | None = None
     note: str = ""
+    latency: Latency | None = None
 
 
 @dataclass(frozen=True)

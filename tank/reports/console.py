@@ -26,9 +26,9 @@ def _head(report: Report) -> Iterator[str]:
 
 
 def _failures(report: Report) -> Iterator[str]:
-    failed = report.verdict.having(Outcome.FAILED)
+    failed = report.verdict.having(Outcome.FAILED, Outcome.SLOWER)
     rows = [
-        (str(f.lane), f.case, str(f.result and f.result.last.stage), message_of(f))
+        (str(f.lane), f.case, str((f.result and f.result.last.stage) or "latency"), message_of(f))
         for f in failed[:_MOST_ROWS]
     ]
     widths = [max((len(row[k]) for row in rows), default=0) for k in range(3)]

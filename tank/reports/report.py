@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tank.model.latency import Latency
 from tank.model.result import Status
 from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
 from tank.reports.changes import Changes
@@ -104,10 +105,16 @@ def _result_json(finding: Finding) -> dict[str, Any]:
         "message": message_of(finding),
         "log": last.log if last else None,
         "times": last.times if last else {},
+        "latency": finding.latency and _latency_json(finding.latency),
         "cached": list(last.cached) if last else [],
         "device": finding.result.device if finding.result else "",
         "driver": finding.result.driver if finding.result else "",
     }
+
+
+def _latency_json(latency: Latency) -> dict[str, Any]:
+    measured = {"samples", "compile_seconds", "module_bytes", "comparisons", "error"}
+    return {"median_ms": latency.median, **latency.model_dump(mode="json", include=measured)}
 
 
 def _check_json(finding: CheckFinding) -> dict[str, Any]:

@@ -21,6 +21,10 @@ def render(report: Report) -> str:
             findings_table(verdict.having(Outcome.FAILED)),
             f"To run the first again:\n\n{md.block(command)}" if command else "",
         ),
+        md.section(
+            "Slower",
+            md.bullets(f"{f.case} on {f.lane}: {f.note}" for f in verdict.having(Outcome.SLOWER)),
+        ),
         changes_section(report.changes),
         md.section("Lanes", counts_table(report.counts())),
         md.section("Checks", _checks(report)),

@@ -4,19 +4,23 @@ import contextlib
 import functools
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import filelock
 
+from tank.model.latency import Latency
 from tank.model.plan import Plan
 from tank.model.result import CheckResult, Result
 from tank.model.verdict import Evidence
 from tank.runner.jobs import Done
 from tank.system.cache import Cache
+from tank.system.documents import Document
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import link_or_copy, safe_name, sha256_file, write_atomic
 
 RESULTS = "results.jsonl"
+
+Kind = TypeVar("Kind", bound=Document)
 
 
 @contextlib.contextmanager
@@ -57,6 +61,10 @@ def record_check(run: Path, result: CheckResult, log: str) -> CheckResult:
     return result
 
 
+def record_latency(run: Path, folder: str, latency: Latency) -> None:
+    latency.write(run / "results" / folder / "latency" / f"{safe_name(latency.id)}.json")
+
+
 def read_results(run: Path) -> tuple[list[Result], list[str]]:
     """Every result in the run's folder, and a sentence for each file that is damaged."""
     results, damaged = [], []
@@ -69,16 +77,22 @@ def read_results(run: Path) -> tuple[list[Result], list[str]]:
 
 def read_evidence(run: Path, plan: Plan) -> Evidence:
     results, damaged = read_results(run)
-    checks = []
-    for path in sorted((run / "results").rglob("checks/*.json")):
-        try:
-            checks.append(CheckResult.parse(path.read_bytes(), path.relative_to(run)))
-        except InputError as error:
-            damaged.append(str(error))
+    checks = _read_all(CheckResult, run, "checks/*.json", damaged)
+    latencies = _read_all(Latency, run, "latency/*.json", damaged)
     paths = {file.path for backend in plan.backends.values() for file in backend.tested_files()}
     paths |= {result.artifact.path for result in results if result.artifact}
     files = {path: sha256_file(run / path) for path in paths if (run / path).is_file()}
-    return Evidence(tuple(results), tuple(checks), files, tuple(damaged))
+    return Evidence(tuple(results), checks, files, tuple(damaged), latencies)
+
+
+def _read_all(kind: type[Kind], run: Path, pattern: str, damaged: list[str]) -> tuple[Kind, ...]:
+    found = []
+    for path in sorted((run / "results").rglob(pattern)):
+        try:
+            found.append(kind.parse(path.read_bytes(), path.relative_to(run)))
+        except InputError as error:
+            damaged.append(str(error))
+    return tuple(found)
 
 
 def _filed(done: Done, earlier: Result | None, run: Path, folder: Path, cache: Cache) -> Result:

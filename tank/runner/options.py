@@ -18,6 +18,7 @@ class Options:
     timeout: float | None = None
     device: str | None = None
     torchtolinalg: bool = False
+    benchmark: bool = False
     cleanup: int | None = None
     no_cache: bool = False
     cache_size: int = DEFAULT_SIZE

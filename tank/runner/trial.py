@@ -36,6 +36,8 @@ class Trial:
     entry: str = ""
     loaded: set[str] = field(default_factory=set)
     device: Device | None = None
+    compile_seconds: float = 0  # As it took when it was not in the cache.
+    module_bytes: int = 0
     _stage: Stage = Stage.SETUP
     _times: dict[str, float] = field(default_factory=dict)
     _cached: list[str] = field(default_factory=list)
@@ -64,6 +66,25 @@ class Trial:
             wrong = self._compare(outputs or [])
         return self._ended(Status.FAIL, wrong) if wrong else self._attempt(Status.PASS)
 
+    def module(self, compilers: Pool) -> str:
+        """Imports and compiles, and no more. Raises StageError."""
+        with compilers.lend(self.log) as worker:
+            module = str(self._compile(worker, None))
+        self.compile_seconds = self._times[Stage.COMPILE] + worker.cache_use.get("saved", 0)
+        self.module_bytes = Path(module).stat().st_size
+        return module
+
+    def measure(
+        self, pool: Pool, module: str, warmup: int, least: int, seconds: float
+    ) -> list[float]:
+        """The milliseconds of at least `least` calls, and of as many as fill `seconds`."""
+        with pool.lend(self.log) as worker:
+            how = {"warmup": warmup, "least": least, "seconds": seconds}
+            reply = self._ask(
+                worker, Stage.RUN, do="measure", module=module, datasets=self._inputs()[:1], **how
+            )
+        return list(reply["samples"])
+
     def _compile(self, worker: Worker, stop_after: Stage | None) -> str | None:
         """The module, unless it was told to stop short of running it."""
         program = self.case.work
@@ -82,15 +103,15 @@ class Trial:
         return None if stop_after else str(compiled["module"])
 
     def _run(self, worker: Worker, module: str) -> list[list[Message]]:
-        from tank.formats import arrays
-
-        datasets = [
-            [arrays.described(tensor, self.cache) for tensor in dataset.inputs]
-            for dataset in self.case.work.datasets
-        ]
-        reply = self._ask(worker, Stage.RUN, module=module, datasets=datasets)
+        reply = self._ask(worker, Stage.RUN, module=module, datasets=self._inputs())
         self.entry = reply["entry"] or "main"
         return list(reply["outputs"])
+
+    def _inputs(self) -> list[list[dict[str, object]]]:
+        from tank.formats import arrays
+
+        datasets = self.case.work.datasets
+        return [[arrays.described(tensor, self.cache) for tensor in d.inputs] for d in datasets]
 
     def _compare(self, outputs: list[list[Message]]) -> str | None:
         from tank.comparison.outputs import difference

@@ -1,6 +1,8 @@
 """The user's cache: files by digest, and folders that are made once."""
 
+import fcntl
 import os
+import platform
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -70,6 +72,14 @@ class Cache:
     def lock(self, name: str) -> filelock.BaseFileLock:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
         return filelock.FileLock(self.root / "locks" / name.replace("/", "-"))
+
+    @contextmanager
+    def turn(self, *, alone: bool) -> Iterator[None]:
+        """Validations share the host with each other. A benchmark waits to have it alone."""
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        with (self.root / "locks" / f"host-{platform.node()}").open("a") as file:
+            fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            yield
 
     def once(self, name: str, make: Callable[[Path], object]) -> Path:
         """The entry `name`, which `make` writes if no process has yet."""

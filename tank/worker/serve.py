@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -25,6 +26,7 @@ class Stages:
 
     def __init__(self, fetch: Callable[[str], None]) -> None:
         self._fetch = fetch
+        self._timing: tuple[str | None, Any] = None, None  # The module that is loaded and warm.
         self.memo = Memo(None, "", fetch)
 
     def start(self, request: Message) -> Message:
@@ -64,6 +66,31 @@ class Stages:
             paths = (case.workdir / f"output-{number}-{k}.bin" for k in range(len(arrays)))
             written.append([tensors.write(*pair) for pair in zip(arrays, paths, strict=True)])
         return {"outputs": written, "entry": self._engine.invoked}
+
+    def measure(self, request: Message) -> Message:
+        """A call ends with its outputs on the host, so the device's work is inside the clock."""
+        inputs, entry = (
+            [tensors.read(tensor) for tensor in request["datasets"][0]],
+            self._engine.case.entry,
+        )
+
+        def timed_call() -> float:
+            started = time.perf_counter()
+            self._hooks.call("invoke", handle=self._timing[1], inputs=inputs, entry=entry)
+            return (time.perf_counter() - started) * 1000
+
+        if self._timing[0] != request["module"]:
+            self._timing = (
+                request["module"],
+                self._hooks.call("load", module=Path(request["module"])),
+            )
+            for _ in range(request["warmup"]):
+                timed_call()
+        samples: list[float] = []
+        until = time.perf_counter() + request["seconds"]
+        while len(samples) < request["least"] or time.perf_counter() < until:
+            samples.append(round(timed_call(), 6))
+        return {"samples": samples}
 
     def answer(self, request: Message) -> Message:
         name = "import_" if request["do"] == "import" else request["do"]

@@ -1,0 +1,59 @@
+"""Decides from paired rounds whether one wheel is slower than another.
+
+Each round gives a ratio. The estimate is their median, and its interval comes from the sign test,
+which assumes nothing about the noise but that it favours neither side.
+"""
+
+import math
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tank.model.latency import Limit
+
+LOOKS = (12, 24, 48, 96, 192)  # The numbers of rounds after which it asks whether it knows enough.
+CONFIRMING_ROUNDS = LOOKS[1]
+_RISK = 0.005  # Of each end of the interval, at each look.
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    """As fractions: 0.2 is a fifth slower."""
+
+    estimate: float
+    low: float
+    high: float
+    limit: float
+    rounds: int
+
+    @property
+    def confirmed(self) -> bool:
+        """Significant, and past its threshold."""
+        return self.rounds >= CONFIRMING_ROUNDS and self.low > 0 and self.estimate > self.limit
+
+    @property
+    def settled(self) -> bool:
+        """Whether the noise no longer leaves room for the other answer."""
+        return self.high < self.limit or (self.confirmed and self.low > self.limit)
+
+
+def slowdown(pairs: Sequence[tuple[float, float]], limit: Limit) -> Slowdown:
+    changes = sorted(new / max(old, 1e-9) - 1 for old, new in pairs)
+    outside = _outside(len(changes))
+    return Slowdown(
+        estimate=statistics.median(changes),
+        low=changes[outside - 1] if outside else -1,
+        high=changes[-outside] if outside else math.inf,
+        limit=limit.as_fraction_of(statistics.median(old for old, _ in pairs)),
+        rounds=len(changes),
+    )
+
+
+def _outside(rounds: int) -> int:
+    """The greatest k whose k-th smallest lies above the true median with at most our risk."""
+    chance = 0.0
+    for k in range(rounds):
+        chance += math.comb(rounds, k) / 2**rounds
+        if chance > _RISK:
+            return k
+    return 0

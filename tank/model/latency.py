@@ -1,0 +1,78 @@
+"""Latency: what a benchmark records, and what it is held against."""
+
+import re
+import statistics
+from typing import Literal
+
+from tank.model.result import Digests, Lane
+from tank.system.documents import Document, Value
+
+Against = Literal["release", "baseline"]
+
+
+class Limit(Value):
+    """How much slower is too slow: a fraction, or a time."""
+
+    fraction: float = 0
+    milliseconds: float = 0
+
+    @staticmethod
+    def parse(text: str) -> "Limit":
+        found = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%|ns|us|ms|s)\s*", text)
+        if not found or not float(found[1]):
+            raise ValueError(f'has "{text}", which is no limit. Write one such as "5%" or "2ms"')
+        if found[2] == "%":
+            return Limit(fraction=float(found[1]) / 100)
+        return Limit(
+            milliseconds=float(found[1]) * {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3}[found[2]]
+        )
+
+    def as_fraction_of(self, milliseconds: float) -> float:
+        return self.fraction or (
+            self.milliseconds / milliseconds if milliseconds > 0 else float("inf")
+        )
+
+    def __str__(self) -> str:
+        return f"{self.fraction * 100:g}%" if self.fraction else f"{self.milliseconds:g} ms"
+
+
+class Thresholds(Value):
+    """The first pattern that matches the start of a name decides its limit."""
+
+    default: Limit = Limit(fraction=0.05)
+    by_pattern: tuple[tuple[str, Limit], ...] = ()
+
+    def limit_for(self, *names: str) -> Limit:
+        matching = (
+            limit for pattern, limit in self.by_pattern for name in names if re.match(pattern, name)
+        )
+        return next(matching, self.default)
+
+
+class Comparison(Value):
+    """Tonight's wheel against an earlier one, on one host, in turns."""
+
+    against: Against
+    version: str
+    pairs: tuple[tuple[float, float], ...] = ()  # Each round's milliseconds: theirs, then ours.
+    note: str = ""  # Why there are none.
+
+
+class Latency(Document):
+    suite: str
+    case: str
+    lane: Lane
+    digests: Digests
+    samples: tuple[float, ...] = ()  # Milliseconds.
+    compile_seconds: float = 0
+    module_bytes: int = 0
+    comparisons: tuple[Comparison, ...] = ()
+    error: str = ""  # Why it could not be measured.
+
+    @property
+    def id(self) -> str:
+        return f"{self.suite}/{self.case}"
+
+    @property
+    def median(self) -> float | None:
+        return statistics.median(self.samples) if self.samples else None
