@@ -1,6 +1,7 @@
 """Builds a run: source checks, each backend's wheels, their audit, and the plan."""
 
 import functools
+import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
@@ -14,6 +15,7 @@ from release.run import Run
 from release.versions import channel_of, parse_all
 from tank.model.plan import Backend, Plan
 from tank.model.result import Problem
+from tank.sources.kinds.shark_tank import ELSEWHERE
 from tank.system.errors import ShiptankError
 from tank.system.files import remove
 from tank.system.progress import Progress
@@ -65,9 +67,7 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         channel=channel,
         created=datetime.now(UTC),
         commit=project.repository.head(),
-        unreleasable=f"it was built with uncommitted changes ({some([*changes])})"
-        if changes
-        else None,
+        unreleasable=_why_unreleasable(changes),
         settings=settings.model_dump(
             mode="json", by_alias=True, exclude_defaults=True, exclude=private
         ),
@@ -80,6 +80,12 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         costs=recorded_costs(project),
         checks=tuple(project_checks(settings.checks, list(settings.backends))),
     )
+
+
+def _why_unreleasable(changes: Sequence[str]) -> str | None:
+    if os.environ.get(ELSEWHERE):
+        return f"{ELSEWHERE} gave it another tank than the settings name"
+    return f"it was built with uncommitted changes ({some([*changes])})" if changes else None
 
 
 def _built(builder: BackendBuilder, progress: Progress) -> Backend:

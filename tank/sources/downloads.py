@@ -64,7 +64,7 @@ def _from_store(address: str, path: Path) -> None:
         raise InputError(f"there is no file at {place}. Check the address.")
     partial = Partial(path, place)
     with store.open(key) as stream:
-        if partial.validator == found.token and stream.seekable():
+        if partial.validator == found.token:
             stream.seek(partial.size)
         else:
             partial.start_over(found.token)

@@ -25,7 +25,7 @@ from tank.system.stores.folder import FolderStore
 from tank.system.stores.transfers import in_parallel
 from tank.system.text import count, read_text, some, tail
 
-_ELSEWHERE = "SHIPTANK_TANK_URL"
+ELSEWHERE = "SHIPTANK_TANK_URL"
 _PREPARING = "SHIPTANK_PREPARED_TANK"
 _NEEDED = ("inputs.npz", "golden_out.npz", "function_name.npy", "hash.npy")
 _OURS = re.compile(r"case\.json|(inputs|golden_out)_\d+\.npz")
@@ -52,9 +52,9 @@ class SharkTankSource(Source[SharkTankSettings]):
     settings = SharkTankSettings
 
     def list(self, suite: Suite[SharkTankSettings], cache: Cache) -> list[CaseRef]:
-        address = os.environ.get(_ELSEWHERE) or suite.settings.path
-        if os.environ.get(_ELSEWHERE):
-            Progress().warn(f"{_ELSEWHERE} takes the place of [suites.{suite.name}] path")
+        address = os.environ.get(ELSEWHERE) or suite.settings.path
+        if os.environ.get(ELSEWHERE):
+            Progress().warn(f"{ELSEWHERE} takes the place of [suites.{suite.name}] path")
         elif suite.settings.prepare:
             _prepare(suite)
         store = open_store(address, suite.root)

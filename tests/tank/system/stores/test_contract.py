@@ -38,6 +38,13 @@ def test_a_file_comes_back_as_it_was_put_or_copied(store, tmp_path, size):
     assert store.digest("b/copy") == sha256_bytes(data)
 
 
+def test_a_reader_can_go_on_from_where_another_stopped(store):
+    store.put("model", b"0123456789")
+    with store.open("model") as stream:
+        stream.seek(6)
+        assert stream.read() == b"6789"
+
+
 def test_odd_characters_in_a_key_stay_as_they_are(store):
     key = "a b/demo-1+iree%2B#?é.whl"
     store.put(key, b"x")
