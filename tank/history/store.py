@@ -1,6 +1,7 @@
 """The history store.
 
 attempts/<version>/<time>-<digest>.<verdict>.json   one immutable record per attempt
+details/<version>/<the same name>                   its changes, checks and failures' logs
 saved/<version>.json                                the files of a passed run, by digest
 finished/<version>.json                             that run reached every destination
 blobs/<digest>                                      those files
@@ -10,10 +11,13 @@ baseline.json                                       the run that others are comp
 """
 
 import contextlib
+import re
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
 
+from tank.history.details import Details
 from tank.history.records import Inputs, Record
 from tank.model.plan import File
 from tank.system.documents import Document
@@ -21,6 +25,18 @@ from tank.system.errors import InputError
 from tank.system.files import sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, Store
 from tank.system.stores.transfers import in_parallel, send
+
+_ATTEMPT = re.compile(r"attempts/([^/]+)/(\d{8}T\d{6})(\d{6})-[0-9a-f]+\.(\w+)\.json")
+
+
+@dataclass(frozen=True, order=True)
+class Entry:
+    """What a record's name tells, so that nothing need be read to find one."""
+
+    recorded: datetime
+    key: str
+    version: str
+    verdict: str
 
 
 class SavedRun(Document):
@@ -49,22 +65,37 @@ class History:
     def __init__(self, store: Store) -> None:
         self.store = store
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, details: Details | None = None) -> None:
         """Judging the same evidence again is no new attempt."""
         folder = f"attempts/{record.inputs.version}"
         ending = f"{record.digest('recorded')[:12]}.{record.verdict}.json"
         if not max(self.store.list(folder), default="").endswith(ending):
             key = f"{folder}/{record.recorded:%Y%m%dT%H%M%S%f}-{ending}"
+            if details:  # First, so that whoever sees the record finds them.
+                self.store.put(_details_key(key), details.encode())
             self.store.put(key, record.model_dump_json().encode())
 
     def attempted(self) -> list[str]:
         return list(self.store.folders("attempts"))
 
+    def entries(self) -> list[Entry]:
+        """Oldest first."""
+        names = filter(None, map(_ATTEMPT.fullmatch, self.store.list("attempts")))
+        return sorted(
+            Entry(datetime.fromisoformat(f"{n[2]}.{n[3]}Z"), n[0], n[1], n[4]) for n in names
+        )
+
+    def read(self, entry: Entry) -> Record:
+        return Record.parse(self.store.read(entry.key) or b"", self.store.where(entry.key))
+
+    def details(self, entry: Entry) -> Details:
+        key = _details_key(entry.key)
+        data = self.store.read(key)
+        return Details() if data is None else Details.parse(data, self.store.where(key))
+
     def attempts(self, verdict: str = "") -> Iterator[Record]:
         """Newest first: all of them, or those with this verdict."""
-        keys = (key for key in self.store.list("attempts") if key.endswith(f"{verdict}.json"))
-        for key in sorted(keys, key=lambda key: PurePosixPath(key).name, reverse=True):
-            yield Record.parse(self.store.read(key) or b"", self.store.where(key))
+        return (self.read(e) for e in reversed(self.entries()) if verdict in ("", e.verdict))
 
     def saved(self) -> list[str]:
         abandoned = self._versions("abandoned")
@@ -129,6 +160,9 @@ class History:
             else Baseline.parse(data, self.store.where("baseline.json")).version
         )
 
+    def set_baseline(self, version: str) -> None:
+        self.store.put("baseline.json", Baseline(version=version).encode())
+
     def forget(self, versions: Collection[str]) -> None:
         """Deletes saved runs, but for the files that others share. Records of attempts stay."""
         runs = list(filter(None, map(self.saved_run, self._versions("saved"))))
@@ -150,3 +184,7 @@ class History:
 
     def _versions(self, folder: str) -> list[str]:
         return [PurePosixPath(key).stem for key in self.store.list(folder) if key.endswith(".json")]
+
+
+def _details_key(attempt: str) -> str:
+    return f"details/{attempt.removeprefix('attempts/')}"

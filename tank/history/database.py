@@ -1,0 +1,75 @@
+"""The index's SQLite file. It holds only what the records say, so it is never worth repairing."""
+
+import contextlib
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import filelock
+
+from tank.system.errors import UnavailableError
+from tank.system.files import remove
+
+Answer = TypeVar("Answer")
+
+_FORMAT = 1
+_PATIENCE = 120  # Seconds to wait for another process's write.
+_SCHEMA = f"""
+PRAGMA user_version = {_FORMAT};
+CREATE TABLE about (subject TEXT NOT NULL);
+CREATE TABLE case_lists (digest TEXT PRIMARY KEY, names TEXT NOT NULL);
+CREATE TABLE sheets (attempt TEXT PRIMARY KEY, cases TEXT NOT NULL, marks TEXT NOT NULL);
+CREATE TABLE latencies (attempt TEXT PRIMARY KEY, lanes TEXT NOT NULL);
+"""
+
+
+class Database:
+    def __init__(self, path: Path, subject: str) -> None:
+        """A file that was made for another `subject` is started afresh."""
+        self._path, self._subject = path, subject
+        self._connection: sqlite3.Connection | None = None
+
+    def run(self, work: Callable[[sqlite3.Connection], Answer]) -> Answer:
+        """One transaction. If the file proves damaged, `work` runs again on an empty one."""
+        try:
+            return self._run(work, afresh=False)
+        except (sqlite3.DatabaseError, ValueError):
+            self.close()
+        try:
+            return self._run(work, afresh=True)
+        except sqlite3.DatabaseError as error:
+            raise UnavailableError(
+                f"cannot use {self._path}: {error}. Check the disk and permissions, and try again."
+            ) from error
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _run(self, work: Callable[[sqlite3.Connection], Answer], afresh: bool) -> Answer:
+        if self._connection is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with filelock.FileLock(f"{self._path}.lock"):
+                self._connection = (None if afresh else self._existing()) or self._new()
+        with self._connection:
+            return work(self._connection)
+
+    def _existing(self) -> sqlite3.Connection | None:
+        connection = sqlite3.connect(self._path, timeout=_PATIENCE)
+        with contextlib.suppress(sqlite3.DatabaseError):
+            about = connection.execute("SELECT * FROM pragma_user_version, about").fetchall()
+            if about == [(_FORMAT, self._subject)]:
+                return connection
+        connection.close()
+        return None
+
+    def _new(self) -> sqlite3.Connection:
+        remove(self._path)
+        remove(Path(f"{self._path}-journal"))
+        connection = sqlite3.connect(self._path, timeout=_PATIENCE)
+        with connection:
+            connection.executescript(f"BEGIN; {_SCHEMA}")
+            connection.execute("INSERT INTO about VALUES (?)", [self._subject])
+        return connection

@@ -1,0 +1,132 @@
+"""Quick answers about earlier nights, from a local index of the history's records.
+
+A record enters the index when a question first needs it, so a fresh CI runner that asks about
+yesterday reads one record, however long the history is.
+"""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Self
+
+from tank.history.database import Database
+from tank.history.records import Record
+from tank.history.sheets import LEGEND, Latencies, Sheet, first_failure, places_of
+from tank.history.store import Entry, History
+from tank.system.files import sha256_json
+
+INDEX_FILE = "history.sqlite"
+
+
+class HistoryIndex:
+    """Runs are in the order of their first attempts, so trying an old one again moves nothing."""
+
+    def __init__(self, history: History, path: Path) -> None:
+        self.history = history
+        self.runs: dict[str, list[Entry]] = {}  # By version. All are oldest first.
+        self._database = Database(path, sha256_json([history.store.address, LEGEND]))
+        self._sheets: dict[str, Sheet] = {}
+        self._places: dict[str, dict[str, int]] = {}  # Most nights share one list of cases.
+        self._last_read: tuple[Entry, Record] | None = None
+
+    def __enter__(self) -> Self:
+        self.sync()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._database.close()
+
+    def sync(self) -> None:
+        entries = self.history.entries()
+        self.runs = {}
+        for entry in entries:
+            self.runs.setdefault(entry.version, []).append(entry)
+        self._database.run(lambda database: _keep_only(database, {e.key for e in entries}))
+
+    def versions(self) -> list[str]:
+        """Oldest first."""
+        return list(self.runs)
+
+    def record(self, version: str) -> Record | None:
+        """The run's last attempt."""
+        return self.read(self.runs[version][-1]) if version in self.runs else None
+
+    def latest(self, lane: str | None = None) -> Record | None:
+        """The last attempt of the last run; with a lane, the last that has results on it."""
+        entries = self._going_back(self.versions())
+        found = (e for e in entries if lane is None or self.sheet(e).has_results(lane))
+        return next(map(self.read, found), None)
+
+    def previous(self, lane: str, before: Record | None = None, *, version: str) -> Record | None:
+        """Yesterday: the last attempt with results on the lane, of a run before `version`."""
+        entries = self._going_back(self._before(version))
+        earlier = (e for e in entries if before is None or e.recorded < before.recorded)
+        return next((self.read(e) for e in earlier if self.sheet(e).has_results(lane)), None)
+
+    def failing_since(self, lane: str, case: str, version: str) -> str | None:
+        """The first of the unbroken failures that end at `version`. None if it did not fail."""
+        if version not in self.runs:
+            return None
+        versions = reversed([*self._before(version), version])
+        return first_failure(lane, case, ((v, self.sheet(self.runs[v][-1])) for v in versions))
+
+    def read(self, entry: Entry) -> Record:
+        if self._last_read is None or self._last_read[0] != entry:
+            self._last_read = entry, self.history.read(entry)
+        return self._last_read[1]
+
+    def sheet(self, entry: Entry) -> Sheet:
+        def load(database: sqlite3.Connection) -> Sheet:
+            self._take_in(database, entry)
+            query = "SELECT cases, marks FROM sheets WHERE attempt = ?"
+            cases, marks = _one(database, query, entry.key)
+            if cases not in self._places:
+                (names,) = _one(database, "SELECT names FROM case_lists WHERE digest = ?", cases)
+                self._places[cases] = places_of(json.loads(names))
+            return Sheet(self._places[cases], json.loads(marks))
+
+        if entry.key not in self._sheets:
+            self._sheets[entry.key] = self._database.run(load)
+        return self._sheets[entry.key]
+
+    def latencies(self, entry: Entry) -> Latencies:
+        def load(database: sqlite3.Connection) -> Latencies:
+            self._take_in(database, entry)
+            (lanes,) = _one(database, "SELECT lanes FROM latencies WHERE attempt = ?", entry.key)
+            return dict(json.loads(lanes))
+
+        return self._database.run(load)
+
+    def _before(self, version: str) -> list[str]:
+        versions = self.versions()
+        return versions[: versions.index(version)] if version in self.runs else versions
+
+    def _going_back(self, versions: list[str]) -> Iterator[Entry]:
+        return (entry for version in reversed(versions) for entry in reversed(self.runs[version]))
+
+    def _take_in(self, database: sqlite3.Connection, entry: Entry) -> None:
+        if database.execute("SELECT 1 FROM sheets WHERE attempt = ?", [entry.key]).fetchall():
+            return
+        rows = self.read(entry).rows
+        sheet = Sheet.of(rows)
+        names = list(sheet.places)
+        cases = sha256_json(names)
+        insert = database.execute
+        insert("INSERT OR IGNORE INTO case_lists VALUES (?, ?)", [cases, json.dumps(names)])
+        insert("REPLACE INTO sheets VALUES (?, ?, ?)", [entry.key, cases, json.dumps(sheet.marks)])
+        insert(
+            "REPLACE INTO latencies VALUES (?, ?)", [entry.key, json.dumps(sheet.latencies(rows))]
+        )
+
+
+def _one(database: sqlite3.Connection, query: str, key: str) -> tuple[str, ...]:
+    (row,) = database.execute(query, [key]).fetchall()
+    return tuple(row)
+
+
+def _keep_only(database: sqlite3.Connection, keys: set[str]) -> None:
+    gone = [row for row in database.execute("SELECT attempt FROM sheets") if row[0] not in keys]
+    if gone:
+        database.executemany("DELETE FROM sheets WHERE attempt = ?", gone)
+        database.executemany("DELETE FROM latencies WHERE attempt = ?", gone)

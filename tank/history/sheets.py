@@ -1,0 +1,74 @@
+"""A record in brief: for each lane, one character and one latency per case."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from tank.history.records import Row
+from tank.model.result import Stage, Status
+from tank.model.verdict import Outcome
+
+State = tuple[Outcome, Status | None, Stage | None]
+
+NO_ROW = " "
+_STATES = itertools.product(Outcome, (None, *Status), (None, *Stage))
+LEGEND: dict[str, State] = {chr(ord("#") + k): state for k, state in enumerate(_STATES)}
+_MARKS = {state: mark for mark, state in LEGEND.items()}
+FAILING = {mark for mark, (_, status, _) in LEGEND.items() if status and status.is_failure}
+PASSING = {mark for mark, (_, status, _) in LEGEND.items() if status is Status.PASS}
+
+Latencies = dict[str, list[float | None]]  # By lane, for the lanes that were measured.
+
+
+@dataclass(frozen=True)
+class Sheet:
+    places: Mapping[str, int]  # Each case's place in the marks, in that order.
+    marks: Mapping[str, str]  # By lane.
+
+    @staticmethod
+    def of(rows: Iterable[Row]) -> "Sheet":
+        lanes: dict[str, dict[str, str]] = {}
+        for row in rows:
+            lanes.setdefault(row.lane, {})[row.case] = _MARKS[row.outcome, row.status, row.stage]
+        cases = sorted(set().union(*lanes.values()))
+        marks = {
+            lane: "".join(of.get(case, NO_ROW) for case in cases) for lane, of in lanes.items()
+        }
+        return Sheet(places_of(cases), marks)
+
+    def mark(self, lane: str, case: str) -> str:
+        place = self.places.get(case)
+        return NO_ROW if place is None or lane not in self.marks else self.marks[lane][place]
+
+    def has_results(self, lane: str) -> bool:
+        seen = set(self.marks.get(lane, ""))
+        return bool(seen & FAILING or seen & PASSING)
+
+    def latencies(self, rows: Iterable[Row]) -> Latencies:
+        """To four digits, which is more than any measurement has."""
+        lanes: Latencies = {}
+        for row in rows:
+            if (milliseconds := getattr(row, "latency_ms", None)) is not None:
+                if row.lane not in lanes:
+                    lanes[row.lane] = [None] * len(self.places)
+                lanes[row.lane][self.places[row.case]] = float(f"{milliseconds:.4g}")
+        return lanes
+
+
+def places_of(cases: Iterable[str]) -> dict[str, int]:
+    return {case: place for place, case in enumerate(cases)}
+
+
+def first_failure(lane: str, case: str, nights: Iterable[tuple[str, Sheet]]) -> str | None:
+    """Where the failures began that end in the first of `nights`, which go back in time.
+
+    Only a pass breaks them: a night on which the case did not run says nothing.
+    """
+    since = None
+    for version, sheet in nights:
+        mark = sheet.mark(lane, case)
+        if mark in FAILING:
+            since = version
+        elif since is None or mark in PASSING:
+            break
+    return since
