@@ -42,5 +42,9 @@ def _files(site_packages: Path) -> dict[str, Path]:
 def _importing_code() -> bytes:
     """Our own way of calling them is part of the toolchain too."""
     worker = Path(__file__).parents[1] / "worker"
-    files = [worker / "iree_compiler.py", *sorted(worker.glob("engines/*.py"))]
+    files = [
+        worker / "iree_compiler.py",
+        worker / "onnx_weights.py",
+        *sorted(worker.glob("engines/*.py")),
+    ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()
