@@ -24,7 +24,6 @@ from tank.system.text import count, some
 # Where several hosts ran one case, the first of these that any of them found is what counts.
 _WORST_FIRST = (Outcome.FAILED, Outcome.MISSING, Outcome.KNOWN, *Outcome)
 _WAIVABLE = (Outcome.FAILED, Outcome.MISSING, Outcome.SLOWER)
-_SUCCESS = (Outcome.PASSED, Outcome.FIXED, Outcome.COMPILED)
 
 
 def judge(
@@ -154,7 +153,7 @@ def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope)
     for note, cases in missing.items():
         which = f"{count(len(cases), 'case')} of {len(findings)} on {lane} ({some(cases)})"
         reasons.append(_problem(f"no evidence for {which}: {note}"))
-    passed = [f.result for f in findings if f.result and f.outcome in _SUCCESS]
+    passed = [f.result for f in findings if f.result and _succeeded(f.result, f.outcome)]
     own = plan.backends[lane.backend].own
     if not scope.cases:
         reasons.append(_problem(f"no case is selected on {lane}, so nothing was shown"))
@@ -168,6 +167,11 @@ def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope)
             )
         )
     return reasons
+
+
+def _succeeded(result: Result, outcome: Outcome) -> bool:
+    """A case whose slowness is waived has still shown that the wheel works."""
+    return result.last.status is Status.PASS or outcome is Outcome.COMPILED
 
 
 def _check(plan: Plan, check: Check, evidence: Evidence) -> CheckFinding:

@@ -59,14 +59,17 @@ def test_a_limit_needs_a_size_and_a_unit(text):
         Limit.parse(text)
 
 
-def gated(pairs_by_kind, waivers=(), thresholds=()):
+def gated(pairs_by_kind, waivers=(), thresholds=(), cases=("one", "two")):
     references = tuple(
         Reference(against=kind, version=version, backends={}, flags={}, lanes=(CPU,))
         for kind, version in (("release", "2"), ("baseline", "1"))
     )
     limits = Thresholds(by_pattern=thresholds)
     plan = make_plan(
-        benchmarks=Benchmarks(cases={"s/two"}, gated=True, references=references, thresholds=limits)
+        cases,
+        benchmarks=Benchmarks(
+            cases={"s/two"}, gated=True, references=references, thresholds=limits
+        ),
     )
     comparisons = [
         Comparison(against=r.against, version=r.version, pairs=pairs_by_kind[r.against])
@@ -106,5 +109,6 @@ def test_the_gate_blocks_on_a_slowdown_on_drift_and_on_not_knowing(pairs, outcom
 def test_a_slowdown_can_be_waived_or_given_a_limit_of_its_own():
     slower = {"release": rounds(1.2), "baseline": rounds(1.2)}
 
-    assert isinstance(gated(slower, waivers=[Waiver(case="s/two", reason="exact now")]), Passed)
+    waivers = [Waiver(case="s/two", reason="exact now")]
+    assert isinstance(gated(slower, waivers, cases=["two"]), Passed)
     assert isinstance(gated(slower, thresholds=(("tw", Limit.parse("25%")),)), Passed)
