@@ -8,6 +8,7 @@ from pathlib import Path
 
 import filelock
 
+from tank.environments.bytecode import compile_engine_modules, inherit_bytecode
 from tank.environments.origins import Places
 from tank.environments.pythons import Python, find_python
 from tank.environments.venv import Environment
@@ -31,12 +32,25 @@ def backend_environment(
 
     def fill(environment: Environment) -> None:
         environment.install_pins(lock.pins, Places.of(backend.origins, root))
+        _give_bytecode(environment, lock, cache)
         environment.install_wheels(wheels)
         verified_wheels(backend, lock, run)
 
     contents = [lock.fingerprint, *(wheel.sha256 for wheel in backend.wheels_for(lock.python))]
     with cached_environment(python, contents, fill, cache) as environment:
         yield environment
+
+
+def _give_bytecode(environment: Environment, lock: Lock, cache: Cache) -> None:
+    """To the dependencies alone. The wheels under test are installed afterwards, and get none."""
+    (environment.folder / f".lock-{lock.fingerprint}").touch()
+    marks = (cache.root / "envs").glob(f"*/.lock-{lock.fingerprint}")
+    earlier = (mark.parent for mark in marks if mark.parent != environment.folder)
+    with contextlib.suppress(OSError, StopIteration):  # It may be evicted under us.
+        inherit_bytecode(environment, Environment(next(filter(_is_intact, earlier))))
+        return
+    if lock.pins:
+        compile_engine_modules(environment)
 
 
 def verified_wheels(backend: Backend, lock: Lock, run: Path) -> list[Path]:

@@ -3,11 +3,11 @@
 import contextlib
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tank.model.case import Case
+from tank.model.case import Case, Tensor
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
 from tank.runner.devices import Device
@@ -15,6 +15,7 @@ from tank.runner.pool import Pool
 from tank.runner.worker import Log, Message, StageError, Worker
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
+from tank.system.files import sha256_file
 from tank.system.secrets import mask
 
 _LONGEST_MESSAGE = 2000
@@ -120,6 +121,8 @@ class Trial:
 
         datasets = self.case.work.datasets
         for number, (dataset, written) in enumerate(zip(datasets, outputs, strict=True)):
+            if dataset.outputs and _identical(written, dataset.outputs):
+                continue
             expected = [arrays.load(tensor, self.cache) for tensor in dataset.outputs]
             try:
                 actual = [tensors.read(tensor) for tensor in written]
@@ -186,3 +189,12 @@ class Trial:
             cost=round(sum(self._times.values()) + self._saved, 3),
             memory=self._memory,
         )
+
+
+def _identical(written: Sequence[Message], expected: Sequence[Tensor]) -> bool:
+    """Needs no arrays, and so not ml_dtypes, whose import holds up every thread for a second."""
+    try:
+        found = [(t["dtype"], tuple(t["shape"]), sha256_file(Path(t["path"]))) for t in written]
+    except OSError:
+        return False
+    return found == [(tensor.dtype, tensor.shape, tensor.sha256) for tensor in expected]
