@@ -36,6 +36,7 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     yield "`[benchmark]`", BenchmarkSettings, Table
     yield "`[cache]`", CacheSettings, Table
     yield "`[history]`", settings.HistorySettings, Table
+    yield "`[reports]`", settings.ReportsSettings, Table
     yield "`[notify]`", settings.NotifySettings, Table
     yield "`[[publish]]`", PublishSettings, Table
     for key, destination in sorted(destination_kinds().items()):

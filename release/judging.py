@@ -2,18 +2,20 @@
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 
 from release import gate
 from release.ledger import Ledger
 from release.project import Project
+from release.reporting.looking_back import look_back, noting
 from release.run import Run
 from tank.history.records import Inputs, Record
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem
-from tank.reports import page, summary
+from tank.reports import comparison_markdown, junit, overnight, page, summary
 from tank.reports.changes import Changes, changed_dependencies
 from tank.reports.report import Report
-from tank.system.files import write_atomic
+from tank.system.files import remove, write_atomic
 
 _MOST_COMMITS = 200
 
@@ -23,12 +25,20 @@ def judge_run(project: Project, run: Run, unserved: Mapping[Lane, Problem] | Non
     plan = run.plan
     verdict = gate.judge(plan, run.evidence(), run.waivers(), unserved)
     closing = f"It cannot be released: {plan.unreleasable}." if plan.unreleasable else ""
-    changes = changes_since(project, Ledger(project).last_good(plan), plan)
+    warnings: list[str] = []
+    changes = None
+    with noting(warnings, "Not known what has changed"):
+        changes = changes_since(project, Ledger(project).last_good(plan), plan)
     report = Report(
         verdict, run.folder, changes, "Nothing was published." if verdict.reasons else closing
     )
-    write_reports(run, report)
-    project.history.add(Record.of(verdict))
+    record = Record.of(verdict)
+    try:
+        project.history.add(record, page.details_of(report))
+        report = replace(report, overnight=look_back(project, verdict, record, warnings))
+    finally:  # A history that cannot be reached must not hide the verdict too.
+        write_reports(run, report)
+        _write_for_others(run, report)
     return report
 
 
@@ -49,3 +59,11 @@ def write_reports(run: Run, report: Report) -> None:
     write_atomic(run.folder / "summary.md", summary.render(report))
     write_atomic(run.folder / "report.html", page.render(report))
     write_atomic(run.verdict_file, json.dumps(report.as_json(), indent=1) + "\n")
+
+
+def _write_for_others(run: Run, report: Report) -> None:
+    """The reports that publishing does not change."""
+    write_atomic(run.folder / "junit.xml", junit.render(report.verdict))
+    remove(run.folder / overnight.FOLDER)
+    for found in report.overnight.comparisons:
+        write_atomic(run.folder / found.path, comparison_markdown.render(found.comparison))

@@ -27,7 +27,7 @@ _NEWEST = "runs/newest.json"
 _SEEN = "run-store.json"
 _PLAN = "plan.json"
 _FINDINGS = ("results/", "waivers.json", "verdict.json")
-_LOCAL = (_SEEN, "release/", "summary.md", "report.html")
+_LOCAL = (_SEEN, "release/", "comparisons/", "summary.md", "report.html", "junit.xml")
 
 
 class Newest(Document):

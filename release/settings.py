@@ -183,6 +183,13 @@ class HistorySettings(Table):
     store: Address = Field(".shiptank/history", description="Where attempts and releases are kept.")
 
 
+class ReportsSettings(Table):
+    repository: Address | None = Field(None, description="The git repository of `report push`.")
+    branch: str | None = Field(None, description="Its branch; by default the repository's own.")
+    store: Address | None = Field(None, description="Where `report export` writes.")
+    names: dict[str, Name] = Field({}, description="A lane's name there; by default its target's.")
+
+
 class NotifySettings(Table):
     webhook_env: Variable = Field(
         "SHIPTANK_WEBHOOK", description="The variable with a webhook for blocked or failed nights."
@@ -220,6 +227,10 @@ class Settings(Table):
         default_factory=lambda: HistorySettings.model_validate({}),
         description="The record of past runs.",
     )
+    reports: ReportsSettings = Field(
+        default_factory=lambda: ReportsSettings.model_validate({}),
+        description="Where copies of the reports go.",
+    )
     notify: NotifySettings = Field(
         default_factory=lambda: NotifySettings.model_validate({}),
         description="Who hears of a bad night.",
@@ -248,6 +259,8 @@ class Settings(Table):
                 )
         for number, check in enumerate(self.checks, start=1):
             _known(f"[checks #{number}] backends", "backend", check.backends, self.backends)
+        lanes = [f"{backend}/{target}" for backend in self.backends for target in targets]
+        _known("[reports] names", "lane", self.reports.names, lanes)
         return self
 
     def all_targets(self) -> dict[str, Target]:

@@ -24,6 +24,8 @@ COMMANDS = {
     "rollback": "Point users at an earlier release, and yank the bad one.",
     "prune": "Remove old nightlies.",
     "tank": "List and fetch cases, and record known failures.",
+    "bench": "Comment on a pull request with benchmark results.",
+    "report": "Merge, compare and share results, and write the dashboard.",
 }
 
 

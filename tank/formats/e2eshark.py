@@ -11,7 +11,10 @@ from typing import Literal
 from tank.model.result import Lane, Stage, Status
 from tank.model.verdict import Finding, Outcome, Verdict
 
+Time = float | Literal["ERROR"] | None
+
 _LONGEST_NOTE = 200
+_MARKUP = re.compile(r"[|<>&\\`*\[\]~$\u200b\x00-\x1f]|[^\S ]|^ | $|(?<= ) ")
 
 
 class ExitStatus(StrEnum):
@@ -32,8 +35,10 @@ class ExitStatus(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(ExitStatus).index(self)
+        return _RANKS[self]
 
+
+_RANKS = {status: rank for rank, status in enumerate(ExitStatus)}
 
 # The rows of a summary, each with the last status that it takes in.
 _GROUPS = {
@@ -55,22 +60,33 @@ _STOPPED_AT = {
 @dataclass(frozen=True)
 class Entry:
     exit_status: ExitStatus
-    time_ms: float | Literal["ERROR"] | None = None
+    time_ms: Time = None
     note: str = ""
     details: Mapping[str, object] = field(default_factory=dict)  # Newer files' `error` and such.
 
     @staticmethod
     def of(finding: Finding) -> "Entry":
-        """Only a case that passed `compare` is a PASS, whatever excuses the others."""
         if finding.result is None:
             return Entry(ExitStatus.SETUP, note=finding.note)
-        last = finding.result.last
-        if last.status is Status.PASS:
-            return Entry(ExitStatus.PASS)
-        stage = last.stage or Stage.SETUP
-        if finding.outcome is Outcome.COMPILED:
+        last, latency = finding.result.last, finding.latency
+        time: Time = (latency.median or ("ERROR" if latency.error else None)) if latency else None
+        return Entry.ended(last.status, last.stage, finding.outcome, last.message, time)
+
+    @staticmethod
+    def ended(
+        status: Status | None,
+        stage: Stage | None,
+        outcome: Outcome | None,
+        message: str,
+        time_ms: Time = None,
+    ) -> "Entry":
+        """Only a case that passed `compare` is a PASS, whatever excuses the others."""
+        if status is Status.PASS:
+            return Entry(ExitStatus.PASS, time_ms)
+        stage = stage or Stage.SETUP
+        if outcome is Outcome.COMPILED and stage is not Stage.COMPARE:
             stage = list(Stage)[stage.rank + 1]
-        return Entry(_STOPPED_AT[stage], note=last.message[:_LONGEST_NOTE])
+        return Entry(_STOPPED_AT[stage], note=message[:_LONGEST_NOTE])
 
 
 @dataclass(frozen=True)
@@ -109,8 +125,8 @@ class E2esharkReport:
             "|--|--|--|--|",
         ]
         for name, entry in self.entries.items():
-            note = f"{_cell(entry.note)} " if entry.note else ""
-            lines.append(f"| {_cell(name)} | {entry.exit_status} | {entry.time_ms} | {note}|")
+            note = f"{cell(' '.join(entry.note.split()))} " if entry.note else ""
+            lines.append(f"| {cell(name)} | {entry.exit_status} | {entry.time_ms} | {note}|")
         return "\n".join(lines) + "\n"
 
     def _totals(self) -> list[str]:
@@ -143,7 +159,6 @@ def _share(part: int, whole: int) -> str:
     return f"{part / whole * 100 if whole else 0:.1f}%"
 
 
-def _cell(text: str) -> str:
+def cell(text: str) -> str:
     """Entities, since its readers split rows at every bar. Its names' underscores stay as is."""
-    flat = " ".join(text.split()).replace("@", "@\u200b")
-    return re.sub(r"[|<>&\\`*\[\]~$\u200b]", lambda found: f"&#{ord(found[0])};", flat)
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", text.replace("@", "@\u200b"))

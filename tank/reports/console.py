@@ -1,8 +1,9 @@
 """A verdict for a terminal or a cron mail: why first, then how to look closer."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from tank.model.verdict import Outcome
+from tank.model.verdict import Finding, Outcome
 from tank.reports.report import Report, message_of
 from tank.system.text import count, some
 
@@ -25,20 +26,39 @@ def _head(report: Report) -> Iterator[str]:
         yield f"{report.title}. {report.closing}".strip()
 
 
+@dataclass(frozen=True)
+class _Row:
+    cells: tuple[str, str, str]
+    message: str
+    findings: tuple[Finding, ...]
+
+
 def _failures(report: Report) -> Iterator[str]:
-    failed = report.verdict.having(Outcome.FAILED, Outcome.SLOWER)
-    rows = [
-        (str(f.lane), f.case, str((f.result and f.result.last.stage) or "latency"), message_of(f))
-        for f in failed[:_MOST_ROWS]
-    ]
-    widths = [max((len(row[k]) for row in rows), default=0) for k in range(3)]
-    for *cells, message in rows:
-        start = "  ".join(cell.ljust(width) for cell, width in zip(cells, widths, strict=True))
-        line = " ".join(message.split())
+    rows = list(_rows(report))
+    shown, rest = rows[:_MOST_ROWS], rows[_MOST_ROWS:]
+    widths = [max((len(row.cells[k]) for row in shown), default=0) for k in range(3)]
+    for row in shown:
+        start = "  ".join(cell.ljust(width) for cell, width in zip(row.cells, widths, strict=True))
+        line = " ".join(row.message.split())
         cut = line if len(line) <= _WIDEST_MESSAGE else f"{line[:_WIDEST_MESSAGE]}..."
-        yield f"    {start}  {cut}"
-    if len(failed) > _MOST_ROWS:
-        yield f"    and {len(failed) - _MOST_ROWS} more"
+        since = report.failing_since(*row.findings)
+        yield f"    {start}  {cut}" + (f" (failing since {since})" if since else "")
+        if row.findings[1:]:
+            yield f"      {some([*dict.fromkeys(finding.case for finding in row.findings)], 5)}"
+    if rest:
+        yield f"    and {sum(len(row.findings) for row in rest)} more"
+
+
+def _rows(report: Report) -> Iterator[_Row]:
+    for cause in report.causes():
+        if cause.is_common:
+            cells = cause.lanes, count(len(cause.findings), "failure"), str(cause.stage)
+            yield _Row(cells, cause.example, cause.findings)
+        else:
+            for f in cause.findings:
+                yield _Row((str(f.lane), f.case, str(cause.stage)), message_of(f), (f,))
+    for f in report.verdict.having(Outcome.SLOWER):
+        yield _Row((str(f.lane), f.case, "latency"), message_of(f), (f,))
 
 
 def _notes(report: Report) -> Iterator[str]:
@@ -55,6 +75,8 @@ def _notes(report: Report) -> Iterator[str]:
         yield f"Waived: {waiver.case} ({waiver.reason})"
     for finding in report.advisories():
         yield f'Advisory: the check "{finding.check.id}" failed.'
+    yield from (str(found) for found in report.overnight.comparisons if found.comparison.in_words())
+    yield from report.overnight.warnings
     if changes := report.changes:
         commits = [count(len(changes.commits), "commit")] if changes.commits else []
         changed = some([*commits, *map(str, changes.dependencies)], 8)

@@ -9,8 +9,11 @@ from typing import Any
 from tank.model.latency import Latency
 from tank.model.result import Status
 from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
+from tank.reports.causes import Cause, causes_of
 from tank.reports.changes import Changes
+from tank.reports.overnight import Overnight
 from tank.system.documents import FORMAT
+from tank.system.text import some
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Report:
     published: tuple[str, ...] = ()
     in_project: bool = True
     timings: dict[str, float] = field(default_factory=dict)
+    overnight: Overnight = field(default_factory=Overnight)
 
     @property
     def title(self) -> str:
@@ -41,6 +45,14 @@ class Report:
             lane: {outcome.value: seen[outcome] for outcome in Outcome if seen[outcome]}
             for lane, seen in lanes.items()
         }
+
+    def causes(self) -> list[Cause]:
+        return causes_of(self.verdict.having(Outcome.FAILED))
+
+    def failing_since(self, *findings: Finding) -> str:
+        """In words; empty where the history was not asked."""
+        versions = [*dict.fromkeys(filter(None, map(self.overnight.since, findings)))]
+        return some(["this run" if v == self.verdict.plan.version else v for v in versions], 2)
 
     def advisories(self) -> list[CheckFinding]:
         return [c for c in self.verdict.checks if c.check.advisory and c.result and not c.passed]
@@ -69,7 +81,13 @@ class Report:
             "commit": verdict.plan.commit,
             "folder": str(self.folder),
             "counts": self.counts(),
-            "results": [_result_json(finding) for finding in verdict.findings],
+            "results": [
+                {**_result_json(finding), "failing_since": self.overnight.since(finding)}
+                for finding in verdict.findings
+            ],
+            "causes": [cause.as_json() for cause in self.causes()],
+            "comparisons": [found.as_json() for found in self.overnight.comparisons],
+            "warnings": list(self.overnight.warnings),
             "checks": [_check_json(finding) for finding in verdict.checks],
             "waivers": [waiver.model_dump() for waiver in verdict.waivers],
             "changes": changes

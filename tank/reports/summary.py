@@ -4,10 +4,14 @@ from collections.abc import Sequence
 
 from tank.model.verdict import Finding, Outcome
 from tank.reports import markdown as md
+from tank.reports.causes import causes_of
 from tank.reports.changes import Changes
+from tank.reports.overnight import Overnight
 from tank.reports.report import Report, message_of
+from tank.system.text import count, some
 
 _MOST_ROWS = 200
+_SINCE = "Failing since"
 
 
 def render(report: Report) -> str:
@@ -18,7 +22,7 @@ def render(report: Report) -> str:
         *(_reason(reason.message) for reason in verdict.reasons),
         md.section(
             "New failures",
-            findings_table(verdict.having(Outcome.FAILED)),
+            _failures(report, Outcome.FAILED),
             f"To run the first again:\n\n{md.block(command)}" if command else "",
         ),
         md.section(
@@ -26,12 +30,13 @@ def render(report: Report) -> str:
             md.bullets(f"{f.case} on {f.lane}: {f.note}" for f in verdict.having(Outcome.SLOWER)),
         ),
         changes_section(report.changes),
+        md.section("Compared with earlier nights", _comparisons(report.overnight)),
         md.section("Lanes", counts_table(report.counts())),
         md.section("Checks", _checks(report)),
         md.section("Waived", md.bullets(f"{w.case}: {w.reason}" for w in verdict.waivers)),
         md.section("Fixed", md.bullets(_names(verdict.having(Outcome.FIXED)))),
         md.section("Passed only after failing", md.bullets(_names(report.second_tries()))),
-        md.section("Known failures", findings_table(verdict.having(Outcome.KNOWN))),
+        md.section("Known failures", _failures(report, Outcome.KNOWN)),
     )
 
 
@@ -56,7 +61,9 @@ def counts_table(counts: dict[str, dict[str, int]]) -> str:
     return md.table(("Lane", *(outcome.capitalize() for outcome in seen)), rows) if rows else ""
 
 
-def findings_table(findings: Sequence[Finding]) -> str:
+def findings_table(findings: Sequence[Finding], report: Report | None = None) -> str:
+    """With a report that knows it, the table also says since when each has failed."""
+    since = report.failing_since if report and report.failing_since(*findings) else None
     rows = [
         (
             f.case,
@@ -65,14 +72,37 @@ def findings_table(findings: Sequence[Finding]) -> str:
             f.result.last.status,
             message_of(f)[:300],
             f.result.last.log or "",
+            *([since(f)] if since else []),
         )
         for f in findings[:_MOST_ROWS]
         if f.result
     ]
     more = f"\n\nAnd {len(findings) - _MOST_ROWS} more." if len(findings) > _MOST_ROWS else ""
-    return (
-        md.table(("Case", "Lane", "Stage", "Status", "Error", "Log"), rows) + more if rows else ""
-    )
+    header = ("Case", "Lane", "Stage", "Status", "Error", "Log", *([_SINCE] if since else []))
+    return md.table(header, rows) + more if rows else ""
+
+
+def _failures(report: Report, outcome: Outcome) -> str:
+    """Where many share a cause, the causes come first and the list of cases is folded away."""
+    findings = report.verdict.having(outcome)
+    causes, each = causes_of(findings), findings_table(findings, report)
+    if not any(cause.is_common for cause in causes):
+        return each
+    dated = bool(report.failing_since(*findings))
+    rows = [
+        (len(c.findings), c.stage, c.example[:300], some(c.cases), c.lanes)
+        + (report.failing_since(*c.findings),) * dated
+        for c in causes[:_MOST_ROWS]
+    ]
+    header = ("Failures", "Stage", "Error, of the first", "Cases", "Lanes") + (_SINCE,) * dated
+    head = f"{count(len(findings), 'failure')}, with {count(len(causes), 'cause')}."
+    folded = f"<details><summary>Each case</summary>\n\n{each}\n\n</details>"
+    return f"{head}\n\n{md.table(header, rows)}\n\n{folded}"
+
+
+def _comparisons(overnight: Overnight) -> str:
+    lines = [f"{found}. See {found.path}" for found in overnight.comparisons]
+    return md.bullets([*lines, *overnight.warnings])
 
 
 def _reason(message: str) -> str:

@@ -1,0 +1,89 @@
+"""Holds a run against the history: yesterday, the baseline, and when each failure began."""
+
+import contextlib
+from collections.abc import Iterator
+
+from release.project import Project
+from tank.history.index import INDEX_FILE, HistoryIndex
+from tank.history.records import Record
+from tank.model.verdict import Outcome, Verdict
+from tank.reports.comparison import compare
+from tank.reports.overnight import TOLERANCES, Against, LaneComparison, Overnight
+from tank.reports.results import Results
+from tank.system.errors import InputError, ShiptankError, did_you_mean
+from tank.system.secrets import mask
+
+
+def open_index(project: Project) -> HistoryIndex:
+    return HistoryIndex(project.history, project.make_state() / INDEX_FILE)
+
+
+def recorded(index: HistoryIndex, version: str | None) -> Record:
+    """That run's last attempt; by default the latest run's."""
+    if not index.versions():
+        where = index.history.store.address
+        raise InputError(f"{where} holds no run yet. Run `shiptank nightly` first.")
+    record = index.latest() if version in (None, "latest") else index.record(str(version))
+    if record is None:
+        choice = did_you_mean(str(version), index.versions())
+        raise InputError(f'the history has no run "{version}". {choice}')
+    return record
+
+
+def baseline_of(index: HistoryIndex) -> Record | None:
+    version = index.history.baseline()
+    record = index.record(version) if version else None
+    if version and record is None:
+        raise InputError(
+            f"the history has no record of the baseline, {version}. "
+            "Pin another with `shiptank report baseline VERSION`."
+        )
+    return record
+
+
+def lanes_run(record: Record) -> list[str]:
+    """A lane whose host was away has no list of failed models to show."""
+    ran = (row for row in record.rows if row.status and row.outcome is not Outcome.MISSING)
+    return [*dict.fromkeys(row.lane for row in ran)]
+
+
+def comparisons_of(
+    index: HistoryIndex, record: Record, results: Results, against: Against
+) -> Iterator[LaneComparison]:
+    version = record.inputs.version
+    baseline = baseline_of(index) if against == "baseline" else None
+    for lane in lanes_run(record):
+        old = baseline if against == "baseline" else index.previous(lane, version=version)
+        if old and old.inputs.version != version and lane in lanes_run(old):
+            found = compare(Results.of_record(old, lane), results.on(lane), TOLERANCES[against])
+            yield LaneComparison(lane, against, found)
+
+
+def look_back(project: Project, verdict: Verdict, record: Record, warnings: list[str]) -> Overnight:
+    """Never raises: no fault in earlier nights' files may stop tonight's release."""
+    if not verdict.findings:
+        return Overnight(warnings=tuple(warnings))
+    results = Results.of_findings(verdict.findings, verdict.plan.version)
+    comparisons: list[LaneComparison] = []
+    since: dict[tuple[str, str], str] = {}
+    with noting(warnings, "Not compared with earlier nights"), open_index(project) as index:
+        for against in TOLERANCES:
+            with noting(warnings, f"Not compared with {against}"):
+                comparisons.extend(comparisons_of(index, record, results, against))
+        with noting(warnings, "Not known when the failures began"):
+            # Not for known failures: on a fresh machine, that would read years of records.
+            for finding in verdict.having(Outcome.FAILED):
+                lane, case = str(finding.lane), finding.case
+                if first := index.failing_since(lane, case, verdict.plan.version):
+                    since[lane, case] = first
+    return Overnight(tuple(comparisons), since, tuple(warnings))
+
+
+@contextlib.contextmanager
+def noting(warnings: list[str], what: str) -> Iterator[None]:
+    """Turns any failure into a warning, for work that only informs."""
+    try:
+        yield
+    except Exception as error:
+        cause = error if isinstance(error, ShiptankError | OSError) else repr(error)
+        warnings.append(mask(f"{what}: {cause}"))

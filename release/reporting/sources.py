@@ -1,0 +1,102 @@
+"""Finds the results that a word on the command line stands for."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from release import gate
+from release.project import Project
+from release.reporting.looking_back import baseline_of, lanes_run, open_index, recorded
+from release.run import Run
+from tank.history.index import HistoryIndex
+from tank.model.target import target_name
+from tank.reports.result_files import read_results
+from tank.reports.results import Results
+from tank.runner.evidence import RESULTS
+from tank.system.errors import InputError, did_you_mean
+from tank.system.text import some
+
+_NIGHTS = ("latest", "yesterday", "baseline")
+_IN_A_FOLDER = ("verdict.json", RESULTS, "summary.md")
+
+
+@dataclass(frozen=True)
+class Sources:
+    backends: tuple[str, ...] = ()
+    targets: tuple[str, ...] = ()
+
+    def read(self, word: str, today: str | None = None) -> Results:
+        """A path comes first, and needs no project. `yesterday` is the day before `today`."""
+        path = Path(word)
+        if path.is_dir():
+            results = _in_folder(path)
+        else:
+            results = read_results(path) if path.exists() else _in_project(word, today)
+        if not results.entries:
+            raise InputError(f"{word} holds no test results. Check that its run got that far.")
+        return self._chosen_lanes(results, word)
+
+    def _chosen_lanes(self, results: Results, word: str) -> Results:
+        lanes = [lane.partition("/") for lane in results.lanes]
+        targets = [target_name(name, [lane[2] for lane in lanes]) for name in self.targets]
+        kept = {
+            f"{backend}/{target}"
+            for backend, _, target in lanes
+            if backend in (self.backends or [backend]) and target in (targets or [target])
+        }
+        if lanes and not kept:
+            raise InputError(
+                f"--backend and --target choose none of the lanes of {word}: "
+                f"{some(results.lanes, 12)}."
+            )
+        return results.only(lambda key: not key.lane or key.lane in kept)
+
+
+def _in_folder(folder: Path) -> Results:
+    run = Run(folder)
+    if not run.plan_file.is_file():
+        for file in (folder / name for name in _IN_A_FOLDER if (folder / name).is_file()):
+            return read_results(file)
+        raise InputError(f"{folder} is no run's folder: it has no plan.json. Name a report in it.")
+    evidence = run.evidence()
+    for fault in evidence.damaged:
+        raise InputError(f"{folder}: {fault}")
+    findings = gate.judge(run.plan, evidence, run.waivers()).findings
+    ran = {finding.lane for finding in findings if finding.result}
+    return Results.of_findings((f for f in findings if f.lane in ran), run.plan.version)
+
+
+def _in_project(word: str, today: str | None) -> Results:
+    project = Project.find(Path.cwd())
+    if project is None:
+        also = f', and "{word}" names a run only in a project' if word in _NIGHTS else ""
+        raise InputError(f"{word}: there is no such file{also}. Check the path.")
+    with open_index(project) as index:
+        if word in _NIGHTS or word in index.versions():
+            return _in_history(index, word, today)
+        known = {*_NIGHTS, *index.versions(), *project.run_versions()}
+    if word in known:
+        return _in_folder(project.run_for(word).folder)
+    raise InputError(f'there is no file, and no run, "{word}". {did_you_mean(word, known)}')
+
+
+def _in_history(index: HistoryIndex, word: str, today: str | None) -> Results:
+    if word == "yesterday":
+        return _yesterday(index, today)
+    record = baseline_of(index) if word == "baseline" else recorded(index, word)
+    if record is None:
+        raise InputError("no baseline is pinned. Pin one with `shiptank report baseline VERSION`.")
+    ran = lanes_run(record)
+    return Results.of_record(record).only(lambda key: key.lane in ran)
+
+
+def _yesterday(index: HistoryIndex, today: str | None) -> Results:
+    """Each lane has a yesterday of its own: the last earlier run that has results on it."""
+    record = recorded(index, today if today in index.versions() else None)
+    version = today or record.inputs.version
+    lanes = dict.fromkeys(row.lane for row in record.rows)
+    earlier = ((lane, index.previous(lane, version=version)) for lane in lanes)
+    parts = [Results.of_record(old, lane) for lane, old in earlier if old]
+    if not parts:
+        raise InputError(f"no run came before {version}, so there is no yesterday yet.")
+    entries = {key: entry for part in parts for key, entry in part.entries.items()}
+    return replace(parts[0], source=", ".join(sorted({p.source for p in parts})), entries=entries)

@@ -1,0 +1,86 @@
+"""junit.xml: a suite for each lane, and one for the checks. What blocks a night fails in it."""
+
+import io
+import re
+from collections.abc import Iterable
+
+from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
+
+from tank.model.verdict import CheckFinding, Finding, Outcome, Verdict
+from tank.reports.causes import gist
+from tank.reports.report import message_of
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_Kind = type[Error] | type[Failure] | type[Skipped]
+_KINDS: dict[Outcome, _Kind] = {
+    Outcome.FAILED: Failure,
+    Outcome.SLOWER: Failure,
+    Outcome.MISSING: Error,
+    Outcome.KNOWN: Skipped,
+    Outcome.WAIVED: Skipped,
+    Outcome.SKIPPED: Skipped,
+    Outcome.COMPILED: Skipped,
+}
+
+
+def render(verdict: Verdict) -> bytes:
+    suites: dict[str, list[TestCase]] = {}
+    for finding in verdict.findings:
+        suites.setdefault(str(finding.lane), []).append(_case(finding))
+    if verdict.checks:
+        suites["checks"] = [_check(finding) for finding in verdict.checks]
+    if verdict.reasons and not _any_failed(case for cases in suites.values() for case in cases):
+        # A night can be blocked with no case at fault, as by a failed build.
+        reasons = "\n".join(reason.message for reason in verdict.reasons)
+        suites["gate"] = [_ended(TestCase("gate", "gate"), Error, "blocked", reasons)]
+    document = JUnitXml(f"shiptank {verdict.plan.version}")
+    for name, cases in suites.items():
+        suite = TestSuite(name)
+        suite.add_testcases(cases)
+        document.add_testsuite(suite)
+    document.update_statistics()  # type: ignore[no-untyped-call]
+    document.write(written := io.BytesIO())
+    return written.getvalue()
+
+
+def _any_failed(cases: Iterable[TestCase]) -> bool:
+    return any(case.is_failure or case.is_error for case in cases)
+
+
+def _case(finding: Finding) -> TestCase:
+    suite, _, name = finding.case.partition("/")
+    last = finding.result.last if finding.result else None
+    seconds = round(sum(last.times.values()), 3) if last else 0
+    case = TestCase(_xml(name), f"{finding.lane.slug}.{suite}", seconds)
+    if (kind := _KINDS.get(finding.outcome)) is None:
+        return case
+    what = f"{finding.outcome} at {last.stage}" if last and last.stage else finding.outcome
+    told = dict.fromkeys([message_of(finding), finding.note, _log(last.log if last else None)])
+    return _ended(case, kind, what, "\n".join(filter(None, told)))
+
+
+def _check(finding: CheckFinding) -> TestCase:
+    check, result = finding.check, finding.result
+    case = TestCase(_xml(check.id), "checks", round(result.seconds, 3) if result else 0)
+    if finding.passed:
+        return case
+    told = f"{result.message}\n{_log(result.log)}" if result else "it was not run"
+    if check.advisory:
+        return _ended(case, Skipped, "advisory", told)
+    return _ended(case, Failure if result else Error, "check", told)
+
+
+def _ended(case: TestCase, kind: _Kind, what: str, told: str) -> TestCase:
+    ending = kind(_xml(f"{what}: {gist(told)}"), str(what))
+    ending.text = _xml(told)
+    case.result = [ending]
+    return case
+
+
+def _log(path: str | None) -> str:
+    return f"Log: {path}" if path else ""
+
+
+def _xml(text: str) -> str:
+    """XML cannot hold these characters even as entities, and compilers print some of them."""
+    return _NOT_XML.sub("\ufffd", text)

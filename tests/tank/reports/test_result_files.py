@@ -1,0 +1,135 @@
+import json
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from release.gate import judge
+from tank.formats import e2eshark_reading
+from tank.formats.e2eshark import E2esharkReport, Entry, ExitStatus
+from tank.history.records import Record
+from tank.model.result import Stage, Status
+from tank.reports.report import Report
+from tank.reports.result_files import read_results
+from tank.reports.results import Key
+from tank.system.errors import InputError
+from tests.support.plans import evidence, make_plan, result
+
+SAMPLES = Path(__file__).parents[4] / "shared/data/e2eshark"
+ENTRIES = {
+    "add": Entry(ExitStatus.PASS, 1.25),
+    "<script>|*x*@team": Entry(ExitStatus.NUMERICS, "ERROR"),
+    "mul": Entry(ExitStatus.PASS, 20.5),
+}
+REPORT = E2esharkReport(ENTRIES)
+TEXTS = {"json": REPORT.as_json(), "summary": REPORT.as_markdown()}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def entries_in(data):
+        (file := tmp_path / "report").write_bytes(
+            data if isinstance(data, bytes) else data.encode()
+        )
+        return {key.case: entry for key, entry in read_results(file).entries.items()}
+
+    return entries_in
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_bom_or_crlf_gives_the_same_result(read, kind, encoding):
+    assert read(TEXTS[kind].replace("\n", "\r\n").encode(encoding)) == ENTRIES
+
+
+@pytest.mark.parametrize("kind", TEXTS)
+def test_a_report_cut_anywhere_is_refused_by_name(read, tmp_path, kind):
+    text = TEXTS[kind].rstrip()
+    for length in range(len(text)):
+        with pytest.raises(InputError, match=str(tmp_path / "report")):
+            read(text[:length])
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"context": {}, "benchmarks": []}', "is not a report"),
+        ('{"bert": 2.2}', "is not a report"),
+        ('["PASS"]', "is not a report"),
+        ('{"format": 1, "cases": []}', "is not a report"),
+        ("# BLOCKED 20261225.1\n\n| Case | Lane |", "is not a report"),
+        ('{"format": 2, "results": []}', "Upgrade shiptank"),
+        ('{"a": "PASS", "b": "numerics"}', 'test "b": "numerics" is no exit status. Did you mean'),
+        ('{"a": "PASS", "a": "setup"}', 'lists "a" twice'),
+        ('{"a": {"exit_status": "PASS", "time_ms": NaN}}', "is no time"),
+        ('{"a": {"exit_status": "PASS", "time_ms": true}}', "is no time"),
+        ('{"\\ud800": "PASS"}', "is damaged"),
+        (TEXTS["summary"].replace("| mul |", "| add |"), 'line 29: "add" is listed twice'),
+        (TEXTS["summary"].replace("mul | PASS", "mul | OK"), 'line 29: "OK" is no exit status'),
+    ],
+)
+def test_a_foreign_or_faulty_report_is_refused_with_its_fault(read, text, said):
+    with pytest.raises(InputError, match=said):
+        read(text)
+
+
+@given(
+    st.dictionaries(
+        st.text("ab &#;1|<>*_@`\\[]\n\t\u200b\xa0é", min_size=1),
+        st.builds(
+            Entry,
+            st.sampled_from(ExitStatus),
+            st.none() | st.just("ERROR") | st.floats(0, 1e9),
+        ),
+    )
+)
+def test_any_name_status_and_time_survive_a_summary(entries):
+    assert e2eshark_reading.from_summary(E2esharkReport(entries).as_markdown(), "f") == entries
+
+
+def test_a_bar_that_e2eshark_left_in_a_name_is_part_of_it(read):
+    assert "m|l" in read(TEXTS["summary"].replace("| mul |", "| m|l |"))
+
+
+@pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs the real reports")
+@pytest.mark.parametrize(
+    ("report", "summary", "total"),
+    [
+        ("old_format/test_conv.json", "old_format/test_conv.md", 15),
+        (
+            "json/2026-01-27_others_llvm-cpu.json",
+            "json/2026-01-27_others_llvm-cpu.summary.md",
+            2361,
+        ),
+    ],
+)
+def test_a_real_report_and_its_summary_read_alike(report, summary, total):
+    one, other = (
+        {key: (e.exit_status, e.time_ms) for key, e in read_results(SAMPLES / name).entries.items()}
+        for name in (report, summary)
+    )
+
+    assert one == other
+    assert len(one) == total
+
+
+def test_each_of_our_own_files_reads_alike(tmp_path):
+    plan = make_plan()
+    results = [result(plan, "one"), result(plan, "two", Status.CRASH, Stage.RUN, message="SIGSEGV")]
+    verdict = judge(plan, evidence(plan, results))
+    files = {
+        "verdict.json": json.dumps(Report(verdict, tmp_path).as_json()),
+        "results.jsonl": "".join(f"{r.model_dump_json()}\n" for r in results),
+        "record.json": Record.of(verdict).model_dump_json(),
+    }
+
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+        assert read_results(tmp_path / name).entries == {
+            Key("one", "s", "iree/cpu"): Entry(ExitStatus.PASS),
+            Key("two", "s", "iree/cpu"): Entry(ExitStatus.COMPILED_INFERENCE, note="SIGSEGV"),
+        }
+        (tmp_path / name).write_text(text[:-30])
+        with pytest.raises(InputError, match=f"{name}.* cut short"):
+            read_results(tmp_path / name)
