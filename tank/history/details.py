@@ -20,7 +20,6 @@ class Excerpt(Value):
 
 class CheckRow(Value):
     name: str
-    backend: str | None = None
     advisory: bool = False
     status: str
     message: str = ""
@@ -65,8 +64,9 @@ def _excerpt(root: Path, name: str, most: int) -> Excerpt | None:
             end = file.read(most - len(start))
     except (OSError, ValueError):
         return None
-    # Cut between lines, or half of a secret would get past the mask.
-    start, end = start.rpartition(b"\n")[0], end.partition(b"\n")[2]
+    # Cut between lines, or else words: half of a secret would get past the mask.
+    start = start.rpartition(b"\n")[0] or start.rpartition(b" ")[0]
+    end = end.partition(b"\n")[2] or end.partition(b" ")[2]
     gap = f"\n[… {size - len(start) - len(end):,} bytes left out …]\n"
     return Excerpt(text=_text(start) + gap + _text(end), size=size, whole=False)
 

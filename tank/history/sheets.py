@@ -17,7 +17,8 @@ _MARKS = {state: mark for mark, state in LEGEND.items()}
 FAILING = {mark for mark, (_, status, _) in LEGEND.items() if status and status.is_failure}
 PASSING = {mark for mark, (_, status, _) in LEGEND.items() if status is Status.PASS}
 
-Latencies = dict[str, list[float | None]]  # By lane, for the lanes that were measured.
+Column = list[float | None]
+Latencies = dict[str, Column]  # By lane, for the lanes that were measured.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,17 @@ class Sheet:
         place = self.places.get(case)
         return NO_ROW if place is None or lane not in self.marks else self.marks[lane][place]
 
+    def marks_for(self, lane: str, cases: Iterable[str]) -> str:
+        return "".join(self.mark(lane, case) for case in cases)
+
+    def reordered(self, column: Column | None, cases: Iterable[str]) -> Column | None:
+        """One lane's latencies, in the order of `cases`."""
+        places = map(self.places.get, cases)
+        return column and [None if place is None else column[place] for place in places]
+
+    def cases_on(self, lane: str) -> set[str]:
+        return {case for case in self.places if self.mark(lane, case) != NO_ROW}
+
     def has_results(self, lane: str) -> bool:
         seen = set(self.marks.get(lane, ""))
         return bool(seen & FAILING or seen & PASSING)
@@ -48,10 +60,10 @@ class Sheet:
         """To four digits, which is more than any measurement has."""
         lanes: Latencies = {}
         for row in rows:
-            if (milliseconds := getattr(row, "latency_ms", None)) is not None:
+            if row.latency_ms is not None:
                 if row.lane not in lanes:
                     lanes[row.lane] = [None] * len(self.places)
-                lanes[row.lane][self.places[row.case]] = float(f"{milliseconds:.4g}")
+                lanes[row.lane][self.places[row.case]] = float(f"{row.latency_ms:.4g}")
         return lanes
 
 

@@ -45,8 +45,9 @@ def test_any_text_reads_the_same_after_markdown(text):
 
 
 def test_a_hostile_case_name_stays_text_in_the_summary_and_the_page():
-    for html in (RENDERER.render(summary.render(blocked_report())), page.render(blocked_report())):
-        assert "script" not in Parsed(html).tags
+    told, drawn = RENDERER.render(summary.render(blocked_report())), page.render(blocked_report())
+    for html, own_scripts in ((told, 0), (drawn, 2)):
+        assert Parsed(html).tags.count("script") == own_scripts
         assert HOSTILE in Parsed(html).text
 
 

@@ -1,0 +1,75 @@
+"""Draws docs/dashboard.png from made-up nights. Give a folder to keep the site and browse it."""
+
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+from tank.history.details import CheckRow, Details, Excerpt
+from tank.history.index import INDEX_FILE, HistoryIndex
+from tank.history.records import Row
+from tank.history.store import History
+from tank.model.verdict import Outcome
+from tank.reports.site.update import update_site
+from tank.system.stores.folder import FolderStore
+from tests.support.browser import chromium, tab
+from tests.support.nights import failing, missing, night, passing, version
+
+LANES = ("iree/a100", "iree/cpu", "shark/cpu", "shark/mi300")
+CASES = [f"demo/{kind}_{k}" for kind in ("attention", "conv", "matmul") for k in range(40)]
+NIGHTS = 45
+BROKEN = {(19, 1): 2, (27, 3): 12, (28, 3): 12, (43, 0): 7, (44, 0): 7, (44, 1): 1}  # Day, lane.
+ERROR = "error: failed to legalize operation 'demo.attention'"
+LOG = f"$ iree-compile model.mlir\nmodel.mlir:12:8: {ERROR}\n  %3 = demo.attention %0, %1, %2\n"
+
+
+def row(day: int, lane: int, number: int) -> Row:
+    case, name = CASES[number], LANES[lane]
+    if (day, lane) == (35, 0):
+        return missing(case, name)
+    if number < BROKEN.get((day, lane), 0):
+        return failing(case, name, message=ERROR, log="compile.log")
+    if number % 30 == 29:
+        return failing(case, name, outcome=Outcome.KNOWN, message="unsupported dtype f8E5M2")
+    noise = random.Random(f"{day} {lane} {number}").gauss(1, 0.012)
+    return passing(case, name, latency_ms=(4 + number) * (1 + lane) * noise * (1 - day // 27 / 6))
+
+
+def compiler(day: int) -> str:
+    return f"3.{sum(day >= bump for bump in (9, 19, 27, 37, 43))}.0"
+
+
+def write_site(folder: Path) -> Path:
+    history, good = History(FolderStore(folder / "history")), 0
+    for day in range(NIGHTS):
+        rows = [row(day, lane, k) for lane in range(len(LANES)) for k in range(len(CASES))]
+        broken = [(n, LANES[lane]) for (when, lane), n in BROKEN.items() if when == day]
+        reasons = [f"{n} new failure{'s' * (n > 1)} on {lane}" for n, lane in broken]
+        reasons += ["iree/a100 has no results"] * (day == 35)
+        bumped = compiler(good) != compiler(day)
+        details = Details(
+            since=version(good),
+            commits=("Fuse the attention mask", "Update the README"),
+            dependencies=(f"compiler {compiler(good)} -> {compiler(day)} (iree)",) * bumped,
+            checks=(CheckRow(name="install (iree)", status="pass"),),
+            logs={"compile.log": Excerpt(text=LOG, size=len(LOG), whole=True)},
+        )
+        history.add(night(day, rows, compiler(day), reasons=reasons), details)
+        if not reasons:
+            good = day
+            history.finish(version(day))
+    with HistoryIndex(history, folder / INDEX_FILE) as index:
+        update_site(index, FolderStore(folder / "site"), "Demo (made-up data)")
+    return folder / "site/index.html"
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
+        site = write_site(Path(sys.argv[1] if sys.argv[1:] else scratch).absolute())
+        with tab(browser, viewport={"width": 1220, "height": 800}) as page:
+            page.goto(site.as_uri())
+            page.screenshot(path=Path(__file__).parents[1] / "docs/dashboard.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+from pathlib import Path
+
+import click
+
+from release.cli.output import Answer, answering
+from tank.system.errors import InputError
+from tank.system.progress import Progress
+from tank.system.text import count
+
+
+@click.command("site")
+@click.option(
+    "-o", "--output", metavar="DIR|STORE", help="Where to write it. By default .shiptank/site."
+)
+@click.option("--title", metavar="TEXT", help="Heads the page. By default the project's folder.")
+@answering()
+def command(progress: Progress, output: str | None, title: str | None) -> Answer:
+    """Write the dashboard: a static site of every night in the history.
+
+    Run again on the same place, it writes only what is new.
+    """
+    from release.project import Project
+    from tank.history.index import INDEX_FILE, HistoryIndex
+    from tank.reports.site.contents import PAGE
+    from tank.reports.site.update import update_site
+    from tank.system.stores import open_store
+
+    if output == "":
+        raise InputError("--output is empty. Name a folder or a store.")
+    project = Project.at(Path.cwd())
+    state = project.make_state()
+    store = open_store(output or str(state / "site"), Path.cwd())
+    store.check_writable()
+    with progress.step("site"), HistoryIndex(project.history, state / INDEX_FILE) as index:
+        done = update_site(index, store, title or project.root.name, progress.detail)
+    page = store.where(PAGE)
+    return Answer(
+        f"The dashboard has {count(done.nights, 'night')} ({done.written} written now): {page}",
+        {"page": page, "nights": done.nights, "written": done.written},
+    )

@@ -1,0 +1,84 @@
+const DATA = JSON.parse(document.getElementById("data").textContent);
+const NIGHTS = DATA.nights; // Absent from a run's own page.
+
+// In the order in which cases are listed.
+const TONES = {
+  "new failure": "bad", slower: "bad", missing: "gap", waived: "warn", fixed: "good",
+  "known failure": "known", passed: "good", compiled: "good", skipped: "idle",
+};
+const OUTCOMES = Object.keys(TONES);
+const BLOCKING = OUTCOMES.slice(0, 3);
+const toneOf = (outcome) => TONES[outcome] || "idle";
+const verdictTone = (verdict) => (verdict === "blocked" ? "bad" : "good");
+
+function stateOf(mark) {
+  if (!DATA.legend[mark]) return null;
+  const [outcome, status, stage] = DATA.legend[mark];
+  const failed = ["fail", "crash", "timeout"].includes(status);
+  return { outcome, status, stage, failed, passed: status === "pass" };
+}
+
+const howItEnded = ({ failed, status, stage }) => (failed ? (stage ? `${status} at ${stage}` : status) : "");
+const address = (parameters) => `#${new URLSearchParams(Object.entries(parameters).filter(([, v]) => v))}`;
+const nightLink = (version) =>
+  NIGHTS?.some((night) => night.version === version) ? h("a", { href: address({ night: version }) }, version) : version;
+const caseLink = (name, more) => (NIGHTS ? h("a", { href: address({ case: name, ...more }) }, name) : name);
+
+// A page opened from a file may not fetch, so each data file is a script that calls this.
+window.shiptankData = (value) => { document.currentScript.value = value; };
+const loading = new Map();
+
+function load(file) {
+  const start = (resolve, reject) => {
+    const script = h("script", { src: file });
+    script.onload = script.onerror = () => {
+      script.remove();
+      if (script.value) return resolve(script.value);
+      loading.delete(file);
+      reject(new Error(`${file} could not be loaded. Reload the page, or run "shiptank report site" again.`));
+    };
+    document.head.append(script);
+  };
+  if (!loading.has(file)) loading.set(file, new Promise(start));
+  return loading.get(file);
+}
+
+function rowOf(night, lane, place) {
+  const state = stateOf(lane.marks[place]);
+  return state && {
+    ...state,
+    ...lane.notes[place],
+    name: night.cases[place],
+    lane: lane.name,
+    latency: lane.latencies?.[place],
+    before: stateOf(lane.yesterday?.marks[place]),
+    latencyBefore: lane.yesterday?.latencies?.[place],
+    added: lane.yesterday?.marks[place] === " ",
+  };
+}
+
+const rowsOf = (night) =>
+  night.lanes.flatMap((lane) => night.cases.map((_, place) => rowOf(night, lane, place)).filter(Boolean));
+
+// By lane, a point for each night from the `first` on.
+async function loadSeries(name, first) {
+  const { chunk, buckets, files } = DATA.series;
+  const bucket = sum([...new TextEncoder().encode(name)]) % buckets;
+  const skipped = Math.floor(first / chunk);
+  const parts = await Promise.all(files.slice(skipped).map((prefix) => load(`${prefix}${bucket}.js`)));
+  const found = parts.map(({ cases }) => (Object.hasOwn(cases, name) ? cases[name] : {}));
+  const point = (lane, place) => {
+    const [marks, latencies] = found[Math.floor(place / chunk) - skipped][lane] || [""];
+    return { night: NIGHTS[place], state: stateOf(marks[place % chunk]), latency: latencies?.[place % chunk] };
+  };
+  return [...new Set(found.flatMap(Object.keys))]
+    .sort()
+    .map((lane) => [lane, NIGHTS.slice(first).map((_, k) => point(lane, first + k))])
+    .filter(([, points]) => points.some((p) => p.state));
+}
+
+const started = (night) => night.attempts[0][0];
+const SPANS = [["30", "30 nights"], ["90", "90 nights"], ["all", "All"]];
+const firstOf = (span) => (span === "all" ? 0 : Math.max(0, NIGHTS.length - (Number(span) > 0 ? Math.ceil(span) : 30)));
+const spanChips = (span, parameters) =>
+  NIGHTS.length > 30 && chips(SPANS, span, (chosen) => { location.hash = address({ ...parameters, span: chosen }); });

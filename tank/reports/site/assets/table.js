@@ -1,0 +1,121 @@
+const PAGE_ROWS = 100;
+const change = (row) => (row.latency && row.latencyBefore ? row.latency / row.latencyBefore - 1 : null);
+const byName = (a, b) => (a.name < b.name ? -1 : a.name > b.name ? 1 : 0);
+const ORDERS = new Map([
+  ["outcome", (a, b) => OUTCOMES.indexOf(a.outcome) - OUTCOMES.indexOf(b.outcome) || byName(a, b)],
+  ["name", byName],
+  ["latency", (a, b) => (b.latency ?? -1) - (a.latency ?? -1)],
+  ["slowdown", (a, b) => (change(b) ?? -1) - (change(a) ?? -1)],
+]);
+const MOVES = new Map([
+  ["began to fail", (row) => row.failed && row.before?.passed],
+  ["began to pass", (row) => row.passed && row.before?.failed],
+  ["added", (row) => row.added],
+]);
+
+// The filters live in the address, so that a link shows a colleague the same rows.
+function caseTable(night, rows, parameters) {
+  const filters = { ...parameters };
+  const [outcomes, body, foot] = [h("div"), h("tbody"), h("p", { class: "bar", role: "status" })];
+  const timed = rows.some((row) => row.latency);
+  const set = (changes) => {
+    Object.assign(filters, changes);
+    history.replaceState(null, "", address(filters));
+    draw(PAGE_ROWS);
+  };
+  function draw(most) {
+    const found = rows.filter(matching(filters));
+    const kept = found.filter(showing(filters.show)).sort(ORDERS.get(filters.sort) || ORDERS.get("outcome"));
+    const choices = [...OUTCOMES, ...MOVES.keys()]
+      .map((name) => [name, found.filter(showing(name)).length])
+      .filter(([name, n]) => n || name === filters.show)
+      .map(([name, n]) => [name, `${name} ${number(n)}`]);
+    show(outcomes, chips([["", `all ${number(found.length)}`], ...choices], filters.show || "", (show) => set({ show })));
+    show(body, kept.slice(0, most).map((row) => caseRow(night, row, timed)));
+    show(foot,
+      quiet(kept.length ? `${number(Math.min(most, kept.length))} of ${number(kept.length)}` : "No case matches."),
+      kept.length > most && h("button", { class: "chip", onclick: () => draw(most * 3) }, "Show more"));
+  }
+  const select = (name, label, options) =>
+    h("select", { "aria-label": label, onchange: (event) => set({ [name]: event.target.value }) },
+      options.map(([value, text]) => h("option", { value, selected: value === filters[name] }, text)));
+  const search = h("input", { type: "search", placeholder: "Search cases and errors", "aria-label": "Search",
+    value: filters.q, oninput: (event) => set({ q: event.target.value }) });
+  const lane = select("lane", "Lane", [["", "All lanes"], ...night.lanes.map(({ name }) => [name, name])]);
+  const orders = [...ORDERS.keys()].slice(0, !timed ? 2 : NIGHTS ? 4 : 3).map((name) => [name, `By ${name}`]);
+  const heads = ["Case", "Lane", "Outcome", "Detail"].map((name) => h("th", {}, name));
+  const node = card("Cases", h("div", { class: "filters" }, search, lane, select("sort", "Order", orders)), outcomes,
+    h("table", { class: "cases" },
+      h("thead", {}, h("tr", {}, heads, timed && h("th", { class: "time" }, "Latency"), h("th"))), body),
+    foot);
+  draw(PAGE_ROWS);
+  const only = (changes) => {
+    set({ q: "", lane: "", show: "", ...changes });
+    [search.value, lane.value] = [filters.q, filters.lane];
+    node.scrollIntoView();
+  };
+  return { node, only };
+}
+
+function matching({ q = "", lane }) {
+  const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  const text = (row) => (row.text ??= `${row.name} ${row.lane} ${howItEnded(row)} ${row.message || ""}`.toLowerCase());
+  return (row) => (!lane || row.lane === lane) && words.every((word) => text(row).includes(word));
+}
+
+function showing(what) {
+  if (!what) return () => true;
+  return MOVES.get(what) || ((row) => row.outcome === what || `cause ${row.cause}` === what);
+}
+
+function caseRow(night, row, timed) {
+  let opened = null;
+  const toggle = () => {
+    if (opened) opened.remove();
+    opened = opened ? null : h("tr", { class: "opened" }, h("td", { colspan: line.cells.length }, rowDetail(night, row)));
+    if (opened) line.after(opened);
+    button.setAttribute("aria-expanded", String(Boolean(opened)));
+  };
+  const button = (row.message || row.log || row.bytes) &&
+    h("button", { class: "chip", "aria-expanded": "false", onclick: toggle }, row.log ? "Log" : "More");
+  const moved = change(row);
+  const line = h("tr", {},
+    h("td", { class: "name" }, caseLink(row.name, { at: night.version })),
+    h("td", { class: "lane" }, row.lane),
+    h("td", { class: "outcome" }, pill(toneOf(row.outcome), row.outcome)),
+    h("td", { class: "detail" }, row.message && h("div", { class: "clip" }, row.message), facts(night, row)),
+    timed && h("td", { class: "time" }, row.latency && duration(row.latency),
+      Math.abs(moved) >= 0.05 && h("div", { class: "quiet", title: "Against the night before" },
+        `${moved > 0 ? "▲" : "▼"} ${Math.abs(moved * 100).toFixed(0)}%`)),
+    h("td", { class: "more" }, button));
+  return line;
+}
+
+function facts(night, row) {
+  const earlier = row.since && row.since !== night.version;
+  const told = [
+    howItEnded(row),
+    earlier && ["since ", nightLink(row.since), row.orEarlier && " or earlier"],
+    row.tries && `tried ${row.tries} times`,
+  ].filter(Boolean);
+  return told.length > 0 && quiet(told.map((fact, k) => [k > 0 && " · ", fact]));
+}
+
+function rowDetail(night, row) {
+  const built = [row.compile && `Compiled in ${duration(row.compile * 1000)}.`, row.bytes && `The module has ${bytes(row.bytes)}.`];
+  return [
+    row.message && h("p", { class: "reason" }, row.message),
+    built.some(Boolean) && h("p", { class: "quiet" }, built.filter(Boolean).join(" ")),
+    logView(night, row.log),
+  ];
+}
+
+function logView(night, path) {
+  const kept = path && Object.hasOwn(night.logs, path) && night.logs[path];
+  const href = path && !NIGHTS && `./${path.split("/").map(encodeURIComponent).join("/")}`;
+  return [
+    kept && h("pre", { class: "log", tabindex: "0" }, kept.text.replace(/\x1b\[[\d;]*m/g, "") || "The log is empty."),
+    href && h("p", {}, h("a", { href }, "Open the whole log")),
+    !href && kept && !kept.whole && h("p", { class: "quiet" }, `The whole log, of ${bytes(kept.size)}, is ${path} in the run's folder.`),
+  ];
+}

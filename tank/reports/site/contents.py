@@ -1,0 +1,53 @@
+"""What a site keeps about each of its nights, so that an update need not read old records."""
+
+from collections import Counter
+
+from tank.history.records import Inputs, Record
+from tank.reports.changes import changed_dependencies
+from tank.system.documents import Document, Value
+from tank.system.errors import InputError
+from tank.system.stores.base import Store
+
+CONTENTS = "shiptank-site.json"
+PAGE = "index.html"
+_LONGEST_REASON = 200
+
+
+class Summary(Value):
+    reason: str  # The first.
+    reasons: int = 0
+    counts: dict[str, dict[str, int]]  # By lane, then by outcome.
+    dependencies: tuple[tuple[str, str], ...]  # Changed since the night before: backend, words.
+
+    @staticmethod
+    def of(record: Record, before: Inputs | None) -> "Summary":
+        counts: dict[str, dict[str, int]] = {}
+        for (lane, outcome), number in Counter((r.lane, r.outcome) for r in record.rows).items():
+            counts.setdefault(lane, {})[outcome.value] = number
+        changes = changed_dependencies(before, record.inputs) if before else ()
+        return Summary(
+            reason="".join(record.reasons[:1]).partition("\n")[0][:_LONGEST_REASON],
+            reasons=len(record.reasons),
+            counts=counts,
+            dependencies=tuple((change.backend, str(change)) for change in changes),
+        )
+
+
+class Contents(Document):
+    nights: dict[str, Summary] = {}  # By the night's file.
+
+    @staticmethod
+    def claim(site: Store) -> "Contents":
+        """What the site holds. Refuses a place where another's index.html would be lost."""
+        if (data := site.read(CONTENTS)) is None:
+            if site.stat(PAGE):
+                raise InputError(
+                    f"{site.where(PAGE)} is not a shiptank dashboard, and would be replaced. "
+                    "Give --output a folder of its own."
+                )
+            site.put(CONTENTS, Contents().encode())
+            return Contents()
+        try:
+            return Contents.parse(data, site.where(CONTENTS))
+        except InputError:
+            return Contents()  # The history has it all.

@@ -1,0 +1,101 @@
+"""The data from which the page draws one night."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tank.history.details import Details
+from tank.history.records import Record, Row
+from tank.history.sheets import PASSING, Latencies, Sheet, first_failure
+from tank.model.verdict import Outcome
+from tank.reports.causes import gist, signature
+
+
+@dataclass(frozen=True)
+class Past:
+    nights: Sequence[tuple[str, Sheet]]  # Earlier versions, going back.
+    latencies: Callable[[str], Latencies]  # Of one of them.
+    whole: bool  # Whether the history starts with the last of them.
+
+
+def night_data(
+    record: Record,
+    details: Details,
+    past: Past | None = None,
+    since: Mapping[tuple[str, str], str] | None = None,
+) -> dict[str, Any]:
+    """With no past it is a run's own page, which lies beside all the logs and links to them.
+
+    That page is told `since` when a case has failed, by lane and case.
+    """
+    sheet = Sheet.of(record.rows)
+    latencies = sheet.latencies(record.rows)
+    lanes: dict[str, dict[str, Any]] = {
+        lane: {"name": lane, "marks": marks, "latencies": latencies.get(lane), "notes": {}}
+        for lane, marks in sheet.marks.items()
+    }
+    for row in record.rows:
+        note = _note(row, linked=past is None or row.log in details.logs)
+        if past and row.status and row.status.is_failure:
+            note |= _since(row, [(record.inputs.version, sheet), *past.nights], past.whole)
+        elif since and (row.lane, row.case) in since:
+            note["since"] = since[row.lane, row.case]
+        if note:
+            lanes[row.lane]["notes"][sheet.places[row.case]] = note
+    causes = _by_cause(record.rows)
+    for number, rows in enumerate(causes):
+        for row in rows:
+            lanes[row.lane]["notes"].setdefault(sheet.places[row.case], {})["cause"] = number
+    for lane, data in lanes.items():
+        data["yesterday"] = past and _yesterday(lane, sheet, past)
+    return {
+        **details.model_dump(mode="json"),
+        **record.model_dump(mode="json", include={"recorded", "verdict", "reasons", "waivers"}),
+        "version": record.inputs.version,
+        "commit": record.inputs.commit,
+        "causes": [
+            {"example": gist(rows[0].message), "stage": rows[0].stage, "failures": len(rows)}
+            for rows in causes
+        ],
+        "cases": list(sheet.places),
+        "lanes": list(lanes.values()),
+    }
+
+
+def _by_cause(rows: Sequence[Row]) -> list[list[Row]]:
+    """The new failures, the commonest cause first."""
+    groups: dict[object, list[Row]] = {}
+    for row in rows:
+        if row.outcome is Outcome.FAILED:
+            error = signature(row.message, row.case.partition("/")[2])
+            groups.setdefault((row.stage, row.status, error), []).append(row)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _note(row: Row, linked: bool) -> dict[str, object]:
+    note = {
+        "message": row.message,
+        "log": linked and row.log,
+        "tries": row.attempts > 1 and row.attempts,
+        "compile": row.compile_seconds and round(row.compile_seconds, 2),
+        "bytes": row.module_bytes,
+    }
+    return {name: value for name, value in note.items() if value}
+
+
+def _since(row: Row, nights: list[tuple[str, Sheet]], whole: bool) -> dict[str, object]:
+    known = whole or any(sheet.mark(row.lane, row.case) in PASSING for _, sheet in nights)
+    since = first_failure(row.lane, row.case, nights)
+    return {"since": since} if known else {"since": since, "orEarlier": True}
+
+
+def _yesterday(lane: str, tonight: Sheet, past: Past) -> dict[str, object] | None:
+    for version, sheet in past.nights:
+        if sheet.has_results(lane):
+            return {
+                "version": version,
+                "marks": sheet.marks_for(lane, tonight.places),
+                "latencies": sheet.reordered(past.latencies(version).get(lane), tonight.places),
+                "removed": sorted(sheet.cases_on(lane) - tonight.cases_on(lane)),
+            }
+    return None

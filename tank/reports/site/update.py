@@ -1,0 +1,124 @@
+"""Brings a site up to date with the history, writing only what is new.
+
+index.html                       the page, with every night's summary
+shiptank-site.json               those summaries, for the next update
+data/nights/<digest>.js          one night's cases and logs
+data/series/<digest>-<bucket>.js some cases' history over a chunk of nights
+
+A data file is named for the records that it is made from, so one that exists is up to date. The
+page is written after them, so an interrupted update leaves the old site whole.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tank.history.index import HistoryIndex
+from tank.history.sheets import LEGEND
+from tank.history.store import Entry
+from tank.reports.site import shell
+from tank.reports.site.contents import CONTENTS, PAGE, Contents, Summary
+from tank.reports.site.night import Past, night_data
+from tank.reports.site.series import BUCKETS, series_data
+from tank.system.files import sha256_bytes, sha256_json
+from tank.system.stores.base import Store
+from tank.system.stores.transfers import in_parallel
+
+CHUNK = 16  # Nights in a file of series. A new night rewrites only the last chunk.
+HORIZON = 30  # Earlier nights that a night's page draws on, so that its cost has a bound.
+
+_LAYOUT = sha256_json([1, LEGEND])  # Raise the number when the data files change shape.
+_DATA_FILE = re.compile(r"data/(nights/[0-9a-f]{16}|series/[0-9a-f]{16}-\d+)\.js")
+
+
+@dataclass(frozen=True)
+class Updated:
+    nights: int
+    written: int  # Nights whose data was written.
+
+
+def update_site(
+    index: HistoryIndex, site: Store, name: str, tell: Callable[[str], None] = lambda _: None
+) -> Updated:
+    """`name` heads the page, and `tell` hears of each version that is written."""
+    known = Contents.claim(site).nights
+    held = set(filter(_DATA_FILE.fullmatch, site.list("data")))
+    entries = [attempts[-1] for attempts in index.runs.values()]
+    summaries, written = {}, 0
+    for place, entry in enumerate(entries):
+        # One more than the horizon, which tells whether the history goes further back.
+        window = entries[max(0, place - HORIZON - 1) : place + 1]
+        key = f"data/nights/{_digest(window)}.js"
+        if key in held and key in known:
+            summaries[key] = known[key]
+        else:
+            tell(entry.version)
+            summaries[key] = _write_night(index, site, key, window)
+            written += 1
+    chunks = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
+    for chunk in chunks:
+        if not held.issuperset(_series_keys(chunk)):
+            _write_series(index, site, chunk)
+    site.put(CONTENTS, Contents(nights=summaries).model_dump_json().encode())
+    site.put(PAGE, _page(index, name, summaries, chunks).encode())
+    wanted = {*summaries, *(key for chunk in chunks for key in _series_keys(chunk))}
+    in_parallel(site.delete, held - wanted)
+    return Updated(len(entries), written)
+
+
+def _digest(entries: list[Entry]) -> str:
+    return sha256_bytes("\n".join([_LAYOUT, *(entry.key for entry in entries)]).encode())[:16]
+
+
+def _series_prefix(chunk: list[Entry]) -> str:
+    return f"data/series/{_digest(chunk)}-"
+
+
+def _series_keys(chunk: list[Entry]) -> list[str]:
+    prefix = _series_prefix(chunk)
+    return [f"{prefix}{bucket}.js" for bucket in range(BUCKETS)]
+
+
+def _write_night(index: HistoryIndex, site: Store, key: str, window: list[Entry]) -> Summary:
+    entry, *earlier = reversed(window)
+    past = Past(
+        [(e.version, index.sheet(e)) for e in earlier[:HORIZON]],
+        functools.cache(lambda version: index.latencies(index.runs[version][-1])),
+        whole=len(earlier) <= HORIZON,
+    )
+    before = index.read(earlier[0]).inputs if earlier else None
+    record = index.read(entry)
+    site.put(key, shell.as_script(night_data(record, index.history.details(entry), past)))
+    return Summary.of(record, before)
+
+
+def _write_series(index: HistoryIndex, site: Store, chunk: list[Entry]) -> None:
+    buckets = series_data([(index.sheet(entry), index.latencies(entry)) for entry in chunk])
+    scripts = (shell.as_script({"cases": cases}) for cases in buckets)
+    in_parallel(lambda file: site.put(*file), zip(_series_keys(chunk), scripts, strict=True))
+
+
+def _page(
+    index: HistoryIndex, name: str, summaries: dict[str, Summary], chunks: list[list[Entry]]
+) -> str:
+    history = index.history
+    published = set(history.finished())
+    withdrawn = {withdrawal.inputs.version for withdrawal in history.withdrawals()}
+    nights = [
+        {
+            **summary.model_dump(),
+            "file": key,
+            "version": version,
+            "verdict": attempts[-1].verdict,
+            "attempts": [[e.recorded.isoformat(), e.verdict] for e in attempts],
+            "published": version in published,
+            "withdrawn": version in withdrawn,
+        }
+        for (key, summary), (version, attempts) in zip(
+            summaries.items(), index.runs.items(), strict=True
+        )
+    ]
+    series = {"chunk": CHUNK, "buckets": BUCKETS, "files": list(map(_series_prefix, chunks))}
+    data = {"name": name, "nights": nights, "baseline": history.baseline(), "series": series}
+    return shell.render(data, f"{name} nightlies", report=None, nights=nights[: -HORIZON - 1 : -1])

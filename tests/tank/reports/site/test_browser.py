@@ -1,0 +1,211 @@
+import shutil
+from urllib.parse import urlencode
+
+import pytest
+from playwright.sync_api import expect
+
+from release.gate import judge
+from tank.history.details import CheckRow, Details, Excerpt
+from tank.history.store import History
+from tank.model.result import Attempt, Stage, Status
+from tank.model.verdict import Outcome
+from tank.reports import page as report_page
+from tank.reports.changes import Changes
+from tank.reports.report import Report
+from tank.system.stores.folder import FolderStore
+from tests.support.browser import chromium, tab
+from tests.support.nights import A100, failing, missing, night, passing, version, write_site
+from tests.support.plans import evidence, make_plan, result
+
+NAME = "<script>|*x*@team"
+HOSTILE = f"s/{NAME}"
+LOG = "<!--<script>\n</script><script>alert(1)</script><img src=x onerror=alert(2)> \u2028é"
+COMMIT = '"><img src=x onerror=alert(3)> {{ 7 * 7 }}'
+LAST = 34
+
+expect.set_options(timeout=30_000)
+
+
+def rows_of(day):
+    yield passing("s/é fast", latency_ms=0.2 if day < 20 else 0.3)
+    yield failing("s/never", outcome=Outcome.KNOWN, message="unsupported")
+    yield failing(HOSTILE, message="bad op", log="a.log") if day > 31 else passing(HOSTILE)
+    yield missing("s/é fast", A100) if day == 30 else passing("s/é fast", A100)
+    if day == LAST:
+        yield from (passing(f"many/case_{k}") for k in range(150))
+        yield from (failing(f"s/new_{k}", message=f"shape [{k}] at {'x' * 300}") for k in range(3))
+    else:
+        yield passing("s/dropped")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with tab(browser) as page:
+        yield page
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("site")
+    history = History(FolderStore(folder / "history"))
+    details = Details(
+        since=version(31),
+        commits=(COMMIT,),
+        checks=(CheckRow(name=COMMIT, status="fail", message=LOG),),
+        logs={"a.log": Excerpt(text=LOG, size=9, whole=True)},
+    )
+    for day in range(LAST + 1):
+        history.add(night(day, list(rows_of(day)), "3.0" if day < 20 else "3.1"), details)
+    history.finish(version(31))
+    write_site(history, FolderStore(folder / "a site #1"), name=NAME)
+    return folder / "a site #1/index.html"
+
+
+def visit(page, file, **parameters):
+    page.goto(f"{file.as_uri()}#{urlencode(parameters)}")
+    subject = parameters.get("case") or parameters.get("night") or ""
+    page.wait_for_function("s => document.querySelector('main').dataset.subject === s", arg=subject)
+
+
+def names(page):
+    return page.locator(".cases .name").all_inner_texts()
+
+
+def test_the_nights_are_shown_by_lane_and_lead_to_their_cases(page, site):
+    visit(page, site)
+    gpu = page.locator(".grid tr", has_text=A100)
+
+    assert page.inner_text("h1").strip() == f"BLOCKED {version(LAST)}"
+    assert page.inner_text(".brand") == NAME
+    assert version(31) in page.locator(".tile", has_text="Last published").inner_text()
+    assert page.locator(".grid .verdict").all_inner_texts() == ["✓"] * 27 + ["✕"] * 3
+    assert page.locator(".grid .changed span").count() == 1
+    gpu.locator(".gap").click()
+    expect(page.locator(".cases .outcome")).to_have_text(["missing"])
+
+
+def test_a_night_tells_why_then_what_changed_then_the_cases(page, site):
+    visit(page, site, night="latest")
+
+    assert page.locator("h1, h2").all_inner_texts()[1:] == ["What changed", "Cases", "Checks"]
+    assert page.locator(".hero .reason").first.inner_text() == f"{HOSTILE} failed on iree/cpu"
+    assert names(page)[:5] == [HOSTILE, "s/new_0", "s/new_1", "s/new_2", "s/never"]
+    details = page.locator(".cases .detail").all_inner_texts()
+    assert details[0].endswith(f"since {version(32)}")
+    assert details[4].endswith(f"since {version(4)} or earlier")
+    assert "153 added" in page.inner_text(".columns")
+    assert "1 case removed" in page.inner_text(".columns")
+    page.get_by_role("button", name="3 failures").click()
+    assert names(page) == ["s/new_0", "s/new_1", "s/new_2"]
+
+
+def test_cases_can_be_searched_and_filtered_and_the_address_remembers(page, site):
+    visit(page, site, night="latest")
+    assert len(names(page)) == 100
+    page.get_by_role("button", name="Show more").click()
+    assert len(names(page)) == 157
+    page.get_by_label("Search").fill("UNSUPPORTED compile")
+    assert names(page) == ["s/never"]
+    page.get_by_label("Search").fill("s/")
+    page.get_by_role("button", name="passed 2", exact=True).click()
+    page.get_by_label("Lane").select_option(A100)
+    page.reload()
+    expect(page.locator(".cases .name")).to_have_text(["s/é fast"])
+
+
+def test_hostile_names_logs_and_commits_stay_text(page, site):
+    visit(page, site, night="latest")
+    page.get_by_role("button", name="Log", exact=True).click()
+
+    assert page.text_content(".log") == LOG
+    assert COMMIT in page.inner_text(".columns")
+    assert page.locator("main script, img").count() == 0
+    page.get_by_role("link", name=HOSTILE).click()
+    expect(page.locator("h1")).to_have_text(HOSTILE)
+    assert page.inner_text(".standing") == f"Failing since {version(32)}"
+    assert page.text_content(".log") == LOG
+
+
+def test_a_case_shows_its_latency_over_time_and_where_dependencies_changed(page, site):
+    visit(page, site, case="s/é fast", span="all")
+    cpu = page.locator(".card", has=page.get_by_role("heading", name="iree/cpu"))
+    heights = cpu.locator(".dot").evaluate_all("dots => dots.map(dot => dot.cy.baseVal.value)")
+    marked = cpu.locator(".column", has=page.locator(".diamond"))
+
+    assert len(heights) == LAST + 1
+    assert min(heights[:20]) > max(heights[20:])
+    assert marked.text_content() == f"{version(20)}\npassed\n0.3 ms\ncompiler 3.0 -> 3.1 (iree)"
+    cpu.locator(".column").nth(3).click()
+    expect(cpu.locator(".chosen-night")).to_have_text(f"{version(3)} passed 0.2 ms")
+
+
+def test_a_stale_link_or_a_lost_file_is_explained(page, site, tmp_path):
+    shutil.copy(site, alone := tmp_path / "index.html")
+    visit(page, site, night="gone")
+    assert page.get_by_role("alert").inner_text() == 'This site has no night "gone".'
+    visit(page, site, case="__proto__")
+    assert "None of these nights has this case" in page.inner_text("main")
+    visit(page, alone, night="latest")
+    assert "could not be loaded" in page.get_by_role("alert").inner_text()
+
+
+def test_a_site_of_no_nights_says_so(page, tmp_path):
+    write_site(History(FolderStore(tmp_path / "history")), FolderStore(tmp_path / "site"))
+    visit(page, tmp_path / "site/index.html")
+
+    assert page.inner_text("h2") == "No nights yet"
+
+
+def test_the_page_follows_the_readers_theme_and_fits_a_phone(browser, site):
+    def brightness():
+        colour = page.evaluate("getComputedStyle(document.body).backgroundColor")
+        return int(colour.removeprefix("rgb(").partition(",")[0])
+
+    with tab(browser, color_scheme="dark", viewport={"width": 360, "height": 700}) as page:
+        for view in ({}, {"night": "latest"}, {"case": HOSTILE}):
+            visit(page, site, **view)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360, view
+        assert brightness() < 40
+        page.get_by_label("Switch between light and dark").click()
+        assert brightness() > 220
+
+
+@pytest.fixture
+def run_page(tmp_path):
+    plan = make_plan(cases=["fine", NAME])
+    (tmp_path / "a #1.log").write_text(LOG)
+    crash = Attempt(status=Status.CRASH, stage=Stage.RUN, message="</script>", log="a #1.log")
+    results = [result(plan, "fine"), result(plan, NAME, attempts=(crash,))]
+    verdict = judge(plan, evidence(plan, results))
+    report = Report(verdict, tmp_path, Changes("1.0", (COMMIT,), ()), "Nothing was published.")
+    (tmp_path / "report.html").write_text(report_page.render(report))
+    return tmp_path / "report.html"
+
+
+def test_a_runs_page_is_one_file_with_its_failures_logs(page, run_page):
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    visit(page, run_page)
+    page.get_by_role("button", name="Log", exact=True).click()
+
+    assert page.inner_text("h1").strip() == "BLOCKED 20261225.1"
+    assert names(page) == [HOSTILE, "s/fine"]
+    assert page.text_content(".log") == LOG
+    assert COMMIT in page.inner_text(".columns")
+    assert [url.partition("#")[0] for url in asked] == [run_page.as_uri()]
+    assert page.get_by_text("Open the whole log").get_attribute("href") == "./a%20%231.log"
+
+
+def test_a_runs_page_gives_its_verdict_where_scripts_may_not_run(browser, run_page):
+    with tab(browser, java_script_enabled=False) as page:
+        page.goto(run_page.as_uri())
+
+        assert page.inner_text("h1") == "BLOCKED 20261225.1"
+        assert f"{HOSTILE} on iree/cpu: new failure. </script>" in page.inner_text("main")
+        assert COMMIT in page.inner_text("main")
