@@ -67,17 +67,18 @@ def gitea(folder):
         who = f"--username {_OWNER}"
         password = "--random-password --must-change-password=false"
         run(f"admin user create {who} {password} --email owner@example.invalid")
-        token, read_token = (
+        token, read_token, comment_token = (
             run(f"admin user generate-access-token {who} --raw -t {scopes} --scopes {scopes}")[-1]
-            for scopes in ("all", "read:repository")
+            for scopes in ("all", "read:repository", "write:issue,read:user")
         )
         with serving([*command, "web"], port, folder / "gitea.log", **options):
-            yield Gitea(port, token, read_token)
+            yield Gitea(port, token, read_token, comment_token)
 
 
 class Gitea:
-    def __init__(self, port, token, read_token):
+    def __init__(self, port, token, read_token, comment_token):
         self.port, self.token, self.read_token = port, token, read_token
+        self.comment_token = comment_token
         self.url = f"http://127.0.0.1:{port}"
         self.api_url = f"{self.url}/api/v1"
         self._numbers = itertools.count(1)

@@ -3,7 +3,7 @@
 To serve more of the API, write a module like `releases`, and import it here.
 """
 
-from tests.support.fake_github import releases, repositories
+from tests.support.fake_github import comments, releases, repositories
 from tests.support.fake_github.server import FakeGitHub
 
-__all__ = ["FakeGitHub", "releases", "repositories"]
+__all__ = ["FakeGitHub", "comments", "releases", "repositories"]

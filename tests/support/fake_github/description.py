@@ -22,6 +22,9 @@ class Description:
         components = whole["components"]
         # Its prose about uploads names this state, and its schema forgets to.
         components["schemas"]["release-asset"]["properties"]["state"]["enum"].append("starter")
+        # Its choice of two kinds of user is by references, which inlining would break.
+        user = whole["paths"]["/user"]["get"]["responses"]["200"]["content"]["application/json"]
+        user["schema"] = {"$ref": "#/components/schemas/private-user"}
 
         def inlined(node):
             if isinstance(node, list):

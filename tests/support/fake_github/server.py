@@ -94,6 +94,7 @@ class Repository:
     annotated: dict = field(default_factory=dict)
     releases: list = field(default_factory=list)
     latest: int | None = None
+    threads: dict = field(default_factory=dict)  # A pull request's number, and its comments.
 
 
 class FakeGitHub:
@@ -106,6 +107,8 @@ class FakeGitHub:
         self.violations = []
         self.files = {}  # What the download host serves, by path.
         self.downloads = []
+        self.gists = {}
+        self.login = "maintainer"  # Whose `token` is. With "[bot]" at its end, it is an app's.
         self.ids = itertools.count(1)
         # Given each request before it is served. It may raise RefusedError, or act as a rival.
         self.before = lambda request: None

@@ -1,0 +1,1 @@
+"""Benchmark results on pull requests."""

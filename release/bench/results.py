@@ -1,0 +1,183 @@
+"""Reads result files, of whichever tool."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from release.run import Run
+from tank.formats.google_benchmark import GoogleBenchmark, Timing
+from tank.formats.iree_benchmarks import BenchmarkResults, Time
+from tank.model.verdict import Outcome
+from tank.system.documents import Document, Value
+from tank.system.errors import InputError
+from tank.system.progress import printable
+from tank.system.text import read_text
+
+_KINDS = "Google Benchmark's JSON, IREE's BenchmarkResults, or shiptank's --json or verdict.json"
+
+
+@dataclass(frozen=True)
+class Results:
+    timings: dict[str, Timing]
+    commit: str | None = None
+    absent: tuple[Path, ...] = ()  # A device that failed leaves no file. The others still count.
+
+
+class Recorded(Document):
+    """What `bench record` stores."""
+
+    commit: str
+    timings: tuple[Timing, ...]
+
+
+class _Latency(Value):
+    samples: tuple[Time, ...] = ()
+    error: str = ""
+
+
+class _Result(Value):
+    suite: str
+    case: str
+    backend: str
+    target: str
+    outcome: str = ""
+    message: str = ""
+    latency: _Latency | None = None
+
+    def timing(self) -> Timing | None:
+        latency = self.latency or _Latency()
+        timing = own_timing(f"{self.suite}/{self.case}", self.lane, latency.samples)
+        if latency.samples:
+            return timing
+        if latency.error or self.outcome == Outcome.FAILED:
+            return timing.with_(error=latency.error or self.message or "it failed")
+        return None
+
+    @property
+    def lane(self) -> str:
+        return f"{self.backend}/{self.target}"
+
+
+class _Verdict(Document):
+    commit: str | None = None
+    results: tuple[_Result, ...]
+
+
+def own_timing(case: str, lane: str, samples: Sequence[float]) -> Timing:
+    timing = Timing.of(f"{case} on {lane}", samples)
+    return timing.with_(by="median", aliases=(case.partition("/")[2], case))
+
+
+def read_results(
+    paths: Sequence[Path], commits: Sequence[str] = (), *, name_by_file: bool = False
+) -> Results:
+    """Files that name a commit must name one of `commits`, and the same one as each other."""
+    timings: dict[str, Timing] = {}
+    sources: dict[str, Path] = {}
+    named: dict[Path, str] = {}
+    absent = tuple(path for path in paths if not path.exists())
+    for path in (path for path in paths if path not in absent):
+        commit, found = _read(Run(path).verdict_file if path.is_dir() else path)
+        if commit:
+            _check_commit(path, commit, commits, named)
+            named[path] = commit
+        for timing in _cleaned([_prefixed(t, path) for t in found] if name_by_file else found):
+            if timing.name in timings:
+                raise _duplicate(timing.name, sources[timing.name], path)
+            timings[timing.name], sources[timing.name] = timing, path
+    return Results(timings, max(named.values(), key=len, default=None), absent)
+
+
+def same_commit(one: str, other: str) -> bool:
+    short, long = sorted((one.lower(), other.lower()), key=len)
+    return short == long or (len(short) >= 7 and long.startswith(short))
+
+
+def explain(error: ValueError) -> str:
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
+
+
+def _read(path: Path) -> tuple[str | None, list[Timing]]:
+    text = read_text(path)
+    try:
+        return _parse(json.loads(text), text, path)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{path}, line {error.lineno}: this is cut short, or is not JSON ({error.msg}). "
+            f"Give a whole file of {_KINDS}."
+        ) from None
+    except RecursionError:
+        raise InputError(f"{path} is nested too deeply. Give {_KINDS}.") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {explain(error)}. Correct it, or make it again.") from None
+
+
+def _parse(raw: Any, text: str, path: Path) -> tuple[str | None, list[Timing]]:
+    keys = raw.keys() if isinstance(raw, dict) else set()
+    if {"format", "results"} <= keys:
+        verdict = _Verdict.parse(text, path)
+        return verdict.commit, [t for result in verdict.results if (t := result.timing())]
+    if {"format", "timings"} <= keys:
+        recorded = Recorded.parse(text, path)
+        return recorded.commit, list(recorded.timings)
+    if "benchmarks" not in keys or not isinstance(raw["benchmarks"], list):
+        raise InputError(f"{path} is no file of benchmark results. Give {_KINDS}.")
+    if any(isinstance(entry, dict) and "benchmark" in entry for entry in raw["benchmarks"][:1]):
+        theirs = BenchmarkResults.model_validate(raw)
+        return theirs.commit, theirs.timings()
+    commit = raw.get("commit")
+    return commit if isinstance(commit, str) else None, GoogleBenchmark.model_validate(
+        raw
+    ).timings()
+
+
+def _check_commit(path: Path, commit: str, wanted: Sequence[str], named: dict[Path, str]) -> None:
+    if wanted and not any(same_commit(commit, one) for one in wanted):
+        raise InputError(
+            f"{path} has results for commit {commit}, and this build is of {wanted[0]}. "
+            "Give this build's results, or name the commit with --commit."
+        )
+    for other, its in named.items():
+        if not same_commit(commit, its):
+            raise InputError(
+                f"{path} has results for commit {commit}, and {other} for {its}. "
+                "Give the results of one commit."
+            )
+
+
+def _prefixed(timing: Timing, path: Path) -> Timing:
+    return timing.with_(name=f"{path.stem}/{timing.name}", aliases=(timing.name, *timing.aliases))
+
+
+def _cleaned(timings: list[Timing]) -> list[Timing]:
+    """An error may quote a token. Looking once at all the text is far quicker than at each."""
+
+    def clean(text: str) -> str:
+        return printable(text).encode(errors="replace").decode()
+
+    everything = "\n".join(f"{timing.name}\n{timing.error}" for timing in timings)
+    if clean(everything) == everything:
+        return timings
+    return [
+        t.with_(name=clean(t.name), error=clean(t.error), aliases=tuple(map(clean, t.aliases)))
+        for t in timings
+    ]
+
+
+def _duplicate(name: str, first: Path, second: Path) -> InputError:
+    if first == second:
+        return InputError(
+            f'{first}: "{name}" is a duplicate name. Give each file once, and each benchmark a '
+            "name of its own."
+        )
+    return InputError(
+        f'{second}: "{name}" is a duplicate name, which {first} has too. Leave one out, or tell '
+        "them apart with --name-by-file."
+    )

@@ -1,0 +1,143 @@
+"""`bench comment` and `bench record`, step by step."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from release.bench import bases, dashboard, recorded
+from release.bench.build import Build
+from release.bench.changes import compare, with_flags
+from release.bench.results import Results, read_results
+from release.bench.summary import Summary
+from release.git import try_git
+from release.project import Project
+from tank.history.store import History
+from tank.model.latency import Thresholds
+from tank.system.errors import InputError
+from tank.system.progress import Progress
+from tank.system.stores import open_store
+from tank.system.text import some
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What both commands are given."""
+
+    files: Sequence[Path]
+    commit: str | None = None
+    history_store: str | None = None
+    name_by_file: bool = False
+
+    @cached_property
+    def build(self) -> Build:
+        build = Build.from_environment()
+        if not self.commit:
+            return build
+        return replace(build, commits=(_in_git(self.commit) or self.commit,))
+
+    @cached_property
+    def project(self) -> Project | None:
+        return Project.find(Path.cwd())
+
+    def history(self) -> History | None:
+        if self.history_store:
+            return History(open_store(self.history_store, Path.cwd()))
+        return self.project.history if self.project else None
+
+    def read(self) -> Results:
+        results = read_results(self.files, self.build.commits, name_by_file=self.name_by_file)
+        named = some([str(path) for path in self.files])
+        if len(results.absent) == len(self.files):
+            raise InputError(f"there is no file of results at {named}. Check the path.")
+        if not results.timings:
+            raise InputError(
+                f"there is no benchmark in {named}. shiptank measures only with --benchmark, or "
+                "in a suite with `benchmark = true`."
+            )
+        return results
+
+
+@dataclass(frozen=True)
+class Against:
+    files: Sequence[Path]
+    branch: str | None
+    query: bool | None  # None asks the history alone.
+    dashboard_project: str
+    thresholds: Sequence[str]
+
+
+def summarize(
+    inputs: Inputs, against: Against, title: str, progress: Progress
+) -> tuple[Summary, bases.Base]:
+    ours = inputs.project.settings.benchmark.limits() if inputs.project else Thresholds()
+    thresholds = with_flags(ours, against.thresholds)
+    results, build = inputs.read(), inputs.build
+    base = _base(inputs, against, {*results.timings}, progress)
+    notes = tuple(filter(None, (_absent(results), base.note)))
+    for note in notes:
+        progress.warn(note)
+    changes = compare(results.timings, base.timings, thresholds)
+    commit = next(iter(build.commits), results.commit)
+    return Summary(title, changes, commit, base.words, build.number, build.url, notes), base
+
+
+def record(inputs: Inputs, progress: Progress) -> tuple[str, int, str]:
+    """Returns the commit, how many benchmarks were stored, and where."""
+    if (history := inputs.history()) is None:
+        raise InputError(
+            f"{Path.cwd()} is in no project, so it has no history. Give --history STORE, or run "
+            "`shiptank init`."
+        )
+    results = inputs.read()
+    commit = _whole(results.commit, *reversed(inputs.build.commits))
+    failed = [name for name, timing in results.timings.items() if timing.mean is None]
+    measured = [timing for timing in results.timings.values() if timing.mean is not None]
+    if not measured:
+        raise InputError(f"every benchmark failed ({some(failed)}), so none can be a base.")
+    if absent := _absent(results):
+        progress.warn(absent)
+    if failed:
+        progress.warn(f"left out, since they failed: {some(failed)}")
+    if inputs.project and not inputs.history_store:
+        inputs.project.make_state()
+    return commit, len(measured), recorded.record(history, commit, measured)
+
+
+def _base(inputs: Inputs, against: Against, names: set[str], progress: Progress) -> bases.Base:
+    if against.files:
+        return bases.base_from_files(against.files, name_by_file=inputs.name_by_file)
+    if against.query is False:
+        return bases.Base()
+    search = bases.Search(
+        folder=Path.cwd(),
+        branch=against.branch or inputs.build.base_branch,
+        history=inputs.history(),
+        dashboard=os.environ.get(dashboard.VARIABLE, "").strip() if against.query else None,
+        dashboard_project=against.dashboard_project,
+        fetch=bool(inputs.build.commits) and bool(inputs.build.in_ci or inputs.build.url),
+    )
+    return bases.find_base(search, names, progress)
+
+
+def _absent(results: Results) -> str | None:
+    names = some([str(path) for path in results.absent])
+    return f"Results are missing: {names}." if names else None
+
+
+def _whole(*names: str | None) -> str:
+    """The whole hash of the first of these that is given, or of HEAD."""
+    given = [name for name in names if name] or ["HEAD"]
+    spellings = [name.lower() for name in given if name.lower().startswith(given[0].lower())]
+    for name in (_in_git(given[0]), *spellings):
+        if name and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name):
+            return name
+    raise InputError(f"git knows no commit {given[0]} here. Give its whole hash with --commit.")
+
+
+def _in_git(name: str) -> str | None:
+    options = ("--verify", "--quiet", "--end-of-options")
+    found = try_git(Path.cwd(), "rev-parse", *options, f"{name}^{{commit}}")
+    return found.stdout.strip() if found.ok else None

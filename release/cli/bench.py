@@ -1,0 +1,167 @@
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from release.cli.output import Answer, answering
+from tank.system.errors import InputError
+from tank.system.progress import Progress
+from tank.system.text import count
+
+if TYPE_CHECKING:
+    from release.bench.summary import Summary
+
+_PATH = click.Path(path_type=Path)
+
+
+def _reading(function: Callable[..., None]) -> Callable[..., None]:
+    options = (
+        click.argument("files", nargs=-1, required=True, type=_PATH, metavar="FILE..."),
+        click.option("--commit", metavar="SHA", help="Whose results these are; else the CI's."),
+        click.option(
+            "--history", "history_store", metavar="STORE", help="By default the project's."
+        ),
+        click.option("--name-by-file", is_flag=True, help="Start each name with its file's."),
+    )
+    for option in reversed(options):
+        function = option(function)
+    return function
+
+
+@click.group("bench")
+def command() -> None:
+    """Comment on a pull request with benchmark results, and record bases."""
+
+
+@command.command("comment")
+@_reading
+@click.option("--dry-run", is_flag=True, help="Print the Markdown, and post nothing.")
+@click.option("--base", "bases", multiple=True, type=_PATH, metavar="FILE", help="Base results.")
+@click.option("--base-branch", metavar="NAME", help="By default the CI's, else the default branch.")
+@click.option(
+    "--query-base/--no-query-base",
+    default=None,
+    help="Ask $IREE_DASHBOARD_URL besides the history; or neither.",
+)
+@click.option("--dashboard-project", default="IREE", metavar="ID", show_default=True)
+@click.option(
+    "--threshold",
+    "thresholds",
+    multiple=True,
+    metavar="[REGEX=]LIMIT",
+    help="Such as 5% or 'Bert.*=2ms'. Outranks [benchmark].",
+)
+@click.option("--fail-on-regression", is_flag=True, help="Exit 1 if any regressed or failed.")
+@click.option(
+    "--comment-title",
+    "title",
+    default="Abbreviated Benchmark Summary",
+    metavar="TEXT",
+    help="Each title has a comment of its own.",
+)
+@click.option("--pull-request", type=click.IntRange(min=1), metavar="N", help="Else the CI's.")
+@click.option("--repository", metavar="OWNER/REPO", help="By default the CI's, else origin's.")
+@click.option("--api-url", metavar="URL", help="By default $GITHUB_API_URL, or GitHub.")
+@click.option("--author", metavar="LOGIN", help="The token's user, if the forge will not tell.")
+@click.option("--gist/--no-gist", default=True, help="Put the full tables in a secret gist.")
+@click.option("--tables-store", metavar="STORE", help="For the full tables, failing a gist.")
+@click.option("--tables-url", metavar="URL", help="Where a browser finds that store.")
+@answering()
+def comment(progress: Progress, **given: Any) -> Answer:
+    """Compare results with their base, in one comment on the pull request.
+
+    A FILE is Google Benchmark's JSON, IREE's BenchmarkResults, our --json, or a run's folder.
+    """
+    from release import ci
+    from release.bench.changes import Kind
+    from release.bench.posting import ROOM
+    from release.bench.steps import Against, Inputs, summarize
+
+    inputs = Inputs(given["files"], given["commit"], given["history_store"], given["name_by_file"])
+    number = given["pull_request"] or inputs.build.pull_request
+    if not given["dry_run"] and number is None:
+        if inputs.build.in_ci:
+            return Answer("This build is of no pull request.", {"comment": None})
+        raise InputError("cannot tell the pull request. Give --pull-request N, or --dry-run.")
+    post = None if given["dry_run"] else _poster(number, given, progress)
+    against = Against(
+        given["bases"],
+        given["base_branch"],
+        given["query_base"],
+        given["dashboard_project"],
+        given["thresholds"],
+    )
+    summary, base = summarize(inputs, against, given["title"], progress)
+    document = {"commit": summary.commit, "base": base.commit, **_changes_json(summary)}
+    worse = summary.changes[Kind.REGRESSED] or summary.changes[Kind.FAILED]
+    code = 1 if worse and given["fail_on_regression"] else 0
+    ci.write_summary(summary.full)
+    if post is None:
+        markdown = summary.with_tables(ROOM)
+        return Answer(markdown.rstrip(), {**document, "comment": None, "markdown": markdown}, code)
+    answer = post(summary)
+    return Answer(answer.text, document | answer.document, code)
+
+
+@command.command("record")
+@_reading
+@answering()
+def record(progress: Progress, **given: Any) -> Answer:
+    """Store a commit's results in the history, as a base for pull requests."""
+    from release.bench import steps
+
+    commit, stored, where = steps.record(steps.Inputs(**given), progress)
+    return Answer(
+        f"Recorded {count(stored, 'benchmark')} of {commit[:10]} in {where}",
+        {"commit": commit, "recorded": stored},
+    )
+
+
+def _poster(
+    number: Any, given: dict[str, Any], progress: Progress
+) -> Callable[["Summary"], Answer]:
+    """Refuses bad flags and a missing token now, before any work."""
+    from release.bench.build import repository_name
+    from release.bench.posting import PullRequest, TablesPlace, post
+    from tank.system.github.transport import Api
+    from tank.system.stores import open_store
+
+    api = Api(given["api_url"])
+    if not api.has_token:
+        raise InputError(f"a comment needs a token. Put it in {api.variable}, or give --dry-run.")
+    if given["tables_url"] and not given["tables_store"]:
+        raise InputError("--tables-url is the address of --tables-store. Give that too.")
+    repository = repository_name(given["repository"], given["api_url"], Path.cwd())
+    pull = PullRequest(api, repository, number, given["author"])
+    store = open_store(given["tables_store"], Path.cwd()) if given["tables_store"] else None
+    place = TablesPlace(given["gist"], store, given["tables_url"])
+
+    def deliver(summary: "Summary") -> Answer:
+        done = post(summary, pull, place, progress)
+        did = "Created" if done.posted.created else "Edited"
+        comment = {"url": done.posted.url, "created": done.posted.created, "tables": done.tables}
+        return Answer(
+            f"{did} the comment on {pull}: {summary.counts()}\n{done.posted.url}",
+            {"comment": comment, "markdown": done.markdown},
+        )
+
+    return deliver
+
+
+def _changes_json(summary: "Summary") -> dict[str, Any]:
+    return {
+        kind.value: [
+            {
+                "name": change.timing.name,
+                "mean_ms": change.timing.mean,
+                "median_ms": change.timing.median,
+                "stddev_ms": change.timing.stddev,
+                "base_ms": change.base,
+                "change": change.fraction,
+                "error": change.timing.error or None,
+            }
+            for change in found
+        ]
+        for kind, found in summary.changes.items()
+    }

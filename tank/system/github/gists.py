@@ -1,0 +1,21 @@
+"""Secret gists. Gitea has none, and the token of GitHub Actions may not make one."""
+
+from tank.system.github.releases import _Answer
+from tank.system.github.transport import Api, RefusedError
+
+
+class Gist(_Answer):
+    id: str
+    html_url: str
+
+
+def write_gist(api: Api, description: str, name: str, content: str, reusing: str | None) -> Gist:
+    fields = {"description": description, "files": {name: {"content": content}}}
+    if reusing:
+        try:
+            return Gist.of(api.call("PATCH", f"/gists/{reusing}", json=fields))
+        except RefusedError as error:
+            if error.status not in (403, 404):
+                raise
+    # A lost reply leaves a secret gist that nothing links to, which harms nobody.
+    return Gist.of(api.call("POST", "/gists", json={**fields, "public": False}))
