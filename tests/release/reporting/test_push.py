@@ -2,6 +2,7 @@ import base64
 import functools
 import http.server
 import os
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,7 @@ import pytest
 from release.project import Project
 from release.reporting.repository import push_files
 from tank.system.errors import InputError
+from tank.system.files import files_under
 from tests.support.projects import TinyProject
 
 
@@ -84,29 +86,54 @@ def test_a_refused_push_is_not_tried_again(remote):
 
 
 @pytest.fixture
-def forbidding_server():
-    """Asks for a login, and then refuses it."""
+def served(remote, tmp_path):
+    """git's own HTTP backend behind a login. Gives its host, and the files that held the secret."""
+    login, leaks = f"Basic {base64.b64encode(b'bot:s3cr3t').decode()}", []
+    (tmp_path / "temporary").mkdir()
 
     class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            logins.append(self.headers.get("Authorization", ""))
-            self.send_response(403 if logins[-1] else 401)
-            self.send_header("WWW-Authenticate", 'Basic realm="reports"')
-            self.end_headers()
+        def answer(self):
+            files = files_under(tmp_path / "temporary").values()
+            leaks.extend(file for file in files if b"s3cr3t" in file.read_bytes())
+            if self.headers["Authorization"] != login:
+                self.wfile.write(b"HTTP/1.0 401 No\r\nWWW-Authenticate: Basic\r\n\r\n")
+                return
+            path, _, query = self.path.partition("?")
+            request = {
+                "GIT_PROJECT_ROOT": str(tmp_path),
+                "GIT_HTTP_EXPORT_ALL": "1",
+                "REMOTE_USER": "bot",
+                "REQUEST_METHOD": self.command,
+                "PATH_INFO": path,
+                "QUERY_STRING": query,
+                "CONTENT_TYPE": self.headers["Content-Type"] or "",
+            }
+            body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+            reply = subprocess.check_output(
+                ["git", "http-backend"], input=body, env=os.environ | request
+            )
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n" + reply)
 
-    logins = []
+        do_GET = do_POST = answer
+
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield f"127.0.0.1:{server.server_port}", logins
+        yield f"127.0.0.1:{server.server_port}", leaks
         server.shutdown()
 
 
-def test_a_credential_reaches_the_server_and_no_output(project, forbidding_server):
-    host, logins = forbidding_server
-    address, env = f"http://bot:${{PUSH}}@{host}/r.git", {"PUSH": "s3cr3t", "no_proxy": "127.0.0.1"}
+@pytest.mark.parametrize(("secret", "code"), [("s3cr3t", 0), ("s3cr3t2", 3)])
+def test_a_credential_reaches_the_server_and_no_output_or_file(
+    project, remote, served, secret, code
+):
+    host, leaks = served
+    push(remote, "old")
+    env = {"PUSH": secret, "no_proxy": "127.0.0.1", "TMPDIR": str(remote.root.parent / "temporary")}
+    address = f"http://bot:${{PUSH}}@{host}/reports.git"
 
-    outcome = project.shiptank("report", "push", address, "--json", "-v", env=env, expect=3)
+    outcome = project.shiptank("report", "push", address, "--json", "-v", env=env, expect=code)
 
-    assert f"Basic {base64.b64encode(b'bot:s3cr3t').decode()}" in logins
-    assert f"cannot push to http://{host}/r.git" in outcome.stderr
-    assert "s3cr3t" not in outcome.text
+    assert f"http://{host}/reports.git" in outcome.text
+    assert secret not in outcome.text
+    assert not leaks
+    assert (paths(remote) == ["old"]) == bool(code)
