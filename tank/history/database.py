@@ -29,15 +29,16 @@ class Database:
         """A file that was made for another `subject` is started afresh."""
         self._path, self._subject = path, subject
         self._connection: sqlite3.Connection | None = None
+        self._file: int | None = None  # The inode that it has open.
 
     def run(self, work: Callable[[sqlite3.Connection], Answer]) -> Answer:
-        """One transaction. If the file proves damaged, `work` runs again on an empty one."""
+        """One transaction. If the file proves damaged, `work` runs again on a new one."""
         try:
-            return self._run(work, afresh=False)
-        except (sqlite3.DatabaseError, ValueError):
-            self.close()
-        try:
-            return self._run(work, afresh=True)
+            with contextlib.suppress(sqlite3.DatabaseError, ValueError):
+                with self._connection or self._connect() as connection:
+                    return work(connection)
+            with self._connect(distrusting=self._file) as connection:
+                return work(connection)
         except sqlite3.DatabaseError as error:
             raise UnavailableError(
                 f"cannot use {self._path}: {error}. Check the disk and permissions, and try again."
@@ -46,15 +47,17 @@ class Database:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection = None
+        self._connection = self._file = None
 
-    def _run(self, work: Callable[[sqlite3.Connection], Answer], afresh: bool) -> Answer:
-        if self._connection is None:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with filelock.FileLock(f"{self._path}.lock"):
-                self._connection = (None if afresh else self._existing()) or self._new()
-        with self._connection:
-            return work(self._connection)
+    def _connect(self, distrusting: int | None = None) -> sqlite3.Connection:
+        """Another process may have replaced the file that we distrust, and then its file stays."""
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{self._path}.lock"):
+            trusted = self._path.exists() and self._path.stat().st_ino != distrusting
+            self.close()
+            self._connection = (self._existing() if trusted else None) or self._new()
+            self._file = self._path.stat().st_ino
+            return self._connection
 
     def _existing(self) -> sqlite3.Connection | None:
         connection = sqlite3.connect(self._path, timeout=_PATIENCE)

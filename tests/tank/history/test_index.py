@@ -159,10 +159,22 @@ def test_a_damaged_record_is_refused_by_name_and_a_stray_file_is_ignored(history
 def test_processes_can_share_an_index_from_its_start(tmp_path, path):
     history = History(FolderStore(tmp_path / "history"))
     add(history, "p" + "f" * 40)
-    with ProcessPoolExecutor(3, get_context("spawn")) as pool:
+    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
         answers = pool.map(failing_since, [history] * 6, [path] * 6, [40] * 6)
 
         assert set(answers) == {version(1)}
+
+
+def test_an_index_replaced_under_its_reader_is_joined_and_not_replaced_again(history, path):
+    add(history, "pff")
+    with HistoryIndex(history, path) as slow:
+        path.unlink()
+        failing_since(history, path, 2)
+        assert slow.failing_since(CPU, "s/a", version(2)) == version(1)
+    history.store.opened.clear()
+
+    assert failing_since(history, path, 2) == version(1)
+    assert history.store.opened == []
 
 
 def test_the_baseline_can_be_moved(history):

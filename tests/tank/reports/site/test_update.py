@@ -5,8 +5,10 @@ from tank.reports.site.series import BUCKETS
 from tank.reports.site.update import CHUNK, HORIZON
 from tank.system.errors import InputError
 from tank.system.files import files_under
+from tank.system.stores import open_store
 from tests.support.command import shiptank
 from tests.support.nights import WatchedStore, failing, night, passing, write_site
+from tests.support.stores import service_of
 
 
 @pytest.fixture
@@ -52,6 +54,17 @@ def test_an_updated_site_is_the_same_as_a_new_one(history, site, tmp_path):
     write_site(history, new := WatchedStore(tmp_path / "new"))
 
     assert contents(site) == contents(new)
+
+
+def test_a_bucket_gets_the_same_site_as_a_folder(history, site, tmp_path):
+    with service_of("gs", tmp_path) as service:
+        bucket = open_store(service.new_store(), tmp_path)
+        for day in range(2):
+            add(history, [day])
+            assert write_site(history, bucket).written == 1
+        write_site(history, site)
+
+        assert {key: bucket.read(key) for key in bucket.list()} == contents(site)
 
 
 @pytest.mark.parametrize("lost", ["data/nights", "data/series", "shiptank-site.json"])
