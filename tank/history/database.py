@@ -34,9 +34,11 @@ class Database:
     def run(self, work: Callable[[sqlite3.Connection], Answer]) -> Answer:
         """One transaction. If the file proves damaged, `work` runs again on a new one."""
         try:
-            with contextlib.suppress(sqlite3.DatabaseError, ValueError):
-                with self._connection or self._connect() as connection:
-                    return work(connection)
+            with (
+                contextlib.suppress(sqlite3.DatabaseError, ValueError),
+                self._connection or self._connect() as connection,
+            ):
+                return work(connection)
             with self._connect(distrusting=self._file) as connection:
                 return work(connection)
         except sqlite3.DatabaseError as error:
