@@ -1,5 +1,6 @@
 """Freezes the tank's side of a plan: the cases, their files and what is expected of them."""
 
+import contextlib
 import itertools
 from collections.abc import Iterable, Sequence
 
@@ -11,6 +12,7 @@ from tank.model.case import CaseRef
 from tank.model.plan import Cost, Expectations
 from tank.model.result import Lane
 from tank.sources import gather_local
+from tank.system.errors import InputError
 from tank.system.files import link_or_copy
 
 _NIGHTS_ASKED = 5
@@ -32,12 +34,14 @@ def recorded_costs(project: Project) -> dict[str, dict[str, Cost]]:
     """Each case's time and memory on the last night that ran it, of the last few."""
     cases = {case.id for case in project.cases}
     costs: dict[str, dict[str, Cost]] = {str(lane): {} for lane in project.settings.lanes()}
-    for record in itertools.islice(project.history.attempts(), _NIGHTS_ASKED if costs else 0):
-        for row in record.rows:
-            if row.cost and row.case in cases and row.lane in costs:
-                costs[row.lane].setdefault(row.case, Cost(seconds=row.cost, memory=row.memory))
-        if all(costs.values()):
-            break
+    records = itertools.islice(project.history.attempts(), _NIGHTS_ASKED if costs else 0)
+    with contextlib.suppress(InputError):  # A damaged record costs an estimate, not the night.
+        for record in records:
+            for row in record.rows:
+                if row.cost and row.case in cases and row.lane in costs:
+                    costs[row.lane].setdefault(row.case, Cost(seconds=row.cost, memory=row.memory))
+            if all(costs.values()):
+                break
     return costs
 
 

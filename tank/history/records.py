@@ -58,6 +58,7 @@ class Row(Value):
     memory: int = 0
     log: str | None = None  # Relative to the run's folder.
     latency_ms: float | None = None  # The median of the samples.
+    latency_error: str = ""
     samples: tuple[float, ...] = ()
     compile_seconds: float | None = None
     module_bytes: int | None = None
@@ -76,6 +77,7 @@ class Row(Value):
             stage=last.stage,
             message=(last.message or finding.note)[:_LONGEST_MESSAGE],
             log=last.log,
+            latency_error=latency.error[:_LONGEST_MESSAGE] if latency else "",
             attempts=len(finding.result.attempts),
             times=last.times,
             cost=last.cost,

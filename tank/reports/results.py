@@ -60,7 +60,8 @@ class Results:
 
 def _entry(row: Row) -> Entry:
     # A case that passed, and is missing all the same, lacks the benchmark that the gate asked for.
-    time: Time = row.latency_ms or ("ERROR" if row.outcome is Outcome.MISSING else None)
+    failed = row.latency_error or row.outcome is Outcome.MISSING
+    time: Time = row.latency_ms or ("ERROR" if failed else None)
     return Entry.ended(row.status, row.stage, row.outcome, row.message, time)
 
 

@@ -3,18 +3,18 @@
 from functools import cached_property
 
 from tank.system.documents import Value
-from tank.system.github.releases import _Answer
+from tank.system.github.releases import Reply
 from tank.system.github.transport import Api, RefusedError, persistently
 
 BODY_LIMIT = 65_536
 _ACTIONS = "github-actions[bot]"
 
 
-class _User(_Answer):
+class _User(Reply):
     login: str
 
 
-class Comment(_Answer):
+class Comment(Reply):
     id: int
     body: str = ""
     html_url: str = ""

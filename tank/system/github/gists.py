@@ -1,10 +1,10 @@
 """Secret gists. Gitea has none, and the token of GitHub Actions may not make one."""
 
-from tank.system.github.releases import _Answer
+from tank.system.github.releases import Reply
 from tank.system.github.transport import Api, RefusedError
 
 
-class Gist(_Answer):
+class Gist(Reply):
     id: str
     html_url: str
 

@@ -15,7 +15,7 @@ from tank.system.github.transport import Api
 REPOSITORY = r"[A-Za-z0-9_][A-Za-z0-9_.-]*/[A-Za-z0-9_.-]*[A-Za-z0-9_-]"
 
 
-class _Answer(Value):
+class Reply(Value):
     @classmethod
     def of(cls, fields: Any) -> Self:
         try:
@@ -26,7 +26,7 @@ class _Answer(Value):
             ) from None
 
 
-class Asset(_Answer):
+class Asset(Reply):
     id: int
     name: str
     size: int
@@ -45,7 +45,7 @@ class Asset(_Answer):
         return value if kind == "sha256" else None
 
 
-class Page(_Answer):
+class Page(Reply):
     """What the forge calls a release."""
 
     id: int

@@ -23,6 +23,7 @@ Page = tuple[list[str], str | None]  # Names, and the token of the next page.
 _PROBE = ".shiptank-probe"
 _TEXT = "text/plain; charset=utf-8"
 _TYPES = {
+    ".js": "text/javascript",
     ".html": "text/html; charset=utf-8",
     ".json": "application/json",
     ".md": "text/markdown; charset=utf-8",
