@@ -6,7 +6,7 @@ import pytest
 
 from tank.history.store import History
 from tank.system.errors import InputError
-from tank.system.files import sha256_bytes
+from tank.system.files import files_under, sha256_bytes
 from tank.system.stores import open_store
 from tank.system.stores.base import ABSENT, ConflictError, DamagedError
 from tank.system.stores.transfers import in_parallel
@@ -143,6 +143,7 @@ def test_the_history_saves_and_restores_a_run(store, tmp_path):
     for n in range(12):
         (tmp_path / f"run/{n}").write_text(str(n % 5))
 
-    History(store).restore(History(store).save("1", "plan", tmp_path / "run"), tmp_path / "back")
+    saved = History(store).save("1", "plan", files_under(tmp_path / "run"))
+    History(store).restore(saved, tmp_path / "back")
 
     assert snapshot(tmp_path / "back") == snapshot(tmp_path / "run")
