@@ -54,6 +54,8 @@ provide_chromium() {
 provide_chromium
 provide npm npm azurite@3.35.0 @octokit/openapi@24.0.0
 provide conda micromamba gitea=1.25.5 actionlint=1.7.12
+provide opensearch micromamba opensearch=3.5.0
+provide gtest micromamba gtest=1.17.0
 if [ "$(uname)" = Linux ]; then
   provide vulkan micromamba mesa-lavapipe=26.2.3 libvulkan-loader=1.4.357.0
 fi

@@ -24,6 +24,10 @@ COMMANDS = {
     "rollback": "Point users at an earlier release, and yank the bad one.",
     "prune": "Remove old nightlies.",
     "tank": "List and fetch cases, and record known failures.",
+    "repro": "Run one case again, and write a folder fit for a bug report.",
+    "bisect": "Find the commit or the dependency that broke a case.",
+    "sweep": "Generate, run and query operator sweeps.",
+    "bundle": "Turn tests into data, and prove that nothing was lost.",
     "bench": "Comment on a pull request with benchmark results.",
     "report": "Merge, compare and share results, and write the dashboard.",
 }

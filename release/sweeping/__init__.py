@@ -1,0 +1,1 @@
+"""What the `sweep` commands do in a project."""

@@ -1,0 +1,1 @@
+"""Bundles: cases as reviewable data."""

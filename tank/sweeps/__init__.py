@@ -1,0 +1,1 @@
+"""Sweeps: modules, their vectors, and where vectors and results are kept."""
