@@ -22,7 +22,7 @@ from tank.model.verdict import (
 from tank.system.text import count, some
 
 # Where several hosts ran one case, the first of these that any of them found is what counts.
-_WORST_FIRST = (Outcome.FAILED, Outcome.MISSING, Outcome.KNOWN, *Outcome)
+_WORST_FIRST = (Outcome.FAILED, Outcome.MISSING, Outcome.KNOWN, Outcome.FLAKY, *Outcome)
 _WAIVABLE = (Outcome.FAILED, Outcome.MISSING, Outcome.SLOWER)
 
 
@@ -99,7 +99,7 @@ def _findings(
             finding = min(found, key=lambda finding: _WORST_FIRST.index(finding.outcome))
         else:
             finding = _absent(lane, case, bool(offered), bool(by_case[case.id]), lost)
-        if finding.outcome in (Outcome.PASSED, Outcome.FIXED):
+        if finding.outcome in (Outcome.PASSED, Outcome.FIXED, Outcome.FLAKY):
             finding = with_latency(finding, plan.benchmarks, measured[wanted])
         if finding.outcome in _WAIVABLE and case.id in waived:
             finding = replace(finding, outcome=Outcome.WAIVED, note=waived[case.id])
@@ -108,12 +108,15 @@ def _findings(
 
 def _finding(result: Result, known: KnownFailure | None) -> Finding:
     last, note = result.last, ""
-    if last.status is Status.PASS:
+    if result.is_flaky:
+        first = result.attempts[0]
+        outcome, note = Outcome.FLAKY, f"at first, {first.status} at {first.stage}: {first.message}"
+    elif last.status is Status.PASS:
         outcome = Outcome.FIXED if known else Outcome.PASSED
     elif not last.status.is_failure:
         compiled = result.compile_only and last.status is Status.INCOMPLETE and last.code == 1
         outcome, note = Outcome.COMPILED if compiled else Outcome.MISSING, "it was not tried"
-    elif known and last.stage and last.stage.rank >= known.stage.rank:
+    elif known and known.excuses(last.stage):
         outcome, note = Outcome.KNOWN, known.reason
     else:
         outcome, note = Outcome.FAILED, f"it used to get as far as {known.stage}" if known else ""

@@ -25,6 +25,7 @@ from tank.settings import (
     CacheSettings,
     CommandLine,
     Name,
+    Retries,
     Seconds,
     Several,
     SuiteSettings,
@@ -176,6 +177,7 @@ class GateSettings(Table):
     against: Literal["files", "last-release"] = Field(
         "files", description="Whose failures are known: those `files`, or the `last-release`."
     )
+    retries: Retries = Field(0, description="Tries more for a new failure, each in a new process.")
     audit_only: Several[str] = Field((), description="Patterns of wheels that no host can install.")
 
 
@@ -196,12 +198,14 @@ class NotifySettings(Table):
     )
 
 
+def _section(table: type[Table], description: str) -> Any:
+    """A table that may be left out, and then has its defaults."""
+    return Field(default_factory=lambda: table.model_validate({}), description=description)
+
+
 class Settings(Table):
     format: Annotated[int, AfterValidator(_format)] = Field(1, description="This file's format.")
-    version: VersionSettings = Field(
-        default_factory=lambda: VersionSettings.model_validate({}),
-        description="How runs are numbered.",
-    )
+    version: VersionSettings = _section(VersionSettings, "How runs are numbered.")
     # Before the tables that name targets, which are checked in this order.
     targets: dict[Name, TargetSettings] = Field({}, description="Changed presets, and new targets.")
     backends: dict[Name, BackendSettings] = Field(
@@ -211,30 +215,12 @@ class Settings(Table):
         {}, description="The tank."
     )
     checks: tuple[CheckSettings, ...] = Field((), description="The project's own commands.")
-    gate: GateSettings = Field(
-        default_factory=lambda: GateSettings.model_validate({}),
-        description="What a release must show.",
-    )
-    benchmark: BenchmarkSettings = Field(
-        default_factory=lambda: BenchmarkSettings.model_validate({}),
-        description="How latency is measured and gated.",
-    )
-    cache: CacheSettings = Field(
-        default_factory=lambda: CacheSettings.model_validate({}),
-        description="The cache of models, imports and compiles.",
-    )
-    history: HistorySettings = Field(
-        default_factory=lambda: HistorySettings.model_validate({}),
-        description="The record of past runs.",
-    )
-    reports: ReportsSettings = Field(
-        default_factory=lambda: ReportsSettings.model_validate({}),
-        description="Where copies of the reports go.",
-    )
-    notify: NotifySettings = Field(
-        default_factory=lambda: NotifySettings.model_validate({}),
-        description="Who hears of a bad night.",
-    )
+    gate: GateSettings = _section(GateSettings, "What a release must show.")
+    benchmark: BenchmarkSettings = _section(BenchmarkSettings, "How latency is measured and gated.")
+    cache: CacheSettings = _section(CacheSettings, "The cache of models, imports and compiles.")
+    history: HistorySettings = _section(HistorySettings, "The record of past runs.")
+    reports: ReportsSettings = _section(ReportsSettings, "Where copies of the reports go.")
+    notify: NotifySettings = _section(NotifySettings, "Who hears of a bad night.")
     publish: tuple[dict[str, Any], ...] = Field((), description="Where passed runs go.")
 
     @field_validator("backends", "gate", mode="after")
@@ -270,7 +256,8 @@ class Settings(Table):
                 targets[name] = target.resolve(name)
             except ValueError as error:
                 raise _fault(f"[targets.{name}]: {error}") from error
-        return targets
+        own = {name: t.retries for name, t in self.targets.items() if t.retries is not None}
+        return {n: t.with_(retries=own.get(n, self.gate.retries)) for n, t in targets.items()}
 
     def lanes(self) -> tuple[Lane, ...]:
         """The lanes that the gate requires. With no suites there are none."""

@@ -57,6 +57,7 @@ Pattern = Annotated[str, AfterValidator(_pattern)]
 Flags = Annotated[tuple[str, ...], BeforeValidator(_words)]
 CommandLine = Annotated[tuple[str, ...], BeforeValidator(_shell)]  # A string goes to the shell.
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
+Retries = Annotated[int, Field(ge=0, le=10, strict=True)]
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Item = TypeVar("Item")
 Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]  # One may stand for a list.
@@ -96,6 +97,7 @@ _EXPECTED = {
     "model_type": "a table",
     "string_type": "text in quotes",
     "float_type": "a number",
+    "int_type": "a whole number",
     "bool_type": "true or false",
     "bool_parsing": "true or false",
 }
@@ -156,6 +158,7 @@ class TargetSettings(Table):
     shards: int = Field(1, ge=1, le=256, description="The validate jobs that `init --ci` writes.")
     timeout: Seconds | None = Field(None, description="Seconds for each stage of a case.")
     timeouts: TimeoutSettings | None = Field(None, description="Seconds by stage.")
+    retries: Retries | None = Field(None, description="In place of the gate's `retries`.")
     memory_limit: ByteSize | None = Field(
         None, description='For one case, as "8GB". By default 80% of the machine.'
     )
@@ -219,6 +222,7 @@ class Limits(Table):
     rtol: Margin | None = Field(None, description="Relative tolerance for floats.")
     atol: Margin | None = Field(None, description="Absolute tolerance for floats.")
     timeout: Seconds | None = Field(None, description="Seconds for each stage of a case.")
+    retries: Retries | None = Field(None, description="In place of the target's and the gate's.")
 
     def tolerance(self, otherwise: Tolerance) -> Tolerance:
         return otherwise.with_(**self.model_dump(include={"rtol", "atol"}, exclude_none=True))

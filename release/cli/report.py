@@ -11,6 +11,7 @@ def command() -> None:
 command.add_command(report_results.merge)
 command.add_command(report_results.compare)
 command.add_command(report_history.baseline)
+command.add_command(report_history.flaky)
 command.add_command(report_history.push)
 command.add_command(report_history.export)
 command.add_command(report_site.command)

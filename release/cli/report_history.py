@@ -1,4 +1,4 @@
-"""`report baseline`, `report push` and `report export`, which work from the history alone."""
+"""`report baseline`, `flaky`, `push` and `export`, which work from the history alone."""
 
 from pathlib import Path
 
@@ -32,6 +32,25 @@ def baseline(progress: Progress, version: str | None) -> Answer:
             "be gated. To gate it, pin a run that was published."
         )
     return Answer("\n".join(lines), {"baseline": pinned, "has_wheels": has_wheels})
+
+
+@click.command("flaky")
+@click.option("--runs", type=click.IntRange(min=1), help="How many to look at; by default 30.")
+@answering()
+def flaky(progress: Progress, runs: int | None) -> Answer:
+    """List the cases that passed only after failing, and how often they did."""
+    from release.project import Project
+    from release.reporting.looking_back import open_index
+    from tank.history.flakiness import USUAL_RUNS, flaky_rates
+
+    with open_index(Project.at(Path.cwd())) as index:
+        sheets = index.recent(runs or USUAL_RUNS)
+    rates = flaky_rates(sheets).items()
+    lines = [f"{rate.fraction:4.0%}  {case} on {lane}: {rate}" for (lane, case), rate in rates]
+    return Answer(
+        "\n".join(lines) or f"No case was flaky in the last {count(len(sheets), 'run')}.",
+        {"cases": [{"case": case, "lane": lane, **r.as_json()} for (lane, case), r in rates]},
+    )
 
 
 @click.command("push")

@@ -78,7 +78,7 @@ def _tank(project: Project, run: Run, passed: Passed, tank: Path) -> Iterator[Fi
     """The cases that passed, each with the very MLIR that it passed with."""
     from tank.formats import shark_tank
 
-    results = (finding.result for finding in passed.having(Outcome.PASSED))
+    results = (finding.result for finding in passed.having(Outcome.PASSED, Outcome.FLAKY))
     artifacts = {result.id: result.artifact for result in results if result and result.artifact}
     cases = [case for case in passed.plan.cases if case.id in artifacts]
     names, rows = shark_tank.model_names(passed.plan.cases), []

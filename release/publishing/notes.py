@@ -19,6 +19,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         f"{c.check.id}: {'passed' if c.passed else 'failed (advisory)'}" for c in verdict.checks
     )
     known = (f"{f.case} on {f.lane}: {f.note}" for f in verdict.having(Outcome.KNOWN))
+    flaky = (f"{f.case} on {f.lane}" for f in verdict.having(Outcome.FLAKY))
     return md.document(
         f"# {plan.version}",
         f"A {plan.channel} release of commit {plan.commit}.",
@@ -36,6 +37,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         md.section(
             "Fixed", md.bullets(f"{f.case} on {f.lane}" for f in verdict.having(Outcome.FIXED))
         ),
+        md.section("Flaky: passed only after failing", md.bullets(flaky)),
         md.section("Known failures", md.bullets(known)),
     )
 

@@ -31,9 +31,9 @@ def _inputs(plan: Plan) -> list[dict[str, Any]]:
 def _results(passed: Passed) -> dict[str, Any]:
     """What the gate excused still failed, and is listed so."""
     good = passed.having(Outcome.PASSED, Outcome.FIXED)
-    warned = _names(f for f in good if f.result and len(f.result.attempts) > 1)
+    warned = _names(passed.having(Outcome.FLAKY))
     checks = {f"check {finding.check.id}": finding.passed for finding in passed.checks}
-    clean = (_names(good) - warned) | {name for name, ok in checks.items() if ok}
+    clean = _names(good) | {name for name, ok in checks.items() if ok}
     failed = _names(passed.having(Outcome.KNOWN, Outcome.WAIVED)) | (checks.keys() - clean)
     return {
         "result": "WARNED" if warned or failed else "PASSED",

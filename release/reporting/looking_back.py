@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from release.project import Project
+from tank.history.flakiness import USUAL_RUNS, Rate, flaky_rates
 from tank.history.index import INDEX_FILE, HistoryIndex
 from tank.history.records import Record
 from tank.model.verdict import Outcome, Verdict
@@ -66,6 +67,7 @@ def look_back(project: Project, verdict: Verdict, record: Record, warnings: list
     results = Results.of_findings(verdict.findings, verdict.plan.version)
     comparisons: list[LaneComparison] = []
     since: dict[tuple[str, str], str] = {}
+    rates: dict[tuple[str, str], Rate] = {}
     with noting(warnings, "Not compared with earlier nights"), open_index(project) as index:
         for against in TOLERANCES:
             with noting(warnings, f"Not compared with {against}"):
@@ -76,7 +78,10 @@ def look_back(project: Project, verdict: Verdict, record: Record, warnings: list
                 lane, case = str(finding.lane), finding.case
                 if first := index.failing_since(lane, case, verdict.plan.version):
                     since[lane, case] = first
-    return Overnight(tuple(comparisons), since, tuple(warnings))
+        if verdict.having(Outcome.FLAKY):
+            with noting(warnings, "Not known how often cases are flaky"):
+                rates = flaky_rates(index.recent(USUAL_RUNS, verdict.plan.version))
+    return Overnight(tuple(comparisons), since, tuple(warnings), rates)
 
 
 @contextlib.contextmanager

@@ -58,6 +58,8 @@ def _update(project: Project, lane: Lane, results: list[Result], reason: str | N
     failures, refused = dict(old.failures), []
     for result in results:
         last, known = result.last, old.failures.get(result.id)
+        if result.is_flaky:
+            continue  # Neither mended nor broken.
         if last.status is Status.PASS:
             failures.pop(result.id, None)
         elif last.stage is None or last.stage is Stage.SETUP:

@@ -71,6 +71,13 @@ class HistoryIndex:
         versions = reversed([*self._before(version), version])
         return first_failure(lane, case, ((v, self.sheet(self.runs[v][-1])) for v in versions))
 
+    def recent(self, most: int, until: str | None = None) -> list[Sheet]:
+        """The last attempts of the last runs, up to the run `until` if the history has it."""
+        versions = (
+            [*self._before(until), until] if until in self.runs and until else self.versions()
+        )
+        return [self.sheet(self.runs[version][-1]) for version in versions[-most:]]
+
     def read(self, entry: Entry) -> Record:
         if self._last_read is None or self._last_read[0] != entry:
             self._last_read = entry, self.history.read(entry)

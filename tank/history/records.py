@@ -76,7 +76,7 @@ class Row(Value):
             status=last.status,
             stage=last.stage,
             message=(last.message or finding.note)[:_LONGEST_MESSAGE],
-            log=last.log,
+            log=finding.result.log,
             latency_error=latency.error[:_LONGEST_MESSAGE] if latency else "",
             attempts=len(finding.result.attempts),
             times=last.times,

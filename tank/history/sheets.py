@@ -16,6 +16,7 @@ LEGEND: dict[str, State] = {chr(ord("#") + k): state for k, state in enumerate(_
 _MARKS = {state: mark for mark, state in LEGEND.items()}
 FAILING = {mark for mark, (_, status, _) in LEGEND.items() if status and status.is_failure}
 PASSING = {mark for mark, (_, status, _) in LEGEND.items() if status is Status.PASS}
+FLAKY = {mark for mark, (outcome, _, _) in LEGEND.items() if outcome is Outcome.FLAKY}
 
 Column = list[float | None]
 Latencies = dict[str, Column]  # By lane, for the lanes that were measured.

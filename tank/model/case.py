@@ -51,6 +51,7 @@ class CaseRef(Value):
     tolerance: Tolerance = Tolerance()
     local: dict[str, str] = {}  # The project's own files that it needs: digest -> path.
     timeout: float | None = None
+    retries: int | None = None  # By default the target's.
     skip: str | None = None  # Why no engine can run it.
     publish: bool = True
     xfail: dict[str, str] = {}  # Its source's word that it fails: the reason, by driver.
@@ -61,7 +62,7 @@ class CaseRef(Value):
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.digest("local", "timeout", "publish", "xfail")
+        return self.digest("local", "timeout", "retries", "publish", "xfail")
 
 
 class Case(Value):

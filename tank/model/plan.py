@@ -73,6 +73,10 @@ class KnownFailure(Value):
     stage: Stage
     reason: str
 
+    def excuses(self, stage: Stage | None) -> bool:
+        """A case must get at least as far as it did."""
+        return stage is not None and stage.rank >= self.stage.rank
+
 
 class Expectations(Value):
     """One lane's known failures and planned skips, by case id."""

@@ -117,6 +117,16 @@ class Result(Document):
     def last(self) -> Attempt:
         return self.attempts[-1]
 
+    @property
+    def is_flaky(self) -> bool:
+        """It passed, on the very bytes on which it had failed."""
+        return self.last.status is Status.PASS and len(self.attempts) > 1
+
+    @property
+    def log(self) -> str | None:
+        """Of the last attempt that kept one, which for a flaky case is a failure."""
+        return next((attempt.log for attempt in reversed(self.attempts) if attempt.log), None)
+
 
 class CheckResult(Document):
     id: str

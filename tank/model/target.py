@@ -29,6 +29,7 @@ class Target(Value):
     device_name: str = ""  # A regular expression that a device's name must match.
     shards: int = 1
     timeouts: Timeouts = Timeouts()
+    retries: int = 0
     memory_limit: int | None = None
     reset_command: tuple[str, ...] = ()
 

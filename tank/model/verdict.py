@@ -44,6 +44,7 @@ class Outcome(StrEnum):
 
     PASSED = "passed"
     FIXED = "fixed"
+    FLAKY = "flaky"
     KNOWN = "known failure"
     SKIPPED = "skipped"
     WAIVED = "waived"

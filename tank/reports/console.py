@@ -69,8 +69,8 @@ def _notes(report: Report) -> Iterator[str]:
         yield f"  {lane}: {', '.join(told)}"
     if fixed := sorted({finding.case for finding in report.verdict.having(Outcome.FIXED)}):
         yield f"Fixed: {some(fixed)}. `shiptank tank expect` takes them off the known failures."
-    if again := sorted({finding.case for finding in report.second_tries()}):
-        yield f"Passed only after failing on the same bytes: {some(again)}"
+    if flaky := report.flaky():
+        yield f"Passed only after failing on the same bytes: {some([*flaky])}"
     for waiver in report.verdict.waivers:
         yield f"Waived: {waiver.case} ({waiver.reason})"
     for finding in report.advisories():

@@ -52,6 +52,8 @@ def _case(finding: Finding) -> TestCase:
     last = finding.result.last if finding.result else None
     seconds = round(sum(last.times.values()), 3) if last else 0
     case = TestCase(_xml(name), f"{finding.lane.slug}.{suite}", seconds)
+    if finding.outcome is Outcome.FLAKY:
+        case.system_out = _xml(f"flaky: {finding.note}")
     if (kind := _KINDS.get(finding.outcome)) is None:
         return case
     what = f"{finding.outcome} at {last.stage}" if last and last.stage else finding.outcome

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from tank.history.flakiness import Rate
 from tank.model.verdict import Finding
 from tank.reports.comparison import Comparison, Tolerances
 
@@ -50,6 +51,10 @@ class Overnight:
     comparisons: tuple[LaneComparison, ...] = ()
     failing_since: Mapping[tuple[str, str], str] = field(default_factory=dict)  # By lane and case.
     warnings: tuple[str, ...] = ()  # What could not be looked up, and why.
+    flaky_rates: Mapping[tuple[str, str], Rate] = field(default_factory=dict)
 
     def since(self, finding: Finding) -> str | None:
         return self.failing_since.get((str(finding.lane), finding.case))
+
+    def flaky_rate(self, finding: Finding) -> Rate | None:
+        return self.flaky_rates.get((str(finding.lane), finding.case))

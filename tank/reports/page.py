@@ -29,7 +29,7 @@ def details_of(report: Report) -> Details:
     checks = tuple(map(_check_row, verdict.checks))
     urgent = [check.log for check in checks if check.log and check.status != "pass"]
     urgent += _logs(verdict.having(*_BLOCKING))
-    excused = _logs(verdict.having(Outcome.WAIVED, Outcome.KNOWN))
+    excused = _logs(verdict.having(Outcome.WAIVED, Outcome.FLAKY, Outcome.KNOWN))
     return Details(
         since=changes.since if changes else None,
         commits=changes.commits if changes else (),
@@ -50,4 +50,4 @@ def _check_row(finding: CheckFinding) -> CheckRow:
 
 
 def _logs(findings: list[Finding]) -> list[str]:
-    return [f.result.last.log for f in findings if f.result and f.result.last.log]
+    return [f.result.log for f in findings if f.result and f.result.log]

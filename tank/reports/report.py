@@ -57,9 +57,13 @@ class Report:
     def advisories(self) -> list[CheckFinding]:
         return [c for c in self.verdict.checks if c.check.advisory and c.result and not c.passed]
 
-    def second_tries(self) -> list[Finding]:
-        passed = self.verdict.having(Outcome.PASSED, Outcome.FIXED)
-        return [f for f in passed if f.result and len(f.result.attempts) > 1]
+    def flaky(self) -> dict[str, Finding]:
+        """Each under its name and lane, with its rate where the history was asked."""
+        return {
+            f"{f.case} on {f.lane}"
+            + (f" ({rate})" if (rate := self.overnight.flaky_rate(f)) else ""): f
+            for f in self.verdict.having(Outcome.FLAKY)
+        }
 
     def reproduce(self) -> str | None:
         for finding in self.verdict.having(Outcome.FAILED)[:1] if self.in_project else ():
@@ -81,10 +85,7 @@ class Report:
             "commit": verdict.plan.commit,
             "folder": str(self.folder),
             "counts": self.counts(),
-            "results": [
-                {**_result_json(finding), "failing_since": self.overnight.since(finding)}
-                for finding in verdict.findings
-            ],
+            "results": [_result_json(finding, self.overnight) for finding in verdict.findings],
             "causes": [cause.as_json() for cause in self.causes()],
             "comparisons": [found.as_json() for found in self.overnight.comparisons],
             "warnings": list(self.overnight.warnings),
@@ -108,20 +109,24 @@ def _exactly(case: str) -> str:
     return "".join(f"\\{c}" if c in r".^$*+?{}[]\|()" else c for c in case) + "$"
 
 
-def _result_json(finding: Finding) -> dict[str, Any]:
+def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
     suite, _, name = finding.case.partition("/")
     last = finding.result.last if finding.result else None
     untried = Status.SKIP if finding.outcome is Outcome.SKIPPED else Status.INCOMPLETE
+    flaky, rate = finding.result and finding.result.is_flaky, overnight.flaky_rate(finding)
     return {
         "suite": suite,
         "case": name,
         "backend": finding.lane.backend,
         "target": finding.lane.target,
-        "status": last.status if last else untried,
+        "status": Outcome.FLAKY if flaky else last.status if last else untried,
         "stage": last.stage if last else None,
         "outcome": finding.outcome,
         "message": message_of(finding),
-        "log": last.log if last else None,
+        "log": finding.result.log if finding.result else None,
+        "attempts": len(finding.result.attempts) if finding.result else 0,
+        "failing_since": overnight.since(finding),
+        "flakiness": rate and rate.as_json(),
         "times": last.times if last else {},
         "latency": finding.latency and _latency_json(finding.latency),
         "cached": list(last.cached) if last else [],

@@ -5,9 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import FiniteFloat
+from pydantic import BeforeValidator, FiniteFloat
 
 from tank.formats import e2eshark_reading as e2eshark
 from tank.formats.e2eshark import Entry, Time
@@ -33,7 +33,9 @@ class _Reported(Value):
     case: str
     backend: str
     target: str
-    status: Status
+    status: Annotated[
+        Status, BeforeValidator(lambda word: Status.PASS if word == Outcome.FLAKY else word)
+    ]
     stage: Stage | None = None
     outcome: Outcome | None = None
     message: str = ""

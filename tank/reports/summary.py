@@ -35,7 +35,7 @@ def render(report: Report) -> str:
         md.section("Checks", _checks(report)),
         md.section("Waived", md.bullets(f"{w.case}: {w.reason}" for w in verdict.waivers)),
         md.section("Fixed", md.bullets(_names(verdict.having(Outcome.FIXED)))),
-        md.section("Passed only after failing", md.bullets(_names(report.second_tries()))),
+        md.section("Flaky: passed only after failing", _flaky(report)),
         md.section("Known failures", _failures(report, Outcome.KNOWN)),
     )
 
@@ -98,6 +98,15 @@ def _failures(report: Report, outcome: Outcome) -> str:
     head = f"{count(len(findings), 'failure')}, with {count(len(causes), 'cause')}."
     folded = f"<details><summary>Each case</summary>\n\n{each}\n\n</details>"
     return f"{head}\n\n{md.table(header, rows)}\n\n{folded}"
+
+
+def _flaky(report: Report) -> str:
+    rows = [
+        (name, len(f.result.attempts), f.note[:300], f.result.log or "")
+        for name, f in report.flaky().items()
+        if f.result
+    ]
+    return md.table(("Case", "Tries", "Error", "Log"), rows[:_MOST_ROWS]) if rows else ""
 
 
 def _comparisons(overnight: Overnight) -> str:

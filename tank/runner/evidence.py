@@ -96,21 +96,22 @@ def _read_all(kind: type[Kind], run: Path, pattern: str, damaged: list[str]) -> 
 
 
 def _filed(done: Done, earlier: Result | None, run: Path, folder: Path, cache: Cache) -> Result:
-    """The result with its log and artifact in `folder`, after any failed earlier attempts."""
+    """The result with its logs and artifact in `folder`, after any failed earlier attempts."""
     result = done.result
     same = earlier is not None and earlier.digests == result.digests
     before = [a for a in earlier.attempts if a.status.is_failure] if earlier and same else []
-    *failed, last = result.attempts
-    if done.log:
-        number = f".{len(before) + 1}" if before else ""
+    attempts = [*before]
+    for attempt, text in zip(result.attempts, (*done.earlier_logs, done.log), strict=True):
+        number = f".{len(attempts) + 1}" if attempts else ""
         log = folder / "logs" / result.suite / f"{safe_name(result.case)}{number}.log"
-        write_atomic(log, done.log)
-        last = last.with_(log=log.relative_to(run).as_posix())
+        if text:
+            write_atomic(log, text)
+        attempts.append(attempt.with_(log=log.relative_to(run).as_posix()) if text else attempt)
     if artifact := result.artifact:
         kept = folder / "mlir" / artifact.sha256
         link_or_copy(cache.blob(artifact.sha256), kept)
         result = result.with_(artifact=artifact.with_(path=kept.relative_to(run).as_posix()))
-    return result.with_(attempts=(*before, *failed, last))
+    return result.with_(attempts=tuple(attempts))
 
 
 def _line(result: Result) -> str:

@@ -18,10 +18,16 @@ class Job:
 
 @dataclass(frozen=True)
 class Done:
-    """A result and its log. An artifact that it names is in the cache."""
+    """A result and its logs. An artifact that it names is in the cache."""
 
     result: Result
     log: str = ""
+    earlier_logs: tuple[str, ...] = ()  # Of the attempts before the last.
+
+    def after(self, earlier: "Done") -> "Done":
+        attempts = (*earlier.result.attempts, *self.result.attempts)
+        logs = (*earlier.earlier_logs, earlier.log)
+        return Done(self.result.with_(attempts=attempts), self.log, logs)
 
 
 class Executor(Protocol):

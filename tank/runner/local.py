@@ -49,6 +49,18 @@ class LocalExecutor:
         """Safe to call from several threads."""
         if reason := self._plan.skip_reason(job.lane, job.case):
             return Done(self._result(job, Attempt(status=Status.SKIP, message=reason)))
+        done = self._once(job, bench, afresh=False)
+        for _ in range(bench.target.retries if job.case.retries is None else job.case.retries):
+            if not self._is_new_failure(job, done.result.last):
+                break
+            done = self._once(job, bench, afresh=True).after(done)
+        return done
+
+    def _is_new_failure(self, job: Job, attempt: Attempt) -> bool:
+        known = self._plan.expected(job.lane).failures.get(job.case.id)
+        return attempt.status.is_failure and not (known and known.excuses(attempt.stage))
+
+    def _once(self, job: Job, bench: Bench, *, afresh: bool) -> Done:
         while True:
             try:
                 case = self._fetch(job.case)
@@ -60,13 +72,12 @@ class LocalExecutor:
                         self._memory.holding(self._need(job, case)),
                         self._host.cache.scratch() as workdir,
                     ):
-                        return self._tried(job, case, bench, workdir)
+                        return self._tried(job, case, bench, workdir, afresh)
 
-    def _tried(self, job: Job, case: Case, bench: Bench, workdir: Path) -> Done:
+    def _tried(self, job: Job, case: Case, bench: Bench, workdir: Path, afresh: bool) -> Done:
         options, cache = self._options, self._host.cache
-        trial = Trial(
-            case.with_(timeout=None) if options.timeout else case, bench.target, cache, workdir
-        )
+        timed = case.with_(timeout=None) if options.timeout else case
+        trial = Trial(timed, bench.target, cache, workdir, afresh=afresh)
         attempt = trial.attempt(
             bench.compilers, bench.gpus.lend if bench.gpus else None, options.stop_after
         )

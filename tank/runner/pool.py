@@ -43,10 +43,12 @@ class Pool:
             self._idle.put(None)
 
     @contextlib.contextmanager
-    def lend(self, log: Log, *, hooks: bool = True) -> Iterator[Worker]:
+    def lend(self, log: Log, *, hooks: bool = True, new: bool = False) -> Iterator[Worker]:
         worker = self._idle.get()
         try:
             try:
+                if new and worker is not None:
+                    worker.stop()
                 if worker is None or not worker.alive:
                     worker = self._start(log)
                 if hooks and worker not in self._hooked:

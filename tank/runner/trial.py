@@ -32,6 +32,7 @@ class Trial:
     cache: Cache
     workdir: Path
     hooks: bool = True
+    afresh: bool = False  # In new processes, and with nothing taken from the engine's cache.
     log: Log = field(default_factory=Log)
     mlir: Path | None = None
     entry: str = ""
@@ -50,7 +51,7 @@ class Trial:
     ) -> Attempt:
         """With no device to borrow, the worker that compiled the case runs it."""
         try:
-            with compilers.lend(self.log, hooks=self.hooks) as worker:
+            with compilers.lend(self.log, hooks=self.hooks, new=self.afresh) as worker:
                 module = self._compile(worker, stop_after)
                 if module is None:
                     return self._ended(Status.INCOMPLETE, f"stopped after {self._stage}, as asked")
@@ -58,7 +59,7 @@ class Trial:
             if lend_device:
                 with (
                     lend_device() as self.device,
-                    self.device.pool.lend(self.log, hooks=self.hooks) as worker,
+                    self.device.pool.lend(self.log, hooks=self.hooks, new=self.afresh) as worker,
                 ):
                     outputs = self._run(worker, module)
         except StageError as error:
@@ -145,7 +146,8 @@ class Trial:
         }
         timeouts = Timeouts.of(case.timeout) if case.timeout else self.target.timeouts
         with self._timed(stage):
-            request = {"do": stage.value, "case": about, "hooks": self.hooks, **arguments}
+            how = {"hooks": self.hooks, "afresh": self.afresh}
+            request = {"do": stage.value, "case": about, **how, **arguments}
             try:
                 reply = worker.ask(request, timeouts.for_stage(stage), self.log)
             finally:

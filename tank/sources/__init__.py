@@ -51,7 +51,7 @@ def fetch_case(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = Non
     """The case, with its files in the cache. Fetching it again costs nothing."""
     if ref.kind not in sources():
         raise InputError(f'{ref.id} is of the unknown kind "{ref.kind}". Upgrade shiptank.')
-    key = ref.digest("suite", "tolerance", "local", "timeout", "skip", "publish")
+    key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
     remembered = cache.root / "cases" / f"{key}.json"
     with cache.lock(f"case-{key[:3]}"):
         program = _recall(remembered, cache)

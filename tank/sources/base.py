@@ -56,6 +56,7 @@ class Suite(Generic[Settings]):
             tolerance=own.tolerance(tolerance) if own else tolerance,
             local=local.found if local else {},
             timeout=(own.timeout if own else None) or self.settings.timeout,
+            retries=own.retries if own and own.retries is not None else self.settings.retries,
             skip=skip,
             publish=self.settings.publish,
         )

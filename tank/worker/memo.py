@@ -49,6 +49,7 @@ class Memo:
         self._toolchain = toolchain
         self._fetch = fetch
         self._tally = Tally()
+        self.afresh = False  # Do the work again, and remember that instead.
 
     def take_tally(self) -> dict[str, Any]:
         tally, self._tally = self._tally, Tally()
@@ -69,9 +70,9 @@ class Memo:
             return False
         key = self._key(step, inputs, flags)
         entry = self._folder / key[:2] / key
-        if not entry.exists():
+        if not (self.afresh or entry.exists()):
             self._fetch(key)
-        if (header := _recall(entry, output)) is None:
+        if self.afresh or (header := _recall(entry, output)) is None:
             self._remember(entry, output, work)
             return False
         self._tally.hits.append(step)

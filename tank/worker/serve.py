@@ -100,6 +100,7 @@ class Stages:
         case = Case(**{**request["case"], "workdir": Path(request["case"]["workdir"])})
         os.chdir(case.workdir)
         self._engine.begin(case)
+        self.memo.afresh = request["afresh"]
         self._hooks = self._project_hooks if request["hooks"] else self._no_hooks
         return {**stage(request), "loaded": self._provenance.loaded()}
 

@@ -155,7 +155,7 @@ def test_model(model, report, request):
     if faults := faults_of_lane(report, model):
         pytest.fail("\n".join(faults), pytrace=False)
     outcome, message = result["outcome"], result["message"]
-    failed = outcome not in ("passed", "fixed", "skipped", "known failure", "waived")
+    failed = outcome not in ("passed", "fixed", "flaky", "skipped", "known failure", "waived")
     if result["log"] and (option(config, "save_repro") or (failed and option(config, "ci"))):
         save_reproducer(config, report, model, result)
     if option(config, "benchmark"):
@@ -163,7 +163,9 @@ def test_model(model, report, request):
         request.node.user_properties.append(("stage_times", times))
     if outcome == "skipped":
         pytest.skip(message)
-    if outcome == "fixed":
+    if outcome == "flaky":
+        request.applymarker(pytest.mark.xfail(reason=f"flaky: {message}", strict=False))
+    elif outcome == "fixed":
         request.applymarker(pytest.mark.xfail(reason="a known failure that passes", strict=False))
     elif outcome in ("known failure", "waived"):
         pytest.xfail(f"{outcome} at {result['stage']}: {message}")

@@ -11,7 +11,7 @@ async function caseView(parameters) {
   return [
     head,
     h("p", { class: "legend" }, key("good", "passed"), key("bad", "new failure or slower"), key("known", "known failure"),
-      key("warn", "waived"), key("gap", "missing"), h("span", {}, h("b", { class: "changed" }, "◆"), " dependencies changed")),
+      key("warn", "waived or flaky"), key("gap", "missing"), h("span", {}, h("b", { class: "changed" }, "◆"), " dependencies changed")),
     lanes.map(([lane, points]) => h("section", { class: "card" },
       h("div", { class: "bar" }, h("h2", {}, lane), standing(points, firstOf(span) === 0)),
       chart(lane, points, width, chosen.version, linkTo),
@@ -23,7 +23,9 @@ async function caseView(parameters) {
 
 function standing(points, whole) {
   const ran = points.filter(({ state }) => state?.failed || state?.passed);
-  if (!ran.at(-1)?.state.failed) return quiet(`Passed ${ran.filter((p) => p.state.passed).length} of ${count(ran.length, "night")}`);
+  const flaky = ran.filter(({ state }) => state.outcome === "flaky").length;
+  const rate = flaky ? `; flaky on ${flaky} (${Math.round((100 * flaky) / ran.length)}%)` : "";
+  if (!ran.at(-1)?.state.failed) return quiet(`Passed ${ran.filter((p) => p.state.passed).length} of ${count(ran.length, "night")}${rate}`);
   const first = ran.findLastIndex(({ state }) => state.passed) + 1;
   return h("span", { class: "standing" }, "Failing since ", nightLink(ran[first].night.version), !first && !whole && " or earlier");
 }

@@ -3,7 +3,7 @@ const NIGHTS = DATA.nights; // Absent from a run's own page.
 
 // In the order in which cases are listed.
 const TONES = {
-  "new failure": "bad", slower: "bad", missing: "gap", waived: "warn", fixed: "good",
+  "new failure": "bad", slower: "bad", missing: "gap", waived: "warn", flaky: "warn", fixed: "good",
   "known failure": "known", passed: "good", compiled: "good", skipped: "idle",
 };
 const OUTCOMES = Object.keys(TONES);
