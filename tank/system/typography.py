@@ -1,0 +1,38 @@
+"""Names what an editor or a merge left in a file, when a parser stops at it."""
+
+import re
+import unicodedata
+
+_CURLY = re.compile("[\u2018-\u201f\u00ab\u00bb]")
+_DASH = re.compile("[\u2010-\u2015\u2212]")
+_UNSEEN = re.compile(
+    "[\0-\b\v-\x1f\x7f-\xa0\xad\u2000-\u200f\u2028-\u202f\u205f-\u2064\u3000\ufeff]"
+)
+_CONFLICT = re.compile(r"<{7}( |$)|={7}$|>{7}( |$)")
+_REACH = 200
+
+
+def slip_in(line: str, column: int = 0) -> str | None:
+    """The cause and its remedy, if the line holds something that nobody meant to type."""
+    if _CONFLICT.match(line):
+        return "git left a merge conflict here. Resolve it."
+    if line.startswith("version https://git-lfs"):
+        return "this is a Git LFS pointer, not the file itself. Run `git lfs pull`."
+    if line.lstrip()[:14].lower().startswith(("<!doctype html", "<html")):
+        return "this is a web page, not the file itself. Download the raw file."
+    near = line[max(column - _REACH, 0) : column + _REACH]
+    if found := _CURLY.search(near):
+        return f"{found[0]} is a curly quote. Type a straight one (\" or ') in its place."
+    if found := _UNSEEN.search(near):
+        return f"it holds an invisible character, {_named(found[0])}. Remove it."
+    if found := _DASH.search(near):
+        return f"it holds a typographic dash, {_named(found[0])}. Type - in its place."
+    return None
+
+
+def line_at(text: str, number: int) -> str:
+    return text.split("\n", number)[:number][-1]
+
+
+def _named(character: str) -> str:
+    return f"U+{ord(character):04X} {unicodedata.name(character, '').lower()}".strip()
