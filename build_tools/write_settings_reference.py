@@ -1,4 +1,4 @@
-"""Writes docs/settings.md from the code. A test fails when it is out of date."""
+"""Writes docs/settings.md and the schemas from the code. A test fails when they are stale."""
 
 import json
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic.fields import FieldInfo
 
+from build_tools.settings_schema import models_schema, settings_schema
 from release import settings
 from release.destinations import destination_kinds
 from release.destinations.base import PublishSettings
@@ -14,7 +15,7 @@ from tank.sources import sources
 from tank.sources.kinds.models import Model
 from tank.sources.recipes import Recipe
 
-PAGE = Path(__file__).parents[1] / "docs/settings.md"
+CHECKOUT = Path(__file__).parents[1]
 INTRODUCTION = """\
 # Settings
 
@@ -23,6 +24,10 @@ INTRODUCTION = """\
 Settings live in `shiptank.toml`, or under `[tool.shiptank]` in `pyproject.toml`. Paths start at
 that file's folder. An unknown setting is an error. One string may stand for a list of one. An
 address never holds a password: write `${VARIABLE}`, which is read when it is needed.
+
+For completion and checking in an editor, copy [shiptank.schema.json](shiptank.schema.json) beside the
+file, and make its first line `#:schema ./shiptank.schema.json`. [models.schema.json](models.schema.json)
+does the same for `models.toml`. `shiptank doctor` checks more than a schema can.
 """
 
 
@@ -68,5 +73,14 @@ def render() -> str:
     return "\n".join(parts)
 
 
+def generated() -> dict[Path, str]:
+    return {
+        CHECKOUT / "docs/settings.md": render(),
+        CHECKOUT / "docs/shiptank.schema.json": json.dumps(settings_schema(), indent=1) + "\n",
+        CHECKOUT / "docs/models.schema.json": json.dumps(models_schema(), indent=1) + "\n",
+    }
+
+
 if __name__ == "__main__":
-    PAGE.write_text(render())
+    for path, text in generated().items():
+        path.write_text(text)
