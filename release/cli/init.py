@@ -15,15 +15,23 @@ from tank.system.progress import Progress
     type=click.Choice(["github", "buildkite", "cron"]),
     help="Also write what runs the nightly at 05:00. Keeps settings that are there.",
 )
+@click.option(
+    "--sweeps",
+    is_flag=True,
+    help="Also copy the library of operator sweeps. Keeps settings that are there.",
+)
 @answering()
-def command(progress: Progress, folder: Path, starter: bool, service: str | None) -> Answer:
+def command(
+    progress: Progress, folder: Path, starter: bool, service: str | None, sweeps: bool
+) -> Answer:
     from release.project import Project
     from release.starter import ci_files
     from release.starter.existing import write_settings
+    from release.starter.sweeps import library_folder, missing_settings, write_library
     from release.starter.whole import write_starter
 
     root = folder.resolve()
-    found = Project.find(root) if service and not starter else None
+    found = Project.find(root) if (service or sweeps) and not starter else None
     has_settings = found is not None and found.root == root
     written = [] if has_settings else (write_starter if starter else write_settings)(root)
     needs = []
@@ -37,8 +45,16 @@ def command(progress: Progress, folder: Path, starter: bool, service: str | None
     nightly = "shiptank nightly" if folder == Path() else f"shiptank -C {folder} nightly"
     advice = f"Next: {nightly}" if starter else f"Read it, commit it, then run: {nightly}"
     what = f"the starter project in {folder}" if starter else ", ".join(map(str, written))
+    suite = []
+    if sweeps and not starter:
+        written += write_library(root)
+        what = ", ".join(filter(None, [what, f"the sweeps in {library_folder(root)}"]))
+        project = Project.at(root)
+        if lines := missing_settings(project):
+            where = project.settings_file.name
+            suite = [f"To run them, a backend needs an `engine`, and {where} needs:", *lines]
     setup = [f"Before {service} can run it, set up:", *(f"- {need}" for need in needs)]
     return Answer(
-        "\n".join([f"Wrote {what}.", advice, *(setup if needs else [])]),
+        "\n".join([f"Wrote {what}.", *suite, advice, *(setup if needs else [])]),
         {"files": list(map(str, written)), "needs": needs},
     )
