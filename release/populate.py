@@ -119,9 +119,9 @@ def _write(
         attempt = trial.attempt(bench.compilers, None, Stage.IMPORT)
         if attempt.status is not Status.INCOMPLETE or trial.mlir is None:
             return Problem(message=f"{attempt.status} at {attempt.stage}: {attempt.message}")
-        entry = case.work.entry or default_entry(trial.mlir) or ""
+        entry = case.program.entry or default_entry(trial.mlir) or ""
         name = names[ref.id]
-        return shark_tank.write_model(tank, name, ref, case.work, trial.mlir, entry, host.cache)
+        return shark_tank.write_model(tank, name, ref, case.program, trial.mlir, entry, host.cache)
 
 
 def _note(

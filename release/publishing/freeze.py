@@ -83,7 +83,7 @@ def _tank(project: Project, run: Run, passed: Passed, tank: Path) -> Iterator[Fi
     cases = [case for case in passed.plan.cases if case.id in artifacts]
     names, rows = shark_tank.model_names(passed.plan.cases), []
     for case in cases:
-        program = fetch_case(case, project.cache, root=project.root, run=run.folder).work
+        program = fetch_case(case, project.cache, root=project.root, run=run.folder).program
         mlir, entry = run.folder / artifacts[case.id].path, artifacts[case.id].entry
         rows.append(
             shark_tank.write_model(tank, names[case.id], case, program, mlir, entry, project.cache)

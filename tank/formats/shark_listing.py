@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tank.model.case import CaseRef, Tolerance
+from tank.model.case import ANY_DRIVER, CaseRef, Tolerance
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage
 from tank.model.target import Target
@@ -76,9 +76,10 @@ def parse_listing(text: str, shown: object) -> list[Row]:
 def with_xfail(own: Expectations, cases: Iterable[CaseRef], target: Target) -> Expectations:
     """Adds what the xfail columns say of `target`. They name no stage, so any will do."""
     listed = {
-        case.id: KnownFailure(stage=Stage.IMPORT, reason=case.xfail[target.driver])
+        case.id: KnownFailure(stage=Stage.IMPORT, reason=case.xfail[driver])
         for case in cases
-        if target.driver in case.xfail and case.id not in own.skips and not case.skip
+        for driver in (ANY_DRIVER, target.driver)
+        if driver in case.xfail and case.id not in own.skips and not case.skip
     }
     return own.with_(failures=listed | own.failures)
 

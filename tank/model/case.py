@@ -4,6 +4,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from tank.system.documents import Document, Value
+from tank.system.errors import InputError
+
+ANY_DRIVER = "*"
 
 
 class Tensor(Value):
@@ -41,6 +44,14 @@ class Program(Document):
         return {*self.files.values(), *(tensor.sha256 for tensor in tensors)}
 
 
+class Call(Value):
+    """A sweep's run() function. It works in the wheel's environment, and judges itself."""
+
+    sources: str  # The digest of the archive of the sweep's folder.
+    module: str
+    arguments: dict[str, str]  # Each as a Python expression.
+
+
 class CaseRef(Value):
     """A case as its source lists it: enough to fetch it on any host, with nothing downloaded."""
 
@@ -55,6 +66,7 @@ class CaseRef(Value):
     skip: str | None = None  # Why no engine can run it.
     publish: bool = True
     xfail: dict[str, str] = {}  # Its source's word that it fails: the reason, by driver.
+    call: bool = False  # Whether its work is a Call, which needs no engine.
 
     @property
     def id(self) -> str:
@@ -68,6 +80,19 @@ class CaseRef(Value):
 class Case(Value):
     suite: str
     name: str
-    work: Program
+    work: Program | Call
     tolerance: Tolerance
     timeout: float | None
+
+    @property
+    def program(self) -> Program:
+        if isinstance(self.work, Call):
+            raise InputError(
+                f"{self.suite}/{self.name} is a sweep's run() function, and has no program. "
+                "Use `shiptank sweep run --vector-id` to run it again."
+            )
+        return self.work
+
+    def models(self) -> list[str]:
+        """The digests of the files that are imported and compiled."""
+        return [] if isinstance(self.work, Call) else list(self.work.files.values())

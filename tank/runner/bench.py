@@ -67,6 +67,9 @@ def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator
         bench = Bench(target, pool(setup, workers), workers)
         if options.compile_only:
             yield bench
+        elif target.is_cpu and all(case.call for case in plan.cases):
+            # A library that only run() functions test need not bring an engine.
+            yield replace(bench, cpu=Device(target.device, "cpu", "", bench.compilers))
         elif target.is_cpu:
             names, driver = find_devices(bench.compilers, setup)
             yield replace(

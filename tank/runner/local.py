@@ -15,6 +15,7 @@ from tank.runner.jobs import Done, Fetch, Job
 from tank.runner.options import Options
 from tank.runner.schedule import MemoryBudget, cost_of
 from tank.runner.trial import Trial
+from tank.sweeps.modules import BuildError
 from tank.system import machine
 from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.files import safe_name
@@ -64,9 +65,11 @@ class LocalExecutor:
         while True:
             try:
                 case = self._fetch(job.case)
+            except BuildError as error:
+                return Done(self._result(job, _unbuilt(error)), mask(error.log))
             except ShiptankError as error:
                 return Done(self._result(job, _untried(error)))
-            with self._downloads.using(case.work.files.values()) as whole:
+            with self._downloads.using(case.models()) as whole:
                 if whole:
                     with (
                         self._memory.holding(self._need(job, case)),
@@ -98,7 +101,7 @@ class LocalExecutor:
 
     def _need(self, job: Job, case: Case) -> int:
         """A night that was served from the cache records little, so the files' size counts too."""
-        size = sum(self._host.cache.blob(blob).stat().st_size for blob in case.work.files.values())
+        size = sum(self._host.cache.blob(blob).stat().st_size for blob in case.models())
         return max(cost_of(self._plan, job.lane, job.case).memory, size * _MEMORY_PER_BYTE)
 
     def _result(self, job: Job, attempt: Attempt) -> Result:
@@ -115,6 +118,10 @@ class LocalExecutor:
 def _untried(error: ShiptankError) -> Attempt:
     message = mask(str(error))
     return Attempt(status=Status.INCOMPLETE, stage=Stage.SETUP, message=message, code=error.code)
+
+
+def _unbuilt(error: BuildError) -> Attempt:
+    return Attempt(status=error.status, stage=Stage.SETUP, message=mask(str(error)))
 
 
 def _reset_after_hang(bench: Bench) -> None:

@@ -9,7 +9,7 @@ from tank.model.case import CaseRef
 from tank.model.plan import Cost, Plan
 from tank.model.result import Lane, Shard
 
-_SMALL_KINDS = ("onnx-node", "quick")
+_SMALL_KINDS = ("onnx-node", "quick", "sweeps")
 _USUAL_SECONDS = 1.0
 _MODEL_SECONDS = 30.0
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tank.model.case import Case, Tensor
+from tank.model.case import Call, Case, Program, Tensor
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
 from tank.runner.devices import Device
 from tank.runner.pool import Pool
 from tank.runner.worker import Log, Message, StageError, Worker
+from tank.sweeps.folder import unpacked
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_file
@@ -50,6 +51,8 @@ class Trial:
         self, compilers: Pool, lend_device: LendDevice | None, stop_after: Stage | None = None
     ) -> Attempt:
         """With no device to borrow, the worker that compiled the case runs it."""
+        if isinstance(self.case.work, Call):
+            return self._attempt_call(self.case.work, compilers, lend_device, stop_after)
         try:
             with compilers.lend(self.log, hooks=self.hooks, new=self.afresh) as worker:
                 module = self._compile(worker, stop_after)
@@ -70,6 +73,8 @@ class Trial:
 
     def module(self, compilers: Pool) -> str:
         """Imports and compiles, and no more. Raises StageError."""
+        if isinstance(self.case.work, Call):
+            return ""
         with compilers.lend(self.log) as worker:
             module = str(self._compile(worker, None))
         self.compile_seconds = self._times[Stage.COMPILE] + worker.cache_use.get("saved", 0)
@@ -82,14 +87,42 @@ class Trial:
         """The milliseconds of at least `least` calls, and of as many as fill `seconds`."""
         with pool.lend(self.log) as worker:
             how = {"warmup": warmup, "least": least, "seconds": seconds}
+            if isinstance(self.case.work, Call):
+                return list(self._call(worker, self.case.work, do="measure_call", **how)["samples"])
             reply = self._ask(
                 worker, Stage.RUN, do="measure", module=module, datasets=self._inputs()[:1], **how
             )
         return list(reply["samples"])
 
+    def _attempt_call(
+        self, call: Call, pool: Pool, lend_device: LendDevice | None, stop_after: Stage | None
+    ) -> Attempt:
+        if stop_after:
+            return self._ended(Status.INCOMPLETE, "a run() function has nothing to compile")
+        try:
+            with contextlib.ExitStack() as held:
+                if lend_device:
+                    self.device = held.enter_context(lend_device())
+                    pool = self.device.pool
+                worker = held.enter_context(pool.lend(self.log, hooks=False, new=self.afresh))
+                reply = self._call(worker, call, do="call")
+        except StageError as error:
+            return self._failed(error)
+        if reply["passed"]:
+            said = mask(reply["message"])[:_LONGEST_MESSAGE]
+            return self._attempt(Status.PASS).with_(message=said)
+        self._stage = Stage.COMPARE
+        return self._ended(Status.FAIL, reply["message"] or "run() returned False")
+
+    def _call(self, worker: Worker, call: Call, **how: object) -> Message:
+        """Importing a library and opening its device do not count against a vector's time."""
+        folder = str(unpacked(call.sources, self.cache))
+        self._ask(worker, Stage.SETUP, do="load_sweep", folder=folder, module=call.module)
+        return self._ask(worker, Stage.RUN, arguments=call.arguments, **how)
+
     def _compile(self, worker: Worker, stop_after: Stage | None) -> str | None:
         """The module, unless it was told to stop short of running it."""
-        program = self.case.work
+        program = self.case.program
         with self._timed(Stage.SETUP):
             # Copies, not links: a hook may write to the file that it is given.
             for name, sha256 in program.files.items():
@@ -112,7 +145,7 @@ class Trial:
     def _inputs(self) -> list[list[dict[str, object]]]:
         from tank.formats import arrays
 
-        datasets = self.case.work.datasets
+        datasets = self.case.program.datasets
         return [[arrays.described(tensor, self.cache) for tensor in d.inputs] for d in datasets]
 
     def _compare(self, outputs: list[list[Message]]) -> str | None:
@@ -120,7 +153,7 @@ class Trial:
         from tank.formats import arrays
         from tank.worker import tensors
 
-        datasets = self.case.work.datasets
+        datasets = self.case.program.datasets
         for number, (dataset, written) in enumerate(zip(datasets, outputs, strict=True)):
             if dataset.outputs and _identical(written, dataset.outputs):
                 continue
@@ -134,16 +167,9 @@ class Trial:
         return None
 
     def _ask(self, worker: Worker, stage: Stage, **arguments: object) -> Message:
-        case, program = self.case, self.case.work
-        about = {
-            "suite": case.suite,
-            "name": case.name,
-            "format": program.language,
-            "entry": program.entry,
-            "flags": program.flags,
-            "output_dtypes": [tensor.dtype for tensor in program.datasets[0].outputs],
-            "workdir": str(self.workdir),
-        }
+        case = self.case
+        about = {"suite": case.suite, "name": case.name, "workdir": str(self.workdir)}
+        about |= _about_work(case.work)
         timeouts = Timeouts.of(case.timeout) if case.timeout else self.target.timeouts
         with self._timed(stage):
             how = {"hooks": self.hooks, "afresh": self.afresh}
@@ -191,6 +217,17 @@ class Trial:
             cost=round(sum(self._times.values()) + self._saved, 3),
             memory=self._memory,
         )
+
+
+def _about_work(work: Program | Call) -> Message:
+    if isinstance(work, Call):
+        return {"format": "call", "entry": None, "flags": [], "output_dtypes": []}
+    return {
+        "format": work.language,
+        "entry": work.entry,
+        "flags": work.flags,
+        "output_dtypes": [tensor.dtype for tensor in work.datasets[0].outputs],
+    }
 
 
 def _identical(written: Sequence[Message], expected: Sequence[Tensor]) -> bool:

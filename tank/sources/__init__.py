@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tank.formats.testlist import read_testlist
-from tank.model.case import Case, CaseRef, Program
+from tank.model.case import Call, Case, CaseRef, Program
 from tank.settings import SuiteSettings
 from tank.sources import kinds
 from tank.sources.base import Source, Suite
@@ -51,6 +51,18 @@ def fetch_case(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = Non
     """The case, with its files in the cache. Fetching it again costs nothing."""
     if ref.kind not in sources():
         raise InputError(f'{ref.id} is of the unknown kind "{ref.kind}". Upgrade shiptank.')
+    work: Program | Call
+    if ref.call:
+        gather_local(ref, cache, root=root, run=run)
+        work = Call.model_validate(ref.spec)
+    else:
+        work = _program(ref, cache, root, run)
+    return Case(
+        suite=ref.suite, name=ref.name, work=work, tolerance=ref.tolerance, timeout=ref.timeout
+    )
+
+
+def _program(ref: CaseRef, cache: Cache, root: Path, run: Path | None) -> Program:
     key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
     remembered = cache.root / "cases" / f"{key}.json"
     with cache.lock(f"case-{key[:3]}"):
@@ -59,9 +71,7 @@ def fetch_case(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = Non
             gather_local(ref, cache, root=root, run=run)
             program = sources()[ref.kind].fetch(ref, cache)
             program.write(remembered)
-    return Case(
-        suite=ref.suite, name=ref.name, work=program, tolerance=ref.tolerance, timeout=ref.timeout
-    )
+    return program
 
 
 def gather_local(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None) -> None:

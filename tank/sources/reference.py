@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
+from tank.comparison.reference import reference_session
 from tank.formats import arrays
 from tank.model.case import Tensor
 from tank.system import processes
@@ -62,15 +63,9 @@ def _computed(
 
 
 def _main(model: str) -> None:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    # The graph as written is the reference. Fusions would put onnxruntime's own errors in it.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
     feed = json.loads(Path("inputs.json").read_text())
     try:
-        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = reference_session(model)
         outputs = session.run(None, {name: tensors.read(tensor) for name, tensor in feed.items()})
         written = [tensors.write(array, Path(f"{k}.bin")) for k, array in enumerate(outputs)]
     except Exception as error:

@@ -17,6 +17,7 @@ from .gpu_drivers import driver_version
 from .hooks import Hooks
 from .memo import Memo
 from .provenance import Provenance
+from .sweep_calls import SweepCalls
 
 Message = dict[str, Any]
 
@@ -36,6 +37,7 @@ class Stages:
         support = Support(self.memo, self._provenance.credit, request["torchtolinalg"])
         self._engine = open_engine(request["engine"], Target(**request["target"]), support)
         self._project_hooks = self._no_hooks = Hooks(self._engine, None)
+        self._sweeps = SweepCalls(self._engine.target.device)
         return {}
 
     def hooks(self, request: Message) -> Message:
@@ -86,11 +88,25 @@ class Stages:
             )
             for _ in range(request["warmup"]):
                 timed_call()
-        samples: list[float] = []
-        until = time.perf_counter() + request["seconds"]
-        while len(samples) < request["least"] or time.perf_counter() < until:
-            samples.append(round(timed_call(), 6))
-        return {"samples": samples}
+        return _sampled(timed_call, request)
+
+    def load_sweep(self, request: Message) -> Message:
+        self._sweeps.load(request["folder"], request["module"])
+        return {}
+
+    def call(self, request: Message) -> Message:
+        passed, message, _ = self._sweeps.call(request["arguments"])
+        return {"passed": passed, "message": message}
+
+    def measure_call(self, request: Message) -> Message:
+        def timed_call() -> float:
+            return self._sweeps.call(request["arguments"])[2]
+
+        if self._timing[0] != self._engine.case.id:
+            self._timing = self._engine.case.id, None
+            for _ in range(request["warmup"]):
+                timed_call()
+        return _sampled(timed_call, request)
 
     def answer(self, request: Message) -> Message:
         name = "import_" if request["do"] == "import" else request["do"]
@@ -105,7 +121,17 @@ class Stages:
         return {**stage(request), "loaded": self._provenance.loaded()}
 
     def survives_failure(self, name: str) -> bool:
+        if name == "call":
+            return self._engine.target.driver.startswith("local")
         return name in ("import", "compile") or (name == "run" and self._engine.survives_failure)
+
+
+def _sampled(timed_call: Callable[[], float], request: Message) -> Message:
+    samples: list[float] = []
+    until = time.perf_counter() + request["seconds"]
+    while len(samples) < request["least"] or time.perf_counter() < until:
+        samples.append(round(timed_call(), 6))
+    return {"samples": samples}
 
 
 def serve(requests: int, replies: int) -> None:

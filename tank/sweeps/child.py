@@ -1,0 +1,107 @@
+"""The process in which sweep modules are read and built, so that they cannot harm the driver."""
+
+import contextlib
+import faulthandler
+import functools
+import json
+import os
+import signal
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tank.sweeps import reading
+from tank.sweeps.stand_ins import UndecidableError, import_or_stand_in, standing_in
+from tank.system.errors import ShiptankError
+from tank.worker.context import describe
+from tank.worker.sweep_modules import HELPERS, MODULES, SweepFolder, evaluate, seed_for
+
+Message = dict[str, Any]
+
+
+class Answers:
+    """Each public method answers the request of its name."""
+
+    def __init__(self) -> None:
+        self._open: tuple[SweepFolder, bool] | None = None
+
+    def describe(self, request: Message) -> Message:
+        with standing_in(folder := self._folder(request, real=False)):
+            return reading.describe(folder.load(request["module"]))
+
+    def examine(self, request: Message) -> Message:
+        with standing_in(folder := self._folder(request, real=False)):
+            module = folder.load(request["module"])
+            importer = functools.partial(import_or_stand_in, folder)
+            vectors = (evaluate(arguments, importer) for arguments in request["vectors"])
+            return {"found": [reading.examine(module, vector) for vector in vectors]}
+
+    def load(self, request: Message) -> Message:
+        """Apart from `build`, so that imports do not count against a vector's time."""
+        import onnxruntime  # noqa: F401
+
+        from tank.sweeps import building  # noqa: F401
+
+        self._real(request)
+        return {}
+
+    def build(self, request: Message) -> Message:
+        from tank.sweeps.building import program_of
+        from tank.system.cache import Cache
+
+        module, cache = self._real(request), Cache(Path(request["cache"]))
+        vector = evaluate(request["arguments"])
+        with cache.scratch() as scratch, contextlib.chdir(scratch):
+            seed_for(request["arguments"])
+            return program_of(module.build(**vector), cache).model_dump(mode="json")
+
+    def _real(self, request: Message) -> ModuleType:
+        return self._folder(request, real=True).load(request["module"])
+
+    def _folder(self, request: Message, *, real: bool) -> SweepFolder:
+        if self._open is None or (self._open[0].path, self._open[1]) != (request["folder"], real):
+            if self._open:
+                self._open[0].close()
+            self._open = SweepFolder(request["folder"]), real
+        return self._open[0]
+
+
+def _failure(error: BaseException, request: Message) -> Message:
+    """With the last place in the user's own files that it came through."""
+    ours = isinstance(error, reading.ShapeError | UndecidableError | ShiptankError)
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    said = str(error) if ours else describe(error)
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+        said = f"SyntaxError: {error.msg}"
+    file, line = next((p for p in places[::-1] if p[0].startswith(request["folder"])), ("", 0))
+
+    def as_the_user_has_it(text: str) -> str:
+        text = text.replace(f"{request['folder']}/{MODULES}", request["path"])
+        return text.replace(f"{request['folder']}/{HELPERS}/", "")
+
+    print(as_the_user_has_it(traceback.format_exc()), flush=True)
+    place = f"{as_the_user_has_it(file)}, line {line}" if file else None
+    return {"error": as_the_user_has_it(said), "place": place}
+
+
+def _serve(requests: int, replies: int) -> None:
+    for descriptor in (requests, replies):
+        os.set_inheritable(descriptor, False)
+    faulthandler.enable()
+    faulthandler.register(signal.SIGUSR1)
+    answers = Answers()
+    with os.fdopen(requests) as incoming, os.fdopen(replies, "w", buffering=1) as outgoing:
+        while line := incoming.readline():
+            request = json.loads(line)
+            try:
+                reply = getattr(answers, request["do"])(request)
+            except (Exception, SystemExit) as error:
+                reply = _failure(error, request)
+            outgoing.write(json.dumps(reply) + "\n")
+
+
+if __name__ == "__main__":
+    _serve(*map(int, sys.argv[1:]))

@@ -1,0 +1,136 @@
+"""Stand-ins for the libraries that a sweep module imports from the wheel's environment.
+
+Vectors are listed before there is a wheel. A stand-in remembers what was asked of it, so
+`ttnn.CoreGrid(y=5, x=7)` becomes that expression, which the worker later evaluates for real.
+"""
+
+import builtins
+import contextlib
+import importlib
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+from tank.sweeps.expressions import Expression, UnwritableError, call, expression
+from tank.worker.sweep_modules import SweepFolder
+
+# A fixed list, and not whatever is installed here, or ids would differ between hosts.
+_REAL = sys.stdlib_module_names | {"numpy", "ml_dtypes", "onnx", "onnxruntime", "google"}
+_OPERATORS = {
+    "add": "+",
+    "sub": "-",
+    "mul": "*",
+    "truediv": "/",
+    "floordiv": "//",
+    "mod": "%",
+    "pow": "**",
+    "and": "&",
+    "or": "|",
+}
+
+
+class UndecidableError(Exception):
+    """Only the real library could tell."""
+
+
+class StandIn(Expression):
+    def __init__(self, write: Callable[[], str], *, computed: bool = False) -> None:
+        # Lazily, since decorators and annotations make many that cannot be written, and need not.
+        self._write = write
+        self._computed = computed
+
+    @staticmethod
+    def named(name: str) -> "StandIn":
+        return StandIn(lambda: name)
+
+    def _written(self) -> str:
+        return self._write()
+
+    def __repr__(self) -> str:
+        try:
+            return self._written()
+        except UnwritableError:
+            return "a value"
+
+    def __str__(self) -> str:
+        return self._refuse()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return StandIn(lambda: f"{self._written()}.{name}", computed=self._computed)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> "StandIn":
+        return StandIn(lambda: call(self._written(), arguments, keywords), computed=True)
+
+    def __getitem__(self, key: Any) -> "StandIn":
+        return StandIn(lambda: f"{self._written()}[{expression(key)}]", computed=True)
+
+    def __neg__(self) -> "StandIn":
+        return StandIn(lambda: f"(-{self._written()})", computed=True)
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, StandIn):
+            return repr(self) == repr(other)
+        if isinstance(other, int | float) or (self._computed and isinstance(other, tuple | list)):
+            self._refuse()
+        return False
+
+    def __hash__(self) -> int:
+        return hash(repr(self))
+
+    def __mro_entries__(self, bases: object) -> tuple[()]:
+        return ()
+
+    def _refuse(self, *operands: object) -> NoReturn:
+        raise UndecidableError(
+            f"it needs the real value of {self!r}, which exists only in the wheel's environment. "
+            "Name such values without computing from them; if that is the project's own code, "
+            "add its file to the suite's `helpers`"
+        )
+
+    __bool__ = __iter__ = __len__ = __contains__ = __index__ = __int__ = __float__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+
+def _operation(sign: str, *, reflected: bool) -> Callable[[StandIn, Any], StandIn]:
+    def apply(self: StandIn, other: Any) -> StandIn:
+        operands = (other, self) if reflected else (self, other)
+        return StandIn(lambda: f"({f' {sign} '.join(map(expression, operands))})", computed=True)
+
+    return apply
+
+
+for _method, _sign in _OPERATORS.items():
+    setattr(StandIn, f"__{_method}__", _operation(_sign, reflected=False))
+    setattr(StandIn, f"__r{_method}__", _operation(_sign, reflected=True))
+
+
+def import_or_stand_in(folder: SweepFolder, name: str) -> Any:
+    return importlib.import_module(name) if _is_real(folder, name) else StandIn.named(name)
+
+
+@contextlib.contextmanager
+def standing_in(folder: SweepFolder) -> Iterator[None]:
+    """Only for the folder's own files: numpy must not be told that torch is there."""
+    real = builtins.__import__
+
+    def guarded(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        top, importer = name.partition(".")[0], str((globals or {}).get("__file__"))
+        if level or not importer.startswith(folder.path) or _is_real(folder, top):
+            return real(name, globals, locals, fromlist, level)
+        if "*" in (fromlist or ()):
+            raise UndecidableError(f"`from {name} import *` hides what it needs. Name each")
+        return StandIn.named(name if fromlist else top)
+
+    builtins.__import__ = guarded
+    try:
+        yield
+    finally:
+        builtins.__import__ = real
+
+
+def _is_real(folder: SweepFolder, name: str) -> bool:
+    return name in _REAL or folder.offers(name)
