@@ -1,6 +1,5 @@
 """Which commit and pull request a CI build is about, from Buildkite's or Actions' variables."""
 
-import json
 import os
 import re
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from release import ci
 from release.git import try_git
 from tank.system.errors import InputError
 from tank.system.github.releases import REPOSITORY
-from tank.system.text import read_text
+from tank.system.json_files import read_json
 
 _REMOTE = re.compile(
     rf"(?:[a-z+]+://)?(?:[^/]*@)?(?P<host>[^/:]+)(?::\d+)?[:/](?:.*/)?(?P<name>{REPOSITORY})"
@@ -84,10 +83,9 @@ def _on_actions() -> Build:
 def _pull_request_event() -> Any:
     if (path := _variable("GITHUB_EVENT_PATH")) is None:
         return None
-    try:
-        return json.loads(read_text(Path(path))).get("pull_request")
-    except (ValueError, AttributeError):
-        raise InputError(f"{path} is no event's JSON. Correct GITHUB_EVENT_PATH.") from None
+    if not isinstance(event := read_json(Path(path)), dict):
+        raise InputError(f"{path} is no event's JSON. Correct GITHUB_EVENT_PATH.")
+    return event.get("pull_request")
 
 
 def _within(value: Any, *keys: str) -> str | None:

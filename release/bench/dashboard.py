@@ -2,9 +2,9 @@
 
 import requests
 
-from release.bench.results import explain
 from tank.formats.google_benchmark import Timing
 from tank.formats.iree_benchmarks import DashboardBuild
+from tank.system.documents import explain
 from tank.system.errors import InputError
 from tank.system.http import TIMEOUT
 from tank.system.retry import TransientError, retrying

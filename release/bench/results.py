@@ -1,21 +1,18 @@
 """Reads result files, of whichever tool."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from release.run import Run
 from tank.formats.google_benchmark import GoogleBenchmark, Timing
 from tank.formats.iree_benchmarks import BenchmarkResults, Time
 from tank.model.verdict import Outcome
-from tank.system.documents import Document, Value
+from tank.system.documents import Document, Many, Value, explain
 from tank.system.errors import InputError
+from tank.system.json_files import read_json
 from tank.system.progress import printable
-from tank.system.text import read_text
 
 _KINDS = "Google Benchmark's JSON, IREE's BenchmarkResults, or shiptank's --json or verdict.json"
 
@@ -31,11 +28,11 @@ class Recorded(Document):
     """What `bench record` stores."""
 
     commit: str
-    timings: tuple[Timing, ...]
+    timings: Many[Timing]
 
 
 class _Latency(Value):
-    samples: tuple[Time, ...] = ()
+    samples: Many[Time] = ()
     error: str = ""
 
 
@@ -64,7 +61,7 @@ class _Result(Value):
 
 class _Verdict(Document):
     commit: str | None = None
-    results: tuple[_Result, ...]
+    results: Many[_Result]
 
 
 def own_timing(case: str, lane: str, samples: Sequence[float]) -> Timing:
@@ -97,45 +94,30 @@ def same_commit(one: str, other: str) -> bool:
     return short == long or (len(short) >= 7 and long.startswith(short))
 
 
-def explain(error: ValueError) -> str:
-    if not isinstance(error, ValidationError):
-        return str(error)
-    first = error.errors()[0]
-    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
-
-
 def _read(path: Path) -> tuple[str | None, list[Timing]]:
-    text = read_text(path)
+    # Google Benchmark repeats a key when a counter is named as one of its own fields.
+    raw = read_json(path, repeated_keys=True)
     try:
-        return _parse(json.loads(text), text, path)
-    except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}: this is cut short, or is not JSON ({error.msg}). "
-            f"Give a whole file of {_KINDS}."
-        ) from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply. Give {_KINDS}.") from None
+        return _parse(raw, path)
     except ValueError as error:
         raise InputError(f"{path}: {explain(error)}. Correct it, or make it again.") from None
 
 
-def _parse(raw: Any, text: str, path: Path) -> tuple[str | None, list[Timing]]:
+def _parse(raw: Any, path: Path) -> tuple[str | None, list[Timing]]:
     keys = raw.keys() if isinstance(raw, dict) else set()
     if {"format", "results"} <= keys:
-        verdict = _Verdict.parse(text, path)
+        verdict = _Verdict.from_parsed(raw, path)
         return verdict.commit, [t for result in verdict.results if (t := result.timing())]
     if {"format", "timings"} <= keys:
-        recorded = Recorded.parse(text, path)
+        recorded = Recorded.from_parsed(raw, path)
         return recorded.commit, list(recorded.timings)
     if "benchmarks" not in keys or not isinstance(raw["benchmarks"], list):
         raise InputError(f"{path} is no file of benchmark results. Give {_KINDS}.")
     if any(isinstance(entry, dict) and "benchmark" in entry for entry in raw["benchmarks"][:1]):
         theirs = BenchmarkResults.model_validate(raw)
         return theirs.commit, theirs.timings()
-    commit = raw.get("commit")
-    return commit if isinstance(commit, str) else None, GoogleBenchmark.model_validate(
-        raw
-    ).timings()
+    commit = raw["commit"] if isinstance(raw.get("commit"), str) else None
+    return commit, GoogleBenchmark.model_validate(raw).timings()
 
 
 def _check_commit(path: Path, commit: str, wanted: Sequence[str], named: dict[Path, str]) -> None:
@@ -159,14 +141,15 @@ def _prefixed(timing: Timing, path: Path) -> Timing:
 def _cleaned(timings: list[Timing]) -> list[Timing]:
     """An error may quote a token. Looking once at all the text is far quicker than at each."""
 
-    def clean(text: str) -> str:
-        return printable(text).encode(errors="replace").decode()
-
     everything = "\n".join(f"{timing.name}\n{timing.error}" for timing in timings)
-    if clean(everything) == everything:
+    if printable(everything) == everything:
         return timings
     return [
-        t.with_(name=clean(t.name), error=clean(t.error), aliases=tuple(map(clean, t.aliases)))
+        t.with_(
+            name=printable(t.name),
+            error=printable(t.error),
+            aliases=tuple(map(printable, t.aliases)),
+        )
         for t in timings
     ]
 

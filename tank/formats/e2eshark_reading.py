@@ -7,10 +7,12 @@ from typing import Any
 
 from tank.formats.e2eshark import Entry, ExitStatus, Time
 from tank.system.errors import InputError, did_you_mean
+from tank.system.limits import lines_of
 
 _STATUSES = {status.value: status for status in ExitStatus}
-_TOTAL = re.compile(r"TOTAL TESTS *= *(\d{1,9})|^\| *Total *\| *(\d{1,9}) *\|", re.M)
-_HEADER = re.compile(r"^\| *Test *\| *Exit Status *\|.*$", re.M)
+_GAP = r"[ \t\xa0]*+"
+_TOTAL = re.compile(r"TOTAL TESTS = (\d{1,9})|^ \| Total \| (\d{1,9}) \|".replace(" ", _GAP), re.M)
+_HEADER = re.compile(r"^ \| Test \| Exit Status \|.*$".replace(" ", _GAP), re.M)
 _OPENING = re.compile(r"^## (Passing )?Summary", re.M)
 _AGAIN = "Fetch it, or make it, again."
 
@@ -44,8 +46,8 @@ def from_summary(text: str, where: object) -> dict[str, Entry]:
         raise InputError(f"{where} is cut short: it lacks {lacks}. {_AGAIN}")
     entries: dict[str, Entry] = {}
     first = text.count("\n", 0, header.start()) + 1
-    for number, line in enumerate(text[header.end() :].split("\n"), start=first):
-        if line.lstrip().startswith("|") and line.strip("|-: \t"):
+    for number, line in enumerate(lines_of(text[header.end() :], where), start=first):
+        if line.lstrip().startswith("|") and line.strip("|-: \t\xa0"):
             name, entry = _row(line.strip(), "Time" in header[0], f"{where}, line {number}")
             if name in entries:
                 raise InputError(f'{where}, line {number}: "{name}" is listed twice. Remove one.')
@@ -73,7 +75,8 @@ def _row(line: str, timed: bool, place: str) -> tuple[str, Entry]:
 
 def _text(cell: str) -> str:
     """Undoes what keeps a cell from being read as Markdown."""
-    plain = re.sub(r"&#(\d{1,5});", lambda found: _character(int(found[1])), cell.strip())
+    plain = cell.strip().replace("\\_", "_")  # As Markdown editors save it.
+    plain = re.sub(r"&#(\d{1,5});", lambda found: _character(int(found[1])), plain)
     return plain.replace("@\u200b", "@")
 
 

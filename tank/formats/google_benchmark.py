@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Literal
 
-from tank.system.documents import Value
+from tank.system.documents import Many, Value
 
 Unit = Literal["ns", "us", "ms", "s"]
 MILLISECONDS: dict[Unit, float] = {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3}
@@ -53,7 +53,7 @@ class Row(Value):
 
 
 class GoogleBenchmark(Value):
-    benchmarks: tuple[Row, ...]
+    benchmarks: Many[Row]
 
     def timings(self) -> list[Timing]:
         return timings_of(self.benchmarks)

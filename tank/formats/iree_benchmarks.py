@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import ConfigDict, Field, RootModel
 
 from tank.formats.google_benchmark import MILLISECONDS, Row, Timing, Unit, timings_of
-from tank.system.documents import Value
+from tank.system.documents import Many, Value
 
 Time = Annotated[float, Field(ge=0, lt=1e30)]
 
@@ -24,7 +24,7 @@ _REVISIONS = {
 class _Device(Value):
     model: str
     cpu_abi: str
-    cpu_features: tuple[str, ...] = ()
+    cpu_features: Many[str] = ()
     gpu_name: str = ""
 
     @property
@@ -39,9 +39,9 @@ class _Benchmark(Value):
     model_config = ConfigDict(protected_namespaces=())
 
     model_name: str
-    model_tags: tuple[str, ...] = ()
+    model_tags: Many[str] = ()
     model_source: str
-    bench_mode: tuple[str, ...]
+    bench_mode: Many[str]
     runner: str
     device_info: _Device
 
@@ -57,7 +57,7 @@ class _Benchmark(Value):
 
 class _Entry(Value):
     benchmark: _Benchmark
-    results: tuple[Row, ...]
+    results: Many[Row]
 
     def timing(self) -> Timing:
         name, found = self.benchmark.name, timings_of(self.results)
@@ -68,7 +68,7 @@ class _Entry(Value):
 
 class BenchmarkResults(Value):
     commit: str
-    benchmarks: tuple[_Entry, ...]
+    benchmarks: Many[_Entry]
 
     def timings(self) -> list[Timing]:
         return [entry.timing() for entry in self.benchmarks]

@@ -5,7 +5,8 @@ from pathlib import Path
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage
 from tank.system.errors import InputError
-from tank.system.text import read_text
+from tank.system.json_files import read_json5
+from tank.system.typography import as_seen
 
 _SKIPS = ("skip_run_tests", "skip_compile_tests")
 # Its run failures include wrong outputs, which a failure known at `run` covers too.
@@ -20,7 +21,7 @@ def read_iree_lists(path: Path, reason: str | None = None) -> Expectations:
         listed = document.get(key, [])
         if not isinstance(listed, list) or not all(isinstance(entry, str) for entry in listed):
             raise InputError(f"{path}: {key} must be a list of paths in quotes. Correct it.")
-        last_parts = (entry.replace("\\", "/").rstrip("/").rpartition("/")[2] for entry in listed)
+        last_parts = map(_last_part, listed)
         return dict.fromkeys(last_parts, reason or f"in {key} of {path.name}")
 
     skips = {name: why for key in _SKIPS for name, why in names(key).items()}
@@ -33,14 +34,12 @@ def read_iree_lists(path: Path, reason: str | None = None) -> Expectations:
     return Expectations(failures=failures, skips=skips)
 
 
-def _document(path: Path) -> dict[str, object]:
-    import json5
+def _last_part(entry: str) -> str:
+    return as_seen(entry).strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
 
-    try:
-        document = json5.loads(read_text(path), allow_duplicate_keys=False)
-    except (ValueError, RecursionError) as error:
-        cause = str(error).replace("<string>:", "line ")
-        raise InputError(f"{path}: {cause}. Correct the JSON5 there.") from error
+
+def _document(path: Path) -> dict[str, object]:
+    document = read_json5(path)
     if not isinstance(document, dict) or not document.keys() & {*_SKIPS, *_FAILURES}:
         raise InputError(
             f"{path} has none of {', '.join((*_SKIPS, *_FAILURES))}. "

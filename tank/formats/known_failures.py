@@ -13,15 +13,17 @@ from tomlkit.items import InlineTable
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Lane, Stage
 from tank.settings import Table
-from tank.system.files import write_atomic
-from tank.system.text import read_text, read_toml
+from tank.system.text_files import read_text, rewrite_text
+from tank.system.toml_files import read_toml
 
 Reason = Annotated[str, Field(min_length=1)]
 
+# The table is optional, or each line of a comment with none under it would start a new search.
 _TABLE = re.compile(
-    r"""^(?P<comment> (?:[ \t]*\#.*\n)* )
-    (?P<table> [ \t]*\[.*\n (?: (?:[ \t]*(?:\#.*)?\n)* [ \t]*[^\s\#\[].*\n )* )  # To its last key.
-    (?:[ \t]*\n)*""",
+    r"""^(?P<comment> (?:[ \t]*+\#.*\n)*+ )
+    (?: (?P<table> [ \t]*+\[.*\n
+                   (?: (?:[ \t]*+(?:\#.*)?\n)*+ [ \t]*+[^\s\#\[].*\n )*+ )  # To its last key.
+        (?:[ \t]*+\n)*+ )?""",
     re.MULTILINE | re.VERBOSE,
 )
 
@@ -74,7 +76,7 @@ def write_expectations(path: Path, new: Expectations) -> None:
         for case, failure in sorted(new.failures.items())
         if case not in old.failures
     }
-    write_atomic(path, _with_failures(document, added))
+    rewrite_text(path, _with_failures(document, added))
 
 
 def _without_tables(text: str, cases: set[str]) -> str:
@@ -82,7 +84,7 @@ def _without_tables(text: str, cases: set[str]) -> str:
 
     def kept(found: re.Match[str]) -> str:
         with contextlib.suppress(tomllib.TOMLDecodeError):
-            defined = tomllib.loads(found["table"]).get("failures", {})
+            defined = tomllib.loads(found["table"] or "").get("failures", {})
             if len(defined) == 1 and defined.keys() <= cases:
                 return found["comment"] if found.start() == 0 else ""
         return found[0]

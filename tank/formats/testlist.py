@@ -1,32 +1,58 @@
 """Lists of case names: separated by white space, with # comments."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
+from tank.system import limits
 from tank.system.errors import InputError
-from tank.system.text import read_text
+from tank.system.text_files import read_text
+from tank.system.typography import as_seen, slip_in
+
+_COMMENT = re.compile(r'(?:^|[\s,;])["\u201c]?#.*')
+_AROUND = ",;\"'\u2018\u2019\u201c\u201d\u201e"  # A spreadsheet quotes a cell, or adds empty ones.
 
 
 def read_testlist(path: Path) -> dict[str, int]:
     """Each name, with the line that it first stands on."""
+    text = read_text(path, limits.LIST_MIB)
+    if not text.strip():
+        raise InputError(
+            f"{path} is empty, so none of its cases would run. List them; or, if that is meant, "
+            "say so there in a # comment."
+        )
     names: dict[str, int] = {}
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
-        # Lists that were joined keep their byte order marks, and `copy` adds an end mark.
-        for word in re.sub(r'(^|\s)"?#.*', "", re.sub("[\ufeff\x1a]", " ", line)).split():
-            # A spreadsheet may quote a cell, or add empty ones around it.
-            if name := word.strip(',;"'):
-                names.setdefault(name, number)
+    words = 0
+    for number, line in _lines(text, path):
+        cells = [word.strip(_AROUND) for word in line.split()]
+        limits.check_count(words := words + len(cells), limits.MOST_LINES, "names", path)
+        if slip := slip_in(" ".join(cells)):
+            raise InputError(f"{path}, line {number}: {slip}")
+        for name in filter(None, cells):
+            names.setdefault(name, number)
+    longest = max(map(len, names), default=0)
+    limits.check_count(longest, limits.LONGEST_NAME, "characters in a name", path)
     return names
 
 
 def read_digests(path: Path) -> dict[str, str]:
     """Lines of a sha256 and a name, as sha256sum writes them."""
     digests: dict[str, str] = {}
-    for number, line in enumerate(map(str.strip, read_text(path).split("\n")), start=1):
-        if not line or line.startswith("#"):
-            continue
-        if not (found := re.fullmatch(r"([0-9a-fA-F]{64})\s+\*?(\S+)", line)):
-            raise InputError(f"{path}, line {number}: this is not a sha256 and a name. Correct it.")
-        if digests.setdefault(found[2], found[1].lower()) != found[1].lower():
-            raise InputError(f'{path}, line {number}: "{found[2]}" has two digests. Remove one.')
+    for number, line in _lines(read_text(path, limits.LIST_MIB), path):
+        place = f"{path}, line {number}"
+        if not (found := re.fullmatch(r"([0-9a-fA-F]{64})[\s,;]++\*?(\S+)", line)):
+            slip = slip_in(line) or "this is not a sha256 and a name. Correct it."
+            raise InputError(f"{place}: {slip}")
+        # A name that matched no case would leave that case unpinned.
+        name, sha256 = found[2].strip(_AROUND).replace("\\", "/"), found[1].lower()
+        if digests.setdefault(name, sha256) != sha256:
+            raise InputError(f'{place}: "{name}" has two digests. Remove one.')
     return digests
+
+
+def _lines(text: str, path: Path) -> Iterator[tuple[int, str]]:
+    """Those that hold something, without their comments."""
+    for number, line in enumerate(limits.lines_of(as_seen(text), path), start=1):
+        line = _COMMENT.sub("", line).strip()
+        if line and not line.lstrip('"').startswith("sep="):  # Excel's hint.
+            yield number, line

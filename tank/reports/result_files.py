@@ -1,8 +1,7 @@
 """Reads a file of results, telling its format by its content."""
 
-import json
+import contextlib
 import re
-from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,11 +15,14 @@ from tank.model.result import Result, Stage, Status
 from tank.model.verdict import Outcome
 from tank.reports.merging import badness
 from tank.reports.results import Key, Results
-from tank.system.documents import Document, Value
+from tank.system.documents import Document, Many, Value
 from tank.system.errors import InputError
-from tank.system.text import read_text
+from tank.system.json_files import parse_json
+from tank.system.limits import MOST_LINES, check_count, lines_of
+from tank.system.text_files import read_text
+from tank.system.typography import line_at, slip_in
 
-_RESULT_LINE = re.compile(r'\s*\{ ?"format": ?\d+, ?"suite":')
+_OPENS_AS_JSON = re.compile(r"\s*+(?://.*+\s++)?\{")
 
 
 class _Timing(Value):
@@ -56,55 +58,50 @@ class _Answer(Document):
     """What --json prints, and verdict.json holds."""
 
     version: str | None = None
-    results: tuple[_Reported, ...]
+    results: Many[_Reported]
 
 
 def read_results(path: Path) -> Results:
     text = read_text(path)
-    if _RESULT_LINE.match(text):
+    opening = line_at(text.lstrip(), 1)
+    if _is_result_line(opening):
         return Results(str(path), _worst_of(_result_lines(text, path)))
-    if text.lstrip().startswith("{"):
-        return _from_json(text, path)
+    if _OPENS_AS_JSON.match(text):
+        return _from_json(parse_json(text, path), path)
     if e2eshark.is_summary(text):
         return _foreign(e2eshark.from_summary(text, path), path)
-    raise _unknown(path) if text.strip() else InputError(f"{path} is empty. Make it again.")
+    if slip := slip_in(opening[:40]):
+        raise InputError(f"{path}, at its start: {slip}")
+    raise _unknown(path) if opening else InputError(f"{path} is empty. Make it again.")
 
 
-def _from_json(text: str, path: Path) -> Results:
-    raw = _parsed(text, path)
-    is_ours = isinstance(raw.get("format"), int)
+def _is_result_line(line: str) -> bool:
+    with contextlib.suppress(InputError):
+        first = parse_json(line, "") if '"attempts"' in line else None
+        return isinstance(first, dict) and {"attempts", "lane", "digests"} <= first.keys()
+    return False
+
+
+def _from_json(raw: dict[str, Any], path: Path) -> Results:
+    is_ours = "format" in raw and not e2eshark.is_json_report({"": raw["format"]})
     if is_ours and "results" in raw:
-        answer = _Answer.parse(text, path)
+        answer = _Answer.from_parsed(raw, path)
         tried = ((r.key, r.entry) for r in answer.results if r.status is not Status.SKIP)
         return Results(str(path), _worst_of(tried), answer.version)
     if is_ours and "rows" in raw:
-        return Results.of_record(Record.parse(text, path))
+        return Results.of_record(Record.from_parsed(raw, path))
+    check_count(len(raw), MOST_LINES, "tests", path)
     if raw and not e2eshark.is_json_report(raw):
         raise _unknown(path)
     return _foreign(e2eshark.from_json(raw, path), path)
 
 
-def _parsed(text: str, path: Path) -> dict[str, Any]:
-    def each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(table := dict(pairs)) < len(pairs):
-            twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
-            raise InputError(f'{path} lists "{twice}" twice. Remove one.')
-        return table
-
-    try:
-        raw: dict[str, Any] = json.loads(text, object_pairs_hook=each_key_once)
-        json.dumps(raw, ensure_ascii=False).encode()  # Half a surrogate pair could not be written.
-    except (ValueError, RecursionError) as error:
-        raise InputError(
-            f"{path} is damaged or cut short ({error}). Fetch it, or make it, again."
-        ) from error
-    return raw
-
-
 def _result_lines(text: str, path: Path) -> Iterable[tuple[Key, Entry]]:
-    for number, line in enumerate(text.split("\n"), start=1):
-        if line.strip():
-            result = Result.parse(line, f"{path}, line {number},")
+    for number, line in enumerate(lines_of(text, path), start=1):
+        # Files that were joined keep their byte order marks.
+        if line := line.lstrip("\ufeff").strip():
+            raw = parse_json(line, path, first_line=number)
+            result = Result.from_parsed(raw, f"{path}, line {number},")
             last = result.last
             compiled = result.compile_only and last.status is Status.INCOMPLETE and last.code == 1
             outcome = Outcome.COMPILED if compiled else None

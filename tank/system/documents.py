@@ -2,14 +2,17 @@
 
 import json
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, ValidationError
 
 from tank.system.errors import InputError
 from tank.system.files import sha256_json, write_atomic
 
 FORMAT = 1
+
+Item = TypeVar("Item")
+Many = Annotated[tuple[Item, ...], FailFast()]  # Or a million faults would each be described.
 
 
 class Value(BaseModel):
@@ -31,20 +34,24 @@ class Document(Value):
     def parse(cls, data: bytes | str, where: object) -> Self:
         try:
             raw = json.loads(data)
-            version = raw.get("format") if isinstance(raw, dict) else None
-            if not isinstance(version, int):
-                raise ValueError("it has no format version")
-            if version > FORMAT:
-                raise InputError(
-                    f"{where} has format {version}, and this shiptank reads up to {FORMAT}. "
-                    "Upgrade shiptank."
-                )
-            return cls.model_validate(raw)
-        except ValidationError as error:
-            first = error.errors()[0]
-            raise _damaged(where, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
         except (ValueError, RecursionError) as error:
             raise _damaged(where, str(error)) from error
+        return cls.from_parsed(raw, where)
+
+    @classmethod
+    def from_parsed(cls, raw: object, where: object) -> Self:
+        version = raw.get("format") if isinstance(raw, dict) else None
+        if not isinstance(version, int):
+            raise _damaged(where, "it has no format version")
+        if version > FORMAT:
+            raise InputError(
+                f"{where} has format {version}, and this shiptank reads up to {FORMAT}. "
+                "Upgrade shiptank."
+            )
+        try:
+            return cls.model_validate(raw)
+        except ValueError as error:
+            raise _damaged(where, explain(error)) from error
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -55,6 +62,14 @@ class Document(Value):
 
     def write(self, path: Path) -> None:
         write_atomic(path, self.encode())
+
+
+def explain(error: ValueError) -> str:
+    """The first thing that is wrong, after the keys that lead to it."""
+    if not isinstance(error, ValidationError):
+        return str(error)
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
 
 
 def _damaged(where: object, cause: str) -> InputError:

@@ -6,12 +6,15 @@ from itertools import accumulate
 from tank.system.errors import InputError
 
 TEXT_MIB = 64
-TOML_MIB = 8
-JSON5_MIB = 1
+LIST_MIB = 16
+TOML_MIB = 4
+JSON5_MIB = 0.25
 DEEPEST = 64
-MOST_LINES = 2_000_000
+MOST_LINES = 500_000
+LONGEST_LINE = 1_000_000
+LONGEST_NAME = 1_000
 MOST_JSON_VALUES = 4_000_000
-MOST_TOML_VALUES = 400_000
+MOST_TOML_VALUES = 200_000
 
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
@@ -23,6 +26,13 @@ def check_count(found: int, most: int, things: str, where: object) -> None:
             f"{where} has more than the limit of {most:,} {things}. Split it, or check that it "
             "is the right file."
         )
+
+
+def lines_of(text: str, where: object) -> list[str]:
+    check_count(text.count("\n"), MOST_LINES, "lines", where)
+    lines = text.split("\n")
+    check_count(max(map(len, lines)), LONGEST_LINE, "characters on one line", where)
+    return lines
 
 
 def check_depth(depth: int, where: object) -> None:

@@ -75,7 +75,7 @@ def test_a_benchmark_that_now_fails_is_shown_first(bench):
 
 
 def test_a_hostile_name_stays_text(bench):
-    file = google(Path("new.json"), {HOSTILE: 1, "nul\0\ud800": 2})
+    file = google(Path("new.json"), {HOSTILE: 1, "nul\0": 2})
 
     shown = bench("comment", file, "--dry-run", "--comment-title", HOSTILE).stdout
 
