@@ -18,7 +18,7 @@ from tank.system.progress import Progress, printable
 if TYPE_CHECKING:
     from tank.reports.report import Report
 
-_INTERRUPTED = 130
+INTERRUPTED = 130
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def _answer(work: Callable[[], Answer], progress: Progress, verdict: bool) -> An
     except ShiptankError as error:
         message, code = str(error), error.code
     except KeyboardInterrupt:
-        message, code = "interrupted. Run the same command again to go on.", _INTERRUPTED
+        message, code = "interrupted. Run the same command again to go on.", INTERRUPTED
     except OSError as error:
         progress.detail(traceback.format_exc())
         place = f"{error.filename}: " if error.filename else ""

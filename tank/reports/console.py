@@ -84,6 +84,7 @@ def _notes(report: Report) -> Iterator[str]:
 
 
 def _pointers(report: Report) -> Iterator[str]:
+    yield from (f"Diagnosis of {diagnosis.text()}" for diagnosis in report.diagnoses)
     if command := report.reproduce():
         yield f"Reproduce: {command}"
     if report.verdict.reasons:

@@ -11,6 +11,7 @@ from tank.model.result import Status
 from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
 from tank.reports.causes import Cause, causes_of
 from tank.reports.changes import Changes
+from tank.reports.diagnosis import Diagnosis
 from tank.reports.overnight import Overnight
 from tank.system.documents import FORMAT
 from tank.system.text import some
@@ -26,6 +27,7 @@ class Report:
     in_project: bool = True
     timings: dict[str, float] = field(default_factory=dict)
     overnight: Overnight = field(default_factory=Overnight)
+    diagnoses: tuple[Diagnosis, ...] = ()
 
     @property
     def title(self) -> str:
@@ -87,6 +89,7 @@ class Report:
             "counts": self.counts(),
             "results": [_result_json(finding, self.overnight) for finding in verdict.findings],
             "causes": [cause.as_json() for cause in self.causes()],
+            "diagnoses": [diagnosis.as_json() for diagnosis in self.diagnoses],
             "comparisons": [found.as_json() for found in self.overnight.comparisons],
             "warnings": list(self.overnight.warnings),
             "checks": [_check_json(finding) for finding in verdict.checks],

@@ -20,6 +20,7 @@ def render(report: Report) -> str:
         f"# {report.title}",
         md.text(report.closing),
         *(_reason(reason.message) for reason in verdict.reasons),
+        md.section("Diagnosis", *(diagnosis.markdown() for diagnosis in report.diagnoses)),
         md.section(
             "New failures",
             _failures(report, Outcome.FAILED),

@@ -1,0 +1,65 @@
+from pathlib import Path
+
+import click
+
+from release.cli import options
+from release.cli.output import INTERRUPTED, Answer, answering
+from tank.system.errors import UnavailableError
+from tank.system.progress import Progress, printable
+
+
+@click.command("bisect")
+@click.argument("case")
+@options.run
+@options.run_store
+@click.option("--backend", metavar="NAME", help="By default the one where the case did worst.")
+@click.option("--target", "-b", metavar="NAME", help="Likewise.")
+@click.option(
+    "--package",
+    "packages",
+    multiple=True,
+    metavar="NAME",
+    help="Search this dependency's releases. Repeat it to move several together.",
+)
+@click.option(
+    "--good",
+    metavar="END",
+    help="A night or a commit; with --package, a version. By default the last good night's.",
+)
+@click.option(
+    "--bad", metavar="END", help="A commit; with --package, a version. By default the run's."
+)
+@click.option("--pre", is_flag=True, help="Try pre-releases too.")
+@answering()
+def command(
+    progress: Progress,
+    case: str,
+    which: str | None,
+    run_store: str | None,
+    backend: str | None,
+    target: str | None,
+    packages: tuple[str, ...],
+    good: str | None,
+    bad: str | None,
+    pre: bool,
+) -> Answer:
+    """Find the commit, or the release of a dependency, that broke a case."""
+    from packaging.utils import canonicalize_name
+
+    from release.diagnose.bisecting.start import Request, starting
+    from release.diagnose.bisecting.steps import Bisection
+    from release.project import Project
+
+    names = tuple(dict.fromkeys(map(canonicalize_name, packages)))
+    request = Request(case, which, run_store, backend, target, names, good, bad, pre)
+    with starting(Project.at(Path.cwd()), request, progress) as start:
+        bisection = Bisection.of(start, request)
+        try:
+            diagnosis = bisection.perform()
+            code = 0 if diagnosis.is_answer else 1
+        except KeyboardInterrupt:
+            why = "interrupted. Run the same command again to go on: its builds are kept."
+            diagnosis, code = bisection.cut_short(why), INTERRUPTED
+        except UnavailableError as error:
+            diagnosis, code = bisection.cut_short(printable(str(error))), error.code
+    return Answer(diagnosis.text(), {**diagnosis.as_json(), "exit": code}, code)

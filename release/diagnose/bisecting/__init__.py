@@ -1,0 +1,1 @@
+"""Finds the commit, or the release of a dependency, that broke a case."""

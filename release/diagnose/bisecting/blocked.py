@@ -1,0 +1,107 @@
+"""`[gate] diagnose`: bisects what blocked a night, after the verdict is safely written."""
+
+import contextlib
+import shlex
+import signal
+from collections.abc import Iterator
+from dataclasses import replace
+
+from release.diagnose.bisecting.start import Request, from_run
+from release.diagnose.bisecting.steps import Bisection
+from release.diagnose.subject import Subject
+from release.judging import write_reports
+from release.project import Project
+from release.run import Run
+from tank.model.verdict import Finding
+from tank.reports.diagnosis import Conclusion, Diagnosis
+from tank.reports.report import Report
+from tank.runner.options import Options
+from tank.system import processes
+from tank.system.errors import ShiptankError
+from tank.system.progress import Progress, printable
+
+_MOST_CAUSES = 3
+_RINGS_AGAIN = 10  # Seconds. Python drops an exception that is raised in a finalizer.
+_LONGEST_TIMER = 10**8
+
+
+class _OutOfTime(BaseException):
+    """Like Ctrl-C, it gets past every handler of errors, and runs every cleanup."""
+
+
+def diagnosed(
+    project: Project, run: Run, report: Report, options: Options, progress: Progress
+) -> Report:
+    """The same verdict, with one case of each of its commonest causes bisected."""
+    gate = project.settings.gate
+    failures = [cause.findings[0] for cause in report.causes()[:_MOST_CAUSES]]
+    if not gate.diagnose or not failures:
+        return report
+    options = Options(timeout=options.timeout, torchtolinalg=options.torchtolinalg)
+    found: list[Diagnosis] = []
+    with (
+        contextlib.suppress(_OutOfTime, KeyboardInterrupt),
+        progress.step("diagnose"),
+        _within(gate.diagnose_timeout),
+    ):
+        for failure in failures:
+            _bisect(project, run, failure, options, progress, found)
+    report = replace(report, diagnoses=tuple(found))
+    try:
+        write_reports(run, report)
+    except OSError as error:
+        progress.warn(f"cannot add the diagnosis to {error.filename}: {error.strerror}")
+    return report
+
+
+def _bisect(
+    project: Project,
+    run: Run,
+    failure: Finding,
+    options: Options,
+    progress: Progress,
+    found: list[Diagnosis],
+) -> None:
+    """Adds to `found` however it ends, and raises only what should stop the other cases too."""
+    bisection = None
+    try:
+        case = next(case for case in run.plan.cases if case.id == failure.case)
+        with project.cache.scratch() as scratch:
+            start = from_run(project, Subject(run, case, failure), scratch, progress)
+            bisection = Bisection.of(start, Request(case.id, options=options))
+            diagnosis = bisection.perform()
+    except BaseException as error:
+        processes.end_all()
+        why = _why_stopped(error, project, run, failure)
+        unstarted = Diagnosis(failure.case, str(failure.lane), Conclusion.UNFINISHED, why)
+        found.append(bisection.cut_short(why) if bisection else unstarted)
+        if not isinstance(error, Exception):
+            raise
+    else:
+        found.append(diagnosis)
+
+
+def _why_stopped(error: BaseException, project: Project, run: Run, failure: Finding) -> str:
+    if isinstance(error, Exception):
+        cause = error if isinstance(error, ShiptankError | OSError) else repr(error)
+        return printable(f"not diagnosed: {cause}")
+    budget = f"the {project.settings.gate.diagnose_timeout:g} s of `diagnose-timeout` ran out"
+    lane = f"--backend {failure.lane.backend} --target {failure.lane.target}"
+    return (
+        f"{budget if isinstance(error, _OutOfTime) else 'interrupted'}. To go on: "
+        f"shiptank bisect {shlex.quote(failure.case)} --run {run.plan.version} {lane}"
+    )
+
+
+@contextlib.contextmanager
+def _within(seconds: float) -> Iterator[None]:
+    def ring(*_: object) -> None:
+        raise _OutOfTime
+
+    before = signal.signal(signal.SIGALRM, ring)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER), _RINGS_AGAIN)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)

@@ -1,0 +1,93 @@
+"""The two ends of a bisection: from the history, or from what the user names."""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from release.diagnose.bisecting import releases
+from release.diagnose.bisecting.commits import commit_named
+from release.diagnose.bisecting.points import Code, Dependencies, Point
+from release.diagnose.bisecting.probing import Prober
+from release.diagnose.subject import Subject
+from release.ledger import Ledger
+from release.project import Project
+from tank.environments.origins import Places
+from tank.history.records import Inputs, Record
+from tank.model.lock import Lock, Origins
+from tank.model.plan import Plan
+from tank.model.verdict import Outcome
+from tank.system.errors import FailedError, InputError
+
+_NIGHTS_ASKED = 400
+_PASSES = {Outcome.PASSED, Outcome.FIXED, Outcome.FLAKY}
+
+
+def last_good_night(project: Project, subject: Subject) -> Inputs | None:
+    """The last on which this case did no harm, even if others blocked it; else the last release."""
+    plan, wanted = subject.run.plan, (str(subject.lane), subject.case.id)
+    listed = subject.case.id in plan.expected(subject.lane).failures
+    got_worse = listed and subject.finding.outcome is not Outcome.KNOWN
+    harmless = {*_PASSES, Outcome.KNOWN} if got_worse else _PASSES
+    for record in itertools.islice(_before(project, plan), _NIGHTS_ASKED):
+        if any((row.lane, row.case) == wanted and row.outcome in harmless for row in record.rows):
+            return record.inputs
+    return Ledger(project).last_good(plan)
+
+
+def _before(project: Project, plan: Plan) -> Iterator[Record]:
+    for entry in reversed(project.history.entries()):
+        if entry.recorded < plan.created:
+            with contextlib.suppress(InputError):  # A damaged record only makes the range longer.
+                yield project.history.read(entry)
+
+
+def night_named(project: Project, version: str) -> Inputs | None:
+    entries = [entry for entry in project.history.entries() if entry.version == version]
+    return project.history.read(entries[-1]).inputs if entries else None
+
+
+def of_night(night: Inputs, bad: Point, prober: Prober) -> Point:
+    code, locks = Code(night.commit or ""), night.locks.get(prober.workshop.lane.backend)
+    if not locks:
+        raise InputError(
+            f"{night.version} has no lock for {prober.workshop.lane.backend}. "
+            "Name a good commit with --good."
+        )
+    title = f"the dependencies of {night.version}"
+    return Point(code, Dependencies(locks[0], _origins(code, bad, prober), title))
+
+
+def of_commit(reference: str, bad: Point, prober: Prober) -> Point:
+    """With what that commit requires, and otherwise the bad end's versions."""
+    code = Code(commit_named(prober.workshop.project.repository, reference))
+    return resolved(code, prober, bad.dependencies.lock)
+
+
+def resolved(code: Code, prober: Prober, prefer: Lock | None = None) -> Point:
+    shop = prober.workshop
+    try:
+        origins = shop.kit(code).backend.origins
+        nothing = Lock(python=shop.python.version, wanted=(), pins=())
+        asked = Dependencies(prefer or nothing, origins, "", as_asked=True)
+        lock = prober.lock(Point(code, asked))
+    except (FailedError, InputError) as error:
+        raise type(error)(f"{code} cannot be an end of the search: {error}") from error
+    return Point(code, Dependencies(lock, origins, f"the dependencies of {code.commit[:10]}"))
+
+
+def paired(good: Point, bad: Point) -> tuple[Point, Point]:
+    """Each borrows the other's pins for what it lacks. With no upgrade, they are one."""
+    old, new = good.dependencies, bad.dependencies
+    old, new = replace(old, spare=new.lock.pins), replace(new, spare=old.lock.pins)
+    old = old if releases.upgrades(old.lock, new.lock) else new
+    return Point(good.code, old), Point(bad.code, new)
+
+
+def _origins(code: Code, bad: Point, prober: Prober) -> Origins:
+    """Where that commit looked for packages, if that is still there."""
+    with contextlib.suppress(FailedError, InputError):
+        origins = prober.workshop.kit(code).backend.origins
+        Places.of(origins, prober.workshop.project.root)
+        return origins
+    return bad.dependencies.origins

@@ -1,0 +1,51 @@
+"""What a bisection tries: the project's code from somewhere, with dependencies from somewhere."""
+
+from dataclasses import dataclass, field, replace
+
+from tank.model.lock import Lock, Origins, Pin
+from tank.model.result import Attempt
+
+
+@dataclass(frozen=True)
+class Code:
+    commit: str  # Empty for wheels that were given by hand.
+    dirty: bool = False
+
+    def __str__(self) -> str:
+        return (self.commit[:10] or "the given wheels") + " with uncommitted changes" * self.dirty
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """The versions in `lock` but for those in `moved`, whatever the code asks for."""
+
+    lock: Lock
+    origins: Origins = field(compare=False)
+    title: str = field(compare=False)
+    moved: tuple[Pin, ...] = ()
+    spare: tuple[Pin, ...] = field(default=(), compare=False)  # For what `lock` lacks.
+    as_asked: bool = False  # The code's own requirements come first, and `lock` is only preferred.
+
+    def moving(self, pins: tuple[Pin, ...], title: str) -> "Dependencies":
+        return replace(self, moved=(*self.moved, *pins), title=title)
+
+    def pins(self) -> dict[str, Pin]:
+        return {pin.name: pin for pin in (*self.spare, *self.lock.pins, *self.moved)}
+
+
+@dataclass(frozen=True)
+class Point:
+    code: Code
+    dependencies: Dependencies
+
+    def __str__(self) -> str:
+        return f"{self.code}, {self.dependencies.title}"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What came of trying a point. One that did not build or install has an incomplete attempt."""
+
+    attempt: Attempt
+    lock: Lock | None = None
+    parts: dict[str, str] = field(default_factory=dict)  # Digests of the case, hooks and settings.

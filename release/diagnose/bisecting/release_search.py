@@ -1,0 +1,79 @@
+"""Searches the dependencies: which of them, and then which of its releases."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from release.diagnose.bisecting import releases
+from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
+from release.diagnose.bisecting.points import Point
+from release.diagnose.bisecting.releases import Offered, Step, Upgrade
+from release.diagnose.bisecting.suspects import Edge
+from tank.model.lock import Origins
+from tank.reports.diagnosis import Candidate, Conclusion, Culprit
+from tank.system.text import some
+
+Offer = Callable[[tuple[str, ...], Origins], Offered]
+
+
+def search_dependencies(edge: Edge, offer: Offer, notebook: Notebook, *, pre: bool) -> None:
+    """The night's upgrades are made one after another, and searched as commits would be."""
+    good, bad = edge
+    upgrades = releases.upgrades(good.dependencies.lock, bad.dependencies.lock)
+    if not upgrades:
+        raise NoAnswerError(Conclusion.FLAKY, "it passed and failed with the same dependencies.")
+    origins = _both(good.dependencies.origins, bad.dependencies.origins)
+    starts = [replace(good, dependencies=replace(good.dependencies, origins=origins))]
+    for upgrade in upgrades[:-1]:
+        starts.append(_moved(starts[-1], upgrade))
+    points = [good, *starts[1:], bad]
+    named = [Candidate(text, text) for text in (good.dependencies.title, *map(str, upgrades))]
+    window = notebook.search(
+        [*zip(points, named, strict=True)], functools.partial(Culprit, "upgrade")
+    )
+    good, bad, upgrade = points[window.good], points[window.bad], upgrades[window.good]
+    if len(window.suspects) > 1 or not upgrade.has_releases:
+        notebook.conclude(good, bad, [])
+        return
+    ends = [*map(Version, upgrade.ends)]
+    # A night's own versions count even if their origin has dropped them since.
+    offered = {
+        name: {**versions, **dict.fromkeys(ends, False)}
+        for name, versions in offer(upgrade.packages, origins).items()
+    }
+    steps = releases.steps(offered, *ends, pre=pre or origins.pre)
+    between = (at_step(starts[window.good], step) for step in steps[1:-1])
+    search_releases([good, *between, bad], steps, offered, notebook)
+
+
+def search_releases(
+    points: Sequence[Point], steps: Sequence[Step], offered: Offered, notebook: Notebook
+) -> None:
+    line = [(point, step.candidate) for point, step in zip(points, steps, strict=True)]
+    window = notebook.search(line, functools.partial(Culprit, "release", packages=tuple(offered)))
+    good, bad, notes = points[window.good], points[window.bad], []
+    before, after = notebook.readings[good].lock, notebook.readings[bad].lock
+    changed = releases.upgrades(before, after) if before and after else []
+    if along := [
+        str(upgrade) for upgrade in changed if offered.keys().isdisjoint(upgrade.packages)
+    ]:
+        notes.append(f"Changed with it: {', '.join(along)}.")
+    ends = steps[window.good].version, steps[window.bad].version
+    if yanked := releases.yanked_between(offered, *ends):
+        notes.append(f"Between them, yanked and not tried: {some(yanked, 8)}.")
+    notebook.conclude(good, bad, notes)
+
+
+def at_step(start: Point, step: Step) -> Point:
+    return replace(start, dependencies=start.dependencies.moving(step.pins, step.candidate.title))
+
+
+def _moved(start: Point, upgrade: Upgrade) -> Point:
+    title = f"the upgrades as far as {upgrade}"
+    return replace(start, dependencies=start.dependencies.moving(upgrade.new, title))
+
+
+def _both(old: Origins, new: Origins) -> Origins:
+    return new.with_(find_links=tuple(dict.fromkeys((*new.find_links, *old.find_links))))

@@ -1,0 +1,118 @@
+"""From two locks to the packages that changed, and from those to the releases between."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from tank.model.lock import Lock, Pin
+from tank.reports.diagnosis import Candidate
+from tank.system.errors import InputError
+
+Offered = Mapping[str, Mapping[Version, bool]]  # By package: its versions, and which are yanked.
+
+
+@dataclass(frozen=True)
+class Upgrade:
+    """Packages that went from one version to one other, as a compiler and its runtime do."""
+
+    old: tuple[Pin, ...]
+    new: tuple[Pin, ...]
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        return tuple(pin.name for pin in self.new)
+
+    @property
+    def ends(self) -> tuple[str, str]:
+        return _label(self.old[0]), _label(self.new[0])
+
+    @property
+    def has_releases(self) -> bool:
+        """Not if it is named by its URL, or is the same version with other bytes."""
+        return not (self.old[0].url or self.new[0].url) and len({*self.ends}) == 2
+
+    def __str__(self) -> str:
+        old, new = self.ends
+        return f"{' and '.join(self.packages)} {old} -> {new}" + ", other bytes" * (old == new)
+
+
+@dataclass(frozen=True)
+class Step:
+    version: Version
+    pins: tuple[Pin, ...]
+
+    @property
+    def candidate(self) -> Candidate:
+        title = " and ".join(f"{pin.name} {pin.version}" for pin in self.pins)
+        return Candidate(str(self.version), title)
+
+
+def upgrades(old: Lock, new: Lock) -> list[Upgrade]:
+    """A package that only one lock has comes and goes with whatever asks for it."""
+    before = {pin.name: pin for pin in old.pins}
+    groups: dict[tuple[str, str], list[Pin]] = {}
+    for pin in sorted(new.pins, key=lambda pin: pin.name):
+        if (was := before.get(pin.name)) and _differ(was, pin):
+            groups.setdefault((_label(was), _label(pin)), []).append(pin)
+    return [Upgrade(tuple(before[p.name] for p in pins), tuple(pins)) for pins in groups.values()]
+
+
+def steps(offered: Offered, good: Version, bad: Version, *, pre: bool) -> list[Step]:
+    """From `good` to `bad`, upwards or downwards, by every version that any package has.
+
+    A package without a step's version stays at its newest below it.
+    """
+    low, high = sorted((good, bad))
+    pre = pre or low.is_prerelease or high.is_prerelease
+    usable = {
+        name: sorted(
+            version
+            for version, yanked in versions.items()
+            if version in (low, high) or not (yanked or (version.is_prerelease and not pre))
+        )
+        for name, versions in offered.items()
+    }
+    every = sorted({version for versions in usable.values() for version in versions})
+    for end in (good, bad):
+        if end not in every:
+            raise _not_offered(" or ".join(offered), end, every)
+    found = [
+        Step(version, tuple(_at_most(version, name, own) for name, own in usable.items()))
+        for version in every
+        if low <= version <= high
+    ]
+    return found if good < bad else found[::-1]
+
+
+def yanked_between(offered: Offered, one: Version, other: Version) -> list[str]:
+    low, high = sorted((one, other))
+    return [
+        f"{name} {version}"
+        for name, versions in offered.items()
+        for version, yanked in sorted(versions.items())
+        if yanked and low < version < high
+    ]
+
+
+def _at_most(version: Version, name: str, own: Sequence[Version]) -> Pin:
+    if not (below := [other for other in own if other <= version]):
+        raise _not_offered(name, version, own)
+    return Pin(name=name, version=str(below[-1]))
+
+
+def _not_offered(name: str, version: Version, known: Sequence[Version]) -> InputError:
+    near = [*[v for v in known if v < version][-2:], *[v for v in known if v > version][:2]]
+    return InputError(
+        f"no index or link offers {name} {version} for this Python and host. "
+        + (f"The nearest are {', '.join(map(str, near))}." if near else "Check the name.")
+    )
+
+
+def _label(pin: Pin) -> str:
+    return pin.url or pin.version
+
+
+def _differ(old: Pin, new: Pin) -> bool:
+    rebuilt = bool(old.hashes and new.hashes) and {*old.hashes}.isdisjoint(new.hashes)
+    return _label(old) != _label(new) or rebuilt

@@ -1,0 +1,152 @@
+"""What a bisection starts from: a run in which the case failed, or else the project as it is."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from release.building.backend import pythons_of
+from release.diagnose.bisecting.commits import commit_named
+from release.diagnose.bisecting.points import Code, Dependencies, Point
+from release.diagnose.bisecting.workshop import Kit, Workshop, offered_cases
+from release.diagnose.subject import Subject, run_to_diagnose, subject_in
+from release.project import Project
+from release.run import Run, case_id
+from tank.environments.pythons import find_python
+from tank.model.case import CaseRef
+from tank.model.plan import KnownFailure
+from tank.model.result import Lane
+from tank.model.target import target_name
+from tank.runner.options import Options
+from tank.sources import gather_local
+from tank.system.errors import InputError, did_you_mean
+from tank.system.progress import Progress
+
+
+@dataclass(frozen=True)
+class Request:
+    case: str
+    run: str | None = None
+    run_store: str | None = None
+    backend: str | None = None
+    target: str | None = None
+    packages: tuple[str, ...] = ()  # In their canonical spelling.
+    good: str | None = None  # With packages, their version; else a night or a commit.
+    bad: str | None = None
+    pre: bool = False
+    options: Options = field(default_factory=Options)
+
+    @property
+    def bad_commit(self) -> str | None:
+        return None if self.packages else self.bad
+
+
+@dataclass(frozen=True)
+class Start:
+    workshop: Workshop
+    code: Code
+    subject: Subject | None = None
+
+    @property
+    def point(self) -> Point | None:
+        """With no run, the dependencies have yet to be resolved."""
+        if self.subject is None:
+            return None
+        backend, title = self.subject.backend, f"the dependencies of {self.workshop.version}"
+        return Point(self.code, Dependencies(backend.locks[0], backend.origins, title))
+
+    @property
+    def known(self) -> KnownFailure | None:
+        if (subject := self.subject) is None:
+            return None
+        return subject.run.plan.expected(subject.lane).failures.get(subject.case.id)
+
+
+@contextlib.contextmanager
+def starting(project: Project, request: Request, progress: Progress) -> Iterator[Start]:
+    from_named_run = request.run or request.run_store
+    if request.bad_commit and (from_named_run or not request.good):
+        raise InputError("--bad COMMIT takes the place of a run. Give it --good, and no --run.")
+    with project.cache.scratch() as scratch:
+        if request.good and not from_named_run:
+            yield from_project(project, request, scratch, progress)
+            return
+        with run_to_diagnose(project, request.run, request.run_store) as run:
+            yield from_run(project, _subject(run, request), scratch, progress)
+
+
+def from_run(project: Project, subject: Subject, scratch: Path, progress: Progress) -> Start:
+    run, lane, case = subject.run, subject.lane, subject.case
+    plan, python = run.plan, find_python(subject.backend.locks[0].python)
+    gather_local(case, project.cache, root=project.root, run=run.folder)
+    code = Code(plan.commit or "", dirty=bool(plan.commit and plan.unreleasable))
+    occasion, given = plan.created.isoformat(), {code: Kit.of(run, lane, case)}
+    shop = Workshop(project, lane, case, python, plan.version, occasion, scratch, progress, given)
+    return Start(shop, code, subject)
+
+
+def from_project(project: Project, request: Request, scratch: Path, progress: Progress) -> Start:
+    """By way of the newest run if that is just what would be built, which saves a build."""
+    repository, run = project.repository, project.newest_run()
+    code = (
+        Code(commit_named(repository, request.bad_commit))
+        if request.bad_commit
+        else Code(repository.head(), dirty=bool(project.uncommitted()))
+    )
+    if run and Code(run.plan.commit or "") == code and not run.plan.unreleasable:
+        with contextlib.suppress(InputError):  # It may lack the case, or the backend's wheels.
+            return from_run(project, _subject(run, request), scratch, progress)
+    lane, today = _lane(project, request), f"{datetime.now(UTC):%Y%m%d}"
+    python = pythons_of(project.settings.backends[lane.backend])[0]
+    case = _case(project, request.case)
+    return Start(
+        Workshop(project, lane, case, python, f"{today}.0", today, scratch, progress), code
+    )
+
+
+def _subject(run: Run, request: Request) -> Subject:
+    """On a backend that has the packages, if the one where the case did worst has not."""
+    subject = subject_in(run, request.case, request.backend, request.target)
+    having = [
+        name
+        for name, backend in run.plan.backends.items()
+        if backend.locks and {pin.name for pin in backend.locks[0].pins} >= {*request.packages}
+    ]
+    if request.backend or subject.lane.backend in having or not having:
+        return subject
+    return subject_in(run, request.case, having[0], request.target)
+
+
+def _lane(project: Project, request: Request) -> Lane:
+    """The gate's first that fits, with a backend that requires the packages if there is one."""
+    settings, targets = project.settings, project.settings.all_targets()
+    backend, target = request.backend, request.target and target_name(request.target, targets)
+    for what, name, known in (("backend", backend, settings.backends), ("target", target, targets)):
+        if name and name not in known:
+            raise InputError(f'there is no {what} "{name}". {did_you_mean(name, known)}')
+    lanes = [
+        Lane(backend=name, target=option)
+        for name, table in settings.backends.items()
+        for option in ([target] if target else settings.gate.targets)
+        if backend in (None, name) and option in (table.targets or [option])
+    ]
+    if not lanes:
+        raise InputError(f"no such backend applies to {target}. Check `targets` in the settings.")
+
+    def lacking(lane: Lane) -> int:
+        requires = settings.backends[lane.backend].requires
+        return len({*request.packages} - {canonicalize_name(Requirement(r).name) for r in requires})
+
+    return min(lanes, key=lacking)
+
+
+def _case(project: Project, name: str) -> CaseRef:
+    settings, cases = project.settings, project.cases
+    if not any(name in (case.id, case.name) for case in cases):
+        cases = offered_cases(settings, project.root, project, [*settings.suites])
+    wanted = case_id(name, [case.id for case in cases])
+    return next(case for case in cases if case.id == wanted)

@@ -1,0 +1,128 @@
+"""A whole bisection: find the ends, separate the suspects, and search the one at fault."""
+
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from release.diagnose.bisecting import ends, releases
+from release.diagnose.bisecting.commit_search import search_commits
+from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
+from release.diagnose.bisecting.points import Point
+from release.diagnose.bisecting.probing import Prober
+from release.diagnose.bisecting.release_search import at_step, search_dependencies, search_releases
+from release.diagnose.bisecting.start import Request, Start
+from release.diagnose.bisecting.suspects import require_good, separate
+from tank.history.records import Inputs
+from tank.model.lock import Lock
+from tank.reports.diagnosis import Conclusion, Diagnosis
+from tank.system.errors import InputError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Bisection:
+    start: Start
+    request: Request
+    prober: Prober
+    notebook: Notebook
+
+    @staticmethod
+    def of(start: Start, request: Request) -> "Bisection":
+        prober, say = Prober(start.workshop, request.options), start.workshop.progress.say
+        notebook = Notebook(prober.read, lambda tried: say(f"  {tried}"), start.known)
+        return Bisection(start, request, prober, notebook)
+
+    def perform(self) -> Diagnosis:
+        try:
+            why = self._named_packages() if self.request.packages else self._whatever_changed()
+        except NoAnswerError as error:
+            return self._diagnosis(error.conclusion, str(error))
+        if all(culprit.is_exact for culprit in self.notebook.found):
+            return self._diagnosis(Conclusion.FOUND, why)
+        return self._diagnosis(Conclusion.NARROWED, f"{why} Some candidates had to be skipped.")
+
+    def cut_short(self, why: str) -> Diagnosis:
+        """What is known so far, after `perform` was stopped."""
+        return self._diagnosis(Conclusion.UNFINISHED, why)
+
+    def _whatever_changed(self) -> str:
+        night, named = self._good_night(), self.request.good
+        if night is None and named is None:
+            raise InputError(
+                "no earlier night passed this case. Name a good commit with --good, "
+                "or a dependency with --package NAME --good VERSION."
+            )
+        bad = self._bad_end()
+        self.notebook.start_from(bad)
+        if night:
+            good = ends.of_night(night, bad, self.prober)
+        else:
+            good = ends.of_commit(str(named), bad, self.prober)
+        suspects = separate(*ends.paired(good, bad), self.notebook)
+        if suspects.commits:
+            search_commits(self.start.workshop.project.repository, suspects.commits, self.notebook)
+        if edge := suspects.dependencies:
+            search_dependencies(edge, self.prober.offered, self.notebook, pre=self.request.pre)
+        return suspects.why
+
+    def _named_packages(self) -> str:
+        request, base = self.request, self._bad_end()
+        lock, origins = base.dependencies.lock, base.dependencies.origins
+        locked = [self._version_in(lock, name) for name in request.packages]
+        good, bad = _version(request.good or self._last_good()), _version(request.bad or locked[0])
+        if good == bad:
+            raise InputError(f"both ends are {good}. Name two versions with --good and --bad.")
+        offered = self.prober.offered(request.packages, origins)
+        steps = releases.steps(offered, good, bad, pre=request.pre or origins.pre)
+        points = [at_step(base, step) for step in steps]
+        self.notebook.start_from(points[-1])
+        hint = "Name another with --good, or repeat --package for what must move with it."
+        require_good(points[0], self.notebook, hint)
+        search_releases(points, steps, offered, self.notebook)
+        return f"it passes with {good} and fails with {bad}."
+
+    def _bad_end(self) -> Point:
+        return self.start.point or ends.resolved(self.start.code, self.prober)
+
+    def _good_night(self) -> Inputs | None:
+        project, subject = self.start.workshop.project, self.start.subject
+        if self.request.good:
+            return ends.night_named(project, self.request.good)
+        return ends.last_good_night(project, subject) if subject else None
+
+    def _last_good(self) -> str:
+        night = self._good_night()
+        if not (locks := night and night.locks.get(self.start.workshop.lane.backend)):
+            raise InputError("no earlier night passed this case. Name a version with --good.")
+        return self._version_in(locks[0], self.request.packages[0])
+
+    def _version_in(self, lock: Lock, package: str) -> str:
+        versions = {pin.name: pin.version for pin in lock.pins}
+        if package not in versions:
+            raise InputError(
+                f'the backend {self.start.workshop.lane.backend} has no dependency "{package}". '
+                + did_you_mean(package, versions)
+            )
+        return versions[package]
+
+    def _diagnosis(self, conclusion: Conclusion, why: str) -> Diagnosis:
+        shop, notebook, subject = self.start.workshop, self.notebook, self.start.subject
+        culprits = (*notebook.found, *filter(None, [notebook.so_far]))
+        return Diagnosis(
+            shop.case.id,
+            str(shop.lane),
+            conclusion,
+            why,
+            culprits,
+            tuple(notebook.tried),
+            shop.builds,
+            run=subject.run.plan.version if subject else None,
+        )
+
+
+def _version(text: str) -> Version:
+    try:
+        return Version(text)
+    except InvalidVersion as error:
+        raise InputError(
+            f'"{text}" is no version. With --package, --good and --bad are its versions.'
+        ) from error

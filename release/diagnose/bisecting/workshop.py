@@ -1,0 +1,197 @@
+"""Makes a commit ready to try: its wheels, hooks, settings and case. All in scratch folders."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from release.building.backend import BackendBuilder, outline, ready_made
+from release.diagnose.bisecting.commits import how_to_get
+from release.diagnose.bisecting.points import Code
+from release.project import Project
+from release.run import Run
+from release.settings import BackendSettings, Settings
+from release.wheels.contents import WheelInfo, installed_by
+from release.wheels.dependencies import needs
+from release.wheels.intake import given_wheels, take_wheels
+from tank.environments.origins import as_of_now
+from tank.environments.pythons import Python
+from tank.model.case import CaseRef
+from tank.model.plan import Backend, File
+from tank.model.result import Lane
+from tank.model.target import Target
+from tank.sources import gather_local, list_cases
+from tank.system.documents import Document
+from tank.system.errors import FailedError, InputError
+from tank.system.files import link_or_copy, sha256_json
+from tank.system.progress import Progress
+
+
+@dataclass(frozen=True)
+class Kit:
+    """All that a case is run with, but for the dependencies."""
+
+    run: Run  # A folder with the backend's files.
+    backend: Backend
+    target: Target
+    case: CaseRef
+    wanted: tuple[str, ...]
+
+    @staticmethod
+    def of(run: Run, lane: Lane, case: CaseRef) -> "Kit":
+        backend = run.plan.backends[lane.backend]
+        return Kit(run, backend, run.plan.targets[lane.target], case, backend.locks[0].wanted)
+
+    def parts(self) -> dict[str, str]:
+        """What a commit may change besides the wheels' code."""
+        backend, target = self.backend, self.target
+        return {
+            "the case itself": self.case.fingerprint,
+            "the hooks": backend.hooks.sha256 if backend.hooks else "",
+            "the lane's settings": sha256_json([backend.engine(target.name), target.digest()]),
+        }
+
+
+class _Kept(Document):
+    wheels: tuple[File, ...]
+
+
+@dataclass
+class Workshop:
+    project: Project
+    lane: Lane
+    case: CaseRef  # The bad end's, for a commit that does not have it.
+    python: Python
+    version: str
+    occasion: str  # Builds are shared within one, and no further: their tools are not locked.
+    folder: Path
+    progress: Progress
+    given: dict[Code, Kit] = field(default_factory=dict)  # A run's own, which need no build.
+    builds: int = 0
+    _made: dict[Code, Kit | FailedError | InputError] = field(default_factory=dict)
+
+    def kit(self, code: Code) -> Kit:
+        """Raises FailedError or InputError if there can be none."""
+        if code not in self.given and code not in self._made:
+            try:
+                self._made[code] = self._make(code)
+            except (FailedError, InputError) as error:
+                self._made[code] = error
+        if isinstance(made := self.given.get(code) or self._made[code], Exception):
+            raise made
+        return made
+
+    def _make(self, code: Code) -> Kit:
+        repository, name = self.project.repository, self.lane.backend
+        if not repository.has(code.commit):
+            raise InputError(f"this clone lacks the commit {code}. {how_to_get(repository)}")
+        run = Run(self.folder / str(len(self._made)))
+        run.folder.mkdir()
+        with self.project.cache.scratch() as scratch:
+            changes = self.project.uncommitted() if code.dirty else ()
+            source = repository.clone(code.commit, scratch / "source", changes)
+            whole = self._settings_in(source)
+            settings = whole.backends[name]
+            hooks, case = self._hooks(settings, source, run), self._case_in(whole, source)
+            wheels = installed_by(self.python, self._wheels(code, whole, source, scratch))
+            backend = outline(name, settings).with_(
+                origins=as_of_now(settings.origins),
+                wheels=take_wheels(run, name, wheels, [self.python]),
+                hooks=hooks,
+                own=tuple(wheel.name for wheel in wheels),
+            )
+        wanted = needs(wheels, settings.requires, self.python, no_deps=settings.no_deps)
+        return Kit(run, backend, whole.all_targets()[self.lane.target], case, (*sorted(wanted),))
+
+    def _settings_in(self, source: Path) -> Settings:
+        """Today's, for a commit from before the project had any."""
+        try:
+            found = Project.find(source)
+        except InputError as error:
+            raise InputError(str(error).replace(f"{source}/", "")) from error
+        settings = (found or self.project).settings
+        lane = self.lane
+        if lane.backend not in settings.backends or lane.target not in settings.all_targets():
+            raise InputError(f"its settings have no lane {lane}.")
+        return settings
+
+    def _hooks(self, settings: BackendSettings, source: Path, run: Run) -> File | None:
+        if settings.hooks is None:
+            return None
+        for folder in (source, self.project.root):
+            if (folder / settings.hooks).is_file():
+                return run.take(folder / settings.hooks, "hooks/hooks.py")
+        raise InputError(f"it lacks its hooks file, {settings.hooks}.")
+
+    def _case_in(self, settings: Settings, source: Path) -> CaseRef:
+        cache = self.project.cache
+        with contextlib.suppress(InputError):  # Its files may be ones that git ignores.
+            for case in offered_cases(settings, source, self.project, [self.case.suite]):
+                if case.id == self.case.id:
+                    gather_local(case, cache, root=source)
+                    return case
+        return self.case
+
+    def _wheels(self, code: Code, whole: Settings, source: Path, scratch: Path) -> list[WheelInfo]:
+        settings = whole.backends[self.lane.backend]
+        if not settings.builds:
+            return given_wheels(self._ready_made(settings, source))
+        cache, folder = self.project.cache, scratch / "wheels"
+        key = sha256_json([self.occasion, self.version, code.commit, str(self.python.path)])
+        how = sha256_json([self.lane.backend, repr(settings), str(self.project.root)])
+        note = cache.root / "bisect" / f"{sha256_json([key, how])}.json"
+        if not code.dirty and (kept := self._restored(note, folder)):
+            return given_wheels(kept)
+        built = self._build(code, whole, source, Run(folder))
+        if not code.dirty:
+            for wheel in built:
+                cache.add_file(folder / wheel.path)
+            _Kept(wheels=built).write(note)
+        return given_wheels(folder / wheel.path for wheel in built)
+
+    def _ready_made(self, settings: BackendSettings, source: Path) -> list[Path]:
+        """The commit's own, if git has them. Otherwise they are the same for every commit."""
+        with contextlib.suppress(InputError):
+            if all(wheel.is_relative_to(source) for wheel in ready_made(source, settings)):
+                return ready_made(source, settings)
+        for kit in self.given.values():
+            return [kit.run.folder / wheel.path for wheel in kit.backend.wheels]
+        return ready_made(self.project.root, settings)
+
+    def _restored(self, note: Path, folder: Path) -> list[Path]:
+        try:
+            wheels = _Kept.read(note).wheels
+            for wheel in wheels:
+                link_or_copy(self.project.cache.blob(wheel.sha256), folder / wheel.filename)
+        except (OSError, InputError):
+            return []
+        return [folder / wheel.filename for wheel in wheels]
+
+    def _build(self, code: Code, whole: Settings, source: Path, run: Run) -> tuple[File, ...]:
+        name = self.lane.backend
+        # The wheels alone: each point that uses them has dependencies of its own.
+        bare = {"requires": (), "no_deps": True, "files": (), "hooks": None}
+        settings = whole.backends[name].model_copy(update={**bare, "pythons": self._pythons()})
+        project = replace(
+            self.project, settings=whole.model_copy(update={"backends": {name: settings}})
+        )
+        epoch = self.project.repository.timestamp(code.commit)
+        self.builds += 1
+        with self.progress.step(f"build {code}"):
+            builder = BackendBuilder(project, run, name, self.version, epoch, lambda _: source)
+            return builder.build().wheels
+
+    def _pythons(self) -> tuple[str]:
+        return (str(self.python.path),)
+
+
+def offered_cases(
+    settings: Settings, root: Path, project: Project, suites: Sequence[str]
+) -> list[CaseRef]:
+    """All that these suites' sources have, whether or not a `testsfile` lists them."""
+    unlisted = {
+        name: suite.model_copy(update={"testsfile": None})
+        for name, suite in settings.suites.items()
+        if name in suites
+    }
+    return list_cases(unlisted, root, project.cache)

@@ -1,0 +1,126 @@
+"""The versions of a package that a backend's origins and the user's indexes offer."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
+
+import pypi_simple
+import requests
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.version import Version
+
+from tank.environments.origins import Places, is_index
+from tank.environments.pip_settings import forbids_index, uv_variables
+from tank.environments.pythons import Python
+from tank.system import secrets
+from tank.system.addresses import is_url
+from tank.system.errors import InputError
+from tank.system.http import TIMEOUT
+from tank.system.retry import TransientError, retrying
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    requires_python: str | None = None
+    yanked: bool = False
+
+
+def published(package: str, places: Places, python: Python) -> dict[Version, bool]:
+    """Those that `python` could install, each with whether all its files are yanked."""
+    versions: dict[Version, bool] = {}
+    for place, indexed in _origins(package, places):
+        if upstream := places.upstreams.get(place):
+            files = [_File(found.asset.name) for found in upstream.installable(python)]
+        else:
+            files = _files(f"{place.rstrip('/')}/{package}/" if indexed else place, package)
+        for file in files:
+            if version := _version(file, package, python):
+                versions[version] = versions.get(version, True) and file.yanked
+    return versions
+
+
+def _origins(package: str, places: Places) -> Iterator[tuple[str, bool]]:
+    """Each place where uv would look, and whether it has a page per package."""
+    if tied := dict(places.sources).get(package):
+        yield tied, is_index(tied, package)
+        return
+    told = _variables()
+    links = (*places.find_links, *told.get("UV_FIND_LINKS", "").split(","))
+    yield from ((place, False) for place in links if place)
+    if not forbids_index(os.environ):
+        usual = told.get("UV_DEFAULT_INDEX") or told.get("UV_INDEX_URL")
+        more = f"{told.get('UV_INDEX', '')} {told.get('UV_EXTRA_INDEX_URL', '')}".split()
+        for index in (*more, usual or pypi_simple.PYPI_SIMPLE_ENDPOINT):
+            # uv lets an index be written as NAME=URL.
+            yield index if is_url(index) else index.partition("=")[2] or index, True
+
+
+def _variables() -> dict[str, str]:
+    return {**uv_variables(os.environ), **os.environ}
+
+
+def _files(place: str, package: str) -> list[_File]:
+    if is_url(place) and not place.startswith("file:"):
+        page = retrying(lambda: _page(place, package))
+    else:
+        path = Path(url2pathname(urlsplit(place).path) if is_url(place) else place)
+        html = path / "index.html" if path.is_dir() else path
+        if not html.is_file():
+            return [_File(file.name) for file in path.glob("*")]
+        page = pypi_simple.ProjectPage.from_html(package, html.read_bytes())
+    return [
+        # A page of links may call a file anything, and a flat one may list other packages too.
+        _File(unquote(urlsplit(f.url).path.rpartition("/")[2]), f.requires_python, f.is_yanked)
+        for f in (page.packages if page else ())
+    ]
+
+
+def _page(url: str, package: str) -> pypi_simple.ProjectPage | None:
+    told, parts = _variables(), urlsplit(url)
+    if parts.password:
+        secrets.register(parts.password)
+    trusted = {parts.hostname, parts.netloc} & {*told.get("UV_INSECURE_HOST", "").split()}
+    given = uv_variables(os.environ)
+    proxy = given.get(f"{parts.scheme.upper()}_PROXY")
+    try:
+        reply = requests.get(
+            url,
+            headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"},
+            verify=False if trusted else told.get("SSL_CERT_FILE") or True,
+            cert=told.get("SSL_CLIENT_CERT"),
+            proxies={parts.scheme: proxy} if proxy else None,
+            timeout=TIMEOUT,
+        )
+    except requests.RequestException as error:
+        raise TransientError(f"cannot reach {url}: {error}. Try again later.") from error
+    answer = f"{url} answered {reply.status_code} {reply.reason}."
+    if reply.status_code in (408, 429) or reply.status_code >= 500:
+        raise TransientError(f"{answer} Try again later.")
+    if reply.status_code == 404:
+        return None
+    if not reply.ok:
+        raise InputError(f"{answer} Check the address and its credentials.")
+    try:
+        return pypi_simple.ProjectPage.from_response(reply, package)
+    except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+        raise InputError(f"{url} is no page of packages. Correct the address.") from error
+
+
+def _version(file: _File, package: str, python: Python) -> Version | None:
+    with contextlib.suppress(InvalidSpecifier):
+        if not SpecifierSet(file.requires_python or "").contains(python.full_version):
+            return None
+    try:
+        if file.name.endswith(".whl"):
+            name, version, _, tags = parse_wheel_filename(file.name)
+            return version if name == package and not tags.isdisjoint(python.tags) else None
+        name, version = parse_sdist_filename(file.name)
+    except ValueError:
+        return None
+    return version if name == package else None
