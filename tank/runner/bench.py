@@ -58,7 +58,8 @@ def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator
         scratch = held.enter_context(host.cache.scratch())
         hooks = _private_hooks(backend, host.run, scratch)
         setup = Setup(environment, backend.engine(lane.target), target, hooks, backend.own, scratch)
-        setup = _with_cache(replace(setup, torchtolinalg=options.torchtolinalg), options, host)
+        setup = replace(setup, torchtolinalg=options.torchtolinalg, record=options.record)
+        setup = _with_cache(setup, options, host)
 
         def pool(setup: Setup, size: int) -> Pool:
             return held.enter_context(contextlib.closing(Pool(setup, size)))

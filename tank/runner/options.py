@@ -25,6 +25,7 @@ class Options:
     cache_store: str | None = None
     offline: bool = False
     scheduler: str | None = None
+    record: bool = False  # Keep a journal of the engine's calls in each case's folder.
 
     @property
     def compile_only(self) -> bool:

@@ -28,6 +28,7 @@ class Setup:
     toolchain: str = ""
     shared: SharedCache | None = None
     torchtolinalg: bool = False
+    record: bool = False
 
 
 class Pool:
@@ -93,6 +94,7 @@ class Pool:
             "toolchain": setup.toolchain,
             "shared": setup.shared is not None,
             "torchtolinalg": setup.torchtolinalg,
+            "record": setup.record,
         }
         worker.ask(request, target.timeouts.setup, log)
         return worker

@@ -69,7 +69,7 @@ def import_onnx(model: Path, mlir: Path) -> None:
 
 
 def compile_mlir(mlir: Path, module: Path, flags: Sequence[str]) -> None:
-    spelled = [_as_this_compiler_spells(flag) for flag in flags]
+    spelled = [as_spelled_here(flag) for flag in flags]
     with diagnostics() as said:
         compiled = _compile_here(mlir, module, spelled)
         if compiled is None:
@@ -120,7 +120,7 @@ def _compile_with_tool(mlir: Path, module: Path, flags: list[str]) -> bool:
     return code == 0
 
 
-def _as_this_compiler_spells(flag: str) -> str:
+def as_spelled_here(flag: str) -> str:
     name, equals, value = flag.partition("=")
     if name not in _SPELLINGS or name in _session_flags():
         return flag

@@ -108,7 +108,7 @@ class Memo:
         variables = sorted(item for item in os.environ.items() if item[0].startswith("IREE_"))
         cpu = _cpu() if any(flag.endswith("=host") for flag in flags) else ""
         host = [platform.system(), platform.machine(), cpu]
-        files = [_sha256(path) for path in (*inputs, *named)]
+        files = [sha256_of(path) for path in (*inputs, *named)]
         parts = [FORMAT, step, self._toolchain, [*flags], variables, host, files]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
@@ -156,7 +156,7 @@ def _write(entry: Path, header: dict[str, Any], made: Path | None) -> None:
     partial = entry.with_name(f"{entry.name}.{os.urandom(4).hex()}.shiptank-partial")
     try:
         with partial.open("wb") as file:
-            sha256 = _sha256(made) if made else None
+            sha256 = sha256_of(made) if made else None
             file.write(json.dumps({"format": FORMAT, **header, "sha256": sha256}).encode() + b"\n")
             if made:
                 with made.open("rb") as source:
@@ -166,7 +166,7 @@ def _write(entry: Path, header: dict[str, Any], made: Path | None) -> None:
         partial.unlink(missing_ok=True)
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return _digest(file, None)
 

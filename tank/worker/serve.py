@@ -17,6 +17,7 @@ from .gpu_drivers import driver_version
 from .hooks import Hooks
 from .memo import Memo
 from .provenance import Provenance
+from .recording import Recorder
 from .sweep_calls import SweepCalls
 
 Message = dict[str, Any]
@@ -36,6 +37,7 @@ class Stages:
         self.memo = Memo(request["memo"], request["toolchain"], fetch)
         support = Support(self.memo, self._provenance.credit, request["torchtolinalg"])
         self._engine = open_engine(request["engine"], Target(**request["target"]), support)
+        self._recorder = Recorder(self._engine) if request["record"] else None
         self._project_hooks = self._no_hooks = Hooks(self._engine, None)
         self._sweeps = SweepCalls(self._engine.target.device)
         return {}
@@ -67,6 +69,8 @@ class Stages:
             arrays = outputs if isinstance(outputs, (list, tuple)) else [outputs]
             paths = (case.workdir / f"output-{number}-{k}.bin" for k in range(len(arrays)))
             written.append([tensors.write(*pair) for pair in zip(arrays, paths, strict=True)])
+        if self._recorder:
+            self._recorder.answered(written)
         return {"outputs": written, "entry": self._engine.invoked}
 
     def measure(self, request: Message) -> Message:

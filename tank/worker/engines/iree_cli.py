@@ -20,7 +20,7 @@ from ..memo import diagnostics
 from .base import Engine
 from .iree import IreeEngine
 
-_TYPES = {
+ELEMENT_TYPES = {
     "bool": "i1",
     "bfloat16": "bf16",
     "complex64": "cf32",
@@ -34,8 +34,8 @@ _TYPES = {
     **{f"uint{width}": f"ui{width}" for width in (4, 8, 16, 32, 64)},
 }
 # In the tool's .npy files a signless integer reads as signed, and the newer floats have no place.
-_FIT_NPY = {"bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64"}
-_PROTOBUF_LIMIT = 2**31
+FIT_NPY = {"bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64"}
+PROTOBUF_LIMIT = 2**31
 _FATAL = [
     signal.Signals[f"SIG{name}"]
     for name in ("ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM", "XCPU", "SYS")
@@ -77,7 +77,7 @@ class IreeCliEngine(Engine):
                 f"--function={function}",
                 *(_input(array, folder / f"input{k}.bin") for k, array in enumerate(inputs)),
             ]
-            if _FIT_NPY.issuperset(self.case.output_dtypes):
+            if FIT_NPY.issuperset(self.case.output_dtypes):
                 try:
                     return self._through_npy(call, counts[function], folder)
                 except _ToolError as error:
@@ -87,7 +87,7 @@ class IreeCliEngine(Engine):
 
     def _import(self, model: Path, mlir: Path) -> None:
         size = sum(path.stat().st_size for path in (model, *iree_compiler.external_files(model)))
-        large = ["--large-model"] if size >= _PROTOBUF_LIMIT else []
+        large = ["--large-model"] if size >= PROTOBUF_LIMIT else []
         try:
             self._tool("iree-import-onnx", str(model), "-o", str(mlir), *large)
         except _ToolError as error:
@@ -199,16 +199,16 @@ def _input(value: Any, path: Path) -> str:
     from .. import tensors
 
     array = np.asarray(value)
-    if (name := tensors.name_of(array)) not in _TYPES:
+    if (name := tensors.name_of(array)) not in ELEMENT_TYPES:
         raise EngineError(f"IREE's runtime has no element type for {name}")
     path.write_bytes(tensors.to_device_bytes(array))
-    return f"--input={'x'.join([*map(str, array.shape), _TYPES[name]])}=@{path.name}"
+    return f"--input={'x'.join([*map(str, array.shape), ELEMENT_TYPES[name]])}=@{path.name}"
 
 
 def _numpy_name(element: str, declared: str | None) -> str:
     from .. import tensors
 
-    names = {theirs: ours for ours, theirs in _TYPES.items()}
+    names = {theirs: ours for ours, theirs in ELEMENT_TYPES.items()}
     if element in names:
         return names[element]
     if re.fullmatch(r"i\d+", element):

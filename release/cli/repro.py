@@ -1,0 +1,64 @@
+from pathlib import Path
+
+import click
+
+from release.cli import options
+from release.cli.output import Answer, answering
+from tank.system.progress import Progress
+
+
+@click.command("repro")
+@click.argument("case")
+@options.run
+@options.run_store
+@click.option("--backend", metavar="NAME", help="By default one on which the case failed.")
+@click.option("--target", "-b", metavar="NAME", help="Likewise.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="The folder to write. By default one in .shiptank/repro.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="SECONDS",
+    help="For each stage, here and in the script, whatever the settings say.",
+)
+@options.offline
+@answering()
+def command(
+    progress: Progress,
+    case: str,
+    which: str | None,
+    run_store: str | None,
+    backend: str | None,
+    target: str | None,
+    output: Path | None,
+    timeout: float | None,
+    offline: bool,
+) -> Answer:
+    """Run one case again, and write a folder fit for a bug report.
+
+    It uses that night's wheels and dependencies, says whose fault the failure is, and for a wrong
+    result names the first ONNX node that departs from the reference.
+    """
+    from release.diagnose.repro.steps import reproduce
+    from release.diagnose.subject import run_to_diagnose, subject_in
+    from release.project import Project
+    from tank.runner.options import Options
+    from tank.system.cache import Cache
+    from tank.system.files import safe_name
+
+    project = Project.find(Path.cwd())
+    root, cache = (project.root, project.cache) if project else (Path.cwd(), Cache.default())
+    with run_to_diagnose(project, which, run_store) as run:
+        subject = subject_in(run, case, backend, target)
+        names = (run.plan.version, subject.lane.slug, subject.case.suite, subject.case.name)
+        usual = (project.state if project else root) / "repro" / Path(*map(safe_name, names))
+        folder = (output or usual).absolute()
+        how = Options(timeout=timeout, offline=offline)
+        finding = reproduce(subject, folder, root, cache, how, progress)
+    text = "\n".join([*finding.lines(), f"Wrote {folder}"])
+    return Answer(text, {**finding.as_json(), "folder": str(folder)})

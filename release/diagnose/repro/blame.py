@@ -1,0 +1,83 @@
+"""Whose fault a failure is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from release.diagnose.repro.trials import Trials
+from tank.model.result import Attempt, Stage, Status
+
+
+class Fault(StrEnum):
+    PROJECT = "project"
+    TOOLCHAIN = "toolchain"
+    CASE = "case"
+
+
+@dataclass(frozen=True)
+class Blame:
+    fault: Fault
+    reason: str
+    in_hooks: bool = False  # The engine gets the same model right, when left to itself.
+
+    def __str__(self) -> str:
+        places = {
+            Fault.PROJECT: "The fault is in the project's own code",
+            Fault.TOOLCHAIN: "The fault is in the toolchain",
+            Fault.CASE: "The fault seems to be in the case",
+        }
+        return f"{places[self.fault]}: {self.reason}."
+
+
+def blame(trials: Trials, own_tools: Sequence[str]) -> Blame:
+    """`own_tools` are the packages of the toolchain that are the project's own wheels."""
+    if reason := _against_hooks(trials):
+        return Blame(Fault.PROJECT, reason, in_hooks=True)
+    if trials.reference_sides_with_engine:
+        return Blame(Fault.CASE, "the reference agrees with the engine, not with what is expected")
+    reason = _against_toolchain(trials)
+    if own_tools:
+        return Blame(Fault.PROJECT, f"{reason}, and it builds {', '.join(own_tools)} itself")
+    return Blame(Fault.TOOLCHAIN, reason)
+
+
+def in_words(attempt: Attempt) -> str:
+    if attempt.status is Status.PASS:
+        return "pass"
+    return f"{attempt.status} at {attempt.stage}: {' '.join(attempt.message.split())}"
+
+
+def _against_hooks(trials: Trials) -> str | None:
+    if not trials.has_hooks:
+        return None
+    passes_alone = trials.without_hooks.status is Status.PASS
+    if trials.ended_in_hook and not _same(trials.attempt, trials.without_hooks):
+        rest = "the case passes" if passes_alone else f"it is a {in_words(trials.without_hooks)}"
+        return f"{_hook_ending(trials.attempt)}. Without the hooks {rest.removesuffix('.')}"
+    if not _same(trials.attempt, trials.without_hooks) and (flaw := trials.rewriting_flaw):
+        return f"the hooks make a model that is wrong on the reference too ({flaw})"
+    if passes_alone:
+        return "the case passes without the hooks"
+    if trials.rewritten_alone and trials.rewritten_alone.status is Status.PASS:
+        return "the model that the hooks make passes, but not with the rest of what they do"
+    return None
+
+
+def _against_toolchain(trials: Trials) -> str:
+    if not trials.has_hooks:
+        return "the backend has no hooks"
+    if _same(trials.attempt, trials.without_hooks):
+        return "the case fails in the same way without the hooks"
+    if trials.rewritten_alone and not trials.flaw_of(trials.rewritten_reference):
+        return "the model that the hooks make is right on the reference, and fails without them"
+    return f"without the hooks the case fails too ({in_words(trials.without_hooks)})"
+
+
+def _hook_ending(attempt: Attempt) -> str:
+    verb = {Status.CRASH: "crashed", Status.TIMEOUT: "hung"}.get(attempt.status, "raised an error")
+    who = "loading the hooks" if attempt.stage is Stage.SETUP else "a hook"
+    return f"{who} {verb}, outside any call to the engine"
+
+
+def _same(one: Attempt, other: Attempt) -> bool:
+    return (one.status, one.stage, one.message) == (other.status, other.stage, other.message)

@@ -1,0 +1,112 @@
+"""An exhibit: a program, its data, and a script that takes it through IREE's own tools."""
+
+import shlex
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from release.diagnose.repro import check
+from release.diagnose.repro.observed import Arrays
+from tank.model.case import Tolerance
+from tank.model.target import Timeouts
+from tank.system.files import copy_atomic, files_under, write_atomic
+from tank.system.secrets import mask
+from tank.worker import tensors
+from tank.worker.engines.iree_cli import ELEMENT_TYPES, FIT_NPY, PROTOBUF_LIMIT
+from tank.worker.tensors import Array
+
+SCRIPT = "repro.sh"
+_HEAD = """\
+#!/bin/sh
+# Needs the packages in requirements.txt. Writes in out/.
+# Exits with 1 if the failure shows, 0 if it does not, and 2 if a tool is missing.
+set -eu
+cd -- "$(dirname -- "$0")"
+rm -rf out
+mkdir out
+step() { python3 check.py step "$@"; }        # STAGE SECONDS COMMAND...
+compare() { python3 check.py compare "$@"; }  # RTOL ATOL DTYPE GOT WANTED
+"""
+
+
+@dataclass(frozen=True)
+class Sample:
+    inputs: Arrays
+    expected: Arrays
+    actual: Arrays = ()
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    program: Path  # Its folder holds nothing else but its weights.
+    is_onnx: bool
+    flags: tuple[str, ...]
+    flag_files: dict[str, Path]  # Those that the flags name, by the name that they use.
+    device: str
+    entry: str | None
+    samples: tuple[Sample, ...]
+    tolerance: Tolerance
+    timeouts: Timeouts
+
+    def write(self, folder: Path) -> None:
+        for name, path in files_under(self.program.parent).items():
+            copy_atomic(path, folder / "program" / name)
+        for name, path in self.flag_files.items():
+            copy_atomic(path, folder / name)
+        (folder / "data").mkdir()
+        for number, sample in enumerate(self.samples):
+            sides = {"input": sample.inputs, "expected": sample.expected, "actual": sample.actual}
+            for side, arrays in sides.items():
+                for k, array in enumerate(arrays):
+                    _save(array, folder / _name(f"data/{side}", number, k, array))
+        shutil.copyfile(check.__file__, folder / "check.py")
+        write_atomic(folder / SCRIPT, self.script())
+        (folder / SCRIPT).chmod(0o755)
+
+    def script(self) -> str:
+        lines = (shlex.join(map(mask, words)) for words in self._commands())
+        return "\n".join([_HEAD, *lines, "echo pass", ""])
+
+    def _commands(self) -> Iterator[list[str]]:
+        mlir = f"program/{self.program.name}"
+        if self.is_onnx:
+            size = sum(file.stat().st_size for file in files_under(self.program.parent).values())
+            large = ["--large-model"] if size >= PROTOBUF_LIMIT else []
+            yield self._step("import", "iree-import-onnx", mlir, "-o", "out/model.mlir", *large)
+            mlir = "out/model.mlir"
+        yield self._step("compile", "iree-compile", mlir, "-o", "out/model.vmfb", *self.flags)
+        call = ["iree-run-module", "--module=out/model.vmfb", f"--device={self.device}"]
+        call += [f"--function={self.entry}"] if self.entry else []
+        for n, sample in enumerate(self.samples):
+            inputs = (_input(a, _name("data/input", n, k, a)) for k, a in enumerate(sample.inputs))
+            outputs = (_name("out/output", n, k, a) for k, a in enumerate(sample.expected))
+            yield self._step("run", *call, *inputs, *(f"--output=@{name}" for name in outputs))
+        within = [repr(self.tolerance.rtol), repr(self.tolerance.atol)]
+        for n, sample in enumerate(self.samples):
+            for k, array in enumerate(sample.expected):
+                files = (_name(side, n, k, array) for side in ("out/output", "data/expected"))
+                yield ["compare", *within, tensors.name_of(array), *files]
+
+    def _step(self, stage: str, *command: str) -> list[str]:
+        return ["step", stage, f"{self.timeouts.for_stage(stage):g}", *command]
+
+
+def _name(side: str, dataset: int, position: int, array: Array) -> str:
+    return f"{side}_{dataset}_{position}.{'npy' if tensors.name_of(array) in FIT_NPY else 'bin'}"
+
+
+def _save(array: Array, file: Path) -> None:
+    if file.suffix == ".npy":
+        np.save(file, array, allow_pickle=False)
+    else:
+        file.write_bytes(tensors.to_device_bytes(array))
+
+
+def _input(array: Array, file: str) -> str:
+    if file.endswith(".npy"):
+        return f"--input=@{file}"
+    element = ELEMENT_TYPES.get(tensors.name_of(array), tensors.name_of(array))
+    return f"--input={'x'.join([*map(str, array.shape), element])}=@{file}"

@@ -1,0 +1,128 @@
+"""All that `repro` found, as sentences, as JSON and as the folder's README."""
+
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from release.diagnose.repro.blame import Blame, in_words
+from release.diagnose.repro.narrowing import Culprit
+from release.diagnose.subject import Subject
+from tank.model.result import Attempt, Result, Status
+from tank.reports import markdown as md
+from tank.system.text import count
+
+_SETTING_UP = """\
+python{python} -m venv /tmp/iree-repro
+. /tmp/iree-repro/bin/activate
+pip install -r requirements.txt
+sh repro.sh"""
+_FILES = {
+    "repro.sh": "Imports, compiles, runs and compares. check.py does its comparing and timing.",
+    "program": "The program, as IREE was given it.",
+    "original": "The case's own files, before the project's hooks had them.",
+    "data": "Inputs, and expected and actual outputs, numbered by dataset and position.",
+    "cut": "The same again, for the model cut down to the node.",
+    "log.txt": "What the case printed.",
+    "versions.txt": "Every package that was installed.",
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: Subject
+    result: Result
+    blame: Blame | None = None
+    culprit: Culprit | str | None = None  # Or why none was found.
+    script_shows: bool = False
+    cut_shows: bool = False
+    limits: tuple[str, ...] = ()
+
+    def lines(self) -> Iterator[str]:
+        yield f"{self.subject}: {in_words(self.result.last)}"
+        if (night := self._night) and in_words(night) != in_words(self.result.last):
+            yield f"That night: {in_words(night)}"
+        if self.blame:
+            yield str(self.blame)
+        if isinstance(self.culprit, Culprit):
+            yield from _about(self.culprit, self.cut_shows)
+        elif self.culprit:
+            yield f"No node is named: {self.culprit}."
+        if self.script_shows:
+            yield "repro.sh shows the failure with IREE's own tools."
+        yield from self.limits
+
+    def as_json(self) -> dict[str, Any]:
+        last, lane, culprit = self.result.last, self.subject.lane, self.culprit
+        return {
+            "run": self.subject.run.plan.version,
+            "suite": self.result.suite,
+            "case": self.result.case,
+            "backend": lane.backend,
+            "target": lane.target,
+            "status": last.status,
+            "stage": last.stage,
+            "message": last.message,
+            "reproduced": last.status is not Status.PASS,
+            "fault": self.blame and self.blame.fault,
+            "reason": self.blame and self.blame.reason,
+            "node": _node_json(culprit, self.cut_shows) if isinstance(culprit, Culprit) else None,
+            "script_shows": self.script_shows,
+            "limits": list(self.limits),
+        }
+
+    def readme(self, present: list[str], requirements: str) -> str:
+        python, result = self.subject.backend.locks[0].python, self.result
+        host = {
+            "Engine": self.subject.backend.engine(self.subject.lane.target),
+            "Device": " ".join(filter(None, (result.device, result.driver))) or "not reached",
+            "System": f"{platform.system()} {platform.machine()}",
+            "Python": python,
+            "Packages": ", ".join(requirements.split()),
+        }
+        files = [(name, what) for name, what in _FILES.items() if name in present]
+        return md.document(
+            f"# {md.text(self.subject.case.id)}",
+            *map(md.text, self.lines()),
+            md.section(
+                "To see it", md.block(_SETTING_UP.format(python=python)) * ("repro.sh" in present)
+            ),
+            md.section("Where", md.bullets(f"{name}: {value}" for name, value in host.items())),
+            md.section("Files", md.table(("Name", "What"), files)),
+        )
+
+    @property
+    def _night(self) -> Attempt | None:
+        """For a flaky case, the attempt that failed."""
+        return result.attempts[0] if (result := self.subject.finding.result) else None
+
+
+def _about(culprit: Culprit, cut_shows: bool) -> Iterator[str]:
+    node, made = culprit.node, culprit.rewritten
+    named = str(node) if node else f"{made}, which the hooks added"
+    yield f"First to depart from the reference: {named}" + (
+        f": {culprit.how}" if culprit.how else ""
+    )
+    if node and made and str(node) != str(made):
+        yield f"In the model that the hooks made, the first is {made}."
+    if culprit.unchecked:
+        yield f"{count(culprit.unchecked, 'node')} before it could not be run apart, or compared."
+    if culprit.cut:
+        shows = "shows" if cut_shows else "does not show"
+        size = count(culprit.cut.nodes, "node")
+        yield f"cut/ has the model cut down to {size}, and cut/repro.sh {shows} the wrong result."
+    else:
+        yield "No smaller model gives the wrong result."
+
+
+def _node_json(culprit: Culprit, cut_shows: bool) -> dict[str, Any]:
+    node = culprit.node or culprit.rewritten
+    assert node is not None
+    return {
+        **node.as_json(),
+        "added_by_hooks": culprit.node is None,
+        "after_hooks": culprit.rewritten and culprit.rewritten.as_json(),
+        "difference": culprit.how,
+        "unchecked": culprit.unchecked,
+        "cut": culprit.cut and {"nodes": culprit.cut.nodes, "script_shows": cut_shows},
+    }

@@ -1,0 +1,148 @@
+"""Runs a case, or a model in its place, with the project's hooks or without them."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from release.diagnose.repro.exhibit import Exhibit, Sample
+from release.diagnose.repro.observed import Observed
+from release.diagnose.rerun import Rerunner, rerunning
+from release.diagnose.subject import Subject
+from tank.formats import arrays
+from tank.formats.onnx_model import read_signature
+from tank.model.case import Case, Dataset, Program
+from tank.model.result import Status
+from tank.model.target import Target, Timeouts
+from tank.runner.options import Options
+from tank.system.cache import Cache
+from tank.system.errors import InputError, UnavailableError
+from tank.system.files import files_under, link_or_copy
+from tank.system.progress import Progress
+from tank.worker.engines.base import merge_flags
+
+_PUBLIC_FUNCTION = re.compile(rb'func\.func (?:public )?@"?([^\s("]+)')
+
+
+@dataclass
+class Lab:
+    subject: Subject
+    root: Path
+    cache: Cache
+    options: Options
+    progress: Progress
+    _held: contextlib.ExitStack
+    _rerunners: dict[bool, Rerunner] = field(default_factory=dict)
+
+    @property
+    def has_hooks(self) -> bool:
+        return self.subject.backend.hooks is not None
+
+    @property
+    def target(self) -> Target:
+        return self.options.adjusted(self.subject.run.plan.targets[self.subject.lane.target])
+
+    @cached_property
+    def case(self) -> Case:
+        return self._rerunner(hooks=True).fetch(self.subject.case)
+
+    @property
+    def program(self) -> Program:
+        return self.case.program
+
+    @cached_property
+    def original(self) -> Path:
+        """The case's main file, with the others beside it."""
+        folder = self.scratch()
+        for name, sha256 in self.program.files.items():
+            link_or_copy(self.cache.blob(sha256), folder / name)
+        return folder / self.program.main
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return self._samples(self.program)
+
+    def scratch(self) -> Path:
+        return self._held.enter_context(self.cache.scratch())
+
+    def run(self, *, hooks: bool, instead: Case | None = None) -> Observed:
+        # With no retries, since a failure that comes only now and then is what is wanted here.
+        rerun = self._rerunner(hooks=hooks).run(self.subject.case.with_(retries=0), instead)
+        if rerun.last.status is Status.SKIP:
+            raise InputError(f"no engine can run {self.subject.case.id}: {rerun.last.message}")
+        if rerun.last.status is Status.INCOMPLETE:
+            raise (InputError if rerun.last.code == 2 else UnavailableError)(rerun.last.message)
+        return Observed.of(rerun)
+
+    def case_with(self, model: Path, samples: Sequence[Sample], weights: Path) -> Case:
+        """The case, with another ONNX model and data. `weights` is the folder of its weights."""
+        external = read_signature(model, "the model").external_files
+        files = {**{name: weights / name for name in external}, "model.onnx": model}
+        datasets = tuple(
+            Dataset(
+                inputs=tuple(arrays.store(array, self.cache) for array in sample.inputs),
+                outputs=tuple(arrays.store(array, self.cache) for array in sample.expected),
+            )
+            for sample in samples
+        )
+        digests = {name: self.cache.add_file(path) for name, path in files.items()}
+        work = self.program.with_(language="onnx", main="model.onnx", files=digests)
+        return self.case.with_(work=work.with_(datasets=datasets))
+
+    def exhibit(self, seen: Observed, case: Case | None = None) -> Exhibit:
+        """What the engine was given in a run. For a stage that it never reached, the case's own."""
+        work = (case or self.case).program
+        given = seen.model if seen.model and seen.mlir_is_imported else seen.mlir
+        program = given or self.original
+        is_onnx = given == seen.model if given else work.language == "onnx"
+        flags = merge_flags(self.target.flags, work.flags) if seen.flags is None else seen.flags
+        named = {flag.partition("=")[2].partition("@")[0] for flag in flags}
+        limit = None if self.options.timeout else self.case.timeout
+        return Exhibit(
+            program,
+            is_onnx,
+            tuple(flags),
+            {name: path for name, path in files_under(seen.rerun.files).items() if name in named},
+            self.target.device,
+            seen.entry or work.entry or _usual_entry(seen.mlir or program),
+            tuple(_as_invoked(self._samples(work), seen)),
+            self.case.tolerance,
+            Timeouts.of(limit) if limit else self.target.timeouts,
+        )
+
+    def _samples(self, program: Program) -> list[Sample]:
+        return [
+            Sample(*(tuple(arrays.load(t, self.cache) for t in side) for side in sides))
+            for sides in ((dataset.inputs, dataset.outputs) for dataset in program.datasets)
+        ]
+
+    def _rerunner(self, *, hooks: bool) -> Rerunner:
+        """Without hooks it has workers of its own, since merely loading them may patch IREE."""
+        hooks = hooks and self.has_hooks
+        if hooks not in self._rerunners:
+            run, lane, backend = self.subject.run, self.subject.lane, self.subject.backend
+            backends = {backend.name: backend if hooks else backend.with_(hooks=None)}
+            plan, warn = run.plan.with_(backends=backends), self.progress.warn
+            self._rerunners[hooks] = self._held.enter_context(
+                rerunning(run, lane, self.root, self.cache, warn, plan=plan, options=self.options)
+            )
+        return self._rerunners[hooks]
+
+
+def _as_invoked(samples: Sequence[Sample], seen: Observed) -> Iterator[Sample]:
+    in_step = len(seen.invocations) <= len(samples)
+    for k, sample in enumerate(samples):
+        inputs = seen.invocations[k].inputs if in_step and seen.invocations[k:] else sample.inputs
+        yield Sample(inputs, sample.expected, seen.outputs[k] if seen.outputs else ())
+
+
+def _usual_entry(program: Path) -> str | None:
+    """The engine's own choice, for a module that it never got to call."""
+    if program.suffix != ".mlir":
+        return None
+    with program.open("rb") as file:
+        found = (match for line in file if (match := _PUBLIC_FUNCTION.search(line, 0, 1000)))
+        names = [match[1].decode(errors="replace") for match in found]
+    return next((name for name in ("main", "forward", *names) if name in names), None)

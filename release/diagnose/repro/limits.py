@@ -1,0 +1,73 @@
+"""What a script cannot show, or needs beyond its folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from release.diagnose.repro.blame import in_words
+from release.diagnose.repro.exhibit import Exhibit
+from release.diagnose.repro.toolchain import Toolchain
+from release.diagnose.repro.trials import Trials
+from tank.model.result import Attempt, Stage, Status
+
+IS_A_CALL = (
+    "There is no repro.sh: this case is a sweep's run() function, which is the project's own "
+    "Python and no program for IREE's tools. log.txt has what it printed."
+)
+WAS_NOT_BUILT = (
+    "The fault is in the project's own code: the sweep's build() made no program, so there is no "
+    "repro.sh. log.txt has what it printed."
+)
+PASSES_NOW = (
+    "It passes here, so there is no failure to show. If it failed that night, it is flaky or "
+    "depends on the host: try repro.sh there, or in a loop."
+)
+
+
+def shows(trials: Trials, script: Attempt | str) -> bool:
+    """Whether the script failed as the case did, and for no reason that the hooks would mend."""
+    if isinstance(script, str) or not trials.attempt.status.is_failure or trials.ended_in_hook:
+        return False
+    if script.stage is Stage.COMPARE and not trials.seen.outputs_are_the_engines:
+        return False
+    return _kind(script) == _kind(trials.attempt)
+
+
+def of_outcome(trials: Trials, script: Attempt | str, engine: str) -> Iterator[str]:
+    """`script` is how it ended here, or why it could not be tried."""
+    if trials.attempt.status is Status.PASS:
+        yield PASSES_NOW
+    if isinstance(script, str):
+        yield f"repro.sh could not be tried here: {script}"
+    elif trials.attempt.status.is_failure and not shows(trials, script):
+        yield f"repro.sh does not show the failure: {_why_not(trials, script, engine)}."
+
+
+def of_setting(exhibit: Exhibit, toolchain: Toolchain) -> Iterator[str]:
+    if toolchain.own:
+        yield f"Install the run's own wheels of {', '.join(toolchain.own)}. They are not included."
+    if toolchain.from_elsewhere:
+        yield (
+            "The backend takes packages from places of its own, whose addresses are left out. "
+            "pip may need --find-links to get the same."
+        )
+    for flag in exhibit.flags:
+        if Path(flag.partition("=")[2]).is_absolute():
+            yield f"{flag} names a path on this host, which is not included."
+
+
+def _why_not(trials: Trials, script: Attempt, engine: str) -> str:
+    seen = trials.seen
+    if trials.ended_in_hook:
+        return "it runs none of the project's code"
+    if not seen.outputs_are_the_engines:
+        return "a hook makes or changes the outputs, and it runs none of the project's code"
+    if not seen.module_is_compiled:
+        return "a hook makes the module, and it runs none of the project's code"
+    ending = "the case passes" if script.status is Status.PASS else f"it is a {in_words(script)}"
+    if engine == "shortfin" and trials.attempt.stage in (Stage.RUN, Stage.COMPARE):
+        return f"it cannot drive shortfin, where the failure is. On IREE's own runtime {ending}"
+    return f"with IREE's tools {ending}"
+
+
+def _kind(attempt: Attempt) -> object:
+    return attempt.stage, attempt.status is Status.TIMEOUT

@@ -1,0 +1,150 @@
+"""From a wrong output to the first node that departs from the reference, and a model of it."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from release.diagnose.repro.blame import Blame
+from release.diagnose.repro.exhibit import Exhibit, Sample
+from release.diagnose.repro.graph import Node
+from release.diagnose.repro.lab import Lab
+from release.diagnose.repro.matching import Matching
+from release.diagnose.repro.observed import Observed
+from release.diagnose.repro.reference import Reference
+from release.diagnose.repro.search import Departure, first_wrong
+from release.diagnose.repro.trials import Trials
+from tank.comparison.outputs import difference
+from tank.model.case import Case
+from tank.system.files import remove
+from tank.system.text import count
+from tank.worker.tensors import Array
+
+# A fault in fused code needs its neighbours, so the cut grows until the fault shows.
+_DEPTHS = (1, 2, 4, 16)
+
+
+@dataclass(frozen=True)
+class Cut:
+    exhibit: Exhibit
+    nodes: int
+
+
+@dataclass(frozen=True)
+class Culprit:
+    node: Node | None  # In the case's own model. None for one that the hooks added.
+    rewritten: Node | None  # In the model that the hooks made, if they made one.
+    how: str | None
+    cut: Cut | None
+    unchecked: int = 0
+
+
+def narrow(trials: Trials, blame: Blame) -> Culprit | str:
+    """The node, or why none can be named."""
+    own, made = trials.reference, trials.rewritten_reference
+    if trials.changes_tensors:
+        return "a hook changes the inputs or the outputs, outside the model"
+    if isinstance(own, str):
+        return f"there is no reference, since {own}"
+    if flaw := trials.flaw_of(own):
+        return f"the reference does not give the expected outputs either ({flaw})"
+    if isinstance(made, str) and blame.in_hooks:
+        return f"the model that the hooks make has no reference, since {made}"
+    if isinstance(made, Reference) and trials.rewriting_flaw:
+        return _in_rewriting(trials, own, made)
+    if isinstance(made, str) or blame.in_hooks or made is own:
+        return _in_engine(trials, _Cutter(trials.lab, own, hooks=blame.in_hooks))
+    return _in_engine(trials, _Cutter(trials.lab, made, hooks=False), Matching(made, own))
+
+
+@dataclass(frozen=True)
+class _Cutter:
+    lab: Lab
+    reference: Reference
+    hooks: bool
+
+    def probe(self, tensors: Sequence[str]) -> Mapping[str, str] | None:
+        expected = tuple(self.reference.values[tensor] for tensor in tensors)
+        seen, _, _ = self._run(tensors, (), expected)
+        remove(seen.rerun.files)
+        if not seen.outputs or len(seen.outputs[0]) != len(tensors):
+            return None
+        pairs = zip(tensors, seen.outputs[0], strict=True)
+        return {t: how for t, actual in pairs if (how := self.reference.departure(t, actual))}
+
+    def smallest(self, node: Node, tensor: str, expected: Array) -> Cut | None:
+        """The least of the model that still gives `tensor` other values than `expected`."""
+        for given in self._borders(node, tensor):
+            seen, case, nodes = self._run([tensor], given, (expected,))
+            within = self.reference.within(tensor)
+            if seen.outputs and difference(seen.outputs[0], [expected], within):
+                return Cut(self.lab.exhibit(seen, case), nodes)
+            remove(seen.rerun.files)
+        return None
+
+    def _borders(self, node: Node, tensor: str) -> Iterator[Collection[str]]:
+        graph = self.reference.graph
+        tried = {len(graph.nodes)}
+        for given in (*(graph.border(node, depth, self.reference.values) for depth in _DEPTHS), ()):
+            if (size := len(graph.ancestors([tensor], given))) not in tried:
+                tried.add(size)
+                yield given
+
+    def _run(
+        self, outputs: Sequence[str], given: Collection[str], expected: tuple[Array, ...]
+    ) -> tuple[Observed, Case, int]:
+        values, whole = self.reference.values, self.reference.graph
+        part = whole.cut(outputs, given, values)
+        sample = Sample(tuple(values[name] for name in part.inputs), expected)
+        with self.lab.progress.step(f"run {len(part.nodes)} of {count(len(whole.nodes), 'node')}"):
+            with self.lab.cache.scratch() as scratch:
+                (scratch / "cut.onnx").write_bytes(part.model.SerializeToString())
+                case = self.lab.case_with(
+                    scratch / "cut.onnx", [sample], self.reference.file.parent
+                )
+            return self.lab.run(hooks=self.hooks, instead=case), case, len(part.nodes)
+
+
+def _in_engine(trials: Trials, cutter: _Cutter, back: Matching | None = None) -> Culprit | str:
+    """`back` leads from the hooks' model, which is then the one searched, to the case's own."""
+    reference, graph = cutter.reference, cutter.reference.graph
+    if (wrong := _wrong_output(reference, trials.sample.actual, trials.sample)) is None:
+        return "the outputs are wrong in their number, or are not made by a node"
+    start = Departure(graph.producer[wrong[0]], *wrong)
+    found = first_wrong(graph, reference.values, start, cutter.probe)
+    cut = cutter.smallest(found.node, found.tensor, reference.values[found.tensor])
+    if back is None:
+        return Culprit(found.node, None, found.how, cut, found.unchecked)
+    own = back.theirs.graph.producer.get(back.counterpart(found.tensor) or "")
+    return Culprit(own, found.node, found.how, cut, found.unchecked)
+
+
+def _in_rewriting(trials: Trials, own: Reference, made: Reference) -> Culprit | str:
+    """Both models run on the reference, so nothing needs compiling to find the node."""
+    wrong = [_wrong_output(model, made.outputs, trials.sample) for model in (own, made)]
+    if wrong[0] is None or wrong[1] is None:
+        return "the outputs are wrong in their number, or are not made by a node"
+    ours, theirs = (
+        Matching(own, made).first_lost(wrong[0][0]),
+        Matching(made, own).first_lost(wrong[1][0]),
+    )
+    assert ours and theirs  # The wrong output is lost, if nothing before it is.
+    wanted, got = own.values[ours[1]], made.values[theirs[1]]
+    if wanted.size != got.size:
+        return Culprit(ours[0], theirs[0], None, None)
+    wanted = wanted.reshape(got.shape)
+    cut = _Cutter(trials.lab, made, hooks=False).smallest(*theirs, wanted)
+    return Culprit(ours[0], theirs[0], difference([got], [wanted], own.within(ours[1])), cut)
+
+
+def _wrong_output(
+    reference: Reference, actual: Sequence[Array], sample: Sample
+) -> tuple[str, str] | None:
+    """The earliest in the graph, and how it is wrong."""
+    graph = reference.graph
+    if not len(graph.outputs) == len(actual) == len(sample.expected):
+        return None
+    wrong = [
+        (name, how)
+        for name, got, wanted in zip(graph.outputs, actual, sample.expected, strict=True)
+        if name in graph.producer and (how := difference([got], [wanted], reference.tolerance))
+    ]
+    return min(wrong, key=lambda pair: graph.producer[pair[0]].position, default=None)

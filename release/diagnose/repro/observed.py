@@ -1,0 +1,109 @@
+"""One rerun, with what the worker recorded of the engine's calls."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from release.diagnose.rerun import Rerun
+from tank.model.result import Attempt
+from tank.worker import tensors
+from tank.worker.recording import JOURNAL
+from tank.worker.tensors import Array
+
+Arrays = tuple[Array, ...]
+
+
+@dataclass(frozen=True)
+class _Call:
+    given: dict[str, Any]
+    gave: dict[str, Any] | None  # None if it raised, crashed or hung.
+
+
+@dataclass(frozen=True)
+class Invocation:
+    inputs: Arrays
+    outputs: Arrays | None
+
+
+@dataclass(frozen=True)
+class Observed:
+    rerun: Rerun
+    model: Path | None  # The ONNX file that the importer was given, with its weights beside it.
+    mlir: Path | None  # What the compiler was given,
+    mlir_is_imported: bool  # and whether that is just what the importer made.
+    flags: tuple[str, ...] | None
+    module_is_compiled: bool  # False if the runtime was given another module than the compiler's.
+    entry: str | None
+    invocations: tuple[Invocation, ...]
+    outputs: tuple[Arrays, ...]  # By dataset, as they were compared.
+    ended_in_engine: bool
+
+    @staticmethod
+    def of(rerun: Rerun) -> "Observed":
+        events = _events(rerun.files / JOURNAL)
+        imports, compiles, loads, invokes = (
+            _calls(events, name) for name in ("import_model", "compile", "load", "invoke")
+        )
+        # MLIR passes through the importer as it is.
+        imports = [c for c in imports if not c.gave or c.gave["sha256"] != c.given["sha256"]]
+        answers = [event["datasets"] for event in events if event["event"] == "answered"]
+
+        def read(written: Sequence[dict[str, Any]]) -> Arrays:
+            return tuple(tensors.read({**t, "path": rerun.files / t["path"]}) for t in written)
+
+        return Observed(
+            rerun,
+            model=rerun.files / imports[-1].given["path"] if imports else None,
+            mlir=rerun.files / compiles[-1].given["path"] if compiles else None,
+            mlir_is_imported=_follows(imports, compiles),
+            flags=tuple(compiles[-1].given["flags"]) if compiles else None,
+            module_is_compiled=_follows(compiles, loads),
+            entry=(invokes[-1].gave or invokes[-1].given)["entry"] if invokes else None,
+            invocations=tuple(
+                Invocation(read(c.given["tensors"]), read(c.gave["tensors"]) if c.gave else None)
+                for c in invokes
+            ),
+            outputs=tuple(map(read, answers[-1])) if answers else (),
+            ended_in_engine=bool(events) and events[-1]["event"] not in ("returned", "answered"),
+        )
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.rerun.last
+
+    @property
+    def outputs_are_the_engines(self) -> bool:
+        """False if a hook changed them, or made them without the engine."""
+        return not self.outputs or (
+            len(self.outputs) == len(self.invocations)
+            and all(map(identical, self.outputs, (call.outputs for call in self.invocations)))
+        )
+
+
+def identical(ours: Arrays, theirs: Arrays | None) -> bool:
+    def facts(arrays: Arrays) -> list[object]:
+        return [(tensors.name_of(a), a.shape, a.tobytes()) for a in arrays]
+
+    return theirs is not None and facts(ours) == facts(theirs)
+
+
+def _events(journal: Path) -> list[dict[str, Any]]:
+    """A worker that was killed may have left half a line."""
+    lines = journal.read_text().split("\n")[:-1] if journal.is_file() else []
+    return [json.loads(line) for line in lines]
+
+
+def _calls(events: Sequence[dict[str, Any]], name: str) -> list[_Call]:
+    return [
+        _Call(event, after if after and after["event"] == "returned" else None)
+        for event, after in zip(events, [*events[1:], None], strict=False)
+        if event["event"] == name
+    ]
+
+
+def _follows(makers: Sequence[_Call], takers: Sequence[_Call]) -> bool:
+    """Whether the last taker, if there was one, was given what the last maker made."""
+    made = makers[-1].gave if makers else None
+    return not takers or (made is not None and made["sha256"] == takers[-1].given["sha256"])

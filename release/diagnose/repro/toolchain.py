@@ -1,0 +1,107 @@
+"""The packages that a script needs, and whether it shows the failure with them."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from packaging.utils import canonicalize_name
+
+from release.diagnose.repro.exhibit import SCRIPT
+from release.diagnose.subject import Subject
+from tank.environments.origins import Places
+from tank.environments.pythons import find_python
+from tank.environments.reuse import backend_environment, cached_environment, verified_wheels
+from tank.environments.venv import Environment
+from tank.model.result import Attempt, Stage, Status
+from tank.system import processes
+from tank.system.cache import Cache
+from tank.system.errors import FailedError
+from tank.system.files import remove
+from tank.system.text import tail
+
+_COMPILER, _RUNTIME = "iree-base-compiler", "iree-base-runtime"
+_SUPPORT = ("onnx", "numpy", "ml-dtypes", "protobuf")
+_ENDING = re.compile(r"^(fail|crash|timeout) at (import|compile|run|compare): (.*)\n\Z", re.M)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    subject: Subject
+    root: Path
+    cache: Cache
+    environment: Environment
+    installed: dict[str, str]  # Versions by name.
+    tools: tuple[str, ...]  # The packages that put files in `iree` or `shortfin`.
+
+    @property
+    def own(self) -> list[str]:
+        own = set(map(canonicalize_name, self.subject.backend.own))
+        return [name for name in self.tools if name in own]
+
+    @property
+    def lacking(self) -> dict[str, str]:
+        """shortfin does without IREE's runtime. A module loads in one of its compiler's version."""
+        absent = not (self.environment.folder / "bin/iree-run-module").exists()
+        return (
+            {_RUNTIME: self.installed[_COMPILER]} if absent and _COMPILER in self.installed else {}
+        )
+
+    @property
+    def from_elsewhere(self) -> bool:
+        """Whether a package index may not have these very packages."""
+        backend = self.subject.backend
+        by_address = any(pin.url and pin.name in self.tools for pin in backend.locks[0].pins)
+        return bool(by_address or backend.origins.find_links or backend.origins.sources)
+
+    def requirements(self) -> str:
+        """Names and versions alone. An origin may be private, or hold a credential."""
+        needed = [name for name in (*self.tools, *_SUPPORT) if name != "shortfin"]
+        pins = {name: self.installed[name] for name in needed if name in self.installed}
+        return "".join(f"{name}=={version}\n" for name, version in (pins | self.lacking).items())
+
+    def try_script(self, folder: Path) -> Attempt:
+        """Raises if it cannot be tried."""
+        with self._with_runtime() as environment:
+            done = processes.run(["sh", SCRIPT], cwd=folder, env=environment.variables())
+        remove(folder / "out")
+        if done.ok:
+            return Attempt(status=Status.PASS)
+        if (found := _ENDING.search(done.stdout)) is None:
+            raise FailedError(f"it {done.ending}: {tail(done.output, 1).strip()}")
+        return Attempt(status=Status(found[1]), stage=Stage(found[2]), message=found[3])
+
+    def _with_runtime(self) -> contextlib.AbstractContextManager[Environment]:
+        if not self.lacking:
+            return contextlib.nullcontext(self.environment)
+        backend, lock = self.subject.backend, self.subject.backend.locks[0]
+        more = [f"{name}=={version}" for name, version in self.lacking.items()]
+
+        def fill(environment: Environment) -> None:
+            places = Places.of(backend.origins, self.root)
+            environment.install_pins(lock.pins, places)
+            environment.install(more, places, lock.pins)
+            if self.own:
+                environment.install_wheels(verified_wheels(backend, lock, self.subject.run.folder))
+
+        contents = [lock.fingerprint, *more, backend.wheels_digest() if self.own else ""]
+        return cached_environment(find_python(lock.python), contents, fill, self.cache)
+
+
+@contextlib.contextmanager
+def toolchain_of(subject: Subject, root: Path, cache: Cache) -> Iterator[Toolchain]:
+    backend, run = subject.backend, subject.run.folder
+    with backend_environment(backend, backend.locks[0], run, root, cache) as environment:
+        found = metadata.distributions(path=[str(environment.site_packages)])
+        by_name = dict(sorted((str(canonicalize_name(d.name)), d) for d in found))
+        tools = tuple(
+            name
+            for name, distribution in by_name.items()
+            if re.search(
+                r"(?m)^(iree/(compiler|runtime)|shortfin)/", distribution.read_text("RECORD") or ""
+            )
+        )
+        versions = {name: distribution.version for name, distribution in by_name.items()}
+        yield Toolchain(subject, root, cache, environment, versions, tools)

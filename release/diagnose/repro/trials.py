@@ -1,0 +1,113 @@
+"""The experiments that tell whose fault a failure is. Each is made when it is first asked for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from release.diagnose.repro.exhibit import Sample
+from release.diagnose.repro.lab import Lab
+from release.diagnose.repro.observed import Observed, identical
+from release.diagnose.repro.reference import Reference
+from tank.comparison.outputs import difference
+from tank.model.result import Attempt
+from tank.system.errors import FailedError
+from tank.system.files import files_under, sha256_file
+
+
+@dataclass(frozen=True)
+class Trials:
+    lab: Lab
+    seen: Observed  # The case as the night ran it.
+
+    @property
+    def attempt(self) -> Attempt:
+        return self.seen.attempt
+
+    @property
+    def has_hooks(self) -> bool:
+        return self.lab.has_hooks
+
+    @property
+    def ended_in_hook(self) -> bool:
+        return self.has_hooks and not (self.seen.outputs or self.seen.ended_in_engine)
+
+    @cached_property
+    def without_hooks(self) -> Attempt:
+        if not self.has_hooks:
+            return self.attempt
+        with self.lab.progress.step("run it without the hooks"):
+            return self.lab.run(hooks=False).attempt
+
+    @cached_property
+    def rewritten(self) -> Path | None:
+        """The ONNX model that the hooks gave the importer, unless that is the case's own."""
+        if self.seen.model is None:
+            return None
+        own = set(self.lab.program.files.values())
+        files = files_under(self.seen.model.parent).values()
+        return None if all(sha256_file(file) in own for file in files) else self.seen.model
+
+    @cached_property
+    def rewritten_alone(self) -> Attempt | None:
+        """The hooks' model, with nothing else of the hooks."""
+        if self.rewritten is None or self.changes_tensors:
+            return None
+        with self.lab.progress.step("run the model that the hooks made, without them"):
+            case = self.lab.case_with(self.rewritten, self.lab.samples, self.rewritten.parent)
+            return self.lab.run(hooks=False, instead=case).attempt
+
+    @cached_property
+    def changes_tensors(self) -> bool:
+        """Whether hooks stand between the case's inputs and outputs and the engine's."""
+        pairs = zip(self.lab.samples, self.seen.invocations, strict=False)
+        same_inputs = all(identical(sample.inputs, call.inputs) for sample, call in pairs)
+        return not (same_inputs and self.seen.outputs_are_the_engines)
+
+    @cached_property
+    def sample(self) -> Sample:
+        """The first dataset that came out wrong, if it came to that."""
+        pairs = zip(self.lab.samples, self.seen.outputs, strict=False)
+        tried = (Sample(sample.inputs, sample.expected, actual) for sample, actual in pairs)
+        wrong = (s for s in tried if difference(s.actual, s.expected, self.lab.case.tolerance))
+        return next(wrong, self.lab.samples[0])
+
+    @cached_property
+    def reference(self) -> Reference | str:
+        """Of the case's own model, or why there is none."""
+        if self.lab.program.language != "onnx":
+            return "the case is MLIR"
+        return self._reference(self.lab.original, "the case's model")
+
+    @cached_property
+    def rewritten_reference(self) -> Reference | str:
+        if self.rewritten is None:
+            return self.reference
+        return self._reference(self.rewritten, "the model that the hooks made")
+
+    def flaw_of(self, reference: Reference | str) -> str | None:
+        """Why it cannot stand for the expected outputs."""
+        if isinstance(reference, str):
+            return reference
+        return difference(reference.outputs, self.sample.expected, self.lab.case.tolerance)
+
+    @cached_property
+    def rewriting_flaw(self) -> str | None:
+        """How the hooks' model is wrong on the reference, where the case's own is right."""
+        if self.rewritten is None or self.changes_tensors or self.flaw_of(self.reference):
+            return None
+        return self.flaw_of(self.rewritten_reference)
+
+    @cached_property
+    def reference_sides_with_engine(self) -> bool:
+        if not self.sample.actual or isinstance(self.reference, str):
+            return False
+        apart = difference(self.sample.actual, self.reference.outputs, self.lab.case.tolerance)
+        return apart is None and self.flaw_of(self.reference) is not None
+
+    def _reference(self, model: Path, called: str) -> Reference | str:
+        with self.lab.progress.step(f"run {called} on the reference"):
+            try:
+                inputs, within = self.sample.inputs, self.lab.case.tolerance
+                return Reference.of(model, inputs, within, self.lab.cache)
+            except FailedError as error:
+                return f"it does not run: {error}"

@@ -1,0 +1,91 @@
+"""Runs single cases with a run's wheels and lock, away from its results. None is evidence."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from release.run import Run
+from tank.model.case import Case, CaseRef
+from tank.model.plan import Plan
+from tank.model.result import Attempt, Lane, Result, Status
+from tank.runner.bench import Bench, Host, open_bench
+from tank.runner.jobs import Job
+from tank.runner.local import LocalExecutor
+from tank.runner.options import Options
+from tank.sources import fetch_case
+from tank.system.cache import Cache
+from tank.system.files import safe_name
+
+_KEEP_ALL = 0  # The level of --cleanup.
+
+
+@dataclass(frozen=True)
+class Rerun:
+    result: Result
+    log: str
+    files: Path  # The case's folder as the worker left it. Absent if the case was never started.
+
+    @property
+    def last(self) -> Attempt:
+        return self.result.last
+
+    @property
+    def passed(self) -> bool:
+        return self.last.status is Status.PASS
+
+
+@dataclass(frozen=True)
+class Rerunner:
+    """One lane, with a warm worker. The files of its reruns go when it is closed."""
+
+    plan: Plan
+    lane: Lane
+    options: Options
+    host: Host
+    bench: Bench
+    _numbers: Iterator[int]
+
+    def fetch(self, case: CaseRef) -> Case:
+        return fetch_case(case, self.host.cache, root=self.host.root, run=self.host.run)
+
+    def run(self, case: CaseRef, instead: Case | None = None) -> Rerun:
+        """`instead` runs in the case's place: another program, whose files are in the cache."""
+        scratch = self.host.run / f"rerun-{next(self._numbers)}"
+        fetch: Callable[[CaseRef], Case] = (lambda _: instead) if instead else self.fetch
+        executor = LocalExecutor(self.plan, self.options, replace(self.host, run=scratch), fetch)
+        done = executor.one(Job(self.lane, case), self.bench)
+        files = scratch / "work" / self.lane.slug / case.suite / safe_name(case.name)
+        return Rerun(done.result, done.log, files)
+
+
+@contextlib.contextmanager
+def rerunning(
+    run: Run,
+    lane: Lane,
+    root: Path,
+    cache: Cache,
+    warn: Callable[[str], None],
+    *,
+    plan: Plan | None = None,
+    options: Options | None = None,
+) -> Iterator[Rerunner]:
+    """`plan` takes the place of the run's own, to try its wheels with another lock or no hooks.
+
+    `root` is the project's folder. Raises if this host cannot serve the lane.
+    """
+    # No planned skips, since the case was asked for by name, and no artifacts to publish.
+    fields = {**dict(plan or run.plan), "expectations": {}, "unreleasable": "it is a rerun"}
+    plan = Plan.model_construct(**fields)
+    options = replace(options or Options(), jobs=1, cleanup=_KEEP_ALL)
+    with cache.turn(alone=False), cache.scratch() as scratch:
+        # The runner reads the wheels and writes its files in one folder, so it gets a stand-in.
+        for entry in run.folder.iterdir():
+            (scratch / entry.name).symlink_to(entry.absolute())
+        host = Host(scratch, root, cache, warn)
+        with open_bench(plan, lane, options, host) as bench:
+            try:
+                yield Rerunner(plan, lane, options, host, bench, itertools.count(1))
+            finally:
+                bench.interrupt()

@@ -1,0 +1,121 @@
+"""From `CASE [--run V] [--backend B] [--target T]` to the one case, lane and run that is meant."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from release import gate
+from release.project import Project
+from release.run import Run, case_id
+from release.run_store import RunStore
+from tank.model.case import CaseRef
+from tank.model.plan import Backend, Plan
+from tank.model.result import Lane
+from tank.model.verdict import Finding, Outcome, Scope
+from tank.system.cache import Cache
+from tank.system.errors import InputError
+from tank.validate import Selection
+
+# A lane with any other outcome comes after these, in the plan's order.
+_MOST_TELLING = (
+    Outcome.FAILED,
+    Outcome.WAIVED,
+    Outcome.KNOWN,
+    Outcome.SLOWER,
+    Outcome.FIXED,
+    Outcome.PASSED,
+)
+
+
+@dataclass(frozen=True)
+class Subject:
+    run: Run
+    case: CaseRef
+    finding: Finding  # What the night made of it.
+
+    @property
+    def lane(self) -> Lane:
+        return self.finding.lane
+
+    @property
+    def backend(self) -> Backend:
+        return self.run.plan.backends[self.lane.backend]
+
+    def __str__(self) -> str:
+        return f"{self.case.id} on {self.lane} in {self.run.plan.version}"
+
+
+def subject_in(run: Run, name: str, backend: str | None, target: str | None) -> Subject:
+    """Of the lanes that fit, the one on which the case did worst."""
+    plan, evidence = run.plan, run.evidence()
+    if not plan.cases:
+        raise InputError(f"{plan.version} has no cases. Add a suite to the settings.")
+    wanted = case_id(name, [case.id for case in plan.cases])
+    tried = [result.lane for result in evidence.results if result.id == wanted]
+    lanes = _lanes(plan, tried, backend, target)
+    scope = Scope((), tuple(lanes), frozenset([wanted]))
+    findings = gate.review(plan, evidence, scope, run.waivers()).findings
+    case = next(case for case in plan.cases if case.id == wanted)
+    return Subject(run, case, min(findings, key=_rank))
+
+
+@contextlib.contextmanager
+def run_to_diagnose(
+    project: Project | None, which: str | None, run_store: str | None = None
+) -> Iterator[Run]:
+    """The newest run, or `which`. One that has to be fetched lasts only as long as the block."""
+    if which and Run(Path(which)).plan_file.is_file():
+        yield Run(Path(which).absolute())
+        return
+    with (project.cache if project else Cache.default()).scratch() as scratch:
+        if run_store:
+            # Into an empty folder, which has no findings of its own to upload.
+            yield RunStore.at(run_store).fetch(which, scratch)
+        else:
+            yield _in_project(project or Project.at(Path.cwd()), which, scratch)
+
+
+def _in_project(project: Project, which: str | None, scratch: Path) -> Run:
+    here = project.run_for(which) if which else project.newest_run()
+    if here and here.plan_file.is_file():
+        return here
+    history = project.history
+    nights = [entry for entry in history.entries() if which in (None, entry.version)]
+    version = which or (nights[-1].version if nights else None)
+    if version and (saved := history.saved_run(version)):
+        needed = tuple(file for file in saved.files if not file.path.startswith("release/"))
+        history.restore(saved.with_(files=needed), scratch / "run")
+        return Run(scratch / "run")
+    if not nights:
+        return project.open_run(which)
+    commit = history.read(nights[-1]).inputs.commit or "that night's commit"
+    raise InputError(
+        f"the folder of {version} is not in {project.state / 'runs'}, and the history keeps the "
+        "wheels of released runs only. Add --run-store STORE if the night used one, or copy the "
+        "folder from the host or the CI job that built it and name it with --run FOLDER. Failing "
+        f"that, check out {commit[:10]} and run `shiptank build`, which takes today's dependencies."
+    )
+
+
+def _lanes(
+    plan: Plan, tried: Sequence[Lane], backend: str | None, target: str | None
+) -> list[Lane]:
+    """`tried` may hold lanes that the gate does not require."""
+    lanes = Selection((backend,) if backend else (), (target,) if target else ()).lanes(plan)
+    if not target:
+        known = (lane for lane in tried if lane.backend in plan.backends)
+        lanes += [la for la in known if la.target in plan.targets and backend in (None, la.backend)]
+    if not lanes:
+        raise InputError(f"{plan.version} has no such lane. Name both --backend and --target.")
+    built = [lane for lane in dict.fromkeys(lanes) if not plan.backends[lane.backend].problem]
+    if not built and (problem := plan.backends[lanes[0].backend].problem):
+        raise InputError(
+            f"{plan.version} has no wheels of {lanes[0].backend} to run a case with: "
+            f"{problem.message}"
+        )
+    return built
+
+
+def _rank(finding: Finding) -> int:
+    return (*_MOST_TELLING, finding.outcome).index(finding.outcome)

@@ -1,0 +1,107 @@
+"""Writes down what the engine is given and gives back, which only the hooks would know.
+
+Each call is noted before it is made, so the journal of a crash ends with the call that crashed.
+"""
+
+import functools
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from . import iree_compiler
+from .engines.base import Engine
+from .memo import sha256_of
+
+JOURNAL = "recorded/journal.jsonl"  # In the case's folder. The paths in it are relative to that.
+
+Entry = dict[str, Any]
+
+
+class Recorder:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._watch("import_model", self._model, _file)
+        self._watch("compile", self._mlir, _file)
+        self._watch("load", lambda module: _file(module), lambda _: {})
+        self._watch("invoke", self._inputs, self._outputs)
+
+    def answered(self, datasets: Sequence[Sequence[Entry]]) -> None:
+        """The outputs that are compared, after any hook has had them."""
+        near = [[{**t, "path": self._near(Path(t["path"]))} for t in each] for each in datasets]
+        self._note({"event": "answered", "datasets": near})
+
+    def _watch(self, name: str, given: Callable[..., Entry], gave: Callable[[Any], Entry]) -> None:
+        method = getattr(self._engine, name)
+
+        @functools.wraps(method)
+        def watched(*arguments: Any, **named: Any) -> Any:
+            self._note({"event": name, **given(*arguments, **named)})
+            result = method(*arguments, **named)
+            self._note({"event": "returned", **gave(result)})
+            return result
+
+        setattr(self._engine, name, watched)
+
+    def _model(self, model: Any) -> Entry:
+        if hasattr(model, "SerializeToString"):
+            proto, model = model, self._engine.case.workdir / f"{self._folder().name}.onnx"
+            model.write_bytes(proto.SerializeToString())
+        folder, model = self._folder(), Path(model)
+        for weights in iree_compiler.external_files(model):
+            place = folder / os.path.relpath(weights, model.parent)
+            if place.resolve().is_relative_to(folder.resolve()):
+                _keep(weights, place)
+        return {"path": self._near(_keep(model, folder / "model.onnx")), **_file(model)}
+
+    def _mlir(self, mlir: str | Path, flags: Sequence[str] | None = None) -> Entry:
+        name = "model.mlirbc" if Path(mlir).suffix == ".mlirbc" else "model.mlir"
+        used = self._engine.flags() if flags is None else flags
+        here = f"{self._engine.case.workdir}/"
+        return {
+            "path": self._near(_keep(Path(mlir), self._folder() / name)),
+            "flags": [iree_compiler.as_spelled_here(str(f)).replace(here, "") for f in used],
+            **_file(mlir),
+        }
+
+    def _inputs(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> Entry:
+        return {"tensors": self._written(inputs), "entry": entry}
+
+    def _outputs(self, outputs: Sequence[Any]) -> Entry:
+        return {"tensors": self._written(outputs), "entry": self._engine.invoked}
+
+    def _written(self, arrays: Sequence[Any]) -> list[Entry]:
+        from . import tensors
+
+        folder = self._folder()
+        written = (tensors.write(array, folder / f"{k}.bin") for k, array in enumerate(arrays))
+        return [{**tensor, "path": self._near(Path(tensor["path"]))} for tensor in written]
+
+    def _folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._journal().parent))
+
+    def _journal(self) -> Path:
+        journal = self._engine.case.workdir / JOURNAL
+        journal.parent.mkdir(exist_ok=True)
+        return journal
+
+    def _near(self, path: Path) -> str:
+        return os.path.relpath(path, self._engine.case.workdir)
+
+    def _note(self, entry: Entry) -> None:
+        with self._journal().open("a") as journal:
+            journal.write(json.dumps(entry) + "\n")
+
+
+def _file(path: str | Path) -> Entry:
+    return {"sha256": sha256_of(Path(path))}
+
+
+def _keep(file: Path, place: Path) -> Path:
+    """A hook may hand over a temporary file, or write to it again."""
+    place.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(file, place)
+    return place
