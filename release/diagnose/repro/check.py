@@ -58,9 +58,7 @@ def compare(rtol: str, atol: str, dtype: str, got_file: str, wanted_file: str) -
     if wrong.any():
         place = tuple(int(k) for k in np.unravel_index(wrong.argmax(), wrong.shape))
         first = f"the first is {got[place]} at {list(place)}, expected {wanted[place]}"
-        end(
-            "fail", "compare", f"{wrong.sum()} of {wrong.size} values in {got_file} differ; {first}"
-        )
+        end("fail", "compare", f"{got_file}: {wrong.sum()} of {wrong.size} values differ; {first}")
 
 
 def read(file: str, dtype: str) -> Any:

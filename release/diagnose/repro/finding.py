@@ -100,9 +100,7 @@ class Finding:
 def _about(culprit: Culprit, cut_shows: bool) -> Iterator[str]:
     node, made = culprit.node, culprit.rewritten
     named = str(node) if node else f"{made}, which the hooks added"
-    yield f"First to depart from the reference: {named}" + (
-        f": {culprit.how}" if culprit.how else ""
-    )
+    yield f"The first to depart from the reference is {named}: {culprit.how or 'another size'}"
     if node and made and str(node) != str(made):
         yield f"In the model that the hooks made, the first is {made}."
     if culprit.unchecked:

@@ -94,12 +94,10 @@ class _Cutter:
         values, whole = self.reference.values, self.reference.graph
         part = whole.cut(outputs, given, values)
         sample = Sample(tuple(values[name] for name in part.inputs), expected)
+        with self.lab.cache.scratch() as scratch:
+            (scratch / "cut.onnx").write_bytes(part.model.SerializeToString())
+            case = self.lab.case_with(scratch / "cut.onnx", [sample], self.reference.file.parent)
         with self.lab.progress.step(f"run {len(part.nodes)} of {count(len(whole.nodes), 'node')}"):
-            with self.lab.cache.scratch() as scratch:
-                (scratch / "cut.onnx").write_bytes(part.model.SerializeToString())
-                case = self.lab.case_with(
-                    scratch / "cut.onnx", [sample], self.reference.file.parent
-                )
             return self.lab.run(hooks=self.hooks, instead=case), case, len(part.nodes)
 
 

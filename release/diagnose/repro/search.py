@@ -36,11 +36,8 @@ def first_wrong(graph: Graph, known: Collection[str], start: Departure, probe: P
             return Departure(found.node, found.tensor, found.how, len(suspects))
         points = _spread(untried, places)
         shown = [t for point in points for t in _crossing(line, point, cleared) if t in known]
-        wrong = (
-            probe([*dict.fromkeys(shown), *([found.tensor] if points[1:] else [])])
-            if shown
-            else None
-        )
+        witness = [found.tensor] if points[1:] else []
+        wrong = probe([*dict.fromkeys(shown), *witness]) if shown else None
         if wrong:
             tensor = min(wrong, key=lambda tensor: graph.producer[tensor].position)
             found = Departure(graph.producer[tensor], tensor, wrong[tensor])

@@ -24,6 +24,7 @@ from tank.system.text import tail
 
 _COMPILER, _RUNTIME = "iree-base-compiler", "iree-base-runtime"
 _SUPPORT = ("onnx", "numpy", "ml-dtypes", "protobuf")
+_TOOL = re.compile(r"^(iree/(compiler|runtime)|shortfin)/", re.M)
 _ENDING = re.compile(r"^(fail|crash|timeout) at (import|compile|run|compare): (.*)\n\Z", re.M)
 
 
@@ -44,10 +45,9 @@ class Toolchain:
     @property
     def lacking(self) -> dict[str, str]:
         """shortfin does without IREE's runtime. A module loads in one of its compiler's version."""
-        absent = not (self.environment.folder / "bin/iree-run-module").exists()
-        return (
-            {_RUNTIME: self.installed[_COMPILER]} if absent and _COMPILER in self.installed else {}
-        )
+        if (self.environment.folder / "bin/iree-run-module").exists():
+            return {}
+        return {_RUNTIME: self.installed[_COMPILER]} if _COMPILER in self.installed else {}
 
     @property
     def from_elsewhere(self) -> bool:
@@ -96,12 +96,6 @@ def toolchain_of(subject: Subject, root: Path, cache: Cache) -> Iterator[Toolcha
     with backend_environment(backend, backend.locks[0], run, root, cache) as environment:
         found = metadata.distributions(path=[str(environment.site_packages)])
         by_name = dict(sorted((str(canonicalize_name(d.name)), d) for d in found))
-        tools = tuple(
-            name
-            for name, distribution in by_name.items()
-            if re.search(
-                r"(?m)^(iree/(compiler|runtime)|shortfin)/", distribution.read_text("RECORD") or ""
-            )
-        )
+        tools = tuple(n for n, d in by_name.items() if _TOOL.search(d.read_text("RECORD") or ""))
         versions = {name: distribution.version for name, distribution in by_name.items()}
         yield Toolchain(subject, root, cache, environment, versions, tools)
