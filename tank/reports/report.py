@@ -69,9 +69,9 @@ class Report:
 
     def reproduce(self) -> str | None:
         for finding in self.verdict.having(Outcome.FAILED)[:1] if self.in_project else ():
-            lane = f"--backend {finding.lane.backend} --target {finding.lane.target}"
-            pattern = shlex.quote(_exactly(finding.case))
-            return f"shiptank validate --run {self.verdict.plan.version} {lane} -t {pattern}"
+            lane = ["--backend", finding.lane.backend, "--target", finding.lane.target]
+            run = ["--run", self.verdict.plan.version]
+            return shlex.join(["shiptank", "repro", finding.case, *run, *lane])
         return None
 
     def as_json(self) -> dict[str, Any]:
@@ -106,10 +106,6 @@ class Report:
 
 def message_of(finding: Finding) -> str:
     return (finding.result.last.message if finding.result else "") or finding.note
-
-
-def _exactly(case: str) -> str:
-    return "".join(f"\\{c}" if c in r".^$*+?{}[]\|()" else c for c in case) + "$"
 
 
 def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
