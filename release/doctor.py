@@ -19,8 +19,10 @@ from tank.runner.hardware import look_for
 from tank.system.addresses import is_url
 from tank.system.errors import InputError, ShiptankError, UnavailableError
 from tank.system.progress import Progress
-from tank.system.text import count, read_text, some
+from tank.system.text import count, some
+from tank.system.text_files import read_text
 from tank.validate import check_servable
+from tank.worker.hooks import encoding_fault
 
 _LEAST_DISK = 2**30
 _ENOUGH_DISK = 5 * 2**30
@@ -149,10 +151,15 @@ def _backend(project: Project, name: str) -> str:
 def _compiles(hooks: Path) -> None:
     if not hooks.is_file():
         raise InputError(f"the hooks file {hooks} does not exist. Correct `hooks`.")
+    source = read_text(hooks)
+    if fault := encoding_fault(hooks.read_bytes()):
+        raise InputError(f"{hooks} {fault}")
     try:
-        compile(read_text(hooks), str(hooks), "exec")
+        compile(source, str(hooks), "exec")
     except SyntaxError as error:
         raise InputError(f"{hooks}, line {error.lineno}: {error.msg}. Correct it.") from error
+    except (RecursionError, MemoryError) as error:  # The second is how its parser says so.
+        raise InputError(f"{hooks} is nested too deeply for Python. Flatten it.") from error
 
 
 def _tank(project: Project) -> str:

@@ -31,6 +31,7 @@ from tank.system.progress import Progress
 from tank.system.stores.base import Store
 from tank.system.stores.transfers import in_parallel, send
 from tank.system.text import count, some
+from tank.system.text_files import decode_text
 from tank.validate import Selection
 
 
@@ -152,8 +153,8 @@ def _with_xfail(row: list[str], plan: Plan, backend: str, case: CaseRef) -> list
 def _merged(old: bytes | None, rows: Sequence[list[str]]) -> tuple[list[list[str]], bool]:
     """The listing with `rows` in it, and whether that changes or drops any row that it had."""
     try:
-        before = [row for row in csv.reader(io.StringIO((old or b"").decode("utf-8-sig"))) if row]
-    except (UnicodeDecodeError, csv.Error):
+        before = [row for row in csv.reader(io.StringIO(decode_text(old or b"", LISTING))) if row]
+    except (InputError, csv.Error):
         return list(rows), True
     kept = (row for row in before if len(row) >= 3)
     merged = {(row[0], row[2]): row for row in (*kept, *rows)}

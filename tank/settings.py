@@ -20,8 +20,9 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 from tank.model.case import Tolerance
 from tank.model.latency import Limit, Thresholds
 from tank.model.target import PRESETS, Target, Timeouts, target_name
-from tank.system.addresses import without_password
+from tank.system.addresses import is_url, without_password
 from tank.system.errors import InputError, did_you_mean
+from tank.system.typography import as_seen, slip_in
 from tank.worker.engines.base import merge_flags
 
 
@@ -34,13 +35,38 @@ def _name(text: str) -> str:
 def _pattern(text: str) -> str:
     try:
         re.compile(text)
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise ValueError(f"is no regular expression: {error}") from error
     return text
 
 
 def _words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
+
+
+def _flag(word: str) -> str:
+    # The compiler would refuse it, and every case would fail for a reason that cannot be seen.
+    if slip := slip_in(word.partition("=")[0]):
+        raise ValueError(f'has "{word:.60}": {slip}')
+    return word
+
+
+def _path(text: str) -> str:
+    """As it would be written here, if it was written for Windows."""
+    path = as_seen(text)
+    if re.search(r"[\0-\x1f]", path):
+        raise ValueError(
+            "holds a control character: between double quotes a backslash begins an escape, as "
+            "in \\t. Write / in a path"
+        )
+    if re.match(r"\s*([A-Za-z]:[\\/]|\\\\)", path):
+        raise ValueError("is on a Windows drive or share. Write a path of this machine, with /")
+    return path.strip().replace("\\", "/")
+
+
+def _address(text: str) -> str:
+    address = without_password(as_seen(text).strip(" "))
+    return address.strip() if is_url(address) else _path(address)
 
 
 def _shell(value: object) -> object:
@@ -52,9 +78,10 @@ def _listed(value: object) -> object:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Address = Annotated[str, Field(min_length=1), AfterValidator(without_password)]
+PathText = Annotated[str, AfterValidator(_path)]
+Address = Annotated[str, Field(min_length=1), AfterValidator(_address)]
 Pattern = Annotated[str, AfterValidator(_pattern)]
-Flags = Annotated[tuple[str, ...], BeforeValidator(_words)]
+Flags = Annotated[tuple[Annotated[str, AfterValidator(_flag)], ...], BeforeValidator(_words)]
 CommandLine = Annotated[tuple[str, ...], BeforeValidator(_shell)]  # A string goes to the shell.
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False, strict=True)]
 Retries = Annotated[int, Field(ge=0, le=10, strict=True)]
@@ -79,7 +106,7 @@ class Table(BaseModel):
         known = {field.alias or name for name, field in cls.model_fields.items()}
         for key in table if isinstance(table, dict) else ():
             if key not in known:
-                said = f'has no setting "{key}". {did_you_mean(key, known)}'
+                said = f'has no setting "{key:.80}". {did_you_mean(key, known)}'
                 raise PydanticCustomError("table", "{said}", {"said": said})
         return table
 
@@ -89,6 +116,8 @@ class Table(BaseModel):
             return cls.model_validate(table)
         except ValidationError as error:
             raise InputError(f"{file}: {_explain(error.errors()[0], within)}") from error
+        except RecursionError as error:  # In a regular expression, or a requirement's marker.
+            raise InputError(f"{file}: brackets in a value nest too deeply. Flatten it.") from error
 
 
 _EXPECTED = {
@@ -230,6 +259,6 @@ class Limits(Table):
 
 class SuiteSettings(Limits):
     kind: str = Field(description="The source of the suite's cases.")
-    testsfile: str | None = Field(None, description="A list of the cases to take; else all.")
+    testsfile: PathText | None = Field(None, description="A list of the cases to take; else all.")
     benchmark: bool = Field(False, description="Measure its cases' latency every night.")
     publish: bool = Field(True, description="Whether its cases go into the published tank.")

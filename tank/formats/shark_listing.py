@@ -1,7 +1,6 @@
 """Reads SHARK's all_models.csv, in each of its widths and however a spreadsheet saved it."""
 
 import csv
-import io
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage
 from tank.model.target import Target
 from tank.system.errors import InputError
+from tank.system.limits import lines_of
+from tank.system.typography import as_seen, slip_in
 
 LISTING = "all_models.csv"
 # The IREE drivers that each xfail column speaks of.
@@ -24,9 +25,15 @@ COLUMNS = (
     *(*XFAIL_DRIVERS, "xfail_reason", "xfail_other"),
 )
 _NEEDED = COLUMNS[:5]
-_TRUTH = {"true": True, "false": False, "1": True, "0": False, "yes": True, "no": False}
-_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+|0,\d+|\d,\d+(?=e))(e[+-]?\d{1,2})?", re.I)
+# A spreadsheet saves a truth value in its own language.
+_TRUE = ("true", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro")
+_FALSE = ("false", "falsch", "faux", "falso", "onwaar")
+_TRUTH = dict.fromkeys((*_TRUE, "1", "yes"), True) | dict.fromkeys((*_FALSE, "0", "no"), False)
+_NUMBER = re.compile(r"(\d++\.?\d*+|\.\d+|0,\d+|\d,\d+(?=e))(e[+-]?\d{1,2})?", re.I)
+_EXCEL_HINT = re.compile(r'"?sep=.*')
 _MOST_FAULTS = 10
+
+Record = tuple[int, list[str]]  # The line that a row starts on, and its cells.
 
 
 @dataclass(frozen=True)
@@ -49,13 +56,13 @@ class Row:
 
 def parse_listing(text: str, shown: object) -> list[Row]:
     """Every faulty row is named, since guessing at a shifted one would excuse the wrong target."""
-    records = list(_records(text, shown))
+    records = _without_margin(list(_records(text, shown)))
     start = next((k + 1 for k, (_, cells) in enumerate(records) if _header(cells)), 0)
     columns = _header(records[start - 1][1]) if start else COLUMNS
     rows: dict[str, Row] = {}
     faults = []
     for number, (line, cells) in enumerate(records):
-        title = number < start and len(cells) < len(_NEEDED)
+        title = number < start and sum(map(bool, cells)) < len(_NEEDED)
         if title or _header(cells) == columns:
             continue
         try:
@@ -63,10 +70,10 @@ def parse_listing(text: str, shown: object) -> list[Row]:
             if (first := rows.setdefault(row.folder, row)) is not row:
                 raise ValueError(f"{row.name} ({row.framework}) is on line {first.line} too")
         except ValueError as error:
-            faults.append(f"{shown}, line {line}: {error}.")
+            faults.append(f"{shown}, line {line}: {_cause(cells) or f'{error!s:.200}.'}")
     if faults:
         more = [f"And {len(faults) - _MOST_FAULTS} more."] if faults[_MOST_FAULTS:] else []
-        remedy = f"Correct each row. The columns are: {', '.join(columns)}."
+        remedy = f"Correct each row. The columns are: {', '.join(columns):.300}."
         raise InputError("\n".join([*faults[:_MOST_FAULTS], *more, remedy]))
     if not rows:
         raise InputError(f"{shown} lists no models. Add a row for each.")
@@ -84,12 +91,14 @@ def with_xfail(own: Expectations, cases: Iterable[CaseRef], target: Target) -> E
     return own.with_(failures=listed | own.failures)
 
 
-def _records(text: str, shown: object) -> Iterator[tuple[int, list[str]]]:
+def _records(text: str, shown: object) -> Iterator[Record]:
     """Each row that holds something, with the line that it starts on, less its padding."""
-    text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint.
-    lines = [line for line in text.splitlines() if not line.startswith("#")]
-    delimiter = max(",;\t|", key=lambda mark: sum(_fits(line, mark) for line in lines))
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    lines = lines_of(as_seen(text), shown)
+    if _EXCEL_HINT.match(lines[0]):
+        lines[0] = ""
+    telling = [line for line in lines if line and not line.startswith("#")]
+    delimiter = max(",;\t|", key=lambda mark: sum(_fits(line, mark) for line in telling))
+    reader = csv.reader((f"{n}\n" for n in lines), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
         for raw in reader:
@@ -98,11 +107,31 @@ def _records(text: str, shown: object) -> Iterator[tuple[int, list[str]]]:
                 cells.pop()
             if any(_swallowed_a_row(cell, delimiter) for cell in cells):
                 raise csv.Error("a quote is never closed")
-            if cells and not cells[0].startswith("#"):
+            if cells and not next(filter(None, cells)).startswith("#"):
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{shown}, line {line}: {error}. Correct the quotes there.") from error
+
+
+def _without_margin(records: list[Record]) -> list[Record]:
+    """A sheet's table need not start in its first column."""
+    indents = (next(k for k, cell in enumerate(cells) if cell) for _, cells in records)
+    margin = min(indents, default=0)
+    return [(line, cells[margin:]) for line, cells in records]
+
+
+def _cause(cells: list[str]) -> str | None:
+    """Why a row is faulty, if it is no row of a model at all."""
+    if slip := slip_in(" ".join(cells[: len(_NEEDED)])):
+        return slip
+    if len(cells) == 1 and any(_fits(cells[0], mark) for mark in ",;\t"):
+        return "the whole row is in one cell. Split it into columns, as the other rows are."
+    if len(cells) == 1:
+        return "the row is ragged: it has one cell. If it is a title or a note, start it with #."
+    if len(lacking := [name for name in _NEEDED if name not in _names(cells)]) <= 2:
+        return f"the header has no column {' or '.join(lacking)}." if lacking else None
+    return None
 
 
 def _fits(line: str, delimiter: str) -> bool:
@@ -115,9 +144,13 @@ def _swallowed_a_row(cell: str, delimiter: str) -> bool:
 
 def _header(cells: list[str]) -> tuple[str, ...]:
     """The columns' names, if this row gives them."""
-    names = [re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells]
-    names = ["model_name" if name in ("name", "model") else name for name in names]
-    return tuple(names) if {*_NEEDED} <= {*names} else ()
+    names = _names(cells) if "rtol" in map(str.lower, cells) else ()
+    return names if {*_NEEDED} <= {*names} else ()
+
+
+def _names(cells: list[str]) -> tuple[str, ...]:
+    names = (re.sub(r"[\s-]+", "_", cell.lower()) for cell in cells)
+    return tuple("model_name" if name in ("name", "model") else name for name in names)
 
 
 def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
@@ -130,8 +163,12 @@ def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
     for column in ("dialect", "framework"):
         if not re.fullmatch(r"[A-Za-z][\w-]*", named[column]):
             raise ValueError(f'the row is ragged: "{named[column]}" is no {column}')
+    if named["out_type"].isdigit():
+        raise ValueError("the row is ragged: a decimal comma has split a number. Write a point")
+    if not named["model_name"].isprintable():
+        raise ValueError("the name holds a character that cannot be seen")
     for column in ("out_type", "flags", "xfail_reason"):
-        if named[column].lower() in ("true", "false"):
+        if named[column].lower() in (*_TRUE, *_FALSE):
             raise ValueError(f'the row is ragged: {column} is "{named[column]}"')
     return Row(
         line=line,

@@ -17,10 +17,7 @@ def read_testlist(path: Path) -> dict[str, int]:
     """Each name, with the line that it first stands on."""
     text = read_text(path, limits.LIST_MIB)
     if not text.strip():
-        raise InputError(
-            f"{path} is empty, so none of its cases would run. List them; or, if that is meant, "
-            "say so there in a # comment."
-        )
+        raise InputError(f"{path} is empty. List the cases there, one on each line.")
     names: dict[str, int] = {}
     words = 0
     for number, line in _lines(text, path):
@@ -43,8 +40,7 @@ def read_digests(path: Path) -> dict[str, str]:
         if not (found := re.fullmatch(r"([0-9a-fA-F]{64})[\s,;]++\*?(\S+)", line)):
             slip = slip_in(line) or "this is not a sha256 and a name. Correct it."
             raise InputError(f"{place}: {slip}")
-        # A name that matched no case would leave that case unpinned.
-        name, sha256 = found[2].strip(_AROUND).replace("\\", "/"), found[1].lower()
+        name, sha256 = found[2].strip(_AROUND), found[1].lower()
         if digests.setdefault(name, sha256) != sha256:
             raise InputError(f'{place}: "{name}" has two digests. Remove one.')
     return digests
@@ -53,6 +49,6 @@ def read_digests(path: Path) -> dict[str, str]:
 def _lines(text: str, path: Path) -> Iterator[tuple[int, str]]:
     """Those that hold something, without their comments."""
     for number, line in enumerate(limits.lines_of(as_seen(text), path), start=1):
-        line = _COMMENT.sub("", line).strip()
+        line = _COMMENT.sub("", line).strip().replace("\\", "/")
         if line and not line.lstrip('"').startswith("sep="):  # Excel's hint.
             yield number, line

@@ -14,7 +14,7 @@ from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.environments.venv import Environment
 from tank.model.lock import Pin
-from tank.settings import Address, Table
+from tank.settings import Address, PathText, Table
 from tank.sources.base import LocalFiles
 from tank.sources.downloads import downloaded, from_address, from_hub, in_hub_cache
 from tank.sources.model_archive import unpack_beside
@@ -29,14 +29,14 @@ Needs = Callable[[Path], tuple[str, ...]]  # The files beside it that a file nam
 
 
 class Location(Table):
-    path: str | None = Field(None, description="A file, from the folder of models.toml.")
+    path: PathText | None = Field(None, description="A file, from the folder of models.toml.")
     url: Address | None = Field(
         None, description="A file at an HTTP, gs:// or az:// address; or with `file` a zip archive."
     )
     hub: str | None = Field(None, description="A Hugging Face repository, with `file`.")
     revision: str | None = Field(None, description="Of the hub's repository; by default main.")
     package: str | None = Field(None, description="A published `name==version`, with `file`.")
-    file: str | None = Field(None, description="The path within the repository or package.")
+    file: PathText | None = Field(None, description="The path within the repository or package.")
     sha256: Sha256 | None = Field(
         None, description="Of the file, or of its archive. Needed for all but `path`."
     )

@@ -34,10 +34,14 @@ _LINE_END = re.compile(r"(\r\r\n|\r\n|\r|\n)")
 
 def read_text(path: Path, most_mib: float = limits.TEXT_MIB) -> str:
     """The file's text, with \\n line ends."""
-    return decode_text(_read(path, most_mib), path)
+    return decode_text(_read(path, most_mib), path, most_mib)
 
 
-def decode_text(data: bytes, where: object) -> str:
+def decode_text(data: bytes, where: object, most_mib: float = limits.TEXT_MIB) -> str:
+    if len(data) > most_mib * 2**20:
+        raise InputError(
+            f"{where} is larger than the limit of {most_mib} MiB. Is it the right file?"
+        )
     # Python's csv module doubles the \r on Windows, and `copy` ends a file with Ctrl-Z.
     text = _decoded(data, where)[2].removesuffix("\x1a")
     return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
@@ -46,7 +50,7 @@ def decode_text(data: bytes, where: object) -> str:
 def rewrite_text(path: Path, text: str) -> None:
     """Writes `text`, whose lines end in \\n, in the file's own encoding, line ends and mode."""
     exists = path.exists()
-    mark, encoding, old = _decoded(_read(path, limits.TEXT_MIB) if exists else b"", path)
+    mark, encoding, old = _decoded(path.read_bytes() if exists else b"", path)
     text = _with_line_ends(text, old)
     data = mark + text.encode(encoding, errors="replace")
     if not _holds(data, text):
@@ -58,17 +62,11 @@ def rewrite_text(path: Path, text: str) -> None:
 
 
 def _read(path: Path, most_mib: float) -> bytes:
-    most = int(most_mib * 2**20)
     try:
         with path.open("rb") as file:  # A pipe or a device has no size to ask for.
-            data = file.read(most + 1)
+            return file.read(int(most_mib * 2**20) + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the path.") from error
-    if len(data) > most:
-        raise InputError(
-            f"{path} is larger than the limit of {most_mib} MiB. Is it the right file?"
-        )
-    return data
 
 
 def _decoded(data: bytes, where: object) -> tuple[bytes, str, str]:

@@ -1,9 +1,11 @@
 """Loads the project's hooks, and calls them in place of the engine's stages."""
 
+import contextlib
 import difflib
 import importlib.util
 import inspect
 import sys
+from pathlib import Path
 from typing import Any
 
 from .context import HooksError
@@ -35,7 +37,17 @@ class Hooks:
         return self._hooks[stage](**{name: offered[name] for name in self._wanted[stage]})
 
 
+def encoding_fault(source: bytes) -> str | None:
+    """Why Python cannot read this file as text. Its own words are about null bytes."""
+    with contextlib.suppress(SyntaxError, UnicodeError):
+        if "\0" not in importlib.util.decode_source(source):
+            return None
+    return "is not UTF-8, which Python needs. Save it as UTF-8."
+
+
 def _load(path: str) -> object:
+    if fault := encoding_fault(Path(path).read_bytes()):
+        raise HooksError(f"the hooks file {fault}")
     spec = importlib.util.spec_from_file_location(_MODULE, path)
     assert spec is not None and spec.loader is not None
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from tank.model.case import CaseRef, Program
-from tank.settings import SuiteSettings
+from tank.settings import PathText, SuiteSettings
 from tank.sources.base import LocalFiles, Source, Suite
 from tank.sources.onnx_folder import program_of
 from tank.system.cache import Cache
@@ -12,7 +12,7 @@ from tank.system.files import files_under
 
 
 class FolderSettings(SuiteSettings):
-    path: str = Field(description="Holds `<name>/model.onnx` and `<name>/test_data_set_N/`.")
+    path: PathText = Field(description="Holds `<name>/model.onnx` and `<name>/test_data_set_N/`.")
 
 
 class FolderSource(Source[FolderSettings]):

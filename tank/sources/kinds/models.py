@@ -8,14 +8,14 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from tank.formats.onnx_model import Port, read_signature
 from tank.model.case import CaseRef, Dataset, Program, Tensor
-from tank.settings import Flags, Limits, Several, SuiteSettings, Table
+from tank.settings import Flags, Limits, PathText, Several, SuiteSettings, Table
 from tank.sources.base import LocalFiles, Source, Suite
 from tank.sources.locations import Location
 from tank.sources.recipes import Recipe, Size
 from tank.system.archives import stays_inside
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
-from tank.system.text import read_toml
+from tank.system.toml_files import read_toml
 
 _ORIGINS = {"path", "url", "hub", "package"}
 
@@ -59,7 +59,7 @@ class ModelsFile(Table):
 
 
 class ModelsSettings(SuiteSettings):
-    file: str = Field(description="The models.toml that lists the models.")
+    file: PathText = Field(description="The models.toml that lists the models.")
 
 
 class ModelsSource(Source[ModelsSettings]):

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, ByteSize, Field
 
 from tank.formats.testlist import read_digests, read_testlist
 from tank.model.case import CaseRef, Program
-from tank.settings import Address, Several, SuiteSettings
+from tank.settings import Address, PathText, Several, SuiteSettings
 from tank.sources.base import LocalFiles, Source, Suite
 from tank.sources.downloads import downloaded, from_address
 from tank.sources.locations import Sha256
@@ -22,8 +22,9 @@ from tank.system.archives import stays_inside
 from tank.system.cache import Cache
 from tank.system.documents import Document
 from tank.system.errors import InputError
-from tank.system.files import sha256_json, write_atomic
+from tank.system.files import sha256_json
 from tank.system.stores import is_in_store
+from tank.system.text_files import rewrite_text
 
 
 def _pattern(address: str) -> str:
@@ -33,12 +34,14 @@ def _pattern(address: str) -> str:
 
 
 class NamesSettings(InputDefaults, SuiteSettings):
-    file: Several[str] = Field(min_length=1, description="Lists of names. They may overlap.")
+    file: Several[PathText] = Field(min_length=1, description="Lists of names. They may overlap.")
     address: Annotated[Address, AfterValidator(_pattern)] = Field(
         description="Of a zip archive or an ONNX file, with `{name}`: HTTP, a store or a path."
     )
     sha256: dict[str, Sha256] = Field({}, description="Of what is at the address, by name.")
-    digests: str | None = Field(None, description="A file of those, as `tank fetch` writes it.")
+    digests: PathText | None = Field(
+        None, description="A file of those, as `tank fetch` writes it."
+    )
     unpack_limit: ByteSize | None = Field(None, description="For one archive. By default 50 GB.")
 
 
@@ -122,7 +125,7 @@ def write_digests(path: Path, cases: Iterable[CaseRef], cache: Cache) -> None:
     for case in cases:
         if case.kind == NamesSource.kind and (sha256 := digest_of(case, cache)):
             digests[case.name] = sha256
-    write_atomic(path, "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)))
+    rewrite_text(path, "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)))
 
 
 def _memory(ref: CaseRef, cache: Cache) -> Path:

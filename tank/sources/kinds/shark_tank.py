@@ -10,7 +10,7 @@ from pydantic import Field
 from tank.formats.shark_listing import LISTING, Row, parse_listing
 from tank.formats.shark_store import Pin, fetch_pinned, pin_files
 from tank.model.case import CaseRef, Program
-from tank.settings import Address, CommandLine, Seconds, SuiteSettings
+from tank.settings import Address, CommandLine, PathText, Seconds, SuiteSettings
 from tank.sources.base import Source, Suite
 from tank.system import offline, processes
 from tank.system.addresses import locate
@@ -18,12 +18,14 @@ from tank.system.cache import Cache
 from tank.system.documents import Document
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_json
+from tank.system.limits import LIST_MIB
 from tank.system.progress import Progress
 from tank.system.stores import open_store
 from tank.system.stores.base import Store
 from tank.system.stores.folder import FolderStore
 from tank.system.stores.transfers import in_parallel
-from tank.system.text import count, read_text, some, tail
+from tank.system.text import count, some, tail
+from tank.system.text_files import decode_text, read_text
 
 ELSEWHERE = "SHIPTANK_TANK_URL"
 _PREPARING = "SHIPTANK_PREPARED_TANK"
@@ -34,7 +36,9 @@ _MHLO = "today's IREE no longer reads mhlo. Generate the model again, and change
 
 class SharkTankSettings(SuiteSettings):
     path: Address = Field(description="The tank: a folder or a store, which is never written to.")
-    file: str | None = Field(None, description="An `all_models.csv`. By default the tank's own.")
+    file: PathText | None = Field(
+        None, description="An `all_models.csv`. By default the tank's own."
+    )
     prepare: CommandLine = Field(
         (), description="Generates the tank. Runs in the project each time the cases are listed."
     )
@@ -102,7 +106,7 @@ def _prepare(suite: Suite[SharkTankSettings]) -> None:
 def _listed(
     suite: Suite[SharkTankSettings], store: Store, address: str, cache: Cache
 ) -> list[CaseRef]:
-    rows = _rows(suite, store, cache)
+    rows = _rows(suite, store)
     if old := [row.name for row in rows if row.dialect == "mhlo"]:
         Progress().warn(
             f"{suite.name}: skipping {count(len(old), 'model')} in the mhlo dialect, which "
@@ -118,16 +122,16 @@ def _listed(
     ]
 
 
-def _rows(suite: Suite[SharkTankSettings], store: Store, cache: Cache) -> list[Row]:
+def _rows(suite: Suite[SharkTankSettings], store: Store) -> list[Row]:
     if suite.settings.file:
         file = suite.root / suite.settings.file
-        return parse_listing(read_text(file), file)
+        return parse_listing(read_text(file, LIST_MIB), file)
     if (data := store.read(LISTING)) is None:
         raise InputError(
             f"{store.address} has no {LISTING}. Set `file` or correct `path` in "
             f"[suites.{suite.name}]."
         )
-    return parse_listing(read_text(cache.blob(cache.add_bytes(data))), store.where(LISTING))
+    return parse_listing(decode_text(data, store.where(LISTING), LIST_MIB), store.where(LISTING))
 
 
 def _folders(store: Store, rows: list[Row]) -> dict[str, list[str]]:
