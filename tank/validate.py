@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tank.bundles.names import gtest_name
+from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Result, Shard
@@ -38,10 +40,12 @@ class Selection:
     pattern: str | None = None
     testsfile: Path | None = None
     shard: Shard | None = None
+    gtest_filter: str | None = None
 
     @property
     def narrows_cases(self) -> bool:
-        return bool(self.suites or self.pattern is not None or self.testsfile)
+        filtered = self.pattern is not None or self.gtest_filter is not None
+        return bool(self.suites or filtered or self.testsfile)
 
     def lanes(self, plan: Plan) -> list[Lane]:
         """The required lanes, or with `targets` those targets' lanes, required or not."""
@@ -62,6 +66,7 @@ class Selection:
     def cases(self, cases: Sequence[CaseRef], suites: Sequence[str]) -> list[CaseRef]:
         _all_known("suite", self.suites, suites)
         chosen = listed_in(self.testsfile, cases) if self.testsfile else cases
+        chosen = chosen if self.gtest_filter is None else _matching(self.gtest_filter, chosen)
         try:
             matches = re.compile(self.pattern or "").match
         except re.error as error:
@@ -71,6 +76,15 @@ class Selection:
             for case in chosen
             if case.suite in (self.suites or suites) and (matches(case.name) or matches(case.id))
         ]
+
+
+def _matching(text: str, cases: Sequence[CaseRef]) -> list[CaseRef]:
+    """GoogleTest itself passes when a filter matches nothing, which hides a misspelling."""
+    names, wanted = [gtest_name(case.suite, case.name) for case in cases], Filter(text)
+    if found := [case for case, name in zip(cases, names, strict=True) if wanted(name)]:
+        return found
+    like = f' A name is like "{names[-1]}".' if names else ""
+    raise InputError(f'--gtest_filter "{text}" matches no case.{like} Correct the filter.')
 
 
 def check_servable(backend: str, engine: str, target: Target) -> None:

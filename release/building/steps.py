@@ -23,14 +23,19 @@ from tank.system.text import some
 
 
 def build_run(
-    project: Project, version: str, progress: Progress, *, benchmark: bool = False
+    project: Project,
+    version: str,
+    progress: Progress,
+    *,
+    benchmark: bool = False,
+    into: Run | None = None,
 ) -> Run:
     """One backend's failure is written into the plan, and the others are built regardless."""
     changes = project.uncommitted()
     plan = _draft(project, version, changes)
     assert plan.commit is not None
     clone = functools.partial(project.repository.clone, plan.commit, changes=changes)
-    run = project.run_for(version)
+    run = into or project.run_for(version)
     # A CI's re-run keeps its number. This version never went out, so its folder can go.
     remove(run.folder)
     run.folder.mkdir(parents=True)

@@ -65,6 +65,25 @@ def _markdown(context: click.Context, parameter: click.Parameter, given: Path | 
     return given
 
 
+def _gtest_output(context: click.Context, parameter: click.Parameter, given: str | None) -> object:
+    if given is None:
+        return None
+    kind, _, path = given.partition(":")
+    if kind != "json":
+        raise click.BadParameter("must be json:FILE. For XML, a run's folder gets junit.xml")
+    is_folder = path.endswith("/") or Path(path).is_dir()
+    return Path(path, "test_detail.json") if is_folder else Path(path)
+
+
+gtest_filter = click.option(
+    "--gtest_filter", metavar="POS:POS-NEG", help="Only cases that it matches, as Suite.Test."
+)
+gtest_output = click.option(
+    "--gtest_output",
+    callback=_gtest_output,
+    metavar="json:FILE",
+    help="Write GoogleTest's JSON here; a file for each lane.",
+)
 offline = click.option(
     "--offline",
     is_flag=True,

@@ -17,6 +17,7 @@ def command() -> None:
 
 @command.command("list")
 @options.choosing_cases
+@options.gtest_filter
 @answering()
 def list_(progress: Progress, **chosen: Any) -> Answer:
     """List the tank's cases. Downloads no model."""

@@ -17,9 +17,11 @@ from tank.system.progress import Progress
 @options.run_store
 @options.choosing_lanes
 @options.choosing_cases
+@options.gtest_filter
 @options.shard
 @options.running
 @options.report_file
+@options.gtest_output
 @click.option(
     "-d",
     "--device",
@@ -43,6 +45,7 @@ def command(
     suites: tuple[str, ...],
     pattern: str | None,
     testsfile: Path | None,
+    gtest_filter: str | None,
     shard: Any,
     stages: tuple[str, ...],
     compile_only: bool,
@@ -51,6 +54,7 @@ def command(
     more: tuple[str, ...],
     python: str | None,
     report_file: Path | None,
+    gtest_output: Path | None,
     **running: Any,
 ) -> Answer:
     """Validate a run, or wheels from anywhere.
@@ -58,7 +62,7 @@ def command(
     The verdict is about what was selected; only `gate` speaks for the whole plan. Wheels that are
     named here are never releasable. Outside a project they get a built-in quick suite.
     """
-    from release.cli.report_file import write_report_files
+    from release.cli.report_file import write_gtest_files, write_report_files
     from release.cli.stages import STAGES, stop_after
     from release.project import Project
     from release.run import Run
@@ -87,10 +91,12 @@ def command(
         raise InputError("--engine, --hooks, --with and --python go with wheels. Name the wheels.")
     else:
         opened = opened_run(project, which, run_store)
-    selection = Selection(backends, targets, suites, pattern, testsfile, shard)
+    selection = Selection(backends, targets, suites, pattern, testsfile, shard, gtest_filter)
     with opened as run:
         validation = Validation(run, project, selection, how, progress)
         report = validation.review(validation.perform())
     if report_file:
         write_report_files(report_file, report.verdict, progress)
+    if gtest_output:
+        write_gtest_files(gtest_output, report.verdict, progress)
     return Answer.of(replace(report, in_project=not wheels), progress)

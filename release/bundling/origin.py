@@ -1,0 +1,39 @@
+"""What a migration asks of the tests that it turns into bundles."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from tank.bundles.captures import CENSUS, Census
+from tank.bundles.coverage import Showing
+from tank.bundles.tree import Placed
+from tank.bundles.verifying import Fault
+from tank.system.errors import InputError
+from tank.system.files import remove
+
+
+class Origin(ABC):
+    @abstractmethod
+    def census(self) -> Census: ...
+
+    @abstractmethod
+    def write_cases(self, census: Census, folder: Path, *, afresh: bool) -> None:
+        """With `afresh`, nothing that was worked out before may be used again."""
+
+    @abstractmethod
+    def load(self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool) -> list[Fault]:
+        """Has the bundles read by what will run them. `last` says that no coverage follows."""
+
+    @abstractmethod
+    def before_and_after(
+        self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path
+    ) -> tuple[list[Showing], list[Showing]]:
+        """How the tests with these names do, and how their bundles do."""
+
+    def capture(self, census: Census, folder: Path, *, afresh: bool = False) -> None:
+        """Replaces an earlier capture, whose cases would otherwise pass for today's."""
+        if folder.exists() and not (folder / CENSUS).is_file() and any(folder.iterdir()):
+            raise InputError(f"{folder} holds files, and is no capture of ours. Name a new folder.")
+        remove(folder)
+        census.write(folder / CENSUS)
+        self.write_cases(census, folder, afresh=afresh)

@@ -1,0 +1,94 @@
+"""What each step of a migration found, whether it ran alone or with the others."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from release.reporting.sources import Sources
+from tank.bundles.captures import Captured, Census
+from tank.bundles.coverage import Coverage, Showing
+from tank.bundles.names import gtest_name
+from tank.bundles.placing import Placement
+from tank.bundles.tree import SWEEP, Placed
+from tank.bundles.verifying import Fault, against_census, verify
+from tank.formats import gtest
+from tank.formats.e2eshark import ExitStatus
+from tank.system.files import files_under
+from tank.system.text import count
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    said: str
+    faults: Sequence[Fault] = ()
+    figures: dict[str, Any] = field(default_factory=dict)
+    remedy: str = ""
+
+    def lines(self) -> list[str]:
+        if not self.faults:
+            return [f"{self.name:<9} {self.said}"]
+        told = [*map(str, self.faults), *filter(None, [self.remedy])]
+        return [f"{self.name:<9} FAILED", *(f"  {line}" for line in told)]
+
+    def as_json(self) -> dict[str, Any]:
+        faults = [asdict(fault) for fault in self.faults]
+        return {"step": self.name, "passed": not faults, "faults": faults, **self.figures}
+
+
+def census_step(census: Census) -> Step:
+    others = f"; {len(census.left_out)} more left out" if census.left_out else ""
+    figures = {"cases": list(census.cases), "left_out": list(census.left_out)}
+    return Step("census", count(len(census.cases), "case") + others, figures=figures)
+
+
+def capture_step(census: Census, captured: Sequence[Captured]) -> Step:
+    """Counts what the source gave: each program's files and tensors, or each graph's JSON."""
+    sizes = [path.stat().st_size for case in captured for path in case.given]
+    skipped = sum(case.is_skipped for case in captured)
+    said = f"{count(len(captured), 'case')}: {_size(sizes)}"
+    figures = {"cases": len(captured), "skipped": skipped, "files": len(sizes), "bytes": sum(sizes)}
+    note = f"; {skipped} are skips, which have no files" if skipped else ""
+    remedy = "Leave out with --gtest_filter what builds no graph."
+    return Step("capture", said + note, against_census(census, captured), figures, remedy)
+
+
+def place_step(placement: Placement, top: Path) -> Step:
+    files = files_under(top).values()
+    sizes = [path.stat().st_size for path in files]
+    bundles = sum(path.name == SWEEP for path in files)
+    done = ", ".join(f"{len(names)} {what}" for what, names in asdict(placement).items())
+    said = f"{done}; now {count(bundles, 'bundle')}: {_size(sizes)}"
+    figures = {**asdict(placement), "bundles": bundles, "files": len(sizes), "bytes": sum(sizes)}
+    return Step("place", said, figures=figures)
+
+
+def verify_step(census: Census, captured: Sequence[Captured], placed: Sequence[Placed]) -> Step:
+    said = f"{count(len(census.cases), 'case')} matched by name, and byte for byte"
+    return Step("verify", said, verify(census, captured, placed), {"cases": len(census.cases)})
+
+
+def coverage_step(found: Coverage) -> Step:
+    said = f"{found.passed_before} of {found.tried} passed before, and they all pass now"
+    figures = {"tried": found.tried, "passed_before": found.passed_before}
+    return Step("coverage", said, found.faults, figures)
+
+
+def read_showings(word: str) -> list[Showing]:
+    """From GoogleTest's JSON, or from whatever `report` takes for results."""
+    if Path(word).is_file() and gtest.is_report(Path(word)):
+        return [*map(Showing.of, gtest.read_report(Path(word)))]
+    return [
+        Showing.told(
+            gtest_name(key.suite, key.case) if key.suite else key.case,
+            key.lane,
+            None if entry.exit_status is ExitStatus.PASS else f"stops at {entry.exit_status}",
+            entry.note,
+        )
+        for key, entry in Sources().read(word).entries.items()
+    ]
+
+
+def _size(sizes: Sequence[int]) -> str:
+    return f"{count(len(sizes), 'file')}, {sum(sizes):,} bytes"

@@ -1,0 +1,193 @@
+"""One of the project's suites, as the source of a migration."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from release.building.steps import build_run
+from release.bundling.origin import Origin
+from release.project import Project
+from release.run import Run
+from tank.bundles.captures import Census, write_case
+from tank.bundles.coverage import Showing
+from tank.bundles.names import gtest_name
+from tank.bundles.tree import Placed
+from tank.bundles.verifying import Fault
+from tank.formats.gtest import Filter
+from tank.model.case import CaseRef
+from tank.model.plan import Benchmarks, Plan
+from tank.model.result import Lane, Result, Status
+from tank.runner.bench import Host
+from tank.runner.evidence import read_results
+from tank.runner.options import Options
+from tank.settings import SuiteSettings
+from tank.sources import fetch_case, list_cases
+from tank.system.cache import Cache
+from tank.system.errors import FailedError, InputError, ShiptankError, UnavailableError
+from tank.system.files import link_or_copy, remove
+from tank.system.progress import Progress
+from tank.system.text import some
+from tank.validate import Selection, validate
+
+_BUNDLES = "bundles"
+# The cache's files, and its notes of what was downloaded. All the rest is worked out.
+_DOWNLOADED = ("blobs", "digests", "first", "listings")
+
+
+@dataclass(frozen=True)
+class Lanes:
+    """Where coverage is shown: with which run's wheels, and on which of its lanes."""
+
+    run: str | None = None
+    selection: Selection = Selection()  # noqa: RUF009
+    jobs: int | None = None
+
+
+@dataclass(frozen=True)
+class OwnSuite(Origin):
+    project: Project
+    name: str
+    progress: Progress
+    chosen: Filter | None = None
+    lanes: Lanes = Lanes()
+
+    @functools.cached_property
+    def _cases(self) -> dict[str, CaseRef]:
+        return self._listed(self.project.cache)
+
+    def census(self) -> Census:
+        cases = dict.fromkeys(filter(self.chosen or Filter("*"), self._cases))
+        if calls := [name for name in cases if self._cases[name].call]:
+            raise InputError(
+                f"a sweep's run() is code, and cannot become data: {some(calls)}. "
+                "Leave them out with --gtest_filter."
+            )
+        left_out = tuple(name for name in self._cases if name not in cases)
+        return Census(source=self.name, cases=tuple(cases), left_out=left_out).checked()
+
+    def write_cases(self, census: Census, folder: Path, *, afresh: bool) -> None:
+        cache, root = self.project.cache, self.project.root
+        with (
+            _forgetful(cache) if afresh else contextlib.nullcontext(cache) as cache,
+            self.progress.counting("capture", len(census.cases)) as advance,
+        ):
+            cases = self._listed(cache) if afresh else self._cases
+            for name in filter(cases.__contains__, census.cases):
+                ref = cases[name]
+                program = None if ref.skip else fetch_case(ref, cache, root=root).program
+                write_case(folder, name, ref, program, cache.blob)
+                advance(1)
+
+    def load(self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool) -> list[Fault]:
+        offered, faults = self._bundled(top), []
+        for case in cases:
+            try:
+                if not (ref := offered[case.name]).skip:
+                    fetch_case(ref, self.project.cache, root=self.project.root)
+            except InputError as error:
+                faults.append(Fault(case.name, str(error)))
+        return faults
+
+    def before_and_after(
+        self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path
+    ) -> tuple[list[Showing], list[Showing]]:
+        built = self._built(work)
+        lanes = self.lanes.selection.lanes(built.plan)
+        # Many a case fails at its source. Trying those again would only take time.
+        old = [self._cases[name].with_(retries=0) for name in names]
+        before = self._run(built, dict.fromkeys(lanes, old), work / "before")
+        offered = self._bundled(top)
+        passed = {(showing.lane, showing.name) for showing in before if showing.trouble is None}
+        new = {
+            lane: [offered[case.name] for case in cases if (str(lane), case.source) in passed]
+            for lane in lanes
+        }
+        return before, self._run(built, new, work / "after")
+
+    def _listed(self, cache: Cache) -> dict[str, CaseRef]:
+        suite = {self.name: self.project.settings.suites[self.name]}
+        cases = list_cases(suite, self.project.root, cache)
+        return {gtest_name(case.suite, case.name): case for case in cases}
+
+    def _bundled(self, top: Path) -> dict[str, CaseRef]:
+        from tank.sources.kinds.bundles import BundlesSettings
+
+        settings: SuiteSettings = BundlesSettings.parse(
+            {"kind": _BUNDLES, "path": str(top.absolute())}, top
+        )
+        cases = list_cases({_BUNDLES: settings}, self.project.root, self.project.cache)
+        return {case.name: case for case in cases}
+
+    def _built(self, work: Path) -> Run:
+        """The newest run. A project that has none gets one, which is no night of its own."""
+        project = self.project
+        if self.lanes.run or project.newest_run():
+            return project.open_run(self.lanes.run)
+        bare = project.settings.model_copy(update={"suites": {}, "checks": ()})
+        project = Project.of(project.root, project.settings_file, bare)
+        version = f"{datetime.now(UTC):%Y%m%d}.0"
+        built = build_run(project, version, self.progress, into=Run(work / "built"))
+        lanes = self.project.settings.lanes()
+        built.plan.with_(lanes=lanes, unreleasable="it was for a migration").write(built.plan_file)
+        return Run(built.folder)
+
+    def _run(self, built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> list[Showing]:
+        plan = _plan_for(built, work, folder)
+        host = Host(folder, self.project.root, self.project.cache, self.progress.warn)
+        size = self.project.settings.cache.size or Options.cache_size
+        options = Options(jobs=self.lanes.jobs, cache_size=int(size))
+        for lane, problem in validate(plan, dict(work), options, None, host, self.progress).items():
+            raise _error_for(problem.code)(f"{lane}: {problem.message}")
+        return [_showing(result) for result in read_results(folder)[0]]
+
+
+def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> Plan:
+    """Makes `folder` a run of these cases alone, so that no result joins the built run's."""
+    remove(folder)
+    backends = {lane.backend: built.plan.backends[lane.backend] for lane in work}
+    for backend in backends.values():
+        if backend.problem:
+            raise _error_for(backend.problem.code)(f"{built.folder}: {backend.problem.message}")
+        for file in backend.tested_files():
+            link_or_copy(built.folder / file.path, folder / file.path)
+    cases = {case.id: case for cases in work.values() for case in cases}
+    plan = built.plan.with_(
+        unreleasable="it was for a migration",
+        backends=backends,
+        lanes=tuple(work),
+        suites=tuple({case.suite for case in cases.values()}),
+        cases=tuple(cases.values()),
+        checks=(),
+        promotion=None,
+        benchmarks=Benchmarks(),
+    )
+    plan.write(Run(folder).plan_file)
+    return plan
+
+
+def _error_for(code: int) -> type[ShiptankError]:
+    return {InputError.code: InputError, UnavailableError.code: UnavailableError}.get(
+        code, FailedError
+    )
+
+
+def _showing(result: Result) -> Showing:
+    last = result.last
+    where = f" at {last.stage}" if last.stage else ""
+    trouble = None if last.status is Status.PASS else f"ends in {last.status}{where}"
+    return Showing.told(
+        gtest_name(result.suite, result.case), str(result.lane), trouble, last.message
+    )
+
+
+@contextlib.contextmanager
+def _forgetful(cache: Cache) -> Iterator[Cache]:
+    """A cache that has the downloads, and remembers no case and no expected output."""
+    with cache.scratch() as scratch:
+        for name in _DOWNLOADED:
+            (cache.root / name).mkdir(exist_ok=True)
+            (scratch / name).symlink_to(cache.root / name)
+        yield Cache(scratch)

@@ -1,0 +1,277 @@
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from release.cli import options
+from release.cli.output import Answer, answering
+from tank.bundles.names import TIERS, Tier
+from tank.system.errors import InputError, did_you_mean
+from tank.system.progress import Progress
+
+if TYPE_CHECKING:
+    from release.bundling.origin import Origin
+    from release.bundling.steps import Step
+    from release.bundling.suite import Lanes
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+_source = click.argument("source")
+_timeout = click.option(
+    "--timeout",
+    type=click.FloatRange(min=0, min_open=True),
+    default=3600,
+    metavar="SECONDS",
+    help="For each run of a binary. By default an hour.",
+)
+_capture_dir = click.option(
+    "--capture-dir", type=_FOLDER, help="By default .shiptank/migration/captured."
+)
+_output = click.option(
+    "--output", "--output-dir", type=_FOLDER, help="The bundles' folder. By default tank/bundles."
+)
+_bundle_dir = click.option("--bundle-dir", type=_FOLDER, help="By default tank/bundles.")
+_tier = click.option(
+    "--tier", type=click.Choice(TIERS), help="By default a test's own prefix, else quick."
+)
+
+
+@click.group("bundle")
+def command() -> None:
+    """Turn tests into data, and prove that nothing was lost.
+
+    A SOURCE is one of the project's suites, or a GoogleTest binary with ROCm's capture flags.
+    """
+
+
+@command.command("migrate")
+@_source
+@click.argument("work_dir", type=_FOLDER, required=False)
+@_output
+@options.gtest_filter
+@_tier
+@click.option("--skip-hopd", "--skip-layer4", "skip", is_flag=True, help="Skip the coverage check.")
+@click.option(
+    "--sample", type=click.IntRange(min=1), metavar="N", help="Load and run only N of the cases."
+)
+@click.option("--seed", type=int, default=0, help="Chooses the sample.")
+@click.option(
+    "--unstable",
+    default="",
+    metavar="FILTER",
+    help="Tests that may differ when they are captured again.",
+)
+@options.run
+@options.choosing_lanes
+@click.option("-j", "--jobs", type=click.IntRange(min=1), help="By default one per core.")
+@_timeout
+@answering()
+def migrate(
+    progress: Progress,
+    source: str,
+    work_dir: Path | None,
+    output: Path | None,
+    gtest_filter: str | None,
+    tier: Tier | None,
+    skip: bool,
+    sample: int | None,
+    seed: int,
+    unstable: str,
+    which: str | None,
+    jobs: int | None,
+    timeout: float,
+    **lanes: Any,
+) -> Answer:
+    """Census, capture, place, verify, load, repeat and coverage.
+
+    The output folder changes only if every step passes.
+    """
+    from release.bundling.migration import Migration, Request
+    from release.bundling.suite import Lanes
+    from tank.validate import Selection
+
+    origin = _origin(
+        source, gtest_filter, timeout, progress, Lanes(which, Selection(**lanes), jobs)
+    )
+    work, output = work_dir or _usual_work(), output or _usual_output()
+    request = Request(work, output, tier, sample, seed, unstable, skip)
+    steps = Migration(origin, request, progress).perform()
+    title = f"MIGRATED {source} to {output}"
+    if steps[-1].faults:
+        title = f"FAILED to migrate {source}. {output} is as it was, and the work is in {work}."
+    return _answer(steps, title, output=str(output), work=str(work))
+
+
+@command.command("census")
+@_source
+@options.gtest_filter
+@click.option("--out", type=_FILE, help="Write it here too, for `verify --census`.")
+@_timeout
+@answering()
+def census(
+    progress: Progress, source: str, gtest_filter: str | None, out: Path | None, timeout: float
+) -> Answer:
+    """List the cases that a migration must account for."""
+    from release.bundling.steps import census_step
+
+    taken = _origin(source, gtest_filter, timeout, progress).census()
+    if out:
+        taken.write(out)
+    step = census_step(taken)
+    progress.say(step.said)
+    return Answer("\n".join(taken.cases), step.figures)
+
+
+@command.command("capture")
+@_source
+@_capture_dir
+@options.gtest_filter
+@_timeout
+@answering()
+def capture(
+    progress: Progress,
+    source: str,
+    capture_dir: Path | None,
+    gtest_filter: str | None,
+    timeout: float,
+) -> Answer:
+    """Write each case to a folder of its own, and the census beside them."""
+    from release.bundling.steps import capture_step
+    from tank.bundles.captures import read_capture
+
+    origin, folder = (
+        _origin(source, gtest_filter, timeout, progress),
+        capture_dir or _usual_capture(),
+    )
+    taken = origin.census()
+    origin.capture(taken, folder)
+    captured = read_capture(folder)
+    return _answer([capture_step(taken, captured)], capture_dir=str(folder))
+
+
+@command.command("place")
+@_capture_dir
+@_output
+@_tier
+@answering()
+def place(
+    progress: Progress, capture_dir: Path | None, output: Path | None, tier: Tier | None
+) -> Answer:
+    """Fold a capture into templates and sweeps, beside the bundles that are there."""
+    from release.bundling.staging import check_apart, staged
+    from release.bundling.steps import place_step
+    from tank.bundles import placing
+    from tank.bundles.captures import read_capture
+    from tank.system.cache import Cache
+
+    capture_dir, output = capture_dir or _usual_capture(), output or _usual_output()
+    check_apart(output, capture_dir)
+    if not (captured := read_capture(capture_dir)):
+        raise InputError(f"{capture_dir} holds no case. Run `shiptank bundle capture` first.")
+    with Cache.default().scratch() as scratch, staged(output, scratch / "staged") as top:
+        step = place_step(placing.place(captured, top, tier), top)
+    return _answer([step], output=str(output))
+
+
+@command.command("verify")
+@click.option("--census", "listing", type=_FILE, help="By default the one in the capture.")
+@_capture_dir
+@_bundle_dir
+@answering()
+def verify(
+    progress: Progress, listing: Path | None, capture_dir: Path | None, bundle_dir: Path | None
+) -> Answer:
+    """Expand every case again, compare its bytes, and match the census by name."""
+    from release.bundling.steps import verify_step
+    from tank.bundles.captures import CENSUS, Census, read_capture
+    from tank.bundles.tree import cases_in
+
+    capture_dir = capture_dir or _usual_capture()
+    captured, listing = read_capture(capture_dir), listing or capture_dir / CENSUS
+    if not listing.is_file():
+        raise InputError(f"{listing} does not exist. Write it with `bundle census --out`.")
+    placed = cases_in(bundle_dir or _usual_output())
+    return _answer([verify_step(Census.read(listing).checked(), captured, placed)])
+
+
+@command.command("coverage")
+@click.option("--before", "--cpp", required=True, metavar="RESULTS", help="Of the old tests.")
+@click.option("--after", "--bundle", required=True, metavar="RESULTS", help="Of the bundles.")
+@_bundle_dir
+@answering()
+def coverage(progress: Progress, before: str, after: str, bundle_dir: Path | None) -> Answer:
+    """Name each case that passed before, and does not now.
+
+    RESULTS is GoogleTest's JSON, or a run, its folder or its --json output. A test that has no
+    bundle is looked for under its own name.
+    """
+    from release.bundling.steps import coverage_step, read_showings
+    from tank.bundles import coverage as covering
+    from tank.bundles.tree import cases_in
+
+    top = bundle_dir or _usual_output()
+    placed = cases_in(top) if bundle_dir or top.is_dir() else []
+    found = covering.coverage(read_showings(before), read_showings(after), placed)
+    return _answer([coverage_step(found)])
+
+
+def _origin(
+    source: str,
+    gtest_filter: str | None,
+    timeout: float,
+    progress: Progress,
+    lanes: "Lanes | None" = None,
+) -> "Origin":
+    """A suite comes first: `./NAME` is always a file."""
+    from release.bundling.binary import Binary
+    from release.bundling.suite import Lanes, OwnSuite
+    from release.project import Project
+    from tank.formats.gtest import Filter
+
+    wanted = None if gtest_filter is None else Filter(gtest_filter)
+    project = None if os.sep in source else Project.find(Path.cwd())
+    suites = project.settings.suites if project else {}
+    if project and source in suites:
+        return OwnSuite(project, source, progress, wanted, lanes or Lanes())
+    if not Path(source).is_file():
+        advice = did_you_mean(source, suites) if suites else "Check the path."
+        raise InputError(f'there is no suite, and no binary, "{source}". {advice}')
+    if not os.access(source, os.X_OK):
+        raise InputError(f"{source} is not executable. Name a GoogleTest binary, or a suite.")
+    if lanes and lanes != Lanes():
+        raise InputError("--run, --backend, --target and --jobs go with a suite. Drop them.")
+    return Binary(Path(source), wanted, timeout)
+
+
+def _usual_work() -> Path:
+    from release.project import Project
+
+    project = Project.find(Path.cwd())
+    return _near(project.make_state() if project else Path(".shiptank")) / "migration"
+
+
+def _usual_capture() -> Path:
+    from release.bundling.migration import CAPTURED
+
+    return _usual_work() / CAPTURED
+
+
+def _usual_output() -> Path:
+    from release.project import Project
+
+    project = Project.find(Path.cwd())
+    return _near(project.root if project else Path()) / "tank/bundles"
+
+
+def _near(path: Path) -> Path:
+    return Path(os.path.relpath(path))
+
+
+def _answer(steps: Sequence["Step"], title: str = "", **more: str) -> Answer:
+    lines = [f"  {line}" if title else line for step in steps for line in step.lines()]
+    passed = not steps[-1].faults
+    document = {"passed": passed, "steps": [step.as_json() for step in steps], **more}
+    return Answer("\n".join(filter(None, [title, *lines])), document, 0 if passed else 1)

@@ -1,0 +1,69 @@
+"""Coverage: whatever passed before the migration must pass as a bundle."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tank.bundles.names import key_of
+from tank.bundles.tree import Placed
+from tank.bundles.verifying import Fault, by_source
+from tank.formats import gtest
+
+
+@dataclass(frozen=True)
+class Showing:
+    """How one test did on one lane. GoogleTest knows no lanes."""
+
+    name: str
+    lane: str = ""
+    trouble: str | None = None  # None if it passed.
+
+    @staticmethod
+    def told(name: str, lane: str, trouble: str | None, message: str) -> "Showing":
+        gist = " ".join(message.split())[:200]
+        return Showing(name, lane, f"{trouble}: {gist}" if trouble and gist else trouble)
+
+    @staticmethod
+    def of(entry: gtest.Entry) -> "Showing":
+        trouble = {"passed": None, "failed": "fails", "skipped": "is skipped"}[entry.ending]
+        return Showing.told(entry.name, "", trouble, entry.message)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    tried: int
+    passed_before: int
+    faults: tuple[Fault, ...]
+
+
+def coverage(
+    before: Sequence[Showing], after: Iterable[Showing], placed: Iterable[Placed]
+) -> Coverage:
+    """A test that has a bundle is judged by it, even where the old test still runs and passes."""
+    passed = [showing for showing in before if showing.trouble is None]
+    if not passed:
+        empty = Fault("", "no case passed before, so the baseline could show no loss")
+        return Coverage(len(before), 0, (empty,))
+    homes = by_source(placed)
+    now: dict[str, list[Showing]] = {}
+    for showing in after:
+        now.setdefault(showing.name, []).append(showing)
+    faults = []
+    for old in passed:
+        names = [home.name for home in homes.get(key_of(old.name), [])] or [old.name]
+        if loss := next(filter(None, (_loss(old, name, now) for name in names)), None):
+            faults.append(Fault(old.name, f"passed before{_on(old.lane)}; {loss}"))
+    return Coverage(len(before), len(passed), tuple(faults))
+
+
+def _loss(old: Showing, name: str, now: Mapping[str, list[Showing]]) -> str | None:
+    found = [
+        new for new in now.get(name, []) if not (old.lane and new.lane and old.lane != new.lane)
+    ]
+    called = "it" if name == old.name else name
+    if not found:
+        return f"now {called} was not run"
+    return next((f"now {called} {new.trouble}" for new in found if new.trouble), None)
+
+
+def _on(lane: str) -> str:
+    return f" on {lane}" if lane else ""

@@ -1,0 +1,157 @@
+"""Puts captured cases into a folder of bundles, beside those that it already has."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tank.bundles import hipdnn, programs, readable
+from tank.bundles.captures import Captured
+from tank.bundles.names import Tier, key_of
+from tank.bundles.payloads import Blobs, Content, digests_in
+from tank.bundles.templates import Json, generalise
+from tank.bundles.tree import (
+    SWEEP,
+    TEMPLATE,
+    TENSORS,
+    VERSION,
+    Bundle,
+    Placed,
+    name_in,
+    read_tree,
+    reading,
+    tensor_file,
+)
+from tank.bundles.verifying import by_source, difference
+from tank.system.errors import InputError
+from tank.system.files import copy_atomic, remove, write_atomic
+
+_FROM_THE_TEMPLATE = ("values", "tensor_patches")
+
+
+@dataclass(frozen=True)
+class Placement:
+    added: tuple[str, ...]
+    replaced: tuple[str, ...]
+    unchanged: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Case:
+    graph: Json
+    entry: Json  # All but its values.
+
+
+def place(captured: Sequence[Captured], top: Path, tier: Tier | None = None) -> Placement:
+    """A case takes the place of one from the same test. No other case is ever removed."""
+    bundles = {bundle.place: bundle for bundle in read_tree(top)}
+    homes = by_source(case for bundle in bundles.values() for case in bundle.cases)
+    same = {c.name for c in captured if _is_there(c, homes.get(key_of(c.name), []), tier)}
+    due = [case for case in captured if case.name not in same]
+    leaving = {old.name for case in due for old in homes.get(key_of(case.name), [])}
+    staying = {
+        at: [case for case in bundle.cases if case.name not in leaving]
+        for at, bundle in bundles.items()
+    }
+    blobs, arriving = Blobs(), defaultdict(list)
+    taken = {case.name: case for cases in staying.values() for case in cases}
+    for at, case in _homes(due, tier, taken, blobs):
+        arriving[at].append(case)
+    for at in sorted({*arriving, *bundles}):
+        if arriving[at] or len(staying[at]) < len(bundles[at].cases):
+            _rewrite(top, at, bundles.get(at), staying.get(at, []), arriving[at], blobs)
+    return Placement(
+        added=tuple(case.name for case in due if key_of(case.name) not in homes),
+        replaced=tuple(case.name for case in due if key_of(case.name) in homes),
+        unchanged=tuple(sorted(same)),
+    )
+
+
+def _is_there(case: Captured, homes: Sequence[Placed], tier: Tier | None) -> bool:
+    """Unless a tier is asked for, one that was moved to another stays there."""
+    return bool(homes) and all(
+        tier in (None, home.bundle.tier) and difference(case, home) is None for home in homes
+    )
+
+
+def _homes(
+    due: Sequence[Captured], tier: Tier | None, taken: dict[str, Placed], blobs: Blobs
+) -> Iterator[tuple[str, _Case]]:
+    uses = Counter(taken.keys())
+    for case in due:
+        graph, golden = case.content.graph or {}, None
+        with reading(f"the capture of {case.name}", "Capture it again."):
+            if case.content.unpacked:
+                graph, golden = programs.pack(case.content.unpacked, blobs)
+            at = "/".join((tier or case.tier, *_place_of(graph)))
+            case_id = case.case_id
+        if case.is_ours and (other := taken.get(name_in(at, case_id))):
+            raise InputError(
+                f"{case.name} would take the place of {other.name}, which came from "
+                f"{other.source or 'elsewhere'}. Rename one, or choose another --output or --tier."
+            )
+        # A binary's ids are equal only for equal content, so their order does not matter.
+        twins = (f"{case_id}_{k}" if k > 1 else case_id for k in range(1, len(uses) + 2))
+        case_id = next(twin for twin in twins if not uses[name_in(at, twin)])
+        uses[name_in(at, case_id)] += 1
+        entry = {"id": case_id, "metadata": case.metadata, **({"golden": golden} if golden else {})}
+        yield at, _Case(graph, entry)
+
+
+def _place_of(graph: Json) -> tuple[str, str]:
+    return programs.place_of(graph) if programs.is_ours(graph) else hipdnn.place_of(graph)
+
+
+def _rewrite(
+    top: Path,
+    at: str,
+    old: Bundle | None,
+    staying: Sequence[Placed],
+    arriving: Sequence[_Case],
+    blobs: Blobs,
+) -> None:
+    folder = top / at
+    if not folder.resolve().is_relative_to(top.resolve()):
+        raise InputError(f"{at} is a link out of the bundles' folder. Use its target as --output.")
+    template, entries = old.template if old else {}, [case.entry for case in staying]
+    if arriving:
+        template, entries = _merged([*(_lifted(case, arriving[0]) for case in staying), *arriving])
+    wanted = {tensor_file(folder, sha256): sha256 for sha256 in digests_in([template, entries])}
+    for path in (folder / TENSORS).glob("*.bin"):
+        if path not in wanted or not entries:
+            remove(path)
+    if entries:
+        sweep = {**(old.sweep if old else {"version": VERSION}), "cases": entries}
+        write_atomic(folder / TEMPLATE, readable.render(template))
+        write_atomic(folder / SWEEP, readable.render(sweep))
+        for path, sha256 in wanted.items():
+            if sha256 in blobs.found:
+                _store(blobs.found[sha256], path)
+    else:
+        remove(folder / TEMPLATE)
+        remove(folder / SWEEP)
+    for each in (folder / TENSORS, folder, *folder.parents[: at.count("/")]):
+        if each.is_dir() and not any(each.iterdir()):
+            each.rmdir()
+
+
+def _lifted(case: Placed, like: _Case) -> _Case:
+    with reading(case.shown, "Correct it, or move it to a bundle of its own."):
+        graph = case.graph()
+        if _place_of(graph)[1] != _place_of(like.graph)[1]:
+            raise ValueError("its topology is no longer that of its folder")
+    return _Case(graph, {k: v for k, v in case.entry.items() if k not in _FROM_THE_TEMPLATE})
+
+
+def _merged(cases: Sequence[_Case]) -> tuple[Json, list[Json]]:
+    cases = sorted(cases, key=lambda case: case.entry["id"])
+    template, values = generalise([case.graph for case in cases])
+    pairs = zip(cases, values, strict=True)
+    return template, [{"id": case.entry["id"], "values": own, **case.entry} for case, own in pairs]
+
+
+def _store(content: Content, path: Path) -> None:
+    if isinstance(content, bytes):
+        write_atomic(path, content)
+    else:
+        copy_atomic(content, path)

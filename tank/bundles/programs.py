@@ -1,0 +1,185 @@
+"""One of our programs as a bundle's graph and golden data, and back again."""
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from tank.bundles import payloads
+from tank.bundles.names import word
+from tank.bundles.payloads import Blobs, Content, Locate, bytes_of, size_of
+from tank.bundles.templates import Json
+from tank.model.case import Dataset, Program, Tensor
+from tank.system import limits
+from tank.system.archives import stays_inside
+from tank.system.documents import FORMAT
+from tank.system.files import sha256_bytes, sha256_json
+
+NO_PROGRAM: Json = {"format": FORMAT, "language": None}  # For a case that its source skips.
+
+_LARGEST_PARSED = 8 * 2**20
+_LARGEST_GRAPH = 2**20  # As JSON. Nobody reviews more.
+_DEEPEST = limits.DEEPEST - 8  # A sweep.json adds levels of its own.
+_MOST_OPERATORS = 3
+_EXPANDED = re.compile(r"([A-Z][A-Za-z0-9]*)_.*_function_")
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    program: Program
+    contents: dict[str, Content]  # By digest.
+
+
+def is_ours(graph: Json) -> bool:
+    return "format" in graph and "language" in graph
+
+
+def parts_of(program: Program) -> Iterator[tuple[str, str]]:
+    """A file name and the digest, for each file and each tensor."""
+    yield from ((f"program/{name}", sha256) for name, sha256 in program.files.items())
+    for number, dataset in enumerate(program.datasets):
+        for side, held in (("input", dataset.inputs), ("output", dataset.outputs)):
+            for k, tensor in enumerate(held):
+                yield f"test_data_set_{number}/{side}_{k}.bin", tensor.sha256
+
+
+def pack(unpacked: Unpacked, blobs: Blobs) -> tuple[Json, Json]:
+    """The graph and the golden data."""
+    program, contents = unpacked.program, unpacked.contents
+    said = program.model_dump(mode="json", exclude={"files", "datasets"}, exclude_defaults=True)
+    readable = _readable(program, contents[program.files[program.main]], blobs)
+    files = {
+        name: blobs.refer(sha256, contents[sha256])
+        for name, sha256 in program.files.items()
+        if name != program.main or not readable
+    }
+    graph = {"format": FORMAT, **said, **readable, **({"files": files} if files else {})}
+    datasets = [
+        {
+            "inputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.inputs],
+            "outputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.outputs],
+        }
+        for dataset in program.datasets
+    ]
+    return graph, {"datasets": datasets}
+
+
+def _readable(program: Program, main: Content, blobs: Blobs) -> Json:
+    """The main file in JSON; nothing if it is too large, or would not come back the same."""
+    from tank.bundles import onnx_json
+
+    written = None
+    if size_of(main) <= _LARGEST_PARSED:
+        if program.language == "onnx":
+            written = onnx_json.to_json(bytes_of(main), blobs)
+        else:
+            with contextlib.suppress(UnicodeDecodeError):
+                written = {"lines": bytes_of(main).decode().split("\n")}
+    text = json.dumps(written).encode()
+    fits = len(text) <= _LARGEST_GRAPH and limits.bracket_depth(text) <= _DEEPEST
+    return written if written and fits else {}
+
+
+def _packed(tensor: Tensor, content: Content, blobs: Blobs) -> Json:
+    said = {"dtype": tensor.dtype, "shape": list(tensor.shape)}
+    if math.prod(tensor.shape) > payloads.MOST_VALUES:
+        return {**said, **blobs.refer(tensor.sha256, content)}
+    return {**said, **payloads.pack(bytes_of(content), tensor.dtype, blobs)}
+
+
+def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
+    """Raises one of `tree.DAMAGE` where an edit has spoilt the JSON."""
+    if graph["format"] > FORMAT:
+        raise ValueError(f"it has format {graph['format']}, which needs a newer shiptank")
+    contents: dict[str, Content] = {}
+
+    def keep(content: Content, sha256: str) -> str:
+        contents[sha256] = content
+        return sha256
+
+    def read(sha256: str) -> bytes:
+        return locate(sha256).read_bytes()
+
+    def stored(packed: Json) -> str:
+        if "sha256" in packed:
+            return keep(locate(packed["sha256"]), packed["sha256"])
+        data = payloads.unpack(packed, read)
+        return keep(data, sha256_bytes(data))
+
+    def tensor(packed: Json) -> Tensor:
+        made = Tensor(dtype=packed["dtype"], shape=packed["shape"], sha256=stored(packed))
+        _check_size(made, contents[made.sha256])
+        return made
+
+    files = {name: stored(packed) for name, packed in graph.get("files", {}).items()}
+    if graph["main"] not in files:
+        main = _main_file(graph, read)
+        files = {graph["main"]: keep(main, sha256_bytes(main)), **files}
+    for name in (name for name in files if not stays_inside(name)):
+        raise ValueError(f'the file "{name}" is outside its folder')
+    datasets = [
+        Dataset(inputs=tuple(map(tensor, d["inputs"])), outputs=tuple(map(tensor, d["outputs"])))
+        for d in golden["datasets"]
+    ]
+    if not datasets:
+        raise ValueError("it has no dataset")
+    said = {key: graph[key] for key in ("language", "main", "entry", "flags") if key in graph}
+    return Unpacked(Program(**said, files=files, datasets=tuple(datasets)), contents)
+
+
+def _main_file(graph: Json, read: Callable[[str], bytes]) -> bytes:
+    if "lines" in graph:
+        return "\n".join(graph["lines"]).encode()
+    from tank.bundles import onnx_json
+
+    return onnx_json.from_json(graph, read)
+
+
+def _check_size(tensor: Tensor, content: Content) -> None:
+    size = size_of(content)
+    if size != (due := math.prod(tensor.shape) * payloads.width_of(tensor.dtype)):
+        raise ValueError(f"a {tensor.dtype} {list(tensor.shape)} has {size} bytes, not {due}")
+
+
+def place_of(graph: Json) -> tuple[str, str]:
+    """The operator's folder and the topology's. Neither depends on any other case."""
+    if "graph" in graph:
+        inner = graph["graph"]
+        ports = f"{len(inner.get('input', ()))}in{len(inner.get('output', ()))}out"
+        topology = sha256_json([list(graph), list(inner), _wiring(inner)])
+        return _onnx_operator(graph), f"{ports}_{topology[:6]}"
+    if "lines" in graph:
+        operations = [re.findall(r"\b([a-z_]+\.[a-z_.]+)\b", line) for line in graph["lines"]]
+        return "Mlir", f"text_{sha256_json([list(graph), operations])[:6]}"
+    if graph["language"] is None:
+        return "Skipped", "none"
+    return graph["language"].title(), f"file_{sha256_json(list(graph))[:6]}"
+
+
+def _wiring(graph: Json) -> list[Any]:
+    numbers = {"": -1} | {port["name"]: k for k, port in enumerate(graph.get("input", ()))}
+
+    def numbered(names: list[str]) -> list[int]:
+        return [numbers.setdefault(name, len(numbers)) for name in names]
+
+    return [
+        [
+            list(node),
+            node["op_type"],
+            numbered(node.get("input", [])),
+            numbered(node.get("output", [])),
+        ]
+        for node in graph.get("node", ())
+    ]
+
+
+def _onnx_operator(graph: Json) -> str:
+    if function := _EXPANDED.match(graph.get("prefix", "")):
+        return f"{function[1]}Expanded"
+    every = [*dict.fromkeys(node["op_type"] for node in graph["graph"].get("node", ()))]
+    kinds = [kind for kind in every if kind != "Constant"] or every or ["Empty"]
+    more = "Etc" if len(kinds) > _MOST_OPERATORS else ""
+    return word("".join(kinds[:_MOST_OPERATORS]))[:80] + more

@@ -1,0 +1,153 @@
+"""GoogleTest's filter, and its JSON report."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from tank.system.documents import Many, Value, explain
+from tank.system.errors import InputError
+from tank.system.json_files import read_json
+
+Ending = Literal["passed", "failed", "skipped"]
+
+
+@dataclass(frozen=True)
+class Filter:
+    """`POS:POS-NEG:NEG`, where only `*` and `?` are special."""
+
+    text: str
+
+    def __call__(self, name: str) -> bool:
+        wanted, unwanted = self._sides
+        return bool(wanted.fullmatch(name) and not unwanted.fullmatch(name))
+
+    @cached_property
+    def _sides(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
+        wanted, dash, unwanted = self.text.partition("-")
+        return _any_of(wanted or ("*" if dash else "")), _any_of(unwanted)
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(_regex, patterns.split(":"))), re.DOTALL)
+
+
+def _regex(pattern: str) -> str:
+    first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
+    # Atomic groups, or a pattern with many stars would take exponential time to fail.
+    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
+    return first + middle + (f".*{rest[-1]}" if rest else "")
+
+
+def filter_for(names: Iterable[str]) -> str:
+    """A filter has no escapes, so a character that it would misread becomes `?`."""
+    return ":".join(re.sub(r"[-:*]", "?", name) for name in names)
+
+
+@dataclass(frozen=True)
+class Entry:
+    suite: str
+    test: str
+    ending: Ending
+    message: str = ""
+    seconds: float = 0
+
+    @property
+    def name(self) -> str:
+        return f"{self.suite}.{self.test}"
+
+
+class _Note(Value):
+    failure: str = ""
+    message: str = ""
+
+
+class _Test(Value):
+    name: str
+    status: str = ""
+    result: str = "COMPLETED"  # Old versions leave it out.
+    failures: Many[_Note] = ()
+    skipped: Many[_Note] = ()
+
+    def entry(self, suite: str) -> Entry:
+        if self.failures:  # A failed test says COMPLETED too.
+            return Entry(suite, self.name, "failed", self.failures[0].failure)
+        if (self.status, self.result) == ("RUN", "COMPLETED"):
+            return Entry(suite, self.name, "passed")
+        return Entry(suite, self.name, "skipped", self.skipped[0].message if self.skipped else "")
+
+
+class _Suite(Value):
+    name: str
+    testsuite: Many[_Test] = ()
+
+
+class _Report(Value):
+    testsuites: Many[_Suite]
+
+
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        opens_an_object = file.read(256).lstrip().startswith(b"{")
+    return opens_an_object and re.search(rb'(?<!\\)"testsuites"\s*:', path.read_bytes()) is not None
+
+
+def read_report(path: Path) -> list[Entry]:
+    """Also reads what `--gtest_list_tests` writes, in which no test has passed."""
+    try:
+        report = _Report.model_validate(read_json(path))
+    except ValidationError as error:
+        raise InputError(
+            f"{path} is not GoogleTest's JSON ({explain(error)}). "
+            "Write it with --gtest_output=json:FILE."
+        ) from error
+    return [test.entry(suite.name) for suite in report.testsuites for test in suite.testsuite]
+
+
+def render_report(entries: Sequence[Entry], when: datetime) -> str:
+    suites: dict[str, list[Entry]] = {}
+    for entry in entries:
+        suites.setdefault(entry.suite, []).append(entry)
+    stamp = f"{when:%Y-%m-%dT%H:%M:%SZ}"
+    listed = [
+        {**_totals(name, held, stamp), "testsuite": [_test(entry, stamp) for entry in held]}
+        for name, held in suites.items()
+    ]
+    return (
+        json.dumps({**_totals("AllTests", entries, stamp), "testsuites": listed}, indent=2) + "\n"
+    )
+
+
+def _totals(name: str, entries: Sequence[Entry], stamp: str) -> dict[str, Any]:
+    return {
+        "name": name,
+        "tests": len(entries),
+        "failures": sum(entry.ending == "failed" for entry in entries),
+        "disabled": 0,
+        "errors": 0,
+        "timestamp": stamp,
+        "time": f"{sum(entry.seconds for entry in entries):.3f}s",
+    }
+
+
+def _test(entry: Entry, stamp: str) -> dict[str, Any]:
+    notes = {
+        "passed": {},
+        "failed": {"failures": [{"failure": entry.message, "type": ""}]},
+        "skipped": {"skipped": [{"message": entry.message}]},
+    }
+    return {
+        "name": entry.test,
+        "status": "RUN",
+        "result": "SKIPPED" if entry.ending == "skipped" else "COMPLETED",
+        "timestamp": stamp,
+        "time": f"{entry.seconds:.3f}s",
+        "classname": entry.suite,
+        **notes[entry.ending],
+    }
