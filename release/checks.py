@@ -1,11 +1,14 @@
 """Plans and runs checks: the project's own, and our audit and install of each backend."""
 
+import re
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from release.check_clues import clues
+from release.check_tools import explaining_conflicts, tools_for
 from release.run import Run
 from release.settings import CheckSettings
 from release.wheels.audit import sound_wheel, twine_check
@@ -37,7 +40,7 @@ def project_checks(settings: Sequence[CheckSettings], backends: Sequence[str]) -
         name = entry.name or _program(entry.run)
         uses[name, entry.when] += 1
         name += f" #{uses[name, entry.when]}" if uses[name, entry.when] > 1 else ""
-        about = entry.model_dump(include={"when", "run", "requires", "advisory", "timeout"})
+        about = entry.model_dump(exclude={"name", "backends"})
         where = [None] if entry.when == "source" else entry.backends or backends
         checks += [Check(name=name, backend=backend, **about) for backend in where]
     return checks
@@ -64,6 +67,12 @@ def wheel_checks(backend: Backend, run: Run, imports: Sequence[str] | None) -> l
 def _program(command: Sequence[str]) -> str:
     words = command[2].split() if tuple(command[:2]) == ("sh", "-c") and command[2:] else command
     return words[2] if len(words) > 2 and words[1] == "-m" else Path(words[0]).name
+
+
+def _kept(check: Check) -> list[str]:
+    """`python -m ci.smoke` says by itself that the check lives in the package ci."""
+    modules = re.findall(r"\s-m\s+(\w+)", " ".join(check.run))
+    return [*check.keep, *modules]
 
 
 @dataclass(frozen=True)
@@ -111,8 +120,9 @@ class Checker:
 
     def _source(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         environment = Environment.create(scratch / "env", find_python())
-        environment.install(check.requires, Places())
-        return self._command(check, self.clone(scratch / "source"), environment.variables())
+        source = self.clone(scratch / "source")
+        environment.install(tools_for(check, source, []), Places())
+        return self._command(check, source, environment.variables())
 
     def _installed(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         """In an environment of its own, so that the check's tools never reach the tank's."""
@@ -125,9 +135,11 @@ class Checker:
         ours = [
             Pin(name=wheel.name, version=wheel.version) for wheel in backend.wheels_for(lock.python)
         ]
-        environment.install(check.requires, places, keeping=[*lock.pins, *ours])
         source = self.clone(scratch / "source")
-        point_at_installed(source, wheels, environment.site_packages)
+        with explaining_conflicts(ours):
+            tools = tools_for(check, source, wheels)
+            environment.install(tools, places, keeping=[*lock.pins, *ours])
+        point_at_installed(source, wheels, environment.site_packages, _kept(check))
         variables = {**environment.variables(), "SHIPTANK_BACKEND": backend.name}
         return self._command(check, source, variables)
 
@@ -166,7 +178,8 @@ class Checker:
     ) -> tuple[str | None, str]:
         variables = {**variables, "SHIPTANK_VERSION": self.plan.version}
         finished = processes.run(check.run, cwd=source, env=variables, timeout=check.timeout)
-        return _judged(finished, _program(check.run))
+        fault, log = _judged(finished, _program(check.run))
+        return fault and ". ".join([fault.rstrip("."), *clues(finished, source)]), log
 
     def _backend(self, check: Check) -> Backend:
         assert check.backend is not None

@@ -32,6 +32,12 @@ def identity(folder: Path) -> list[str]:
     return ["-c", "user.name=shiptank", "-c", "user.email=shiptank@localhost"]
 
 
+def tag_clone(folder: Path, tag: str) -> None:
+    """Annotated and new, so that `git describe` prefers it to the commit's other tags."""
+    options = ("--force", "--no-sign", "--annotate", f"--message={tag}")
+    git(folder, *identity(folder), "tag", *options, "--", tag)
+
+
 @dataclass(frozen=True)
 class Repository:
     top: Path

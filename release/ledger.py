@@ -9,7 +9,8 @@ from packaging.version import InvalidVersion, Version
 from release import ci, versions
 from release.manifest import MANIFEST, Manifest
 from release.project import Project
-from release.version_files import Place, static_places
+from release.version_files import Place
+from release.version_places import static_places, unpacked_version
 from tank.history.records import Inputs
 from tank.model.plan import Channel, Plan
 from tank.system.errors import FailedError, InputError
@@ -102,8 +103,10 @@ class Ledger:
         return versions.nightly_base(self.declared(), [*released, *self.tagged()])
 
     def tagged(self) -> list[Version]:
-        how = self.project.settings.version
-        return versions.parse_all(filter(None, map(how.version_in, self.project.repository.tags())))
+        """An unpacked source distribution has no tags, and its PKG-INFO stands in for one."""
+        root, how = self.project.root, self.project.settings.version
+        found = [*map(how.version_in, self.project.repository.tags())]
+        return versions.parse_all(filter(None, [*found, unpacked_version(root).read()]))
 
     def check_stable(self, version: str, commit: str) -> None:
         """Refuses a stable version that would go backwards, or whose tag names another commit."""

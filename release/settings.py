@@ -95,6 +95,7 @@ class VersionSettings(Table):
     base: str | None = Field(None, description="`file` or `file:key` with the project's version.")
     write: Several[str] = Field((), description="Files that get the version, as `file[:key]`.")
     tag: Annotated[str, AfterValidator(_tag)] = Field("v{version}", description="The git tag.")
+    stamp: bool = Field(False, description="Give our version to a wheel built with another.")
 
     def tag_for(self, version: str) -> str:
         return self.tag.replace("{version}", version)
@@ -163,12 +164,23 @@ class CheckSettings(Table):
     run: CommandLine = Field(min_length=1, description="A list of words, or a shell command.")
     name: str | None = Field(None, description="In reports; by default the program's name.")
     requires: Requirements = Field((), description="The packages that it needs.")
+    groups: Several[str] = Field((), description="Dependency groups of pyproject.toml, likewise.")
+    extras: Several[str] = Field((), description="For `installed`: the wheels' extras, likewise.")
+    keep: Several[str] = Field(
+        (), description="For `installed`: top packages that only it uses, which no wheel ships."
+    )
     when: Literal["source", "installed"] = Field(
         "source", description="Before the build, or in each backend's environment."
     )
     advisory: bool = Field(False, description="Report a failure, and do not block.")
     backends: Several[str] | None = Field(None, description="For `installed`; by default all.")
     timeout: Seconds = Field(3600, description="Seconds.")
+
+    @model_validator(mode="after")
+    def _extras_need_wheels(self) -> Self:
+        if self.extras and self.when == "source":
+            raise ValueError('has `extras`, which are the wheels\', so it needs when = "installed"')
+        return self
 
 
 class GateSettings(Table):

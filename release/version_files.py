@@ -1,6 +1,7 @@
 """Reads and writes the version where a project keeps it, leaving the rest of the file as it is.
 
-A place is `file` or `file:key`. The file may be TOML, JSON, Python, setup.cfg or plain text.
+A place is `file` or `file:key`. The file may be TOML, JSON, Python, setup.cfg or plain text; or,
+with a key, any source in which that name is followed by the quoted version.
 """
 
 import codecs
@@ -22,8 +23,7 @@ _USUAL_KEYS = {
     ".cfg": ("version",),
 }
 _WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_SETUP_CALL = re.compile(r"(?m)^[ \t]*(?:[\w.]+\.)?setup\(")
-_SETUP_VERSION = re.compile(r"""\bversion\s*=\s*(?:["']|(?P<variable>\w+)\s*[,)])""")
+SETUP_CALL = re.compile(r"(?m)^[ \t]*(?:[\w.]+\.)?setup\(")
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,10 @@ class Place:
         if not (root / file).resolve().is_relative_to(root.resolve()):
             raise InputError(f'[version] names "{file}", which is outside the project. Correct it.')
         return Place(root / file, key or None)
+
+    def spelled(self, root: Path) -> str:
+        """As `parse` takes it."""
+        return self.path.relative_to(root).as_posix() + (f":{self.key}" if self.key else "")
 
     def read(self) -> str | None:
         found = self._find()
@@ -69,7 +73,7 @@ class Place:
             return "", read_text(self.path).strip()
         for key in self._keys():
             if self.path.suffix in (".json", ".toml"):
-                value = _lookup(self._data(), key)
+                value = lookup(self._data(), key)
             else:
                 assigned = self._assignment(key, read_text(self.path))
                 value = assigned["value"] if assigned else None
@@ -88,9 +92,16 @@ class Place:
     def _assignment(self, key: str, text: str) -> re.Match[str] | None:
         name = re.escape(key)
         if self.path.suffix != ".py":
-            return re.search(rf"""(?m)^[ \t]*{name}\s*[=:]\s*["']?(?P<value>\d[\w.+!-]*)""", text)
+            value = r"(?P<value>\d[\w.+!-]*)"
+            line = rf"""(?m)^[ \t]*{name}\s*[=:]\s*["']?{value}"""
+            # As in C's #define, CMake's set() and Meson's project().
+            inline = rf"""(?<![\w.-]){name}(?:\s*[=:]\s*|[ \t]+)["']{value}["']"""
+            whole_line = None if self.path.name == "meson.build" else re.search(line, text)
+            return whole_line or re.search(inline, text)
+        if re.search(r"(?m)^version_json = ", text):  # versioneer's, in an sdist.
+            return re.search(r'"version": "(?P<value>\d[^"]*)"', text)
         literal = r"""(["'])(?P<value>v?\d[^"'{}%\n]*)\1(?![ \t]*[+%.])"""
-        call = _SETUP_CALL.search(text)
+        call = SETUP_CALL.search(text)
         argument = re.compile(rf"\b{name}\s*=\s*{literal}")
         if call and (given := argument.search(text, call.end())):
             return given
@@ -104,7 +115,7 @@ class Place:
         if self.path.suffix == ".toml":
             document = tomlkit.parse(body)
             *parents, last = key.split(".")
-            table = _lookup(document, ".".join(parents)) if parents else document
+            table = lookup(document, ".".join(parents)) if parents else document
             literal = table[last].as_string().startswith("'")
             table[last] = tomlkit.string(version, literal=literal)
             return mark + tomlkit.dumps(document)
@@ -112,7 +123,7 @@ class Place:
             # The same text may stand under another key, so take the edit that changes this one.
             spots = re.finditer(re.escape(json.dumps(old)), body)
             edits = (body[: at.start()] + json.dumps(version) + body[at.end() :] for at in spots)
-            return mark + next(edit for edit in edits if _lookup(json.loads(edit), key) == version)
+            return mark + next(edit for edit in edits if lookup(json.loads(edit), key) == version)
         found = self._assignment(key, body)
         assert found is not None
         return mark + body[: found.start("value")] + version + body[found.end("value") :]
@@ -125,52 +136,8 @@ class Place:
         return f'{self._keys()[0]} = "{version}"\n'
 
 
-def static_places(folder: Path) -> list[Place]:
-    """Where the packaging files of the distribution in `folder` say that its version stands."""
-    settings = read_toml(folder / "pyproject.toml") if (folder / "pyproject.toml").exists() else {}
-    setup_cfg = read_text(folder / "setup.cfg") if (folder / "setup.cfg").exists() else ""
-    directive = re.search(r"(?m)^version\s*=\s*(attr|file):\s*(\S+)", setup_cfg)
-    dynamic = _lookup(settings, "tool.setuptools.dynamic.version") or {}
-    dynamic = {directive[1]: directive[2]} if directive else dynamic
-    files = [dynamic.get("file"), _lookup(settings, "tool.hatch.version.path")]
-    files.append(_lookup(settings, "tool.pdm.version.path"))
-    places = [
-        Place(folder / "pyproject.toml", "project.version"),
-        Place(folder / "pyproject.toml", "tool.poetry.version"),
-        Place(folder / "setup.cfg"),
-        *_setup_py_places(folder / "setup.py"),
-        *(Place(folder / (file if isinstance(file, str) else file[0])) for file in files if file),
-        *_attribute_places(folder, dynamic.get("attr") or _flit_attribute(settings)),
-    ]
-    return [place for place in places if place.read()]
-
-
-def _setup_py_places(file: Path) -> list[Place]:
-    """Only what setup() is given: another `version` in the file may be a download's."""
-    text = read_text(file) if file.is_file() else ""
-    call = _SETUP_CALL.search(text)
-    given = _SETUP_VERSION.search(text, call.end()) if call else None
-    return [Place(file, given["variable"] or "version")] if given else []
-
-
-def _flit_attribute(settings: dict[str, Any]) -> str | None:
-    is_flit = "flit" in (_lookup(settings, "build-system.build-backend") or "")
-    if not is_flit or "version" not in (_lookup(settings, "project.dynamic") or ()):
-        return None
-    module = _lookup(settings, "tool.flit.module.name") or _lookup(settings, "project.name") or ""
-    return f"{module.replace('-', '_')}.__version__"
-
-
-def _attribute_places(folder: Path, attribute: str | None) -> list[Place]:
-    if not attribute:
-        return []
-    module, _, name = attribute.rpartition(".")
-    stem = module.replace(".", "/")
-    files = (f"{stem}.py", *(f"{stem}/{n}.py" for n in ("__init__", "_version", "version")))
-    return [Place(folder / top / file, name) for top in ("", "src") for file in files]
-
-
-def _lookup(data: Any, key: str) -> Any:
+def lookup(data: Any, key: str) -> Any:
+    """The value under a dotted key, or None."""
     if isinstance(data, dict) and key in data:
         return data[key]
     for part in key.split("."):

@@ -12,6 +12,7 @@ from packaging.version import Version
 from release.project import Project
 from release.run import Run
 from release.settings import BackendSettings
+from release.version_places import likely_places
 from release.versions import labelled
 from release.wheels import dependencies
 from release.wheels.audit import sound_wheel
@@ -122,13 +123,21 @@ class BackendBuilder:
             wheel = sound_wheel(path)
         except BadWheelError as error:
             raise FailedError(f"{path.name} {error}. Correct the build.") from error
-        if Version(wheel.version.public) != Version(self.version):
+        reached = Version(wheel.version.public) == Version(self.version)
+        if not (reached or self.project.settings.version.stamp):
             raise InputError(
                 f"the build made {path.name}, so the version {self.version} did not reach it. "
-                "In [version], name the file that holds the version (`write`), or the variable "
-                "that the build reads (`env`)."
+                f"In [version], {self._way_to_reach(wheel)}. Or set `stamp = true`, which "
+                "changes the wheel's version and not its code's."
             )
         return wheel
+
+    def _way_to_reach(self, wheel: WheelInfo) -> str:
+        root, old = self.project.root, wheel.version.public
+        found = [place for path in self.settings.paths for place in likely_places(root / path, old)]
+        if names := [f'"{place.spelled(root)}"' for place in found]:
+            return f"add {' and '.join(names)} to `write`"
+        return "name the file that holds it (`write`), or the variable that the build reads (`env`)"
 
     def _stamped(
         self, wheels: Sequence[WheelInfo], locks: Sequence[Lock], folder: Path

@@ -1,9 +1,15 @@
+import os
+import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from release.cli.output import Answer, answering
 from tank.system.progress import Progress
+
+if TYPE_CHECKING:
+    from release.project import Project
 
 
 @click.command("init")
@@ -43,8 +49,9 @@ def command(
         written += scheduled
         needs = list(ci_files.needs(project, service))
     nightly = "shiptank nightly" if folder == Path() else f"shiptank -C {folder} nightly"
-    advice = f"Next: {nightly}" if starter else f"Read it, commit it, then run: {nightly}"
-    what = f"the starter project in {folder}" if starter else ", ".join(map(str, written))
+    advice = [f"Next: {nightly}"] if starter else _advice(Project.at(root), nightly)
+    names = (str(folder / os.path.relpath(path, root)) for path in written)
+    what = f"the starter project in {folder}" if starter else ", ".join(names)
     suite = []
     if sweeps and not starter:
         written += write_library(root)
@@ -55,6 +62,18 @@ def command(
             suite = [f"To run them, a backend needs an `engine`, and {where} needs:", *lines]
     setup = [f"Before {service} can run it, set up:", *(f"- {need}" for need in needs)]
     return Answer(
-        "\n".join([f"Wrote {what}.", *suite, advice, *(setup if needs else [])]),
+        "\n".join([f"Wrote {what}.", *suite, *advice, *(setup if needs else [])]),
         {"files": list(map(str, written)), "needs": needs},
     )
+
+
+def _advice(project: "Project", nightly: str) -> list[str]:
+    settings, file = project.settings, project.settings_file.name
+    gates = [shlex.join(check.run) for check in settings.checks if check.when == "installed"]
+    if settings.suites:
+        said = []
+    elif gates:
+        said = [f"A night is published if this passes with the wheel installed: {gates[0]}"]
+    else:
+        said = [f"No tests were found. Add a check to {file}, or every night will be blocked."]
+    return [*said, f"Read {file}, commit these files, then run: {nightly}"]

@@ -7,15 +7,15 @@ from pathlib import Path
 import jinja2
 import tomlkit
 
+from release.distribution import FOR_DEVELOPERS, PACKAGING, Distribution
+from release.git import try_git
 from release.project import SETTINGS_FILE, Project
-from release.version_files import Place, static_places
+from release.starter.own_tests import needs_of_tests, pytest_arguments
+from release.version_places import comes_from_git, likely_places, static_places
 from tank.system.errors import InputError
 from tank.system.files import copy_atomic
-from tank.system.text import read_text
 
-_PACKAGING = ("pyproject.toml", "setup.py")
 _PYTEST_FILES = ("test_models.py", "conftest.py")
-_NOT_PACKAGES = {"test", "tests", "docs", "examples", "benchmarks", "build", "scripts"}
 _READS_VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](\w*VERSION)["']""")
 
 
@@ -26,32 +26,74 @@ def write_settings(folder: Path) -> list[Path]:
         (found := Project.find(folder)) and found.root == folder
     ):
         raise InputError(f"{folder} already has settings. Edit them, or remove them first.")
+    # setuptools would take a new top folder for a second package, unless it looks private.
+    store = "_published" if _finds_its_own_packages(Distribution(folder)) else "published"
+    (folder / SETTINGS_FILE).write_text(_settings(folder, store))
+    return [folder / SETTINGS_FILE, *_write_pytest_files(folder), *_ignore(folder, store)]
+
+
+def tank_folder(folder: Path) -> Path:
+    """setuptools knows that tools/ is no package."""
+    return folder / ("tools/tank" if _finds_its_own_packages(Distribution(folder)) else "tank")
+
+
+def _settings(folder: Path, store: str) -> str:
     homes = _distributions(folder)
-    texts = [
-        read_text(home / name) for home in homes for name in _PACKAGING if (home / name).exists()
-    ]
-    packages = [package for home in homes for package in _packages(home)]
+    projects = list(map(Distribution, homes))
+    variables = {name for p in projects for name in _READS_VARIABLE.findall(p.packaging)}
+    files = {home: [] if comes_from_git(home) else likely_places(home) for home in homes}
+    reached = (static_places(home) or comes_from_git(home) or files[home] for home in homes)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters["toml"] = lambda value: tomlkit.item(value).as_string()
-    text = templates.get_template("shiptank.toml.jinja").render(
+    templates.filters["toml"] = _as_toml
+    return templates.get_template("shiptank.toml.jinja").render(
         paths=[home.relative_to(folder).as_posix() for home in homes],
-        variables=sorted({name for text in texts for name in _READS_VARIABLE.findall(text)}),
-        version_files=_version_files(folder, homes),
-        modules=[package.name.removesuffix(".py") for package in packages],
-        tests=next((name for name in ("tests", "test") if (folder / name).is_dir()), None),
+        name=projects[0].name or "NAME",
+        variables=sorted(variables),
+        version_files=[place.spelled(folder) for home in homes for place in files[home]],
+        stamp=not (variables or all(reached)),
+        tag=_tag_pattern(folder),
+        modules=[path.name.removesuffix(".py") for p in projects for path in p.modules()],
+        tests=pytest_arguments(folder, homes),
+        needs=needs_of_tests(folder),
+        store=store,
     )
-    (folder / SETTINGS_FILE).write_text(text)
-    return [folder / SETTINGS_FILE, *_write_pytest_files(folder)]
+
+
+def _as_toml(value: str | list[str] | tuple[str, ...]) -> str:
+    if isinstance(value, str):
+        return tomlkit.item(value).as_string()
+    array = tomlkit.item(list(value))
+    return array.multiline(len(array.as_string()) > 88).as_string()
+
+
+def _tag_pattern(folder: Path) -> str | None:
+    """How the last release was tagged, unless it is the usual way."""
+    described = try_git(folder, "describe", "--tags", "--abbrev=0", "--match=*[0-9].[0-9]*")
+    last = re.fullmatch(r"(.*?)\d+\.\d[\w.]*", described.stdout.strip()) if described.ok else None
+    return f"{last[1]}{{version}}" if last and last[1] != "v" else None
+
+
+def _ignore(folder: Path, store: str) -> list[Path]:
+    """Or `git add --all` would commit every night's wheels."""
+    file = folder / ".gitignore"
+    if try_git(folder, "check-ignore", "--quiet", f"{store}/").ok or (folder / store).exists():
+        return []
+    old = file.read_bytes() if file.exists() else b""
+    end = b"\r\n" if b"\r\n" in old else b"\n"
+    with file.open("ab") as out:
+        out.write((end if old and not old.endswith(b"\n") else b"") + f"/{store}/".encode() + end)
+    return [file]
 
 
 def _write_pytest_files(folder: Path) -> list[Path]:
-    # setuptools would take a new top folder for a second package, but knows tools/ is none.
-    home = folder / ("tools/tank" if _finds_its_own_packages(folder) else "tank")
+    home = tank_folder(folder)
     if any(os.path.lexists(place / _PYTEST_FILES[0]) for place in (folder / "tank", home)):
         return []
     if any(place.is_file() for place in (home, home.parent)):
+        return []
+    if _ships_every_folder(Distribution(folder)) and not home.is_dir():
         return []
     new = [home / name for name in _PYTEST_FILES if not os.path.lexists(home / name)]
     for path in new:
@@ -59,51 +101,40 @@ def _write_pytest_files(folder: Path) -> list[Path]:
     return new
 
 
-def _finds_its_own_packages(folder: Path) -> bool:
+def _finds_its_own_packages(project: Distribution) -> bool:
     """Whether setuptools builds it by taking each top folder for a package."""
-    files = [folder / name for name in (*_PACKAGING, "setup.cfg") if (folder / name).is_file()]
-    text = "\n".join(map(read_text, files))
     settled = re.search(
         r"""^\s*build-backend\s*=\s*["'](?!setuptools)|\b(packages|(py|ext)[-_]modules)\s*[=.\]]""",
-        text,
+        project.packaging,
         re.MULTILINE,
     )
-    return bool(files) and not (settled or (folder / "src").is_dir() or (folder / "tank").is_dir())
+    has_folders = any((project.folder / name).is_dir() for name in ("src", "tank"))
+    return bool(project.packaging.strip()) and not (settled or has_folders)
+
+
+def _ships_every_folder(project: Distribution) -> bool:
+    """Whether setuptools is told to search the top for packages, with or without __init__.py."""
+    find = project.setting("tool.setuptools.packages.find")
+    if find is not None:
+        narrowed = "include" in find or "." not in find.get("where", ".")
+        return find.get("namespaces", True) and not narrowed
+    searches = re.search(r"find_namespace(_packages\(\s*(\)|exclude)|:)", project.packaging)
+    return bool(searches) and project.top == project.folder
 
 
 def _distributions(folder: Path) -> list[Path]:
+    """A pyproject.toml at the top may hold no more than the tools' settings."""
     for depth in ("", "*/", "*/*/"):
-        files = (file for name in _PACKAGING for file in folder.glob(depth + name))
-        homes = {file.parent for file in files}
-        if homes := {home for home in homes if _is_plain(home.relative_to(folder))}:
-            return sorted(homes)
+        homes = {file.parent for name in PACKAGING for file in folder.glob(depth + name)}
+        if found := sorted(h for h in homes if _is_plain(h.relative_to(folder)) and _builds(h)):
+            return found
     return [folder]
 
 
+def _builds(home: Path) -> bool:
+    tables = map(Distribution(home).setting, ("project", "build-system", "tool.poetry"))
+    return (home / "setup.py").exists() or any(tables)
+
+
 def _is_plain(path: Path) -> bool:
-    return not any(part in _NOT_PACKAGES or part.startswith(".") for part in path.parts)
-
-
-def _packages(home: Path) -> list[Path]:
-    top = (
-        home / "src"
-        if (home / "src").is_dir() and not (home / "src/__init__.py").exists()
-        else home
-    )
-    found = [file.parent for file in sorted(top.glob("*/__init__.py"))]
-    packages = [path for path in found if path.name.isidentifier() and _is_plain(Path(path.name))]
-    loose = (p for p in sorted(top.glob("*.py")) if p.stem not in ("setup", "conftest", "noxfile"))
-    return packages or [path for path in loose if path.stem.isidentifier()][:1]
-
-
-def _version_files(folder: Path, homes: list[Path]) -> list[str]:
-    """Files with a version in them that the build will not find by itself."""
-    names = ("version.json", "version_info.json", "VERSION", "VERSION.txt", "version.txt")
-    modules = ("__init__.py", "_version.py", "__version__.py", "version.py", "__about__.py")
-    found = []
-    for home in homes:
-        files = [home / name for name in names]
-        files += [package / name for package in _packages(home) for name in modules]
-        known = {place.path for place in static_places(home)}
-        found += [file for file in files if file not in known and Place(file).read()]
-    return [file.relative_to(folder).as_posix() for file in found]
+    return not any(part in FOR_DEVELOPERS or part.startswith(".") for part in path.parts)

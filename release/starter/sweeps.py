@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from release.project import Project
-from release.starter.existing import _finds_its_own_packages
+from release.starter.existing import tank_folder
 from tank.system.errors import InputError
 from tank.system.files import copy_atomic, files_under
 
@@ -27,7 +27,7 @@ def write_library(root: Path) -> list[Path]:
 
 
 def library_folder(root: Path) -> Path:
-    return root / ("tools/tank" if _finds_its_own_packages(root) else "tank") / "sweeps"
+    return tank_folder(root) / "sweeps"
 
 
 def missing_settings(project: Project) -> list[str]:

@@ -1,34 +1,49 @@
 """Runs a project's build in a clone, with the version in every place that it may look."""
 
+import contextlib
 import string
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from release.git import tag_clone
 from release.settings import BackendSettings, VersionSettings
-from release.version_files import Place, static_places
+from release.version_files import Place
+from release.version_places import comes_from_git, static_places, unpacked_version
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
 from tank.environments.venv import Environment
 from tank.system import processes
 from tank.system.addresses import expand
 from tank.system.errors import FailedError, InputError
+from tank.system.secrets import mask
 from tank.system.text import tail
 
 _COMMAND_TOOLS = ("build", "pip", "setuptools", "wheel")
+_TOOLS_VARIABLES = (
+    "SETUPTOOLS_SCM_PRETEND_VERSION",  # hatch-vcs reads it too.
+    "PDM_BUILD_SCM_VERSION",
+    "POETRY_DYNAMIC_VERSIONING_BYPASS",
+    "UV_DYNAMIC_VERSIONING_BYPASS",
+    "PBR_VERSION",
+)
 
 
 def write_version(source: Path, paths: Sequence[str], how: VersionSettings, version: str) -> None:
     named = how.write or ([how.base] if how.base else [])
     places = [Place.parse(text, source) for text in named]
-    for place in (*places, *(place for path in paths for place in static_places(source / path))):
+    folders = [source / path for path in paths]
+    if any(map(comes_from_git, folders)):
+        tag_clone(source, how.tag_for(version))
+    places += [place for folder in folders for place in static_places(folder)]
+    places += [place for place in map(unpacked_version, folders) if place.read()]
+    for place in places:
         place.write(version)
 
 
 def version_variables(how: VersionSettings, version: str) -> dict[str, str]:
-    # hatch-vcs reads setuptools-scm's variable.
-    tools = ("SETUPTOOLS_SCM_PRETEND_VERSION", "PDM_BUILD_SCM_VERSION")
-    return dict.fromkeys(("SHIPTANK_VERSION", *tools, *how.env), version)
+    return dict.fromkeys(("SHIPTANK_VERSION", *_TOOLS_VARIABLES, *how.env), version)
 
 
 @dataclass(frozen=True)
@@ -53,7 +68,8 @@ class Build:
             self._by_command()
         else:
             for number, path in enumerate(paths):
-                self._by_frontend(path, self.scratch / f"env-{number}")
+                with self._warnings_logged():
+                    self._by_frontend(path, self.scratch / f"env-{number}")
         if not (wheels := sorted(self.wheelhouse.rglob("*.whl"))):
             raise FailedError("the build left no wheel in $SHIPTANK_WHEELHOUSE. Check `command`.")
         return wheels
@@ -97,6 +113,18 @@ class Build:
                 raise error.exception from None
             raise FailedError(f"the build failed: {error}. Check [build-system].") from error
 
+    @contextlib.contextmanager
+    def _warnings_logged(self) -> Iterator[None]:
+        """The frontend raises the backend's warnings again here, where they would bury ours."""
+        with warnings.catch_warnings(record=True, action="default") as caught:
+            yield
+        self._note("".join(f"warning: {warning.message}\n" for warning in caught))
+
+    def _note(self, text: str) -> None:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("a", encoding="utf-8") as log:
+            log.write(mask(text))
+
     def _variables(self, environment: Environment) -> dict[str, str]:
         ours = {
             **environment.variables(),
@@ -109,9 +137,7 @@ class Build:
 
     def _run(self, command: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> None:
         finished = processes.run(command, cwd=cwd, env=variables)
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        with self.log.open("a", encoding="utf-8") as log:
-            log.write(f"$ {finished.command}\n{finished.output}\n")
+        self._note(f"$ {finished.command}\n{finished.output}\n")
         if not finished.ok:
             raise FailedError(
                 f"the build {finished.ending}:\n{tail(finished.output)}\n"

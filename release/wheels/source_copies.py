@@ -6,22 +6,35 @@ the wheel left out.
 
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from release.distribution import FOR_DEVELOPERS, PACKAGING, Distribution, is_test_file, module_name
 from release.wheels.contents import read_wheel
 from tank.system.files import remove
 
 _TESTS = ("test", "tests")
 _IMPORT = re.compile(rb"(?m)^[ \t]*(?:import[ \t]+(\w+)|from[ \t]+(\w+)[\w.]*[ \t]+import\b)")
+_REFUSAL = (
+    "No wheel ships {}. Correct the packaging; or, if only this check uses it, name it in the "
+    "check's `keep`."
+)
 
 
-def point_at_installed(source: Path, wheels: Sequence[Path], site_packages: Path) -> None:
-    paths = [path for wheel in wheels for path in read_wheel(wheel).installed_paths()]
+def point_at_installed(
+    source: Path, wheels: Sequence[Path], site_packages: Path, keep: Collection[str] = ()
+) -> None:
+    """`keep` names top packages of the source that the check itself may import."""
+    read = [read_wheel(wheel) for wheel in wheels]
+    paths = [path for wheel in read for path in wheel.installed_paths()]
     shipped = {path.split("/")[0] for path in paths}
     imported = {name for path in paths for name in _imports(site_packages / path)}
+    named = {module_name(wheel.name) for wheel in read}
+    if not any(wheel.top_modules() for wheel in read):
+        named |= {path.stem.lower() for path in Distribution(source).modules()}
+    tops = [top for top in shipped.difference(_TESTS) if (site_packages / top).exists()]
     for home in _import_roots(source):
-        for top in (top for top in shipped.difference(_TESTS) if (site_packages / top).exists()):
+        for top in tops:
             _link(home / top, site_packages / top)
         # Users will not have these, so the source must not supply them to the wheel's code.
         for name in imported.difference(shipped, _TESTS):
@@ -29,18 +42,63 @@ def point_at_installed(source: Path, wheels: Sequence[Path], site_packages: Path
                 remove(home / name)
             if f"{name}.py" not in (*shipped, "conftest.py", "setup.py"):
                 remove(home / f"{name}.py")
+        is_fixture = not FOR_DEVELOPERS.isdisjoint(home.relative_to(source).parts)
+        for file in _left_out(home, named, keep) if wheels and not is_fixture else ():
+            _refuse_import(file)
+    # `package-dir` may put the packages in any folder, and pytest's `pythonpath` then finds them.
+    for folder in (path for path in source.iterdir() if _may_hold_packages(path)):
+        for top in (top for top in tops if (folder / top / "__init__.py").is_file()):
+            _link(folder / top, site_packages / top)
 
 
 def _link(copy: Path, installed: Path) -> None:
     if not copy.exists() or copy.samefile(installed):
         return
+    if any((copy / name).is_file() for name in PACKAGING) and not (copy / "__init__.py").exists():
+        return  # A distribution's folder, named like the package inside it.
     # Tests that live inside a package are often left out of its wheel, and must still run.
-    for inner in [path for name in (*_TESTS, "conftest.py") for path in copy.rglob(name)]:
-        place = installed / inner.relative_to(copy)
-        if place.parent.is_dir() and not place.exists():
+    for inner in [path for path in copy.rglob("*") if path.is_file()]:
+        relative = inner.relative_to(copy)
+        place = installed / relative
+        if _is_for_tests(relative) and not place.exists() and _has_home(relative, installed):
+            place.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(inner, place)
     remove(copy)
     copy.symlink_to(installed)
+
+
+def _is_for_tests(path: Path) -> bool:
+    in_folder = any(part in _TESTS for part in path.parts[:-1])
+    return in_folder or is_test_file(path) or path.name == "conftest.py"
+
+
+def _has_home(test: Path, installed: Path) -> bool:
+    """Not in a subpackage that the wheel left out, which a new folder would make importable."""
+    depth = next((k for k, part in enumerate(test.parts) if part in _TESTS), -1)
+    return installed.joinpath(*test.parts[:depth]).is_dir()
+
+
+def _left_out(home: Path, named: Collection[str], keep: Collection[str]) -> list[Path]:
+    """The files that would import what looks like the product, and is in no wheel."""
+    packages = [file for file in home.glob("*/__init__.py") if not file.parent.is_symlink()]
+    modules = [file for file in home.glob("*.py") if not file.is_symlink()]
+    return [
+        *(f for f in packages if f.parent.name.lower() in named or not _serves_checks(f, keep)),
+        *(file for file in modules if file.stem.lower() in named),
+    ]
+
+
+def _serves_checks(init: Path, keep: Collection[str]) -> bool:
+    name = init.parent.name
+    by_name = name in keep or name in FOR_DEVELOPERS or "test" in name.lower()
+    return by_name or any(map(is_test_file, init.parent.iterdir()))
+
+
+def _refuse_import(file: Path) -> None:
+    """Removing it would take its data and its tests along, and those would go unmissed."""
+    name = file.parent.name if file.name == "__init__.py" else file.stem
+    file.unlink()
+    file.write_text(f"raise ModuleNotFoundError({_REFUSAL.format(name)!r})\n")
 
 
 def _imports(file: Path) -> list[str]:
@@ -49,10 +107,14 @@ def _imports(file: Path) -> list[str]:
     return [(plain or from_).decode() for plain, from_ in _IMPORT.findall(file.read_bytes())]
 
 
+def _may_hold_packages(folder: Path) -> bool:
+    plain = folder.is_dir() and not folder.is_symlink() and not (folder / "__init__.py").exists()
+    return plain and folder.name not in FOR_DEVELOPERS
+
+
 def _import_roots(source: Path) -> Iterator[Path]:
-    packaging = ("pyproject.toml", "setup.py")
     files = [
-        file for depth in ("", "*/", "*/*/") for n in packaging for file in source.glob(depth + n)
+        file for depth in ("", "*/", "*/*/") for n in PACKAGING for file in source.glob(depth + n)
     ]
     for folder in sorted({source, *(file.parent for file in files)}):
         for home in (folder / inner for inner in ("", "src", "python", "lib")):

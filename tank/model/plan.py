@@ -99,6 +99,9 @@ class Check(Value):
     python: str | None = None
     run: tuple[str, ...] = ()  # The command; for an install, the modules to import.
     requires: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     advisory: bool = False
     timeout: float = 3600
 

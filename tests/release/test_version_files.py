@@ -1,6 +1,7 @@
 import pytest
 
-from release.version_files import Place, static_places
+from release.version_files import Place
+from release.version_places import static_places
 from tank.system.errors import InputError
 
 FILES = [

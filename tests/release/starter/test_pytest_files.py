@@ -70,7 +70,7 @@ def test_init_never_writes_over_a_projects_own_tests(tmp_path):
         project = TinyProject(tmp_path / mine)
         project.write({"pyproject.toml": PYPROJECT, f"tank/{mine}": "mine"})
 
-        assert [path.name for path in write_settings(project.root)[1:]] == new
+        assert [path.name for path in write_settings(project.root)[1:-1]] == new
         assert project.read(f"tank/{mine}") == "mine"
 
 

@@ -1,0 +1,80 @@
+"""What the packaging files in a folder say of the distribution that they build."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from release.version_files import lookup
+from tank.system.text import read_text, read_toml
+
+PACKAGING = ("pyproject.toml", "setup.py")
+# Top folders that by custom serve the developers, and are not shipped.
+FOR_DEVELOPERS = frozenset(
+    {"test", "tests", "testing", "benchmark", "benchmarks", "doc", "docs", "example", "examples"}
+    | {"build", "build_tools", "ci", "scripts", "tank", "tasks", "tools"}
+)
+_SCRIPTS = ("setup", "conftest", "noxfile", "tasks", "versioneer")
+_NAME = re.compile(r"""(?m)(?:^name\s*=\s*|\bname\s*=\s*["'])([\w.-]+)""")
+
+
+def is_test_file(path: Path) -> bool:
+    return path.match("test_*.py") or path.match("*_test.py")
+
+
+def module_name(distribution: str) -> str:
+    """What the main package of a distribution is usually called, in lower case."""
+    return re.sub(r"[-.]", "_", distribution).lower()
+
+
+@dataclass(frozen=True)
+class Distribution:
+    folder: Path
+
+    def text(self, name: str) -> str:
+        """Empty if there is no such file."""
+        return read_text(self.folder / name) if (self.folder / name).is_file() else ""
+
+    def setting(self, key: str) -> Any:
+        """From pyproject.toml, by a dotted key."""
+        return lookup(self._pyproject, key)
+
+    @cached_property
+    def _pyproject(self) -> dict[str, Any]:
+        file = self.folder / "pyproject.toml"
+        return read_toml(file) if file.is_file() else {}
+
+    @property
+    def packaging(self) -> str:
+        return "\n".join(map(self.text, (*PACKAGING, "setup.cfg")))
+
+    @property
+    def name(self) -> str:
+        given = _NAME.search(self.text("setup.cfg")) or _NAME.search(self.text("setup.py"))
+        stated = self.setting("project.name") or self.setting("tool.poetry.name")
+        return str(stated or (given[1] if given else ""))
+
+    @property
+    def top(self) -> Path:
+        """The folder that holds its packages."""
+        inner = (self.folder / name for name in ("src", "python", "lib"))
+        plain = (folder for folder in inner if not (folder / "__init__.py").exists())
+        return next((f for f in plain if any(_modules_in(f, self.name))), self.folder)
+
+    def modules(self) -> list[Path]:
+        """Its likely packages; or with none, its one likely module."""
+        return list(_modules_in(self.top, self.name))
+
+
+def _modules_in(folder: Path, distribution: str) -> Iterator[Path]:
+    named = module_name(distribution)
+    found = [file.parent for file in sorted(folder.glob("*/__init__.py"))]
+    packages = [path for path in found if path.name not in FOR_DEVELOPERS or path.name == named]
+    loose = [p for p in sorted(folder.glob("*.py")) if p.stem not in _SCRIPTS]
+    loose = [path for path in loose if path.stem.isidentifier() and not is_test_file(path)]
+    own = [path for path in loose if path.stem.lower() == named]
+    yield from own
+    yield from (path for path in packages if path.name.isidentifier())
+    yield from () if own or packages or folder.name in ("python", "lib") else loose[:1]

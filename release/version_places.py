@@ -1,0 +1,137 @@
+"""Finds where a distribution keeps its version, without running any of its code."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from release.distribution import Distribution
+from release.version_files import SETUP_CALL, Place
+from tank.system.errors import InputError
+
+_SETUP_VERSION = re.compile(r"""\bversion\s*=\s*(?:["']|(?P<variable>[\w.]+)\s*[,)])""")
+_MESON_VERSION = re.compile(r"\bproject\s*\([^)]*?\bversion\s*:\s*'\d")
+_FROM_GIT = re.compile(
+    r"setuptools[-_]scm|hatch-vcs|flit[-_]scm|(git|dynamic|vcs)[-_]versioning|versioneer"
+    r"""|versioningit|dunamai|\bpbr\b|source\s*=\s*["']scm["']"""
+)
+_DATA_FILES = ("version.json", "version_info.json", "VERSION", "VERSION.txt", "version.txt")
+_MODULES = ("__init__.py", "_version.py", "__version__.py", "version.py", "__about__.py")
+_FILE_NAME = re.compile(r"""["']([\w./-]+\.\w+)["']""")
+_CONSTANT = re.compile(r"""\b(\w*VERSION)\s*=?\s*["']\d+\.\d""")
+_MOST_IMPORTS = 5
+
+
+def static_places(folder: Path) -> list[Place]:
+    """Where the packaging files of the distribution in `folder` say that its version stands."""
+    project = Distribution(folder)
+    directive = re.search(r"(?m)^version\s*=\s*(attr|file):\s*(\S+)", project.text("setup.cfg"))
+    dynamic = project.setting("tool.setuptools.dynamic.version") or {}
+    dynamic = {directive[1]: directive[2]} if directive else dynamic
+    keys = ("hatch.version.path", "pdm.version.path", "scikit-build.metadata.version.input")
+    files = [dynamic.get("file"), *(project.setting(f"tool.{key}") for key in keys)]
+    in_meson = _MESON_VERSION.search(project.text("meson.build"))
+    places = [
+        Place(folder / "pyproject.toml", "project.version"),
+        Place(folder / "pyproject.toml", "tool.poetry.version"),
+        Place(folder / "setup.cfg"),
+        *_setup_py_places(project),
+        *(_within(folder / (file if isinstance(file, str) else file[0])) for file in files if file),
+        *_attribute_places(project, dynamic.get("attr") or _flit_attribute(project)),
+        *([Place(folder / "meson.build", "version")] if in_meson else []),
+    ]
+    return [place for place in places if place.read()]
+
+
+def unpacked_version(folder: Path) -> Place:
+    """An unpacked source distribution's record of itself, which some builds trust above all."""
+    return Place(folder / "PKG-INFO", "Version")
+
+
+def comes_from_git(folder: Path) -> bool:
+    return not static_places(folder) and bool(_FROM_GIT.search(Distribution(folder).packaging))
+
+
+def likely_places(folder: Path, version: str | None = None) -> list[Place]:
+    """Other files that seem to hold the version: that one, the declared one, or the first's."""
+    static = static_places(folder)
+    found = [*filter(None, map(_if_versioned, dict.fromkeys(_likely_files(Distribution(folder)))))]
+    version = version or next((place.read() for place in (*static, *found)), None)
+    known = {place.path for place in static}
+    return [place for place in found if place.path not in known and place.read() == version]
+
+
+def _likely_files(project: Distribution) -> Iterator[Path]:
+    yield from (project.folder / name for name in _DATA_FILES)
+    mentioned = [name for name in _FILE_NAME.findall(project.text("setup.py")) if ".." not in name]
+    names = [name for name in mentioned if not name.startswith("/")]
+    for module in project.modules():
+        yield from (module / name for name in (*_MODULES, *names)) if module.is_dir() else [module]
+    yield from (project.folder / name for name in names if not name.endswith((".md", ".rst")))
+
+
+def _if_versioned(file: Path) -> Place | None:
+    try:
+        place = _within(file)
+        return place if re.fullmatch(r"v?\d+\.\d\S*", place.read() or "") else None
+    except InputError:  # Only a guess, so it need not even be text.
+        return None
+
+
+def _within(file: Path) -> Place:
+    """In a C header or the like, the version is under the one constant that is named for it."""
+    if file.suffix in (".h", ".hpp", ".c", ".cpp", ".cmake", ".pyx") or file.stem == "CMakeLists":
+        constant = _CONSTANT.search(Distribution(file.parent).text(file.name))
+        return Place(file, constant[1] if constant else "__version__")
+    return Place(file)
+
+
+def _setup_py_places(project: Distribution) -> list[Place]:
+    """Only what setup() is given: another `version` in the file may be a download's."""
+    text = project.text("setup.py")
+    call = SETUP_CALL.search(text)
+    given = _SETUP_VERSION.search(text, call.end()) if call else None
+    if given and "." in (given["variable"] or ""):
+        return _attribute_places(project, given["variable"])
+    file = project.folder / "setup.py"
+    return [_definition(project, file, given["variable"] or "version")] if given else []
+
+
+def _flit_attribute(project: Distribution) -> str | None:
+    is_flit = "flit" in (project.setting("build-system.build-backend") or "")
+    if not is_flit or "version" not in (project.setting("project.dynamic") or ()):
+        return None
+    module = project.setting("tool.flit.module.name") or project.name.replace("-", "_")
+    return f"{module}.__version__"
+
+
+def _attribute_places(project: Distribution, attribute: str | None) -> list[Place]:
+    module, _, name = (attribute or "").rpartition(".")
+    file = _module_file([project.top, project.folder / "src", project.folder], module)
+    if file is None:
+        return []
+    defined = _definition(project, file, name)
+    beside = [Place(file.with_name(other), name) for other in ("_version.py", "version.py")]
+    return [defined] if defined.read() or file.name != "__init__.py" else beside
+
+
+def _definition(project: Distribution, file: Path, name: str) -> Place:
+    """Follows `from module import name` to the file that gives the name its value."""
+    for _ in range(_MOST_IMPORTS):
+        imported = re.search(
+            r"(?m)^[ \t]*from\s+(?P<dots>\.*)(?P<module>[\w.]*)\s+import\s+(?:\([^)]*?|[^\n(#]*?)"
+            rf"\b(?:(?P<original>\w+)\s+as\s+)?{re.escape(name)}\b(?!\s+as\b)",
+            Distribution(file.parent).text(file.name),
+        )
+        if Place(file, name).read() or not imported:
+            break
+        up = len(imported["dots"])
+        tops = list(file.parents[up - 1 : up]) if up else [project.top, project.folder]
+        file = _module_file(tops, imported["module"]) or file
+        name = imported["original"] or name
+    return Place(file, name)
+
+
+def _module_file(tops: list[Path], module: str) -> Path | None:
+    stem = module.replace(".", "/")
+    files = (top / name for top in tops for name in (f"{stem}.py", f"./{stem}/__init__.py"))
+    return next((file for file in files if file.is_file()), None)
