@@ -43,7 +43,7 @@ SHAPES = {
 }
 
 parameters = {
-    "smoke": {"op,dtype,broadcast": [["Sub", "float32", "both"], ["Div", "int32", "row"]]},
+    "smoke": {"op,dtype,broadcast": [["Sub", "float32", "both"], ["Div", "uint8", "both"]]},
     "nightly": {
         "op,dtype,broadcast": [
             *rows(
