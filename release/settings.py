@@ -191,6 +191,8 @@ class GateSettings(Table):
     )
     retries: Retries = Field(0, description="Tries more for a new failure, each in a new process.")
     audit_only: Several[str] = Field((), description="Patterns of wheels that no host can install.")
+    diagnose: bool = Field(False, description="Have a blocked `nightly` bisect its new failures.")
+    diagnose_timeout: Seconds = Field(1800, description="The seconds that it may spend on that.")
 
 
 class HistorySettings(Table):

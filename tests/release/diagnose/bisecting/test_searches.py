@@ -106,10 +106,10 @@ def test_commits_that_run_only_with_their_own_dependencies_are_tried_with_those(
 
 
 def test_of_several_upgrades_the_guilty_one_is_searched_with_its_companion(project):
-    old, new = dict(a=1, b=2, c=2, d=3), dict(a=9, b=8, c=8, d=7)
+    old, new = {"a": 1, "b": 2, "c": 2, "d": 3}, {"a": 9, "b": 8, "c": 8, "d": 7}
     [found] = bisect(project, lambda _, a, b, c, d: b == c < 7, "m1", "m1", old, new)
     assert (found.packages, found.last_good.id) == (("b", "c"), "5")
-    assert [*found.lines()][0] == "First bad release: b 7 and c 7"
+    assert next(found.lines()) == "First bad release: b 7 and c 7"
     assert found.notes == ("Between them, yanked and not tried: b 6, c 6.",)
 
 
