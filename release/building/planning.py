@@ -18,13 +18,16 @@ from tank.system.files import link_or_copy
 _NIGHTS_ASKED = 5
 
 
-def expectations(project: Project) -> dict[str, Expectations]:
+def expectations(
+    project: Project, cases: Sequence[CaseRef] | None = None
+) -> dict[str, Expectations]:
     """For every lane that has any, since any target may be validated later."""
     settings, targets = project.settings, project.settings.all_targets()
+    cases = project.cases if cases is None else cases
     lanes = (Lane(backend=b, target=t) for b in settings.backends for t in targets)
     files = {str(lane): project.known_failures_file(lane) for lane in lanes}
     found = {
-        lane: with_xfail(read_expectations(file), project.cases, targets[lane.partition("/")[2]])
+        lane: with_xfail(read_expectations(file), cases, targets[lane.partition("/")[2]])
         for lane, file in files.items()
     }
     return {lane: known for lane, known in found.items() if known.failures or files[lane].exists()}

@@ -13,7 +13,7 @@ from tank.system.errors import InputError
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def together(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
     def apply(function: Function) -> Function:
         for option in reversed(options):
             function = option(function)
@@ -110,7 +110,7 @@ run = click.option(
 run_store = click.option(
     "--run-store", metavar="STORE", help="Carry the run and its results between hosts through this."
 )
-dating = _together(
+dating = together(
     click.option(
         "--date",
         "today",
@@ -126,15 +126,15 @@ dating = _together(
         help="By default the CI's, else the next free one.",
     ),
 )
-waiving = _together(
+waiving = together(
     click.option("--waive", multiple=True, metavar="CASE", help="Let this case fail, this once."),
     click.option("--reason", "reasons", multiple=True, metavar="TEXT", help="Why; for the notes."),
 )
-choosing_lanes = _together(
+choosing_lanes = together(
     click.option("--backend", "backends", multiple=True, metavar="NAME", help="Only this backend."),
     click.option("--target", "-b", "targets", multiple=True, metavar="NAME", help="This target."),
 )
-choosing_cases = _together(
+choosing_cases = together(
     click.option("--suite", "suites", multiple=True, metavar="NAME", help="Only this suite."),
     click.option(
         "-t",
@@ -145,7 +145,7 @@ choosing_cases = _together(
     ),
     click.option("--testsfile", type=click.Path(path_type=Path), help="Only the cases it lists."),
 )
-running = _together(
+running = together(
     click.option("-j", "--jobs", type=click.IntRange(min=1), help="By default one per core."),
     click.option(
         "--timeout",

@@ -54,7 +54,7 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
     if not (wheels := given_wheels(_files(request.wheels))):
         raise InputError(f"{request.wheels[0]} holds no wheel. Name the wheels, or their folder.")
     cache = project.cache if project else Cache.default()
-    run = _new_run((project.make_state() if project else cache.root) / "local")
+    run = new_local_run((project.make_state() if project else cache.root) / "local")
     backend = _backend(request, project, wheels, run, cache)
     quick = {"quick": SuiteSettings.model_validate({"kind": "quick"})}
     suites = project.settings.suites if project and project.settings.suites else quick
@@ -164,7 +164,7 @@ def _files(paths: Sequence[Path]) -> list[Path]:
     return [f for path in paths for f in (sorted(path.glob("*.whl")) if path.is_dir() else [path])]
 
 
-def _new_run(folder: Path) -> Run:
+def new_local_run(folder: Path) -> Run:
     for old in sorted(folder.glob("*"))[:-_KEPT_RUNS]:
         remove(old)
     return Run(folder / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}")

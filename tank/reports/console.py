@@ -12,7 +12,8 @@ _WIDEST_MESSAGE = 110
 
 
 def render(report: Report) -> str:
-    return "\n".join([*_head(report), *_failures(report), *_notes(report), *_pointers(report)])
+    parts = (_head, _failures, _explanations, _notes, _pointers)
+    return "\n".join(line for part in parts for line in part(report))
 
 
 def _head(report: Report) -> Iterator[str]:
@@ -59,6 +60,13 @@ def _rows(report: Report) -> Iterator[_Row]:
                 yield _Row((str(f.lane), f.case, str(cause.stage)), message_of(f), (f,))
     for f in report.verdict.having(Outcome.SLOWER):
         yield _Row((str(f.lane), f.case, "latency"), message_of(f), (f,))
+
+
+def _explanations(report: Report) -> Iterator[str]:
+    found = report.explanations()
+    yield from (f"  Failures in {each}" for each in found[:_MOST_ROWS])
+    if rest := found[_MOST_ROWS:]:
+        yield f"  and in {len(rest)} more, which `shiptank sweep query summary` explains"
 
 
 def _notes(report: Report) -> Iterator[str]:

@@ -13,6 +13,7 @@ from tank.reports.causes import Cause, causes_of
 from tank.reports.changes import Changes
 from tank.reports.diagnosis import Diagnosis
 from tank.reports.overnight import Overnight
+from tank.sweeps.results import Explained, explanations, results_in
 from tank.system.documents import FORMAT
 from tank.system.text import some
 
@@ -50,6 +51,10 @@ class Report:
 
     def causes(self) -> list[Cause]:
         return causes_of(self.verdict.having(Outcome.FAILED))
+
+    def explanations(self) -> list[Explained]:
+        """Of new failures in sweeps."""
+        return explanations(results_in(self.verdict)) if self.verdict.having(Outcome.FAILED) else []
 
     def failing_since(self, *findings: Finding) -> str:
         """In words; empty where the history was not asked."""
@@ -90,6 +95,7 @@ class Report:
             "results": [_result_json(finding, self.overnight) for finding in verdict.findings],
             "causes": [cause.as_json() for cause in self.causes()],
             "diagnoses": [diagnosis.as_json() for diagnosis in self.diagnoses],
+            "explanations": [each.as_json() for each in self.explanations()],
             "comparisons": [found.as_json() for found in self.overnight.comparisons],
             "warnings": list(self.overnight.warnings),
             "checks": [_check_json(finding) for finding in verdict.checks],

@@ -22,6 +22,9 @@ def render(report: Report) -> str:
         *(_reason(reason.message) for reason in verdict.reasons),
         md.section("Diagnosis", *(diagnosis.markdown() for diagnosis in report.diagnoses)),
         md.section(
+            "What the failing vectors share", md.bullets(report.explanations()[:_MOST_ROWS])
+        ),
+        md.section(
             "New failures",
             _failures(report, Outcome.FAILED),
             f"To run the first again:\n\n{md.block(command)}" if command else "",

@@ -117,7 +117,8 @@ def _(value: Any) -> str:
 
 
 def _plain(value: Any) -> object:
-    return next(kind(value) for kind in (bool, int, str, bytes) if isinstance(value, kind))
+    kinds: tuple[type, ...] = (bool, int, str, bytes)
+    return next(kind(value) for kind in kinds if isinstance(value, kind))
 
 
 def _name(value: Any) -> str:

@@ -14,6 +14,7 @@ from tank.sweeps.folder import Packed, unpacked
 from tank.system import machine, processes
 from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError
+from tank.system.files import sha256_json
 
 _LOADING = 120  # Seconds to import a module, or to examine one batch of its vectors.
 _BATCH = 2000
@@ -50,6 +51,9 @@ class Module:
 
     def size(self, suite: str) -> int:
         return math.prod(len(axis.rows) for axis in self.suites[suite])
+
+    def digest(self, suite: str) -> str:
+        return sha256_json([(axis.names, axis.rows) for axis in self.suites[suite]])
 
 
 def read_module(folder: Packed, name: str, cache: Cache) -> Module:

@@ -21,8 +21,9 @@ def sample(sizes: Sequence[int], count: int, seed: str) -> list[Point]:
     return [_point(number, sizes) for number in sorted(chosen)]
 
 
-def pair_count(sizes: Sequence[int]) -> int:
-    return sum(a * b for a, b in itertools.combinations(sizes, 2))
+def pairs_to_search(sizes: Sequence[int]) -> int:
+    varied = [size for size in sizes if size > 1]
+    return sum(a * b for a, b in itertools.combinations(varied, 2)) if len(varied) > 2 else 0
 
 
 def pairwise(sizes: Sequence[int], seed: str, are_valid: AreValid) -> list[Point]:

@@ -2,22 +2,24 @@
 
 import functools
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import rfc8785
 
 from tank.sweeps import sampling
 from tank.sweeps.modules import Arguments, Axis, Module, examine
 from tank.system.cache import Cache
+from tank.system.documents import Value
 from tank.system.errors import InputError
 from tank.system.files import sha256_bytes
 from tank.worker.sweep_modules import PACKAGE
 
 LIMIT = 100_000
-_MOST_PAIRS = 50_000
+_MOST_PAIRS = 20_000  # The time to cover them grows with their square.
 _LONGEST_LABEL = 160
 _SHAPE = re.compile(r"(?<![\w)\]])[(\[](\d+(, \d+)*),?[)\]]")
 
@@ -28,7 +30,23 @@ class Vector:
     label: str  # The last part of its case's name.
     arguments: Arguments
     invalid: str | None = None
-    tolerance: tuple[float, float] | None = None
+    # Not stored, since the module is asked again whenever the vector is run.
+    tolerance: tuple[float, float] | None = field(default=None, compare=False)
+    archived: bool = False
+
+
+class Place(Value):
+    """Where a vector belongs."""
+
+    source: str  # The project's suite, of kind "sweeps".
+    module: str
+    suite: str  # The module's.
+
+    def __str__(self) -> str:
+        return f"{self.source}/{self.module}/{self.suite}"
+
+    def case_name(self, label: str) -> str:
+        return f"{self.module}/{self.suite}/{label}"
 
 
 @dataclass(frozen=True)
@@ -53,14 +71,14 @@ def check_size(module: Module, suite: str, coverage: Coverage) -> None:
     size, sizes = module.size(suite), [len(axis.rows) for axis in module.suites[suite]]
     product = f'the suite "{suite}" of {module.name} has {size:,} vectors'
     product += f" ({' x '.join(map(str, sizes))})"
-    if coverage.pairwise:
-        if (pairs := sampling.pair_count(sizes)) > _MOST_PAIRS:
-            raise InputError(
-                f"{product} and {pairs:,} pairs, past the limit of {_MOST_PAIRS:,} pairs. "
-                "Cover it with --sample N."
-            )
-    elif min(size, coverage.sample or size) > coverage.limit:
-        asked = f", and a sample of {coverage.sample:,} is" if coverage.sample else ","
+    if coverage.pairwise and (pairs := sampling.pairs_to_search(sizes)) > _MOST_PAIRS:
+        raise InputError(
+            f"{product} and {pairs:,} pairs, past the limit of {_MOST_PAIRS:,} pairs. "
+            "Cover it with --sample N."
+        )
+    least = math.prod(sorted(sizes)[-2:]) if coverage.pairwise else coverage.sample or size
+    if min(size, least) > coverage.limit:
+        asked = f", and {least:,} of them are still" if least < size else ","
         raise InputError(
             f"{product}{asked} past the limit of {coverage.limit:,}. Cover it with --sample N or "
             "--pairwise (for the gate, the settings `sample` and `pairwise`), or raise `limit`."

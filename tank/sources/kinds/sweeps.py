@@ -10,7 +10,8 @@ from tank.settings import Several, SuiteSettings
 from tank.sources.base import Source, Suite
 from tank.sweeps.folder import Packed, pack
 from tank.sweeps.modules import Module, build, read_module
-from tank.sweeps.vectors import LIMIT, Coverage, Vector, check_size, expand, is_xfail
+from tank.sweeps.results import KIND
+from tank.sweeps.vectors import LIMIT, Coverage, Place, Vector, check_size, expand, is_xfail
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 
@@ -37,6 +38,9 @@ class SweepsSettings(SuiteSettings):
             raise ValueError("may have only one of `sample` and `pairwise`")
         return self
 
+    def gates(self, suite: str) -> bool:
+        return any(fnmatchcase(suite, pattern) for pattern in self.suites)
+
     @property
     def coverage(self) -> Coverage:
         return Coverage(self.limit, self.sample, self.pairwise, self.seed)
@@ -53,9 +57,8 @@ def case_of(suite: Suite[SweepsSettings], module: Module, name: str, vector: Vec
     """`name` is that of the module's suite."""
     folder, settings = module.folder, suite.settings
     work = Call(sources=folder.sha256, module=module.name, arguments=dict(vector.arguments))
-    case = suite.case(
-        f"{module.name}/{name}/{vector.label}", work.model_dump(), skip=vector.invalid
-    )
+    place = Place(source=suite.name, module=module.name, suite=name)
+    case = suite.case(place.case_name(vector.label), work.model_dump(), skip=vector.invalid)
     if vector.tolerance:
         case = case.with_(tolerance=Tolerance(rtol=vector.tolerance[0], atol=vector.tolerance[1]))
     return case.with_(
@@ -68,7 +71,7 @@ def case_of(suite: Suite[SweepsSettings], module: Module, name: str, vector: Vec
 
 
 class SweepsSource(Source[SweepsSettings]):
-    kind = "sweeps"
+    kind = KIND
     settings = SweepsSettings
 
     def list(self, suite: Suite[SweepsSettings], cache: Cache) -> list[CaseRef]:
@@ -96,12 +99,7 @@ def _gated(suite: Suite[SweepsSettings], modules: list[Module]) -> list[tuple[Mo
                 f'[suites.{suite.name}] suites has "{pattern}", and no module in '
                 f"{suite.settings.path} has such a suite. {did_you_mean(pattern, names)}"
             )
-    return [
-        (module, name)
-        for module in modules
-        for name in module.suites
-        if any(fnmatchcase(name, pattern) for pattern in patterns)
-    ]
+    return [(module, n) for module in modules for n in module.suites if suite.settings.gates(n)]
 
 
 SOURCE = SweepsSource()

@@ -1,0 +1,92 @@
+"""Turns stored vectors into cases, by the modules of this checkout."""
+
+import ast
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from release.sweeping.catalog import Catalog, full_id
+from release.sweeping.generating import Covering, Shelf, generate
+from tank.model.case import CaseRef
+from tank.sources.kinds.sweeps import case_of
+from tank.sweeps.modules import Module, examine
+from tank.sweeps.stores.base import Heading, VectorStore
+from tank.sweeps.vectors import Place, Vector
+from tank.system.errors import InputError
+from tank.system.progress import Progress
+from tank.system.text import count, some
+
+_AGAIN = "Run `shiptank sweep generate`, or check out what it was run on."
+
+
+def headings_to_run(
+    catalog: Catalog, shelf: Shelf, store: VectorStore, covering: Covering, progress: Progress
+) -> list[Heading]:
+    """Generates first if told how, or if the project's own store has none of what is chosen."""
+
+    def stored() -> list[Heading]:
+        ours = (h for h in store.headings() if h.count and h.place.source in catalog.sources)
+        return [heading for heading in ours if catalog.choice.has(heading.place)]
+
+    wanted = catalog.modules
+    if covering != Covering() or not (stored() or shelf.elastic or shelf.guarded):
+        made = sum(each.vectors for each in generate(catalog, shelf, store, covering))
+        progress.say(f'Generated {count(made, "vector")} under the tag "{shelf.tag}".')
+    if not (headings := stored()):
+        raise InputError(
+            f'{store.address} has no such vectors under the tag "{shelf.tag}". '
+            "Run `shiptank sweep generate`, or name another --tag."
+        )
+    if absent := sorted(map(str, wanted.keys() - {heading.place for heading in headings})):
+        progress.warn(f"not generated, and so not run: {some(absent)}")
+    return headings
+
+
+def cases_of(
+    catalog: Catalog,
+    store: VectorStore,
+    headings: Sequence[Heading],
+    ids: Sequence[str],
+    progress: Progress,
+) -> Iterator[CaseRef]:
+    held = [(heading, store.current(heading)) for heading in headings]
+    known = [vector.id for _, vectors in held for vector in vectors]
+    chosen = {full_id("current vector", start, known) for start in ids}
+    for heading, vectors in held:
+        if vectors := [vector for vector in vectors if not chosen or vector.id in chosen]:
+            place, module = heading.place, _module(catalog, heading, progress)
+            _check_fit(place, module, vectors)
+            found = examine(module, [v.arguments for v in vectors], catalog.project.cache)
+            for vector, (invalid, tolerance) in zip(vectors, found, strict=True):
+                now = replace(vector, invalid=invalid, tolerance=tolerance)
+                yield case_of(catalog.sources[place.source], module, place.suite, now)
+
+
+def _module(catalog: Catalog, heading: Heading, progress: Progress) -> Module:
+    place = heading.place
+    if (module := catalog.modules.get(place)) is None:
+        raise InputError(f"{place} has vectors, and this checkout has no such suite. {_AGAIN}")
+    if module.digest(place.suite) != heading.parameters:
+        progress.warn(f"the vectors of {place} are from other `parameters` than these. {_AGAIN}")
+    return module
+
+
+def _check_fit(place: Place, module: Module, vectors: Sequence[Vector]) -> None:
+    """Values are evaluated, so whoever can write to the store must not get to write code."""
+    axes = module.suites[place.suite]
+    names = {name for axis in axes for name in axis.names}
+    own = {text for axis in axes for row in axis.rows for text in row}
+    for vector in vectors:
+        foreign = [text for text in vector.arguments.values() if text not in own]
+        if vector.arguments.keys() != names or not all(map(_is_literal, foreign)):
+            raise InputError(
+                f"the vector {vector.id} of {place} has a name or a value that the module in this "
+                f"checkout lacks. {_AGAIN}"
+            )
+
+
+def _is_literal(text: str) -> bool:
+    try:
+        ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        return False
+    return True

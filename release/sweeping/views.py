@@ -1,0 +1,138 @@
+"""The four queries, each as text and as JSON."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from release.sweeping.querying import Found
+from tank.model.result import Status
+from tank.model.verdict import Outcome
+from tank.reports.causes import gist
+from tank.sweeps.results import VectorResult, explanations
+from tank.sweeps.stores.base import as_json
+from tank.sweeps.vectors import Place, Vector
+from tank.system.errors import InputError
+
+View = tuple[str, dict[str, Any]]
+
+_COLUMNS = ("pass", "fail", "crash", "timeout", "known", "invalid", "skip", "not run")
+_WIDEST_MESSAGE = 100
+
+
+def summary(found: Found) -> View:
+    counts: dict[tuple[Place, str], Counter[str]] = defaultdict(Counter)
+    for place, vector, lane, result in _entries(found):
+        counts[place, lane][_word(vector, result)] += 1
+    rows = [(str(place), lane, *(n[c] for c in _COLUMNS)) for (place, lane), n in counts.items()]
+    latest = found.latest().results
+    new, known = explanations(latest), explanations(latest, Outcome.KNOWN)
+    lines = [table(("suite", "lane", *_COLUMNS), rows), *(f"Failures in {each}" for each in new)]
+    return "\n".join([*lines, *(f"Known failures in {each}" for each in known)]), {
+        "suites": [
+            {**place_json(place), "lane": lane or None, "counts": {c: n[c] for c in _COLUMNS}}
+            for (place, lane), n in counts.items()
+        ],
+        "explanations": [each.as_json() for each in new],
+        "known_explanations": [each.as_json() for each in known],
+    }
+
+
+def detail(found: Found) -> View:
+    rows, documents = [], []
+    for place, vector, lane, result in _entries(found):
+        word, said = _word(vector, result), result.message if result else vector.invalid or ""
+        case = f"{place}/{vector.label}" + " (archived)" * vector.archived
+        cells = (vector.id, result.id if result else "", lane, word)
+        rows.append((*cells, (result and result.stage) or "", case, gist(said)[:_WIDEST_MESSAGE]))
+        told = result and _result_json(result.with_(log=""))
+        documents.append({**_vector_json(place, vector), "status": word, "result": told})
+    header = ("vector", "result", "lane", "status", "stage", "case", "message")
+    return table(header, rows), {"details": documents}
+
+
+def vectors(found: Found) -> View:
+    chosen = sorted(found.vectors.items(), key=lambda item: (str(item[0][0]), item[1].label))
+    blocks = []
+    for (place, _), vector in chosen:
+        state = "archived" if vector.archived else "current"
+        lines = [f"{vector.id}  {place}/{vector.label}  ({state})", *_values(vector.arguments)]
+        blocks.append("\n".join(lines + [f"  invalid: {vector.invalid}"] * bool(vector.invalid)))
+    return "\n".join(blocks), {"vectors": [_vector_json(place, v) for (place, _), v in chosen]}
+
+
+def results(found: Found) -> View:
+    if not found.results:
+        raise InputError("none of those vectors has been run. Run `shiptank sweep run`.")
+    chosen = sorted(found.results, key=lambda result: (result.case, result.lane, result.at))
+    return "\n\n".join(map(_in_full, chosen)), {"results": [*map(_result_json, chosen)]}
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, *rows]
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*lines, strict=True)]
+    numeric = [isinstance(cell, int) for cell in lines[-1]]
+    return "\n".join(
+        "  ".join(
+            str(cell).rjust(width) if right else str(cell).ljust(width)
+            for cell, width, right in zip(line, widths, numeric, strict=True)
+        ).rstrip()
+        for line in lines
+    )
+
+
+def place_json(place: Place) -> dict[str, str]:
+    """With the names of the flags that choose each."""
+    return {"suite": place.source, "module_name": place.module, "suite_name": place.suite}
+
+
+def _entries(found: Found) -> list[tuple[Place, Vector, str, VectorResult | None]]:
+    """Each vector on each lane that has run any of its suite, with each result or with none."""
+    lanes: dict[Place, set[str]] = defaultdict(set)
+    told: dict[tuple[Place, str, str], list[VectorResult | None]] = defaultdict(list)
+    for result in sorted(found.results, key=lambda result: result.at):
+        lanes[result.place].add(result.lane)
+        told[result.place, result.vector, result.lane].append(result)
+    entries = [
+        (place, vector, lane, result)
+        for (place, _), vector in found.vectors.items()
+        for lane in lanes[place] or [""]
+        for result in told.get((place, vector.id, lane)) or [None]
+    ]
+    return sorted(entries, key=lambda entry: (str(entry[0]), entry[2], entry[1].label))
+
+
+def _word(vector: Vector, result: VectorResult | None) -> str:
+    if result is None or result.status in (Status.SKIP, Status.INCOMPLETE):
+        skipped = result is not None and result.status is Status.SKIP
+        return "invalid" if vector.invalid else "skip" if skipped else "not run"
+    return "known" if result.outcome is Outcome.KNOWN else result.status.value
+
+
+def _in_full(result: VectorResult) -> str:
+    ending = f"{result.status}" + (f" at {result.stage}" if result.stage else "")
+    lines = [
+        f"{result.id}  {result.case} on {result.lane}: {ending} ({result.outcome})",
+        f"  vector {result.vector}, wheels {result.version}, {result.at:%Y-%m-%d %H:%M} UTC, "
+        + ", ".join(filter(None, (result.host, result.device, f"{result.seconds:g} s"))),
+        *_values(result.arguments),
+        *(f"  {line}" for line in result.message.splitlines()),
+        *(f"    {line}" for line in result.log.splitlines()),
+    ]
+    return "\n".join(lines)
+
+
+def _values(arguments: Any) -> list[str]:
+    return [f"  {name} = {text}" for name, text in arguments.items()]
+
+
+def _vector_json(place: Place, vector: Vector) -> dict[str, Any]:
+    fields = as_json(vector)
+    return {**place_json(place), "case": place.case_name(fields.pop("label")), **fields}
+
+
+def _result_json(result: VectorResult) -> dict[str, Any]:
+    fields = result.model_dump(mode="json", exclude={"format", "place", "label"})
+    return {**place_json(result.place), "case": result.place.case_name(result.label), **fields}
+
+
+VIEWS = {"summary": summary, "detail": detail, "vector": vectors, "result": results}

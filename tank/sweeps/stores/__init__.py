@@ -1,0 +1,1 @@
+"""Where generated vectors and their results are kept."""
