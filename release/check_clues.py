@@ -1,10 +1,11 @@
-"""Reads a failed check's output for what its last line does not tell: which tests, and why."""
+"""Reads a check's output for what its exit code does not tell: which tests failed, and why."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from release.distribution import Distribution
+from tank.model.plan import Check
 from tank.system.processes import Finished
 from tank.system.text import some
 
@@ -12,22 +13,39 @@ _FAILED_TEST = re.compile(r"(?m)^(?:FAILED|ERROR) (\S+\.\w+(?:::[^\s\[]+)?)")
 _NO_MODULE = re.compile(r"No module named '?([\w.]+)")
 _NOT_SHIPPED = re.compile(r"(?m)ModuleNotFoundError: (No wheel ships \w+\. .*)\.$")
 _NO_TESTS = re.compile(r"no tests ran|file or directory not found")
+_ONLY_SKIPS = re.compile(r"=* ?\d+ skipped(, \d+ (deselected|warnings?))* in [\d.]+s.*")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-def clues(finished: Finished, source: Path) -> Iterator[str]:
-    """Sentences, without their full stops."""
-    output = finished.output
+def idle_fault(finished: Finished) -> str | None:
+    """pytest exits 0 when it skips every test, as `importorskip` does for a broken wheel."""
+    lines = _COLOUR.sub("", finished.stdout).strip().splitlines()
+    idle = lines and _ONLY_SKIPS.fullmatch(lines[-1])
+    return "pytest skipped every test, so it shows nothing. Add -rs to see why" if idle else None
+
+
+def clues(check: Check, finished: Finished, source: Path) -> Iterator[str]:
+    """Sentences about a failure, without their full stops."""
+    output = _COLOUR.sub("", finished.output)
     if tests := list(dict.fromkeys(_FAILED_TEST.findall(output))):
         yield f"Look at {some(tests)}"
-    missing = list(dict.fromkeys(_NO_MODULE.findall(output)))
-    own = {path.name.removesuffix(".py") for path in Distribution(source).modules()}
-    if ours := [name for name in missing if name.partition(".")[0] in own]:
-        yield f"The wheel lacks {some(ours)}: correct the packaging"
-    elif missing:
-        yield f"If it needs {some(missing)}, add that package to the check's `requires`"
+    if missing := list(dict.fromkeys(_NO_MODULE.findall(output))):
+        yield _about_modules(missing, check, source)
     last = "".join(output.strip().splitlines()[-1:])
     yield from (said for said in _NOT_SHIPPED.findall(output)[:1] if said not in last)
     if finished.code == 127:
         yield "Add the program's package to the check's `requires`"
+    elif finished.code is None:
+        yield "If it needs longer, raise the check's `timeout`"
     elif _NO_TESTS.search(output):
         yield "Name your tests in the check's `run`"
+
+
+def _about_modules(missing: list[str], check: Check, source: Path) -> str:
+    own = {path.name.removesuffix(".py") for path in Distribution(source).modules()}
+    ours = [name for name in missing if name.partition(".")[0] in own]
+    if not ours:
+        return f"If it needs {some(missing)}, add that package to the check's `requires`"
+    if check.when == "source":
+        return f'To import {some(ours)}, the check needs when = "installed"'
+    return f"The wheel lacks {some(ours)}: correct the packaging"

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from release.check_clues import clues
+from release.check_clues import clues, idle_fault
 from release.check_tools import explaining_conflicts, tools_for
 from release.run import Run
 from release.settings import CheckSettings
@@ -179,7 +179,9 @@ class Checker:
         variables = {**variables, "SHIPTANK_VERSION": self.plan.version}
         finished = processes.run(check.run, cwd=source, env=variables, timeout=check.timeout)
         fault, log = _judged(finished, _program(check.run))
-        return fault and ". ".join([fault.rstrip("."), *clues(finished, source)]), log
+        if fault is None:
+            return idle_fault(finished), log
+        return ". ".join([fault.rstrip("."), *clues(check, finished, source)]), log
 
     def _backend(self, check: Check) -> Backend:
         assert check.backend is not None

@@ -47,6 +47,14 @@ def unpacked_version(folder: Path) -> Place:
     return Place(folder / "PKG-INFO", "Version")
 
 
+def frozen_places(folder: Path) -> list[Place]:
+    """Where an unpacked source distribution keeps what its makers' git once said."""
+    project = Distribution(folder)
+    files = (module / "_version.py" for module in project.modules())
+    versioneers = map(Place, files) if "versioneer" in project.packaging else ()
+    return [place for place in (unpacked_version(folder), *versioneers) if place.read()]
+
+
 def comes_from_git(folder: Path) -> bool:
     return not static_places(folder) and bool(_FROM_GIT.search(Distribution(folder).packaging))
 

@@ -17,6 +17,7 @@ from release.distribution import Distribution, is_test_file
 from tank.system.errors import InputError
 
 _TEST_NAMES = ("test", "tests", "testing")
+_NAMED_FOR_TESTS = re.compile(r"(?!.*(typ|doc|lint))(.*[^a-z])?(py|unit)?test")
 _INI_SECTIONS = {"pytest.ini": "pytest", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
 _REQUIREMENT_FILES = ("*requirements*.txt", "requirements/*.txt", "test*/requirements*.txt")
 
@@ -65,7 +66,7 @@ def needs_of_tests(folder: Path) -> Needs:
     """The list that is named for the tests; failing that, the shortest that has pytest."""
     project = Distribution(folder)
     lists = [*_groups(project), *_extras(project), *_copies(project)]
-    named = [entry for entry in lists if "test" in re.findall("test|typ|doc|lint", entry[0])[:1]]
+    named = [entry for entry in lists if _NAMED_FOR_TESTS.match(entry[0])]
     with_pytest = [entry for entry in lists if _has_pytest(entry[1])]
     ranked = sorted(named, key=lambda entry: entry[0] not in _TEST_NAMES)
     ranked += sorted(with_pytest, key=lambda entry: len(entry[1]))
@@ -85,8 +86,9 @@ def _groups(project: Distribution) -> Iterator[_List]:
 
 def _extras(project: Distribution) -> Iterator[_List]:
     from_cfg = _ini(project, "setup.cfg", "options.extras_require")
-    extras = {name: text.splitlines() for name, text in from_cfg.items()}
-    extras |= _setup_argument(project, "extras_require") or {}
+    extras: dict[str, Any] = {name: text.splitlines() for name, text in from_cfg.items()}
+    from_setup = _setup_argument(project, "extras_require")
+    extras |= from_setup if isinstance(from_setup, dict) else {}
     extras |= project.setting("project.optional-dependencies") or {}
     for name, lines in extras.items():
         if name.isascii() and ":" not in name:
@@ -116,10 +118,10 @@ def _copies(project: Distribution) -> Iterator[_List]:
             yield name, wanted, Needs(requires=tuple(wanted), copied_from=origin)
 
 
-def _requirements(lines: Iterable[str]) -> list[str]:
+def _requirements(lines: Any) -> list[str]:
     """Without comments, options, tox's conditions and whatever else is no requirement."""
     found = []
-    for line in [lines] if isinstance(lines, str) else lines:
+    for line in map(str, lines if isinstance(lines, list | tuple | dict) else [lines]):
         with contextlib.suppress(InvalidRequirement):
             wanted = Requirement(re.split(r"(?:^|\s)(?:#|--hash|\\$)", line)[0].strip())
             found += [] if wanted.url else [str(wanted)]

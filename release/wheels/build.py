@@ -10,7 +10,7 @@ from pathlib import Path
 from release.git import tag_clone
 from release.settings import BackendSettings, VersionSettings
 from release.version_files import Place
-from release.version_places import comes_from_git, static_places, unpacked_version
+from release.version_places import comes_from_git, frozen_places, static_places
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
 from tank.environments.venv import Environment
@@ -37,7 +37,7 @@ def write_version(source: Path, paths: Sequence[str], how: VersionSettings, vers
     if any(map(comes_from_git, folders)):
         tag_clone(source, how.tag_for(version))
     places += [place for folder in folders for place in static_places(folder)]
-    places += [place for place in map(unpacked_version, folders) if place.read()]
+    places += [place for folder in folders for place in frozen_places(folder)]
     for place in places:
         place.write(version)
 
