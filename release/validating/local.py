@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.checks import wheel_checks
+from release.checks import project_checks, wheel_checks
 from release.known import to_excuse
 from release.project import Project
 from release.run import Run
@@ -19,7 +19,7 @@ from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
 from tank.formats.shark_listing import with_xfail
-from tank.model.plan import Backend, Plan
+from tank.model.plan import Backend, Check, Plan
 from tank.model.result import Lane
 from tank.model.target import PRESETS, target_name
 from tank.settings import SuiteSettings
@@ -60,6 +60,8 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
     suites = project.settings.suites if project and project.settings.suites else quick
     targets = project.settings.all_targets() if project else PRESETS
     names = [target_name(name, targets) for name in request.targets or ["cpu"]]
+    if checks := _in_place_of_a_tank(project, backend):
+        suites, names = {}, []
     lanes = [Lane(backend=backend.name, target=name) for name in names]
     files = {str(lane): project.known_failures_file(lane) for lane in lanes} if project else {}
     cases = tuple(list_cases(suites, project.root if project else Path.cwd(), cache))
@@ -71,6 +73,7 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
     Plan(
         version=str(wheels[0].version),
         created=datetime.now(UTC),
+        commit=project.repository.head() if project and checks else None,
         unreleasable="its wheels were given by hand",
         backends={backend.name: backend},
         targets=targets,
@@ -78,9 +81,18 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
         suites=tuple(suites),
         cases=cases,
         expectations=to_excuse(project, written, "nightly") if project else {},
-        checks=tuple(wheel_checks(backend, run, imports)),
+        checks=(*wheel_checks(backend, run, imports), *checks),
     ).write(run.plan_file)
     return run
+
+
+def _in_place_of_a_tank(project: Project | None, backend: Backend) -> list[Check]:
+    """A project with no models is judged as its nights are."""
+    if project is None or project.settings.suites or backend.hooks:
+        return []
+    planned = project_checks(project.settings.checks, list(project.settings.backends))
+    checks = [check for check in planned if check.backend == backend.name]
+    return checks if any(not check.advisory for check in checks) else []
 
 
 def _backend(

@@ -63,3 +63,10 @@ def test_bad_input_is_explained(tmp_path, arguments, said):
     make_wheel(tmp_path / "windows", tag="cp312-cp312-win_amd64")
 
     assert said in shiptank("validate", *arguments, cwd=tmp_path, expect=2).text
+
+
+def test_a_project_with_no_models_holds_a_wheel_to_its_installed_checks(plain_project, tmp_path):
+    good, bad = make_wheel(tmp_path, "tinylib"), make_wheel(tmp_path, "other")
+
+    assert plain_project.shiptank("validate", good, "--json").json["results"] == []
+    assert 'check "smoke (iree)" failed' in plain_project.shiptank("validate", bad, expect=1).text
