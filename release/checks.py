@@ -29,9 +29,6 @@ from tank.system.errors import ShiptankError
 from tank.system.progress import Progress
 from tank.system.secrets import mask
 
-_IMPORT_ALL = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
-_IMPORT_TIMEOUT = 600
-
 
 def project_checks(settings: Sequence[CheckSettings], backends: Sequence[str]) -> list[Check]:
     checks = []
@@ -161,8 +158,7 @@ class Checker:
                 faults = [fault for fault in faults if "not installed" not in fault]
             if faults:
                 return faults[0], "\n".join(faults)
-            command: processes.Command = [env.python, "-I", "-c", _IMPORT_ALL, *check.run]
-            done = processes.run(command, cwd=scratch, env=env.variables(), timeout=_IMPORT_TIMEOUT)
+            done = env.try_importing(check.run, scratch)
         return _judged(done, f"importing {', '.join(check.run)}")
 
     def _promotion(self, check: Check, scratch: Path) -> tuple[str | None, str]:

@@ -114,8 +114,8 @@ def _finding(result: Result, known: KnownFailure | None) -> Finding:
     elif last.status is Status.PASS:
         outcome = Outcome.FIXED if known else Outcome.PASSED
     elif not last.status.is_failure:
-        compiled = result.compile_only and last.status is Status.INCOMPLETE and last.code == 1
-        outcome, note = Outcome.COMPILED if compiled else Outcome.MISSING, "it was not tried"
+        outcome = Outcome.COMPILED if result.only_compiled else Outcome.MISSING
+        note = "it was not tried"
     elif known and known.excuses(last.stage):
         outcome, note = Outcome.KNOWN, known.reason
     else:

@@ -78,13 +78,13 @@ class Ledger:
 
     def newest_release(self) -> Manifest | None:
         lasts = filter(None, map(self.last_release, get_args(Channel)))
-        return max(lasts, key=lambda manifest: manifest.created, default=None)
+        return max(lasts, key=lambda m: (m.created, m.channel), default=None)
 
     def last_good(self, plan: Plan) -> Inputs | None:
         """What to compare a run with: the last release, or with none yet the last pass."""
         if release := self.last_release(plan.channel, below=plan.version):
             return release.inputs
-        passed = (record.inputs for record in self.project.history.attempts("passed"))
+        passed = (r.inputs for r in self.project.history.attempts("passed") if r.releasable)
         return next((inputs for inputs in passed if inputs.version != plan.version), None)
 
     def next_version(self, today: date, run_number: int | None) -> str:

@@ -7,7 +7,7 @@ from datetime import date
 from packaging.version import Version
 
 from release import doctor, versions
-from release.building.sameness import is_unchanged
+from release.building.sameness import is_current, is_unchanged
 from release.building.steps import build_run
 from release.diagnose.bisecting.blocked import diagnosed
 from release.judging import judge_run
@@ -18,7 +18,6 @@ from release.publishing.steps import faults_of, finish_saved, publish_run
 from release.run import Run, waivers_for
 from release.run_store import RunStore
 from release.validating.steps import Validation
-from tank.history.records import Inputs
 from tank.model.plan import Channel
 from tank.reports.report import Report
 from tank.runner.options import Options
@@ -128,11 +127,7 @@ def _interrupted_run(project: Project, request: Request, progress: Progress) -> 
         not (plan.version == request.version if request.version else tonights)
         or any(version <= other for other in released)
         or (request.options.benchmark and len(plan.benchmarks.cases) < len(plan.cases))
-        or plan.unreleasable
-        or project.uncommitted()
-        or plan.cases != tuple(project.cases)
-        or any(backend.problem for backend in plan.backends.values())
-        or not is_unchanged(project, Inputs.of(plan))
+        or not is_current(project, plan)
     ):
         return None
     progress.say(f"Resuming {plan.version}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from release.building.sameness import is_unchanged
+from release.building.sameness import is_current
 from release.building.steps import build_run
 from release.ledger import Ledger
 from release.project import Project
@@ -17,7 +17,6 @@ from release.run import Run
 from tank.formats import shark_tank
 from tank.formats.shark_listing import COLUMNS, LISTING, XFAIL_DRIVERS
 from tank.formats.shark_mlir import default_entry
-from tank.history.records import Inputs
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Stage, Status
@@ -45,13 +44,7 @@ class Populated:
 def current_run(project: Project, progress: Progress) -> Run:
     """The newest run if building again would start from the same; else a new one."""
     run = project.newest_run()
-    if (
-        run is not None
-        and not (run.plan.unreleasable or project.uncommitted())
-        and run.plan.cases == tuple(project.cases)
-        and not any(backend.problem for backend in run.plan.backends.values())
-        and is_unchanged(project, Inputs.of(run.plan))
-    ):
+    if run is not None and is_current(project, run.plan):
         return run
     with project.exclusively():
         version = Ledger(project).next_version(datetime.now(UTC).date(), None)

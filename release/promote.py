@@ -59,8 +59,7 @@ def _published_nightly(project: Project, nightly: str) -> Manifest:
 def _restored(project: Project, nightly: str, run: Run) -> Run:
     saved = project.history.saved_run(nightly)
     assert saved is not None
-    evidence = tuple(file for file in saved.files if not file.path.startswith("release/"))
-    project.history.restore(saved.with_(files=evidence), run.folder)
+    project.history.restore(saved.evidence(), run.folder)
     if reasons := gate.judge(run.plan, run.evidence(), run.waivers()).reasons:
         raise FailedError(f"the saved run of {nightly} no longer passes: {reasons[0].message}.")
     return run

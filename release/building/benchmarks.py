@@ -41,13 +41,12 @@ def _earlier(project: Project, plan: Plan) -> dict[str, Against]:
 def _reference(project: Project, run: Run, version: str, against: Against) -> Reference:
     history = project.history
     saved = history.saved_run(version)
-    data = history.read_saved(saved, "plan.json") if saved else None
-    if saved is None or data is None:
+    old = history.saved_plan(saved) if saved else None
+    if saved is None or old is None:
         raise InputError(
             f"latency is gated against {version}, whose run {history.store.address} does not hold. "
             "Restore the history, or release once with `gate = false` in [benchmark]."
         )
-    old = Plan.parse(data, f"the plan of {version} in {history.store.address}")
     flags = {lane.target: old.targets[lane.target].flags for lane in old.lanes}
     reference = Reference(
         against=against, version=version, backends=old.backends, flags=flags, lanes=old.lanes

@@ -5,6 +5,7 @@ from release.project import Project
 from release.wheels.intake import resolve_together
 from tank.environments.origins import Places
 from tank.history.records import Inputs
+from tank.model.plan import Plan
 from tank.system.errors import InputError
 from tank.system.files import sha256_file
 
@@ -18,6 +19,16 @@ def is_unchanged(project: Project, old: Inputs) -> bool:
         return all(_same_inputs(project, name, old) for name in backends)
     except InputError:
         return False  # The build will meet the same error, and say whose it is.
+
+
+def is_current(project: Project, plan: Plan) -> bool:
+    """Whether a run that was built whole can stand in for a new one."""
+    return (
+        not (plan.unreleasable or project.uncommitted())
+        and plan.cases == tuple(project.cases)
+        and not any(backend.problem for backend in plan.backends.values())
+        and is_unchanged(project, Inputs.of(plan))
+    )
 
 
 def _same_inputs(project: Project, name: str, old: Inputs) -> bool:

@@ -84,8 +84,7 @@ def _in_project(project: Project, which: str | None, scratch: Path) -> Run:
     nights = [entry for entry in history.entries() if which in (None, entry.version)]
     version = which or (nights[-1].version if nights else None)
     if version and (saved := history.saved_run(version)):
-        needed = tuple(file for file in saved.files if not file.path.startswith("release/"))
-        history.restore(saved.with_(files=needed), scratch / "run")
+        history.restore(saved.evidence(), scratch / "run")
         return Run(scratch / "run")
     if not nights:
         return project.open_run(which)

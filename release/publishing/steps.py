@@ -129,8 +129,7 @@ def _frozen(project: Project, run: Run, passed: Passed) -> Release:
             f"{history.store.address} already holds {plan.version} with other bytes, and a "
             "version's bytes never change. Build again under a new version."
         )
-    frozen = tuple(file for file in saved.files if file.path.startswith("release/"))
-    history.restore(saved.with_(files=frozen), run.folder)
+    history.restore(saved.release(), run.folder)
     return Release(Manifest.read(run.folder / "release" / MANIFEST), run.folder / "release")
 
 

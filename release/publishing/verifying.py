@@ -5,40 +5,32 @@ import csv
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from email.message import Message
 from importlib import metadata
 from pathlib import Path
-from typing import Any, get_args
-
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
+from typing import Any
 
 from release.destinations.base import Destination
 from release.ledger import Ledger
 from release.manifest import Manifest
 from release.project import Project
-from release.wheels.contents import WheelInfo
+from release.wheels.contents import modules_among
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import find_python
 from tank.environments.uv import run_uv, succeeded
 from tank.environments.venv import Environment
 from tank.model.lock import Lock, Origins
-from tank.model.plan import Channel, Plan, Wheel
-from tank.system import processes
+from tank.model.plan import Wheel
 from tank.system.addresses import is_url
 from tank.system.errors import FailedError, InputError
 from tank.system.progress import Progress
 from tank.system.text import some, tail
 
-_IMPORT_ALL = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
-_IMPORT_TIMEOUT = 600
 _OTHER_ORIGINS = ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LINKS")
 
 
 def release_to_verify(project: Project, version: str | None) -> Manifest:
     ledger = Ledger(project)
-    found = [ledger.manifest(version)] if version else map(ledger.last_release, get_args(Channel))
-    newest = max(filter(None, found), key=lambda m: (m.created, m.channel), default=None)
+    newest = ledger.manifest(version) if version else ledger.newest_release()
     if newest is None:
         what = f"{version} has not" if version else "nothing has"
         raise InputError(f"{what} been released. Publish first.")
@@ -100,8 +92,7 @@ class Verification:
         """Its origins and imports. Today's settings stand in only if the history has lost it."""
         history, version = self.project.history, self.manifest.version
         saved = history.saved_run(version)
-        if saved and (data := history.read_saved(saved, "plan.json")):
-            plan = Plan.parse(data, f"the plan of {version}")
+        if saved and (plan := history.saved_plan(saved)):
             ours = (c for c in plan.checks if (c.backend, c.python) == (backend, lock.python))
             modules = next((check.run for check in ours if check.when == "install"), None)
             return plan.backends[backend].origins, modules
@@ -117,10 +108,7 @@ def _try_out(
         _install(environment, wheels, source)
         found = [module for wheel in wheels for module in _intact_modules(environment, wheel)]
         modules = found if imports is None else imports
-        command: processes.Command = [environment.python, "-IB", "-c", _IMPORT_ALL, *modules]
-        done = processes.run(
-            command, cwd=environment.folder, env=environment.variables(), timeout=_IMPORT_TIMEOUT
-        )
+        done = environment.try_importing(modules, environment.folder, "-B")
         if not done.ok:
             raise FailedError(f"importing {', '.join(modules)} {done.ending}:\n{tail(done.output)}")
     finally:
@@ -149,12 +137,10 @@ def _intact_modules(environment: Environment, wheel: Wheel) -> list[str]:
     recorded = _recorded(installed)
     if altered := list(_altered(environment.site_packages, recorded)):
         raise FailedError(f"installed files are not those of {wheel.filename}: {some(altered)}")
-    unread = (Path(wheel.path), wheel.name, Version(wheel.version), frozenset[Any](), "")
-    return WheelInfo(*unread, tuple(recorded), Message(), (), SpecifierSet()).top_modules()
+    return modules_among(recorded)
 
 
 def _recorded(installed: metadata.Distribution) -> dict[str, str]:
-
     # Distribution.files leaves out what is missing, from Python 3.12.
     rows = csv.reader((installed.read_text("RECORD") or "").splitlines())
     return {row[0]: row[1] for row in rows if row[1:] and row[1]}

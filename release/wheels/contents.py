@@ -67,20 +67,24 @@ class WheelInfo:
         return [path for path in moved if not re.match(r"[^/]+\.(data|dist-info)/", path)]
 
     def top_modules(self) -> list[str]:
-        """What a user would import. In a namespace package, that is one level further down."""
-        paths = {*self.installed_paths()}
-        found = set()
-        for path in paths:
-            *folders, file = path.split("/")
-            if not (module := _MODULE.fullmatch(file)) or not all(map(str.isidentifier, folders)):
-                continue
-            inits = (k for k in range(1, len(folders) + 1) if _is_package(folders[:k], paths))
-            parts = [*folders, module[1]][: next(inits, None)]
-            inner_private = len(parts) > 1 and any(part.startswith("_") for part in parts)
-            if not inner_private and not _NOT_THE_PRODUCT & {*parts} and parts != ["__main__"]:
-                found.add(".".join(parts))
-        # Loose files deep in a namespace are as likely to be scripts or data as modules.
-        return sorted(name for name in found if name.count(".") < 2)
+        return modules_among(self.installed_paths())
+
+
+def modules_among(installed: Iterable[str]) -> list[str]:
+    """What a user would import. In a namespace package, that is one level further down."""
+    paths = {*installed}
+    found = set()
+    for path in paths:
+        *folders, file = path.split("/")
+        if not (module := _MODULE.fullmatch(file)) or not all(map(str.isidentifier, folders)):
+            continue
+        inits = (k for k in range(1, len(folders) + 1) if _is_package(folders[:k], paths))
+        parts = [*folders, module[1]][: next(inits, None)]
+        inner_private = len(parts) > 1 and any(part.startswith("_") for part in parts)
+        if not inner_private and not _NOT_THE_PRODUCT & {*parts} and parts != ["__main__"]:
+            found.add(".".join(parts))
+    # Loose files deep in a namespace are as likely to be scripts or data as modules.
+    return sorted(name for name in found if name.count(".") < 2)
 
 
 def _is_package(folders: list[str], paths: set[str]) -> bool:

@@ -10,9 +10,13 @@ from tank.environments.origins import Places, is_index
 from tank.environments.pythons import Python, find_python
 from tank.environments.uv import run_uv, succeeded
 from tank.model.lock import Pin
+from tank.system import processes
 from tank.system.addresses import expand
 from tank.system.errors import FailedError
 from tank.system.text import tail
+
+_IMPORT_ALL = "import importlib, sys\nfor name in sys.argv[1:]: importlib.import_module(name)"
+_IMPORT_TIMEOUT = 600
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,10 @@ class Environment:
         checked = run_uv("pip", "check", f"--python={self.python}", cwd=self.folder)
         found = [line for line in checked.output.splitlines() if line.startswith("The package")]
         return [] if checked.ok else found or [checked.output.strip()]
+
+    def try_importing(self, modules: Iterable[str], cwd: Path, *flags: str) -> processes.Finished:
+        command: processes.Command = [self.python, "-I", *flags, "-c", _IMPORT_ALL, *modules]
+        return processes.run(command, cwd=cwd, env=self.variables(), timeout=_IMPORT_TIMEOUT)
 
     def _base(self) -> Python:
         return find_python(str(self.python))

@@ -73,9 +73,9 @@ class HistoryIndex:
 
     def recent(self, most: int, until: str | None = None) -> list[Sheet]:
         """The last attempts of the last runs, up to the run `until` if the history has it."""
-        versions = (
-            [*self._before(until), until] if until in self.runs and until else self.versions()
-        )
+        versions = self.versions()
+        if until in self.runs:
+            versions = versions[: versions.index(until) + 1]
         return [self.sheet(self.runs[version][-1]) for version in versions[-most:]]
 
     def read(self, entry: Entry) -> Record:

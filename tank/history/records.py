@@ -92,6 +92,7 @@ class Record(Document):
     reasons: tuple[str, ...]
     waivers: tuple[Waiver, ...]
     rows: tuple[Row, ...]
+    releasable: bool = True  # If not, its commit does not tell all that was tested.
 
     @staticmethod
     def of(verdict: Verdict) -> "Record":
@@ -102,4 +103,5 @@ class Record(Document):
             reasons=tuple(reason.message for reason in verdict.reasons),
             waivers=verdict.waivers,
             rows=tuple(Row.of(finding) for finding in verdict.findings),
+            releasable=verdict.plan.unreleasable is None,
         )

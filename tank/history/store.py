@@ -19,7 +19,7 @@ from pathlib import Path, PurePosixPath
 
 from tank.history.details import Details
 from tank.history.records import Inputs, Record
-from tank.model.plan import File
+from tank.model.plan import File, Plan
 from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.files import sha256_file
@@ -43,6 +43,13 @@ class SavedRun(Document):
     version: str
     identity: str  # The digest of its plan, which names the wheels.
     files: tuple[File, ...]
+
+    def evidence(self) -> "SavedRun":
+        """The part that the gate judges."""
+        return self.with_(files=tuple(f for f in self.files if not f.path.startswith("release/")))
+
+    def release(self) -> "SavedRun":
+        return self.with_(files=tuple(f for f in self.files if f.path.startswith("release/")))
 
 
 class Finished(Document):
@@ -126,6 +133,11 @@ class History:
         """None if it is gone, as after a prune that was interrupted."""
         sha256 = next(file.sha256 for file in saved.files if file.path == path)
         return self.store.read(f"blobs/{sha256}")
+
+    def saved_plan(self, saved: SavedRun) -> Plan | None:
+        data = self.read_saved(saved, "plan.json")
+        where = f"the plan of {saved.version} in {self.store.address}"
+        return None if data is None else Plan.parse(data, where)
 
     def restore(self, saved: SavedRun, folder: Path) -> None:
         """Brings back each file that `folder` lacks, or has with other bytes."""

@@ -123,6 +123,11 @@ class Result(Document):
         return self.last.status is Status.PASS and len(self.attempts) > 1
 
     @property
+    def only_compiled(self) -> bool:
+        """It got as far as --compile-only asks."""
+        return self.compile_only and (self.last.status, self.last.code) == (Status.INCOMPLETE, 1)
+
+    @property
     def log(self) -> str | None:
         """Of the last attempt that kept one, which for a flaky case is a failure."""
         return next((attempt.log for attempt in reversed(self.attempts) if attempt.log), None)

@@ -103,8 +103,7 @@ def _result_lines(text: str, path: Path) -> Iterable[tuple[Key, Entry]]:
             raw = parse_json(line, path, first_line=number)
             result = Result.from_parsed(raw, f"{path}, line {number},")
             last = result.last
-            compiled = result.compile_only and last.status is Status.INCOMPLETE and last.code == 1
-            outcome = Outcome.COMPILED if compiled else None
+            outcome = Outcome.COMPILED if result.only_compiled else None
             entry = Entry.ended(last.status, last.stage, outcome, last.message)
             yield Key.of(result.id, result.lane), entry
 

@@ -30,7 +30,8 @@ def last_good_night(project: Project, subject: Subject) -> Inputs | None:
     got_worse = listed and subject.finding.outcome is not Outcome.KNOWN
     harmless = {*_PASSES, Outcome.KNOWN} if got_worse else _PASSES
     for record in itertools.islice(_before(project, plan), _NIGHTS_ASKED):
-        if any((row.lane, row.case) == wanted and row.outcome in harmless for row in record.rows):
+        rows = record.rows if record.releasable else ()
+        if any((row.lane, row.case) == wanted and row.outcome in harmless for row in rows):
             return record.inputs
     return Ledger(project).last_good(plan)
 
