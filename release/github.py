@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tank.system.errors import InputError
+from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import Asset, Page, Releases
-from tank.system.github.transport import Api, RefusedError
+from tank.system.github.transport import Api
 
 
 class Forge(Releases):

@@ -25,7 +25,8 @@ from tank.system.addresses import is_url, locate
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError, did_you_mean
 from tank.system.stores import open_store
-from tank.system.text import read_text, read_toml
+from tank.system.text_files import read_text
+from tank.system.toml_files import read_toml
 
 SETTINGS_FILE = "shiptank.toml"
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from release.bench.summary import Summary, link
 from tank.reports import markdown as md
-from tank.system.errors import InputError, UnavailableError
+from tank.system.errors import InputError, RefusedError, UnavailableError
 from tank.system.files import sha256_bytes
 from tank.system.github.comments import BODY_LIMIT, Posted, StickyComment
 from tank.system.github.gists import Gist, write_gist
-from tank.system.github.transport import Api, RefusedError
+from tank.system.github.transport import Api
 from tank.system.progress import Progress
 from tank.system.secrets import mask
 from tank.system.stores.base import Store

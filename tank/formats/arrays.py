@@ -14,7 +14,10 @@ from tank.worker import tensors
 from tank.worker.tensors import Array
 
 LARGEST_NPZ = 4 * 10**9  # Unpacked. Its arrays are read into memory.
-_DAMAGE = (ValueError, OSError, EOFError, TypeError, KeyError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    *(ValueError, TypeError, KeyError, MemoryError, OverflowError, RuntimeError),
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+)
 
 
 def store(array: Array, cache: Cache) -> Tensor:
@@ -33,17 +36,22 @@ def load(tensor: Tensor, cache: Cache) -> Array:
 
 def read_arrays(path: Path, name: str) -> dict[str, Array]:
     """The arrays in a .npy, .npz or ONNX .pb file that its user knows as `name`, in order."""
-    try:
-        arrays = _read_pb(path) if name.endswith(".pb") else _read_numpy(path, name)
-    except (*_DAMAGE, MemoryError, OverflowError, RuntimeError) as error:
-        raise InputError(
-            f"{name} is not a readable tensor file ({error}). "
-            "Save it again as .npy, .npz or .pb, with no pickled objects."
-        ) from error
+    arrays = read_any_arrays(path, name)
     for array in arrays.values():
         if array.dtype.kind in "OUSM" or array.dtype.name.startswith("void"):
             raise InputError(f"{name} holds {array.dtype}, not numbers. Use .pb for such types.")
     return arrays
+
+
+def read_any_arrays(path: Path, name: str) -> dict[str, Array]:
+    """Those of text and opaque bytes too."""
+    try:
+        return _read_pb(path) if name.endswith(".pb") else _read_numpy(path, name)
+    except _DAMAGE as error:
+        raise InputError(
+            f"{name} is not a readable tensor file ({error}). "
+            "Save it again as .npy, .npz or .pb, with no pickled objects."
+        ) from error
 
 
 def _read_numpy(path: Path, name: str) -> dict[str, Array]:

@@ -52,6 +52,11 @@ def read_signature(path: Path, name: str) -> Signature:
             else size.dim_param or "?"
             for size in tensor.shape.dim
         )
+        if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
+            raise InputError(
+                f'{name}: "{value.name}" has the element type {tensor.elem_type}, which onnx '
+                f"{onnx.__version__} does not know. Upgrade onnx, or save the model again."
+            )
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
         return Port(value.name, dtype, tuple(sizes) if tensor.HasField("shape") else None)
 

@@ -1,7 +1,5 @@
 """Reads one model's folder of SHARK's tank."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +12,8 @@ from tank.formats.shark_tank import CaseFile, Layout, Layouts, dataset_files
 from tank.model.case import Dataset, Program
 from tank.system.cache import Cache
 from tank.system.errors import InputError
+from tank.system.json_files import parse_json
+from tank.system.text_files import read_text
 from tank.worker import tensors
 from tank.worker.tensors import Array
 
@@ -33,7 +33,7 @@ class ModelFolder:
             raise InputError(f"{self.shown}/hash.npy does not match {main}. {_REMEDY}")
         entry, flags = self._word("function_name.npy") or None, tuple[str, ...]()
         if "case.json" in self.files:
-            ours = CaseFile.parse(self._path("case.json").read_bytes(), f"{self.shown}/case.json")
+            ours = self._case_file()
             datasets, flags = self._described(ours), ours.flags
         else:
             inputs, pieces = (self._numbers(name) for name in dataset_files(0))
@@ -48,6 +48,11 @@ class ModelFolder:
             flags=flags,
             datasets=tuple(self._stored(*dataset) for dataset in datasets),
         )
+
+    def _case_file(self) -> CaseFile:
+        shown = f"{self.shown}/case.json"
+        text = read_text(self._path("case.json"), shown=shown)
+        return CaseFile.from_parsed(parse_json(text, shown), shown)
 
     def _stored(self, inputs: list[Array], outputs: list[Array]) -> Dataset:
         return Dataset(
@@ -84,20 +89,7 @@ class ModelFolder:
         return (word.decode(errors="replace") if isinstance(word, bytes) else str(word)).strip()
 
     def _held(self, name: str) -> list[Array]:
-        """Text and opaque bytes too, which `read_arrays` refuses."""
-        path = self._path(name)
-        try:
-            if zipfile.is_zipfile(path):
-                with zipfile.ZipFile(path) as archive:
-                    if sum(file.file_size for file in archive.infolist()) > arrays.LARGEST_NPZ:
-                        raise ValueError("it unpacks past the limit of 4 GB")
-            loaded = np.load(path, allow_pickle=False)
-            if isinstance(loaded, np.ndarray):
-                return [loaded]
-            with loaded:
-                return [np.asarray(loaded[f"arr_{k}"]) for k in range(len(loaded.files))]
-        except (ValueError, EOFError, KeyError, zipfile.BadZipFile, zlib.error) as error:
-            raise InputError(f"{self.shown}/{name} is not readable ({error}). {_REMEDY}") from error
+        return [*arrays.read_any_arrays(self._path(name), f"{self.shown}/{name}").values()]
 
     def _path(self, name: str) -> Path:
         if name not in self.files:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tank.system import offline, secrets
 from tank.system.addresses import is_url
 from tank.system.cache import Cache
-from tank.system.errors import InputError, UnavailableError
+from tank.system.errors import InputError, RefusedError, UnavailableError
 from tank.system.files import remove, sha256_bytes, sha256_file
 from tank.system.partial import Partial
 from tank.system.stores import is_in_store, open_store
@@ -90,7 +90,7 @@ def in_hub_cache(repository: str, file: str, revision: str | None) -> Path | Non
 def from_hub(repository: str, file: str, revision: str | None, path: Path) -> None:
     from huggingface_hub import constants, errors, get_token, hf_hub_url
 
-    from tank.system.http import RefusedError, download
+    from tank.system.http import download
 
     offline.refuse_download(f"{file} in {repository}")
     cause = f"cannot get {file} from {repository} on the hub"

@@ -22,6 +22,14 @@ class InputError(ShiptankError):
     code = 2
 
 
+class RefusedError(InputError):
+    """A server understood the request, and would give the same answer again."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class UnavailableError(ShiptankError):
     """The machine or a service failed. Trying again may help."""
 

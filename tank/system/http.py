@@ -6,18 +6,12 @@ from pathlib import Path
 import requests
 
 from tank.system import offline
-from tank.system.errors import InputError
+from tank.system.errors import InputError, RefusedError
 from tank.system.partial import Partial
 from tank.system.retry import TransientError, retrying
 
 TIMEOUT = (15, 120)
 _CHUNK = 2**16  # What a broken connection can lose.
-
-
-class RefusedError(InputError):
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 def download(url: str, path: Path, token: str | None = None) -> None:

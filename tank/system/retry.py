@@ -3,11 +3,12 @@
 import os
 import random
 from collections.abc import Callable
-from typing import TypeVar
-
-import tenacity
+from typing import TYPE_CHECKING, TypeVar
 
 from tank.system.errors import InputError, UnavailableError
+
+if TYPE_CHECKING:
+    import tenacity
 
 Answer = TypeVar("Answer")
 
@@ -25,6 +26,8 @@ class TransientError(UnavailableError):
 
 def retrying(action: Callable[[], Answer]) -> Answer:
     """`action` must be safe to repeat: a reply may be lost after the service has acted."""
+    import tenacity
+
     return tenacity.Retrying(
         retry=tenacity.retry_if_exception(_worth_waiting),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
@@ -37,7 +40,7 @@ def _worth_waiting(error: BaseException) -> bool:
     return isinstance(error, TransientError) and (error.after or 0) <= _LONGEST_WAIT
 
 
-def _wait(state: tenacity.RetryCallState) -> float:
+def _wait(state: "tenacity.RetryCallState") -> float:
     error = state.outcome.exception() if state.outcome else None
     if isinstance(error, TransientError) and error.after is not None:
         return error.after

@@ -27,14 +27,15 @@ _NOT_TEXT = {
 }
 _WIDE = {"utf-16-le": rb"([^\0]\0){2}", "utf-16-be": rb"(\0[^\0]){2}"}
 _DECLARED = re.compile(rb"(?:#.*\n)?#.*?coding[:=][ \t]*([-\w.]+)")  # As Python files may.
-# Other scripts have runs of high bytes, and a sequence that is valid UTF-8 means a mixture.
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}|[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}")
+# Other scripts have runs of high bytes, or ones that cp1252 keeps for rare signs. A sequence that
+# is valid UTF-8 means a mixture.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{3}|[\x82\x83\x86-\x89\x8b]|[\xc2-\xc5][\x80-\xbf]")
 _LINE_END = re.compile(r"(\r\r\n|\r\n|\r|\n)")
 
 
-def read_text(path: Path, most_mib: float = limits.TEXT_MIB) -> str:
-    """The file's text, with \\n line ends."""
-    return decode_text(_read(path, most_mib), path, most_mib)
+def read_text(path: Path, most_mib: float = limits.TEXT_MIB, shown: str | None = None) -> str:
+    """The file's text, with \\n line ends. `shown` is its name in errors, if not its path."""
+    return decode_text(_read(path, most_mib), shown or path, most_mib)
 
 
 def decode_text(data: bytes, where: object, most_mib: float = limits.TEXT_MIB) -> str:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from release.destinations.github.layout import Item
 from release.github import Forge
 from release.manifest import Release
-from tank.system.errors import InputError
+from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import Asset, Page
-from tank.system.github.transport import RefusedError, persistently
+from tank.system.github.transport import persistently
 from tank.system.retry import TransientError
 
 

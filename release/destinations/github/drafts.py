@@ -6,8 +6,9 @@ from release.destinations.base import TakenError
 from release.destinations.github.body import Mark
 from release.github import Forge, precedence
 from release.manifest import MANIFEST, Manifest
+from tank.system.errors import RefusedError
 from tank.system.github.releases import Asset, Page
-from tank.system.github.transport import RefusedError, persistently
+from tank.system.github.transport import persistently
 from tank.system.retry import TransientError
 
 

@@ -7,9 +7,9 @@ from release.destinations.github.assets import Assets
 from release.destinations.github.layout import MOST_ASSETS, Item
 from release.github import Forge
 from release.manifest import Release
-from tank.system.errors import InputError
+from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import Page
-from tank.system.github.transport import RefusedError, persistently
+from tank.system.github.transport import persistently
 from tank.system.text import some
 
 _BODY = "The wheels of the nightly releases. This tag does not follow their commits.\n"

@@ -16,7 +16,7 @@ from tank.model.plan import Channel, Wheel
 from tank.settings import Address, Several
 from tank.system.errors import InputError
 from tank.system.retry import TransientError, retrying
-from tank.system.text import read_toml
+from tank.system.toml_files import read_toml
 
 if TYPE_CHECKING:
     from release.destinations.package_index.client import IndexClient

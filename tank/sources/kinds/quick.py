@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from tank.formats.onnx_model import Port
+from tank.formats.onnx_model import read_signature
 from tank.model.case import CaseRef, Dataset, Program
 from tank.settings import SuiteSettings
 from tank.sources.base import Source, Suite
@@ -65,14 +65,13 @@ class QuickSource(Source[SuiteSettings]):
         from onnx.reference import ReferenceEvaluator
 
         from tank.formats import arrays
-        from tank.formats.onnx_model import read_signature
 
         case = _CASES[ref.name]
         header = '<ir_version: 8, opset_import: ["" : 17]>'
         model = onnx.parser.parse_model(f"{header} main {case.signature} {{ {case.body} }}")
         sha256 = cache.add_bytes(model.SerializeToString())
         recipe = Recipe.model_validate({"range": case.range})
-        ports: tuple[Port, ...] = read_signature(cache.blob(sha256), ref.id).inputs
+        ports = read_signature(cache.blob(sha256), ref.id).inputs
         feed = {port.name: recipe.make(port, case.dims, port.name, ref.id) for port in ports}
         outputs: Any = ReferenceEvaluator(model).run(None, feed)
         dataset = Dataset(

@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import Field
 
 from tank.formats.shark_listing import LISTING, Row, parse_listing
-from tank.formats.shark_store import Pin, fetch_pinned, pin_files
 from tank.model.case import CaseRef, Program
 from tank.settings import Address, CommandLine, PathText, Seconds, SuiteSettings
 from tank.sources.base import Source, Suite
+from tank.sources.stored_files import Pin, fetch_pinned, pin_files
 from tank.system import offline, processes
 from tank.system.addresses import locate
 from tank.system.cache import Cache

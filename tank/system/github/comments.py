@@ -3,8 +3,9 @@
 from functools import cached_property
 
 from tank.system.documents import Value
+from tank.system.errors import RefusedError
 from tank.system.github.releases import Reply
-from tank.system.github.transport import Api, RefusedError, persistently
+from tank.system.github.transport import Api, persistently
 
 BODY_LIMIT = 65_536
 _ACTIONS = "github-actions[bot]"

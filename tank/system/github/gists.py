@@ -1,7 +1,8 @@
 """Secret gists. Gitea has none, and the token of GitHub Actions may not make one."""
 
+from tank.system.errors import RefusedError
 from tank.system.github.releases import Reply
-from tank.system.github.transport import Api, RefusedError
+from tank.system.github.transport import Api
 
 
 class Gist(Reply):

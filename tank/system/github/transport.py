@@ -1,5 +1,7 @@
 """Requests to a forge: the token, paging, retries and errors."""
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import io
@@ -9,15 +11,15 @@ import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
-import requests
-
 from tank.system import secrets
-from tank.system.errors import InputError, UnavailableError
-from tank.system.http import TIMEOUT
+from tank.system.errors import InputError, RefusedError, UnavailableError
 from tank.system.retry import TransientError, retrying
+
+if TYPE_CHECKING:
+    import requests
 
 Answer = TypeVar("Answer")
 
@@ -31,14 +33,6 @@ _REMEDIES = {
 }
 
 
-class RefusedError(InputError):
-    """The forge understood the request, and would give the same answer again."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
-
-
 def persistently(action: Callable[[], Answer]) -> Answer:
     """Retries. Once it gives up, a retry around it does not start it all over."""
     try:
@@ -49,6 +43,8 @@ def persistently(action: Callable[[], Answer]) -> Answer:
 
 class Api:
     def __init__(self, url: str | None = None, variables: Sequence[str] = TOKEN_VARIABLES) -> None:
+        import requests  # Every project loads this module, and few of them talk to a forge.
+
         self.url = (url or os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         if not re.match(r"https?://[^/]", self.url):
             raise InputError(f"{self.url} is not an HTTP address. Correct the API's address.")
@@ -148,6 +144,10 @@ class Api:
 
     @contextlib.contextmanager
     def _exchange(self, method: str, path: str, **options: Any) -> Iterator[requests.Response]:
+        import requests
+
+        from tank.system.http import TIMEOUT
+
         url = self._address(path)
         headers = {"Accept": "application/vnd.github+json", **options.pop("headers", {})}
         try:

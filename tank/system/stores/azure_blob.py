@@ -15,7 +15,8 @@ from tank.system.files import sha256_bytes
 from tank.system.http import TIMEOUT
 from tank.system.retry import TransientError
 from tank.system.stores.base import ABSENT, ConflictError, Stat
-from tank.system.stores.cloud import CHUNK, CloudStore, Headers, Page, Upload
+from tank.system.stores.cloud import CHUNK, CloudStore, Page, Upload
+from tank.system.stores.headers import Headers
 
 _CONNECTION = "AZURE_STORAGE_CONNECTION_STRING"
 _OPTIONS: dict[str, Any] = {
@@ -71,17 +72,17 @@ class AzureStore(CloudStore[ContainerClient]):
         if reply is None or reply.status_code < 400 or isinstance(error, IncompleteReadError):
             # The SDK reports a key that it cannot sign with as AzureSigningError, a subclass.
             if isinstance(error, ClientAuthenticationError):
-                return self._refused("no usable credential was found")
-            return self._unreachable(error)
+                return self.faults.refused("no usable credential was found")
+            return self.faults.unreachable(error)
         code = reply.headers.get("x-ms-error-code") or reply.reason or ""
         if code == "ContainerNotFound":
-            return self._absent("container")
+            return self.faults.absent("container")
         if code == "BlobAlreadyExists":
             return ConflictError(key)
         if code == "Md5Mismatch" or "contentMD5" in str(error):
-            return self._damaged(key)
+            return self.faults.damaged(key)
         status = 503 if code in _RACED else reply.status_code
-        return self._answered(key, status, code, reply.headers.get("Retry-After"))
+        return self.faults.answered(key, status, code, reply.headers.get("Retry-After"))
 
     def _stat(self, name: str) -> Stat:
         found = self._blob(name).get_blob_properties()
@@ -93,7 +94,7 @@ class AzureStore(CloudStore[ContainerClient]):
         download = self._blob(name).download_blob()
         data: bytes = download.readall()
         if download.properties.metadata.get("sha256") not in (None, sha256_bytes(data)):
-            raise self._damaged(name.removeprefix(self._name("")))
+            raise self.faults.damaged(name.removeprefix(self._name("")))
         return bytes(data)
 
     def _range(self, name: str, token: str, start: int, length: int) -> bytes:

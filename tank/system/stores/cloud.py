@@ -1,4 +1,4 @@
-"""What the clouds' stores share: keys, headers, retries, and errors in our own words."""
+"""What the clouds' stores share: keys, paging, and retries that are safe to make."""
 
 import io
 import threading
@@ -10,10 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO, ClassVar, Generic, TypeVar
 
 from tank.system.errors import InputError, ShiptankError, UnavailableError
-from tank.system.retry import TransientError, retrying
-from tank.system.secrets import mask
+from tank.system.retry import retrying
 from tank.system.stores.address import CloudAddress
 from tank.system.stores.base import ConflictError, Stat, Store
+from tank.system.stores.faults import Faults
+from tank.system.stores.ranges import Ranges
 
 CHUNK = 8 * 2**20  # What one transfer holds in memory. GCS needs a multiple of 256 KiB.
 Answer = TypeVar("Answer")
@@ -21,32 +22,6 @@ Client = TypeVar("Client")
 Page = tuple[list[str], str | None]  # Names, and the token of the next page.
 
 _PROBE = ".shiptank-probe"
-_TEXT = "text/plain; charset=utf-8"
-_TYPES = {
-    ".js": "text/javascript",
-    ".html": "text/html; charset=utf-8",
-    ".json": "application/json",
-    ".md": "text/markdown; charset=utf-8",
-    ".csv": "text/csv; charset=utf-8",
-    ".txt": _TEXT,
-    ".metadata": _TEXT,
-}
-
-
-@dataclass(frozen=True)
-class Headers:
-    content_type: str
-    cache_control: str
-
-    @staticmethod
-    def of(name: str) -> "Headers":
-        """Only wheels may be kept: GCS would otherwise serve an hour-old index or pointer."""
-        suffix = ".html" if name.endswith("/") else PurePosixPath(name).suffix
-        other = _TEXT if name.endswith("SHA256SUMS") else "application/octet-stream"
-        fixed = name.endswith((".whl", ".whl.metadata"))
-        return Headers(
-            _TYPES.get(suffix, other), "max-age=31536000, immutable" if fixed else "no-cache"
-        )
 
 
 @dataclass(frozen=True)
@@ -67,6 +42,7 @@ class CloudStore(Store, Generic[Client]):
     def __init__(self, place: CloudAddress) -> None:
         self.place = place
         self.address = str(place)
+        self.faults = Faults(place, self.usual_credentials)
         self._connecting = threading.Lock()
 
     @property
@@ -80,7 +56,7 @@ class CloudStore(Store, Generic[Client]):
             return self._connect()
         except (ValueError, KeyError, TypeError):
             # An SDK's complaint about a credential may quote it.
-            raise self._refused("the credential is malformed") from None
+            raise self.faults.refused("the credential is malformed") from None
 
     def open(self, key: str) -> IO[bytes]:
         if (found := self.stat(key)) is None:
@@ -93,7 +69,7 @@ class CloudStore(Store, Generic[Client]):
                 said = f"{self.where(key)} changed while it was being read. Try again."
                 raise UnavailableError(said) from None
 
-        return io.BufferedReader(_Ranges(fetch, found.size), max(1, min(found.size, CHUNK)))
+        return io.BufferedReader(Ranges(fetch, found.size, CHUNK), max(1, min(found.size, CHUNK)))
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -192,40 +168,6 @@ class CloudStore(Store, Generic[Client]):
             # Not chained: the SDK's error holds the request's address, which may be signed.
             raise ours from None
 
-    def _answered(self, key: str, status: int, said: str, after: str | None = None) -> Exception:
-        answer = mask(f"answered {status} {said}").strip().partition("\n")[0][:300].rstrip(".")
-        if status == 404:
-            return FileNotFoundError(2, "No such file", self.where(key))
-        if status == 412:
-            return ConflictError(key)
-        if status in (401, 403):
-            return self._refused(f"it {answer}")
-        if status in (408, 429) or status >= 500:
-            wait = float(after) if after and after.isdigit() else None
-            return TransientError(f"{self.where(key)} {answer}. Try again later.", wait)
-        return InputError(f"{self.where(key)} {answer}. Check the store's address and settings.")
-
-    def _refused(self, cause: str) -> InputError:
-        if self.place.anonymous:
-            remedy = "Without ?anonymous, it would get your credentials."
-        else:
-            remedy = f"Check {self.place.variable or self.usual_credentials}."
-        return InputError(f"no access to {self.address}: {cause}. {remedy}")
-
-    def _absent(self, what: str) -> InputError:
-        return InputError(
-            f"the {what} of {self.address} does not exist. Create it, or name another."
-        )
-
-    def _unreachable(self, error: Exception) -> TransientError:
-        return TransientError(
-            f"no answer from {self.address} ({type(error).__name__}). "
-            "Check the network, and try again."
-        )
-
-    def _damaged(self, key: str) -> TransientError:
-        return TransientError(f"{self.where(key)} was damaged on the way. Try again.")
-
     @abstractmethod
     def _connect(self) -> Client: ...
 
@@ -253,35 +195,3 @@ class CloudStore(Store, Generic[Client]):
 
     @abstractmethod
     def _delete(self, name: str) -> None: ...
-
-
-class _Ranges(io.RawIOBase):
-    """Reads by ranges, so that a broken connection costs one of them and not the whole file."""
-
-    def __init__(self, fetch: Callable[[int, int], bytes], size: int) -> None:
-        self._fetch, self._size, self._at = fetch, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        start = {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._size}[whence]
-        self._at = max(0, min(start + offset, self._size))
-        return self._at
-
-    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
-        data = self._next(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def readall(self) -> bytes:
-        return b"".join(iter(lambda: self._next(CHUNK), b""))
-
-    def _next(self, most: int) -> bytes:
-        length = min(most, self._size - self._at)
-        data = self._fetch(self._at, length) if length else b""
-        self._at += len(data)
-        return data

@@ -21,7 +21,9 @@ from google.oauth2.credentials import Credentials
 from tank.system.addresses import is_url
 from tank.system.http import TIMEOUT
 from tank.system.stores.base import ABSENT, Stat
-from tank.system.stores.cloud import CHUNK, CloudStore, Headers, Page, Upload
+from tank.system.stores.cloud import CHUNK, CloudStore, Page, Upload
+from tank.system.stores.headers import Headers
+from tank.system.text_files import read_text
 
 _ONCE = {"retry": None, "timeout": TIMEOUT}
 _SCOPES = ["https://www.googleapis.com/auth/devstorage.read_write"]
@@ -53,16 +55,15 @@ class GcsStore(CloudStore[Any]):
         if isinstance(error, GoogleAPICallError | InvalidResponse) and error.response is not None:
             return self._from_reply(error.response, key)
         if isinstance(error, DataCorruption):
-            return self._damaged(key)
+            return self.faults.damaged(key)
         if isinstance(error, (*_NETWORK, auth_errors.TransportError)):
-            return self._unreachable(error)
+            return self.faults.unreachable(error)
         if isinstance(error, auth_errors.DefaultCredentialsError):
-            return self._refused("no usable credential was found")
+            return self.faults.refused("no usable credential was found")
         if isinstance(error, auth_errors.GoogleAuthError):
-            passing = error.retryable
-            return (
-                self._unreachable(error) if passing else self._refused("the credential was refused")
-            )
+            if error.retryable:
+                return self.faults.unreachable(error)
+            return self.faults.refused("the credential was refused")
         return None
 
     def _from_reply(self, reply: requests.Response, key: str) -> Exception:
@@ -72,12 +73,12 @@ class GcsStore(CloudStore[Any]):
             said = reply.reason or ""
         status = reply.status_code
         if status == 404 and "bucket does not exist" in said:
-            return self._absent("bucket")
+            return self.faults.absent("bucket")
         if status == 400 and "match calculated" in said:
-            return self._damaged(key)
+            return self.faults.damaged(key)
         if status < 400 or (reply.request.method == "PUT" and status in (404, 410)):
             status = 503  # A resumable upload that went astray or expired is begun again.
-        return self._answered(key, status, said, reply.headers.get("Retry-After"))
+        return self.faults.answered(key, status, said, reply.headers.get("Retry-After"))
 
     def _stat(self, name: str) -> Stat:
         blob = self._loaded(name)
@@ -145,7 +146,7 @@ class GcsStore(CloudStore[Any]):
 def _named_credentials(given: str) -> Any:
     """A credential's JSON, or the path of its file, or an access token."""
     if not given.startswith("{") and (given.endswith(".json") or given.startswith(("/", "./"))):
-        given = Path(given).read_text() if Path(given).is_file() else "{}"
+        given = read_text(Path(given)).lstrip() if Path(given).is_file() else "{}"
     if given.startswith("{"):
         return load_credentials_from_dict(json.loads(given), scopes=_SCOPES)[0]
     if not given.isascii() or len(given.split()) > 1:

@@ -3,6 +3,7 @@ import tracemalloc
 
 import numpy as np
 import onnx
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -42,3 +43,12 @@ def test_a_damaged_model_is_bad_input_or_else_one_that_protobuf_reads(tmp_path_f
     with contextlib.suppress(InputError):
         count = read_signature(path, "m.onnx").output_count
         assert count == len(onnx.load(path, load_external_data=False).graph.output)
+
+
+def test_an_element_type_of_a_later_onnx_is_refused_by_name(tmp_path):
+    model = onnx_model("(float[2] a) => (float[2] y)", "y = Neg(a)")
+    model.graph.input[0].type.tensor_type.elem_type = 99
+    (path := tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+
+    with pytest.raises(InputError, match='"a" has the element type 99'):
+        read_signature(path, "m.onnx")

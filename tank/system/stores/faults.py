@@ -1,0 +1,50 @@
+"""What goes wrong with a store in a cloud, in our own words."""
+
+from dataclasses import dataclass
+
+from tank.system.errors import InputError
+from tank.system.retry import TransientError
+from tank.system.secrets import mask
+from tank.system.stores.address import CloudAddress
+from tank.system.stores.base import ConflictError
+
+
+@dataclass(frozen=True)
+class Faults:
+    place: CloudAddress
+    usual_credentials: str  # What to check if the address names no variable.
+
+    def answered(self, key: str, status: int, said: str, after: str | None = None) -> Exception:
+        answer = mask(f"answered {status} {said}").strip().partition("\n")[0][:300].rstrip(".")
+        if status == 404:
+            return FileNotFoundError(2, "No such file", self._where(key))
+        if status == 412:
+            return ConflictError(key)
+        if status in (401, 403):
+            return self.refused(f"it {answer}")
+        if status in (408, 429) or status >= 500:
+            wait = float(after) if after and after.isdigit() else None
+            return TransientError(f"{self._where(key)} {answer}. Try again later.", wait)
+        return InputError(f"{self._where(key)} {answer}. Check the store's address and settings.")
+
+    def refused(self, cause: str) -> InputError:
+        if self.place.anonymous:
+            remedy = "Without ?anonymous, it would get your credentials."
+        else:
+            remedy = f"Check {self.place.variable or self.usual_credentials}."
+        return InputError(f"no access to {self.place}: {cause}. {remedy}")
+
+    def absent(self, what: str) -> InputError:
+        return InputError(f"the {what} of {self.place} does not exist. Create it, or name another.")
+
+    def unreachable(self, error: Exception) -> TransientError:
+        return TransientError(
+            f"no answer from {self.place} ({type(error).__name__}). "
+            "Check the network, and try again."
+        )
+
+    def damaged(self, key: str) -> TransientError:
+        return TransientError(f"{self._where(key)} was damaged on the way. Try again.")
+
+    def _where(self, key: str) -> str:
+        return f"{self.place}/{key}"

@@ -1,0 +1,97 @@
+import contextlib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tank.system.errors import InputError
+from tank.system.text_files import decode_text, read_text, rewrite_text
+from tests.support.saving import WAYS, saved, ways
+
+WORDS = st.sampled_from(["a", "größe", "café", "\u201cso\u201d", "5 €", "#", "\n", "\n\n"])
+TEXTS = st.lists(WORDS).map(lambda words: " ".join(["# top\n", *words]))
+
+
+@given(TEXTS, ways)
+def test_a_text_reads_the_same_however_it_was_saved(text, way):
+    assert decode_text(saved(text, way), "f") == text
+
+
+@given(st.lists(st.binary(max_size=3) | st.sampled_from([b"\xff\xfe", b"\0", b"# coding: "])))
+def test_any_bytes_give_text_or_an_input_error(pieces):
+    with contextlib.suppress(InputError):
+        assert not {"\0", "\r"} & {*decode_text(b"".join(pieces), "f")}
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        ("a\n# Привет".encode("cp1251"), "line 2: this is not UTF-8"),
+        ("a\r\r# 日本語".encode("shift-jis"), "line 3: this is not UTF-8"),
+        ("é\n".encode() + "é".encode("cp1252"), "line 2: this is not UTF-8"),
+        (b"first\n" + "more".encode("utf-16-le"), "line 2: .*mixes encodings"),
+        ("a\nb".encode("utf-16")[:-1], "line 2: this is not UTF-16"),
+        (b"PK\x03\x04\x14\0", "is a workbook"),
+        (b"{\\rtf1\\ansi add}", "is rich text"),
+        (b"# coding: hex\n\x81", "line 2: this is not UTF-8"),
+    ],
+)
+def test_what_cannot_be_known_is_refused_with_its_cause(data, said):
+    with pytest.raises(InputError, match=f"^f.*{said}"):
+        decode_text(data, "f")
+
+
+def test_a_python_files_own_word_on_its_encoding_is_taken():
+    text = "#!/usr/bin/python\n# -*- coding: cp1251 -*-\n# Привет\n"
+
+    assert decode_text(text.encode("cp1251"), "f") == text
+
+
+def test_a_file_with_no_end_is_refused_at_the_limit():
+    with pytest.raises(InputError, match="larger than the limit of 1 MiB"):
+        read_text(Path("/dev/zero"), 1)
+
+
+def test_a_rewritten_file_is_saved_as_it_was(tmp_path):
+    for way in WAYS:
+        (file := tmp_path / "file").write_bytes(saved("café\nold\n", way))
+
+        rewrite_text(file, "café\nnew\nmore\n")
+
+        assert file.read_bytes() == saved("café\nnew\nmore\n", way), way
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [("a\nB\nc\nd\n", b"a\r\nB\nc\r\nd\r\n"), ("new\na\nb\nc\nd\n", b"new\r\na\r\nb\nc\r\nd\r\n")],
+)
+def test_mixed_line_ends_stay_with_their_lines(tmp_path, text, written):
+    (file := tmp_path / "file").write_bytes(b"a\r\nb\nc\r\nd\r\n")
+
+    rewrite_text(file, text)
+
+    assert file.read_bytes() == written
+
+
+@pytest.mark.parametrize("more", ["→", "éééé"])
+def test_what_cp1252_would_lose_makes_the_file_utf_8(tmp_path, more):
+    (file := tmp_path / "file").write_bytes("café\r\n".encode("cp1252"))
+
+    rewrite_text(file, f"café\n{more}\n")
+
+    assert file.read_bytes() == f"café\r\n{more}\r\n".encode()
+
+
+def test_a_rewritten_file_keeps_its_mode_and_a_link_stays_a_link(tmp_path):
+    (file := tmp_path / "setup.py").write_text("old")
+    file.chmod(0o751)
+    (link := tmp_path / "link").symlink_to(file)
+
+    rewrite_text(link, "new")
+
+    assert (link.is_symlink(), file.read_text(), file.stat().st_mode & 0o777) == (
+        True,
+        "new",
+        0o751,
+    )
