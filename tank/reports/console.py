@@ -95,5 +95,8 @@ def _pointers(report: Report) -> Iterator[str]:
     yield from (f"Diagnosis of {diagnosis.text()}" for diagnosis in report.diagnoses)
     if command := report.reproduce():
         yield f"Reproduce: {command}"
+    for finding in report.verdict.checks:
+        if not finding.passed and finding.result and finding.result.log:
+            yield f'Output of "{finding.check.id}": {report.folder / finding.result.log}'
     if report.verdict.reasons:
         yield f"Details and logs: {report.folder}"

@@ -35,6 +35,7 @@ def test_the_written_settings_release_a_sound_project_and_block_a_broken_one(tmp
 
     assert "test_tiny.py::test_it" in said
     assert "No wheel ships tiny" in said
+    assert str(next(project.newest_run.glob("results/checks/tests*.log"))) in said
 
 
 def test_distributions_variables_version_files_and_tests_are_found(tmp_path):
