@@ -50,11 +50,15 @@ def in_words(attempt: Attempt) -> str:
 def _against_hooks(trials: Trials) -> str | None:
     if not trials.has_hooks:
         return None
+    if trials.reference_repeats_result:
+        return "the hooks make a model that gives the same wrong result on the reference"
     passes_alone = trials.without_hooks.status is Status.PASS
-    if trials.ended_in_hook and not _same(trials.attempt, trials.without_hooks):
+    if _same(trials.attempt, trials.without_hooks):
+        return None
+    if trials.ended_in_hook:
         rest = "the case passes" if passes_alone else f"it is a {in_words(trials.without_hooks)}"
         return f"{_hook_ending(trials.attempt)}. Without the hooks {rest.removesuffix('.')}"
-    if not _same(trials.attempt, trials.without_hooks) and (flaw := trials.rewriting_flaw):
+    if flaw := trials.rewriting_flaw:
         return f"the hooks make a model that is wrong on the reference too ({flaw})"
     if passes_alone:
         return "the case passes without the hooks"

@@ -31,7 +31,7 @@ def first_wrong(graph: Graph, known: Collection[str], start: Departure, probe: P
     while True:
         line = graph.ancestors([found.tensor])
         suspects = [node for node in line[:-1] if node.position > cleared and _can_fail(node)]
-        untried = [node for node in suspects if node not in refused]
+        untried = [n for n in suspects if n not in refused and any(t in known for t in n.outputs)]
         if not untried or len(refused) >= _MOST_REFUSALS:
             return Departure(found.node, found.tensor, found.how, len(suspects))
         points = _spread(untried, places)

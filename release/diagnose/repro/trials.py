@@ -97,12 +97,21 @@ class Trials:
             return None
         return self.flaw_of(self.rewritten_reference)
 
-    @cached_property
+    @property
+    def reference_repeats_result(self) -> bool:
+        """Whether the engine did with the hooks' wrong model just what the reference does."""
+        suspect = self.sample.actual and self.rewriting_flaw
+        return bool(suspect) and self._agrees_with_engine(self.rewritten_reference)
+
+    @property
     def reference_sides_with_engine(self) -> bool:
-        if not self.sample.actual or isinstance(self.reference, str):
+        suspect = self.sample.actual and self.flaw_of(self.reference)
+        return bool(suspect) and self._agrees_with_engine(self.reference)
+
+    def _agrees_with_engine(self, reference: Reference | str) -> bool:
+        if isinstance(reference, str):
             return False
-        apart = difference(self.sample.actual, self.reference.outputs, self.lab.case.tolerance)
-        return apart is None and self.flaw_of(self.reference) is not None
+        return not difference(self.sample.actual, reference.outputs, self.lab.case.tolerance)
 
     def _reference(self, model: Path, called: str) -> Reference | str:
         with self.lab.progress.step(f"run {called} on the reference"):

@@ -1,0 +1,73 @@
+from types import SimpleNamespace
+
+import pytest
+
+from release.diagnose.repro import limits
+from release.diagnose.repro.blame import Fault, blame
+from tank.model.result import Attempt, Stage, Status
+
+PASS = Attempt(status=Status.PASS)
+WRONG = Attempt(status=Status.FAIL, stage=Stage.COMPARE, message="off by one")
+REFUSED = Attempt(status=Status.FAIL, stage=Stage.COMPILE, message="opset 11")
+HUNG = Attempt(status=Status.TIMEOUT, stage=Stage.COMPILE, message="no answer")
+
+
+def trials(engines_outputs=True, **changes):
+    """By default like MiniLM on a faulty compiler: it does not even compile without the hooks."""
+    facts = {
+        "attempt": WRONG,
+        "has_hooks": True,
+        "ended_in_hook": False,
+        "without_hooks": REFUSED,
+        "rewriting_flaw": None,
+        "rewritten_alone": WRONG,
+        "rewritten_reference": None,
+        "flaw_of": lambda reference: None,
+        "reference_sides_with_engine": False,
+        "reference_repeats_result": False,
+        "seen": SimpleNamespace(outputs_are_the_engines=engines_outputs, module_is_compiled=True),
+    }
+    return SimpleNamespace(**{**facts, **changes})
+
+
+@pytest.mark.parametrize(
+    ("facts", "fault", "words"),
+    [
+        ({}, Fault.TOOLCHAIN, "right on the reference"),
+        ({"without_hooks": WRONG}, Fault.TOOLCHAIN, "same way without the hooks"),
+        ({"has_hooks": False}, Fault.TOOLCHAIN, "no hooks"),
+        ({"without_hooks": PASS}, Fault.PROJECT, "passes without the hooks"),
+        ({"rewriting_flaw": "off"}, Fault.PROJECT, "wrong on the reference too"),
+        ({"reference_repeats_result": True}, Fault.PROJECT, "same wrong result"),
+        ({"rewritten_alone": PASS}, Fault.PROJECT, "the rest of what they do"),
+        ({"ended_in_hook": True, "attempt": HUNG}, Fault.PROJECT, "a hook hung"),
+        ({"ended_in_hook": True, "attempt": REFUSED}, Fault.TOOLCHAIN, "same way"),
+        ({"reference_sides_with_engine": True}, Fault.CASE, "agrees with the engine"),
+    ],
+)
+def test_fault_is_laid_where_the_trials_point(facts, fault, words):
+    found = blame(trials(**facts), [])
+    assert found.fault is fault
+    assert words in str(found)
+
+
+def test_compiler_that_the_project_builds_is_the_projects_own_code():
+    found = blame(trials(has_hooks=False), ["iree-base-compiler"])
+    assert (found.fault, found.in_hooks) == (Fault.PROJECT, False)
+
+
+@pytest.mark.parametrize(
+    ("facts", "script", "engine", "words"),
+    [
+        ({}, PASS, "shortfin", "cannot drive shortfin"),
+        ({}, REFUSED, "iree", "fail at compile: opset 11"),
+        ({"attempt": HUNG}, REFUSED, "iree", "fail at compile"),
+        ({"engines_outputs": False}, WRONG, "iree", "a hook makes or changes the outputs"),
+        ({"ended_in_hook": True}, WRONG, "iree", "none of the project's code"),
+        ({"attempt": PASS}, PASS, "iree", "It passes here"),
+        ({}, "no runtime", "shortfin", "could not be tried here: no runtime"),
+    ],
+)
+def test_script_that_does_not_show_the_failure_is_said_not_to(facts, script, engine, words):
+    assert not limits.shows(trials(**facts), script)
+    assert words in " ".join(limits.of_outcome(trials(**facts), script, engine))
