@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from release.version_files import lookup
-from tank.system.text import read_text, read_toml
+from tank.system.text_files import read_text
+from tank.system.toml_files import read_toml
 
 PACKAGING = ("pyproject.toml", "setup.py")
 # Top folders that by custom serve the developers, and are not shipped.

@@ -25,6 +25,7 @@ from tank.settings import (
     CacheSettings,
     CommandLine,
     Name,
+    PathText,
     Retries,
     Seconds,
     Several,
@@ -84,7 +85,7 @@ def _format(number: int) -> int:
     return number
 
 
-Folder = Annotated[str, AfterValidator(_relative)]
+Folder = Annotated[PathText, AfterValidator(_relative)]
 Requirements = Several[Annotated[Address, AfterValidator(_requirement)]]
 Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
@@ -92,8 +93,10 @@ Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 class VersionSettings(Table):
     scheme: Literal["date", "dev", "rc"] = Field("date", description="How nightlies are numbered.")
     env: Several[Variable] = Field((), description="More variables that get the version.")
-    base: str | None = Field(None, description="`file` or `file:key` with the project's version.")
-    write: Several[str] = Field((), description="Files that get the version, as `file[:key]`.")
+    base: PathText | None = Field(
+        None, description="`file` or `file:key` with the project's version."
+    )
+    write: Several[PathText] = Field((), description="Files that get the version, as `file[:key]`.")
     tag: Annotated[str, AfterValidator(_tag)] = Field("v{version}", description="The git tag.")
     stamp: bool = Field(False, description="Give our version to a wheel built with another.")
 
@@ -111,7 +114,7 @@ class BackendSettings(Table):
         {"default": "iree"}, description="An engine, or a table of them by target with `default`."
     )
     requires: Requirements = Field((), description="The toolchain, beside the wheels' own needs.")
-    hooks: str | None = Field(None, description="The file that puts the wheel's code to work.")
+    hooks: PathText | None = Field(None, description="The file that puts the wheel's code to work.")
     targets: Several[str] | None = Field(None, description="The gate's targets that apply.")
     label: Annotated[str, Field(pattern=r"^([A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?$")] | None = Field(
         None, description='The local version; by default the backend\'s name. "" for none.'
@@ -124,7 +127,7 @@ class BackendSettings(Table):
     env: dict[Variable, str] = Field({}, description="Variables for the build.")
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
     build_requires: Requirements = Field((), description="More packages for the build.")
-    wheels: Several[str] = Field((), description="Patterns of ready-made wheels.")
+    wheels: Several[PathText] = Field((), description="Patterns of ready-made wheels.")
     build: bool = Field(True, description="False validates `requires` alone.")
     find_links: Several[Address] = Field(
         (), description="More places to look, as in pip; or `github:OWNER/REPO@TAG`."
@@ -133,7 +136,7 @@ class BackendSettings(Table):
     pre: bool = Field(False, description="Take pre-releases too.")
     no_deps: bool = Field(False, description="Install `requires` and the wheels, and no more.")
     imports: Several[str] | None = Field(None, description="Modules that must import.")
-    files: Several[str] = Field((), description="Patterns of more files to release.")
+    files: Several[PathText] = Field((), description="Patterns of more files to release.")
     publish: bool = Field(True, description="False validates, and releases nothing.")
 
     @model_validator(mode="after")
@@ -185,7 +188,9 @@ class CheckSettings(Table):
 
 class GateSettings(Table):
     targets: Several[str] = Field(("cpu",), min_length=1, description="Required for a release.")
-    known_failures: str = Field("tank/known_failures", description="A folder, a file per lane.")
+    known_failures: PathText = Field(
+        "tank/known_failures", description="A folder, a file per lane."
+    )
     against: Literal["files", "last-release"] = Field(
         "files", description="Whose failures are known: those `files`, or the `last-release`."
     )

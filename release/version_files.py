@@ -4,17 +4,16 @@ A place is `file` or `file:key`. The file may be TOML, JSON, Python, setup.cfg o
 with a key, any source in which that name is followed by the quoted version.
 """
 
-import codecs
 import json
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-
 from tank.system.errors import InputError
-from tank.system.text import read_text, read_toml
+from tank.system.json_files import read_json
+from tank.system.text_files import read_text, rewrite_text
+from tank.system.toml_files import read_toml
 
 _USUAL_KEYS = {
     ".json": ("package-version", "version"),
@@ -22,7 +21,7 @@ _USUAL_KEYS = {
     ".py": ("__version__", "VERSION", "version"),
     ".cfg": ("version",),
 }
-_WIDE = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"(?=\s*+(?P<is_key>:)?)')
 SETUP_CALL = re.compile(r"(?m)^[ \t]*(?:[\w.]+\.)?setup\(")
 
 
@@ -58,12 +57,14 @@ class Place:
                 f"{self.path.name} has no version under {' or '.join(self._keys())}. "
                 f'Name the key in [version], as "{self.path.name}:KEY".'
             )
-        data = self.path.read_bytes()
-        encoding = _WIDE.get(data[:2], "utf-8")
-        self.path.write_bytes(self._edited(data.decode(encoding), *found, version).encode(encoding))
+        rewrite_text(self.path, self._edited(read_text(self.path), *found, version))
+
+    @property
+    def _suffix(self) -> str:
+        return self.path.suffix.lower()
 
     def _keys(self) -> tuple[str, ...]:
-        return (self.key,) if self.key else _USUAL_KEYS.get(self.path.suffix, ())
+        return (self.key,) if self.key else _USUAL_KEYS.get(self._suffix, ())
 
     def _find(self) -> tuple[str, str] | None:
         """The key that holds the version, and the version."""
@@ -72,7 +73,7 @@ class Place:
         if not self._keys():
             return "", read_text(self.path).strip()
         for key in self._keys():
-            if self.path.suffix in (".json", ".toml"):
+            if self._suffix in (".json", ".toml"):
                 value = lookup(self._data(), key)
             else:
                 assigned = self._assignment(key, read_text(self.path))
@@ -82,16 +83,13 @@ class Place:
         return None
 
     def _data(self) -> Any:
-        if self.path.suffix == ".toml":
+        if self._suffix == ".toml":
             return read_toml(self.path)
-        try:
-            return json.loads(read_text(self.path))
-        except ValueError as error:
-            raise InputError(f"{self.path}: {error}. Correct the JSON there.") from error
+        return read_json(self.path, repeated_keys=True)
 
     def _assignment(self, key: str, text: str) -> re.Match[str] | None:
         name = re.escape(key)
-        if self.path.suffix != ".py":
+        if self._suffix != ".py":
             value = r"(?P<value>\d[\w.+!-]*)"
             line = rf"""(?m)^[ \t]*{name}\s*[=:]\s*["']?{value}"""
             # As in C's #define, CMake's set() and Meson's project().
@@ -111,29 +109,37 @@ class Place:
     def _edited(self, text: str, key: str, old: str, version: str) -> str:
         if not key:
             return text.replace(old, version, 1) if old else f"{version}\n"
-        mark, body = ("\ufeff", text[1:]) if text.startswith("\ufeff") else ("", text)
-        if self.path.suffix == ".toml":
-            document = tomlkit.parse(body)
-            *parents, last = key.split(".")
-            table = lookup(document, ".".join(parents)) if parents else document
-            literal = table[last].as_string().startswith("'")
-            table[last] = tomlkit.string(version, literal=literal)
-            return mark + tomlkit.dumps(document)
-        if self.path.suffix == ".json":
-            # The same text may stand under another key, so take the edit that changes this one.
-            spots = re.finditer(re.escape(json.dumps(old)), body)
-            edits = (body[: at.start()] + json.dumps(version) + body[at.end() :] for at in spots)
-            return mark + next(edit for edit in edits if lookup(json.loads(edit), key) == version)
-        found = self._assignment(key, body)
+        if self._suffix == ".toml":
+            return _edited_toml(text, key, version)
+        if self._suffix == ".json":
+            return _edited_json(text, key, version)
+        found = self._assignment(key, text)
         assert found is not None
-        return mark + body[: found.start("value")] + version + body[found.end("value") :]
+        return text[: found.start("value")] + version + text[found.end("value") :]
 
     def _new_file(self, version: str) -> str:
         if not self._keys():
             return f"{version}\n"
-        if self.path.suffix == ".json":
+        if self._suffix == ".json":
             return json.dumps({self._keys()[0]: version}, indent=2) + "\n"
         return f'{self._keys()[0]} = "{version}"\n'
+
+
+def _edited_toml(text: str, key: str, version: str) -> str:
+    import tomlkit
+
+    document = tomlkit.parse(text)
+    parents, _, last = ("", "", key) if key in document else key.rpartition(".")
+    table = lookup(document, parents) if parents else document
+    table[last] = tomlkit.string(version, literal=table[last].as_string().startswith("'"))
+    return tomlkit.dumps(document)
+
+
+def _edited_json(text: str, key: str, version: str) -> str:
+    """The same text may stand under other keys, so each string is first swapped for its span."""
+    spans = _JSON_STRING.sub(lambda at: at[0] if at["is_key"] else str([*at.span()]), text)
+    start, end = lookup(json.loads(spans), key)
+    return text[:start] + json.dumps(version) + text[end:]
 
 
 def lookup(data: Any, key: str) -> Any:

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from tank.system.documents import Many, Value, explain
 from tank.system.errors import InputError
 from tank.system.json_files import read_json
+from tank.system.text_files import read_text
 
 Ending = Literal["passed", "failed", "skipped"]
 
@@ -93,9 +94,8 @@ class _Report(Value):
 
 
 def is_report(path: Path) -> bool:
-    with path.open("rb") as file:
-        opens_an_object = file.read(256).lstrip().startswith(b"{")
-    return opens_an_object and re.search(rb'(?<!\\)"testsuites"\s*:', path.read_bytes()) is not None
+    text = read_text(path)
+    return bool(re.match(r"\s*\{", text) and re.search(r'(?<!\\)"testsuites"\s*:', text))
 
 
 def read_report(path: Path) -> list[Entry]:

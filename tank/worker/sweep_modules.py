@@ -12,8 +12,6 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-import numpy as np
-
 # Modules are imported below this name, since `select` or `copy` is a fine name for a sweep.
 PACKAGE = "_sweeps"
 MODULES, HELPERS = "modules", "helpers"  # The two parts of an unpacked folder.
@@ -96,5 +94,7 @@ def _compiled(text: str) -> CodeType:
 
 
 def _seed(number: int) -> None:
+    import numpy as np  # Every command loads this module, for its names.
+
     random.seed(number)
     np.random.seed(number)

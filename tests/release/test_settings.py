@@ -1,3 +1,5 @@
+import tomllib
+
 import pytest
 
 from release.project import Project
@@ -36,6 +38,11 @@ A = "[backends.a]\n"
         (A + '[[checks]]\nrun = "true"\ntimeout = true', "[checks #1] timeout must be a number"),
         (A + '[[checks]]\nrun = "true"\nbackends = ["b"]', 'unknown backend "b"'),
         (A + '[suites.s]\nkind = "fodler"', 'Did you mean "folder"?'),
+        (A + 'hooks = "tank\\tools.py"', "[backends.a] hooks holds a control character"),
+        (A + "hooks = 'C:\\src\\hooks.py'", "[backends.a] hooks is on a Windows drive"),
+        (A + '[targets.cpu]\ncompile-flags = "\u2013O3"', "typographic dash"),
+        (A + '[benchmark]\nthreshold = "2,5%"', 'such as "2.5%"'),
+        (A + f'[targets.cpu]\ndevice-name = "{"(" * 2000}"', "nest too deeply"),
         ("format = 2\n" + A, "Upgrade shiptank"),
         (A + "label = ", "Correct the TOML"),
     ],
@@ -61,6 +68,21 @@ def test_settings_are_read_however_saved_and_from_a_subfolder(tmp_path, file, ta
     project = Project.at(tmp_path / "docs")
 
     assert (project.root, project.settings.backends["a"].env) == (tmp_path, {"WHO": "Zoë"})
+
+
+def test_a_path_may_be_written_as_on_windows(tmp_path):
+    text = r"""
+    version.base = 'src\v.json:a'
+    backends.a = {hooks = '.\tank\hooks.py', paths = 'lib\core', wheels = 'dist\*.whl'}
+    suites.s = {kind = "models", file = 'tank\models.toml ', testsfile = 'tank\ops.txt'}
+    gate.known-failures = 'tank\known'
+    history.store = 'out\history'
+    """
+
+    def settings(text):
+        return Settings.parse(tomllib.loads(text), "f")
+
+    assert settings(text) == settings(text.replace("\\", "/").replace("toml '", "toml'"))
 
 
 def test_a_fault_in_pyproject_names_the_table(tmp_path):

@@ -3,10 +3,13 @@ import pytest
 from release.version_files import Place
 from release.version_places import static_places
 from tank.system.errors import InputError
+from tests.support.saving import WAYS, saved
 
 FILES = [
     ("VERSION", "@\n"),
     ("v.json", '{"llvm": "1.0",\n\t"package-version":  "@"}\n'),
+    ("V.JSON", '{"1.0": "\\"1.0", "version" : "@"}'),
+    ("v.toml:a.b", '"a.b" = "@"\n'),
     ("v.json:a.b", '{"b": "1.0", "a": {"b": "@"}}'),
     ("v.toml", "# Café\n[tool]\nversion = '1.0'\n[project]\nversion = '@'  # Ours\n"),
     ("v.py", '# __version__ = "1.0"\n__version__: str = "@"\n'),
@@ -16,21 +19,16 @@ FILES = [
 ]
 
 
-@pytest.mark.parametrize(
-    ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
-)
 @pytest.mark.parametrize(("where", "text"), FILES)
-def test_only_the_version_changes(tmp_path, where, text, encoding, newline):
-    def saved(version):
-        return text.replace("@", version).replace("\n", newline).encode(encoding)
-
+def test_only_the_version_changes_however_the_file_was_saved(tmp_path, where, text):
     place = Place.parse(where, tmp_path)
-    place.path.write_bytes(saved("1.0"))
-    assert place.read() == "1.0"
+    for way in WAYS:
+        place.path.write_bytes(saved(text.replace("@", "1.0"), way))
+        assert place.read() == "1.0", way
 
-    place.write("20261225.1")
+        place.write("20261225.1")
 
-    assert place.path.read_bytes() == saved("20261225.1")
+        assert place.path.read_bytes() == saved(text.replace("@", "20261225.1"), way), way
 
 
 @pytest.mark.parametrize(
@@ -77,7 +75,7 @@ def test_a_missing_file_is_created(tmp_path, where):
 @pytest.mark.parametrize(
     ("where", "text", "said"),
     [
-        ("v.json", "{", "Correct the JSON"),
+        ("v.json", "{", "cut short"),
         ("v.json", "{}", "Name the key"),
         ("../v", "", "outside"),
     ],

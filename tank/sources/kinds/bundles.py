@@ -9,7 +9,7 @@ from tank.bundles import programs, tree
 from tank.bundles.names import TIERS, Tier, tiers_up_to
 from tank.bundles.templates import Json
 from tank.model.case import CaseRef, Program, Tolerance
-from tank.settings import SuiteSettings
+from tank.settings import PathText, SuiteSettings
 from tank.sources.base import Source, Suite
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
@@ -20,7 +20,7 @@ _FOREIGN = "it is a hipDNN graph, which only the binary that captured it can run
 
 
 class BundlesSettings(SuiteSettings):
-    path: str = Field(description="Holds `<tier>/<Op>/<Topology>/`, from `bundle migrate`.")
+    path: PathText = Field(description="Holds `<tier>/<Op>/<Topology>/`, from `bundle migrate`.")
     tier: Tier = Field(
         "full", description="`quick`, `standard`, `comprehensive` or `full`, with those before it."
     )

@@ -6,7 +6,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from tank.model.case import ANY_DRIVER, Call, CaseRef, Program, Tolerance
-from tank.settings import Several, SuiteSettings
+from tank.settings import PathText, Several, SuiteSettings
 from tank.sources.base import Source, Suite
 from tank.sweeps.folder import Packed, pack
 from tank.sweeps.modules import Module, build, read_module
@@ -19,11 +19,11 @@ _TIMEOUT = 30  # As in tt-metal.
 
 
 class SweepsSettings(SuiteSettings):
-    path: str = Field(description="The folder of sweep modules.")
+    path: PathText = Field(description="The folder of sweep modules.")
     suites: Several[str] = Field(
         ("nightly",), min_length=1, description="Each module's suites to gate on; `*` matches."
     )
-    helpers: Several[str] = Field(
+    helpers: Several[PathText] = Field(
         (), description="The project's files and folders that the modules import."
     )
     limit: int = Field(LIMIT, ge=1, description="The most vectors in one suite of a module.")

@@ -6,6 +6,7 @@ from tank.formats.known_failures import read_expectations, write_expectations
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage
 from tank.system.errors import InputError
+from tests.support.saving import saved, ways
 
 TEXT = st.text(min_size=1, max_size=12)
 FAILURE = st.builds(KnownFailure, stage=st.sampled_from(list(Stage)[1:]), reason=TEXT)
@@ -37,6 +38,17 @@ def changed(tmp_path, text, change):
 @pytest.mark.parametrize(("gone", "left"), [(["s/a"], B), (["s/b"], A), (["s/a", "s/b"], "")])
 def test_a_removed_entry_takes_its_own_comment_and_no_other(tmp_path, gone, left):
     assert changed(tmp_path, TOP + A + B + SKIPS, dict.fromkeys(gone)) == TOP + left + SKIPS
+
+
+@given(ways)
+def test_an_edited_file_keeps_its_encoding_and_line_ends(tmp_path_factory, way):
+    file = tmp_path_factory.mktemp("lane") / "iree.cpu.toml"
+    file.write_bytes(saved("# Zoë's\n" + TOP + A + B + SKIPS, way))
+    old = read_expectations(file)
+
+    write_expectations(file, old.with_(failures={"s/b": old.failures["s/b"]}))
+
+    assert file.read_bytes() == saved("# Zoë's\n" + TOP + B + SKIPS, way)
 
 
 def test_a_changed_entry_keeps_every_comment(tmp_path):

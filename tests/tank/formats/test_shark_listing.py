@@ -11,7 +11,7 @@ from tank.model.case import CaseRef, Tolerance
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.target import PRESETS
 from tank.system.errors import InputError
-from tank.system.text import read_text
+from tank.system.text_files import read_text
 
 SAMPLES = Path(__file__).parents[4] / "shared/data/tank"
 PLAIN = 'org/net,linalg,torch,1e-2,1e-3,default,None,False,True,False,"slow, wrong",""\n'
@@ -24,6 +24,8 @@ PLAIN = 'org/net,linalg,torch,1e-2,1e-3,default,None,False,True,False,"slow, wro
         "\ufeff" + PLAIN.replace("\n", ",,\r\n,,,,\r\n"),
         "sep=;\norg/net;linalg;torch;0,01;1,00E-03;default;None;FALSE;TRUE;FALSE;slow, wrong;\n",
         "org/net\tlinalg\ttorch\t.01\t0.001\tdefault\tNone\t0\t1\t0\tslow, wrong\n",
+        "sep=;;;\n;org/net;linalg;torch;0,01;0,001;default;None;FALSCH;WAHR;FALSCH;slow, wrong\n",
+        "# Joined\n\ufeff" + PLAIN.replace("net,", "net\u200b,\xa0"),
         "Our models\n\n" + ",".join(COLUMNS) + "\n" + PLAIN,
         "Framework,Model Name,dialect,atol,rtol,xfail_cuda,xfail_reason\n"
         'torch, org/net ,linalg,1e-3,1e-2,true,"slow, wrong"',
@@ -47,6 +49,11 @@ def test_a_row_means_the_same_however_it_was_saved(tmp_path, text):
         ('b,linalg,torch,1e-2,1e-3,default,None,False,False,False,True,""', "ragged"),
         ("b,linalg,1e-2,1e-3,default", "ragged"),
         ("b", "ragged"),
+        ("b,linalg,torch,0,01,0,001", "decimal comma"),
+        ('"b,linalg,torch,1,1"', "in one cell"),
+        ("model_name,dialect,framework,atol", "header has no column rtol"),
+        ("=======", "merge conflict"),
+        ("b,linalg,torch,1e\u22122,1", "typographic dash"),
         ("b,linalg,torch,nan,1e-3,default", "no number"),
         ("org_net,linalg,torch,1,1,default", "on line 1 too"),
         ('b,linalg,torch,1,1,default,None,False,False,False,"open\nc,linalg,torch,1,1', "quote"),

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.formats.testlist import read_testlist
+from tank.formats.testlist import read_digests, read_testlist
+from tank.system import limits
+from tank.system.errors import InputError
 
 
 @given(
@@ -17,8 +19,45 @@ def test_names_are_read_however_the_list_was_saved(tmp_path_factory, names, betw
     assert list(read_testlist(file)) == names
 
 
-@pytest.mark.parametrize("line", ["b", '"b"', "b;;"])
+@pytest.mark.parametrize(
+    "line", ["b", '"b"', "b;;", "\u201cb\u201d", "\ufeffb\u200b\xa0", "\x1b[32mb\x1b[0m", "b,# why"]
+)
 def test_a_name_keeps_the_line_that_it_first_stands_on(tmp_path, line):
-    (file := tmp_path / "list.txt").write_text(f"# about\na\n\n{line}\na\n")
+    (file := tmp_path / "list.txt").write_text(f"sep=;\na\n\n{line}\na\n", encoding="utf-8")
 
     assert read_testlist(file) == {"a": 2, "b": 4}
+
+
+def test_a_name_may_have_windows_slashes(tmp_path):
+    (file := tmp_path / "list.txt").write_text("ops\\add")
+
+    assert list(read_testlist(file)) == ["ops/add"]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("\n", "is empty"),
+        ("a\n<<<<<<< HEAD\nb", "line 2: git left a merge conflict"),
+        ("bert\u2013base", "line 1: .*typographic dash"),
+        ("a" * (limits.LONGEST_NAME + 1), "1,000 characters in a name"),
+        ("a " * limits.LONGEST_LINE, "1,000,000 characters on one line"),
+        ("a\n" * (limits.MOST_LINES + 1), "500,000 lines"),
+        ("a " * limits.MOST_LINES + "\na", "500,000 names"),
+    ],
+    ids=range(7),
+)
+def test_a_list_that_cannot_be_meant_is_refused(tmp_path, text, said):
+    (file := tmp_path / "list.txt").write_bytes(text.encode())
+
+    with pytest.raises(InputError, match=f"list.txt.*{said}"):
+        read_testlist(file)
+
+
+@pytest.mark.parametrize(
+    "line", ["{}  org/a", "{} *org\\a", "{};org/a;;", "\ufeff{}\torg/a # ours"]
+)
+def test_a_digest_reaches_its_name_however_the_line_was_saved(tmp_path, line):
+    (file := tmp_path / "digests").write_bytes(line.format("AB" * 32).encode())
+
+    assert read_digests(file) == {"org/a": "ab" * 32}

@@ -15,6 +15,7 @@ from tank.reports.result_files import read_results
 from tank.reports.results import Key
 from tank.system.errors import InputError
 from tests.support.plans import evidence, make_plan, result
+from tests.support.saving import WAYS, saved
 
 SAMPLES = Path(__file__).parents[4] / "shared/data/e2eshark"
 ENTRIES = {
@@ -38,9 +39,16 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("kind", TEXTS)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_a_bom_or_crlf_gives_the_same_result(read, kind, encoding):
-    assert read(TEXTS[kind].replace("\n", "\r\n").encode(encoding)) == ENTRIES
+def test_a_report_reads_the_same_however_it_was_saved(read, kind):
+    for way in WAYS:
+        assert read(saved(TEXTS[kind].replace("\u200b", ""), way)) == ENTRIES, way
+
+
+def test_a_summary_reads_the_same_once_an_editor_has_laid_it_out(read):
+    text = E2esharkReport({"a_b": Entry(ExitStatus.PASS, 1.5)}).as_markdown()
+    laid_out = text.replace("\n|", "\n  |").replace(" |", "\xa0  |").replace("a_b", "a\\_b")
+
+    assert read(laid_out.replace("|--", "| :--- ")) == read(text)
 
 
 @pytest.mark.parametrize("kind", TEXTS)
@@ -64,6 +72,8 @@ def test_a_report_cut_anywhere_is_refused_by_name(read, tmp_path, kind):
         ('{"a": "PASS", "a": "setup"}', 'lists "a" twice'),
         ('{"a": {"exit_status": "PASS", "time_ms": NaN}}', "is no time"),
         ('{"a": {"exit_status": "PASS", "time_ms": true}}', "is no time"),
+        ('// Ours\n{"a": "PASS"}', "line 1: JSON has no comments"),
+        ("<!DOCTYPE html>\n<html>", "a web page"),
         ('{"\\ud800": "PASS"}', "is damaged"),
         (TEXTS["summary"].replace("| mul |", "| add |"), 'line 29: "add" is listed twice'),
         (TEXTS["summary"].replace("mul | PASS", "mul | OK"), 'line 29: "OK" is no exit status'),
@@ -121,6 +131,9 @@ def test_each_of_our_own_files_reads_alike(tmp_path):
     files = {
         "verdict.json": json.dumps(Report(verdict, tmp_path).as_json()),
         "results.jsonl": "".join(f"{r.model_dump_json()}\n" for r in results),
+        "sorted.jsonl": "".join(
+            f"\ufeff{json.dumps(r.model_dump(mode='json'), sort_keys=True)}\n" for r in results
+        ),
         "record.json": Record.of(verdict).model_dump_json(),
     }
 

@@ -9,14 +9,14 @@ from tank.worker.hooks import Hooks
 
 @pytest.fixture
 def hooks(tmp_path):
-    def hooks(text):
-        (file := tmp_path / "hooks.py").write_text(text)
+    def hooks(text, encoding="utf-8"):
+        (file := tmp_path / "hooks.py").write_bytes(text.encode(encoding))
         engine = open_engine("iree", Target("cpu", "local-task", []), support=None)
         engine.begin(None)
         return Hooks(engine, str(file))
 
     yield hooks
-    del sys.modules["_shiptank_hooks"]
+    sys.modules.pop("_shiptank_hooks", None)
 
 
 @pytest.mark.parametrize(
@@ -25,6 +25,12 @@ def hooks(tmp_path):
 def test_a_misspelt_hook_is_refused_and_not_passed_over(hooks, typed, meant):
     with pytest.raises(HooksError, match=f'"{typed}", which is no hook. Did you mean "{meant}"'):
         hooks(f"def {typed}(engine): ...")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_file_that_python_cannot_read_is_refused_with_the_cause(hooks, encoding):
+    with pytest.raises(HooksError, match="Save it as UTF-8"):
+        hooks("who = 'Zoë'\r\n", encoding)
 
 
 def test_other_functions_may_stand_beside_the_hooks(hooks):
