@@ -94,6 +94,7 @@ class OwnSuite(Origin):
     def before_and_after(
         self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path
     ) -> tuple[list[Showing], list[Showing]]:
+        work = work.absolute()
         built = self._built(work)
         lanes = self.lanes.selection.lanes(built.plan)
         # Many a case fails at its source. Trying those again would only take time.

@@ -1,7 +1,8 @@
 """Puts captured cases into a folder of bundles, beside those that it already has."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,17 +50,18 @@ def place(captured: Sequence[Captured], top: Path, tier: Tier | None = None) -> 
     same = {c.name for c in captured if _is_there(c, homes.get(key_of(c.name), []), tier)}
     due = [case for case in captured if case.name not in same]
     leaving = {old.name for case in due for old in homes.get(key_of(case.name), [])}
-    staying = {
-        at: [case for case in bundle.cases if case.name not in leaving]
-        for at, bundle in bundles.items()
+    others = {
+        c.name: c for bundle in bundles.values() for c in bundle.cases if c.name not in leaving
     }
     blobs, arriving = Blobs(), defaultdict(list)
-    taken = {case.name: case for cases in staying.values() for case in cases}
-    for at, case in _homes(due, tier, taken, blobs):
+    for at, case in _homes(due, tier, others, set(map(key_of, same)), blobs):
         arriving[at].append(case)
+        leaving.add(name_in(at, case.entry["id"]))
     for at in sorted({*arriving, *bundles}):
-        if arriving[at] or len(staying[at]) < len(bundles[at].cases):
-            _rewrite(top, at, bundles.get(at), staying.get(at, []), arriving[at], blobs)
+        there = bundles[at].cases if at in bundles else []
+        staying = [case for case in there if case.name not in leaving]
+        if arriving[at] or len(staying) < len(there):
+            _rewrite(top / at, top, bundles.get(at), staying, arriving[at], blobs)
     return Placement(
         added=tuple(case.name for case in due if key_of(case.name) not in homes),
         replaced=tuple(case.name for case in due if key_of(case.name) in homes),
@@ -75,9 +77,17 @@ def _is_there(case: Captured, homes: Sequence[Placed], tier: Tier | None) -> boo
 
 
 def _homes(
-    due: Sequence[Captured], tier: Tier | None, taken: dict[str, Placed], blobs: Blobs
+    due: Sequence[Captured],
+    tier: Tier | None,
+    others: Mapping[str, Placed],
+    unchanged: Collection[str],
+    blobs: Blobs,
 ) -> Iterator[tuple[str, _Case]]:
-    uses = Counter(taken.keys())
+    """A binary's ids are equal only for one test and one content.
+
+    So a case that has the id already is that test under an old number, unless it too was captured.
+    """
+    taken = {name for name, case in others.items() if key_of(case.source or "") in unchanged}
     for case in due:
         graph, golden = case.content.graph or {}, None
         with reading(f"the capture of {case.name}", "Capture it again."):
@@ -85,15 +95,14 @@ def _homes(
                 graph, golden = programs.pack(case.content.unpacked, blobs)
             at = "/".join((tier or case.tier, *_place_of(graph)))
             case_id = case.case_id
-        if case.is_ours and (other := taken.get(name_in(at, case_id))):
+        if case.is_ours and (other := others.get(name_in(at, case_id))):
             raise InputError(
                 f"{case.name} would take the place of {other.name}, which came from "
                 f"{other.source or 'elsewhere'}. Rename one, or choose another --output or --tier."
             )
-        # A binary's ids are equal only for equal content, so their order does not matter.
-        twins = (f"{case_id}_{k}" if k > 1 else case_id for k in range(1, len(uses) + 2))
-        case_id = next(twin for twin in twins if not uses[name_in(at, twin)])
-        uses[name_in(at, case_id)] += 1
+        twins = (f"{case_id}_{k}" if k > 1 else case_id for k in itertools.count(1))
+        case_id = next(twin for twin in twins if name_in(at, twin) not in taken)
+        taken.add(name_in(at, case_id))
         entry = {"id": case_id, "metadata": case.metadata, **({"golden": golden} if golden else {})}
         yield at, _Case(graph, entry)
 
@@ -103,14 +112,14 @@ def _place_of(graph: Json) -> tuple[str, str]:
 
 
 def _rewrite(
+    folder: Path,
     top: Path,
-    at: str,
     old: Bundle | None,
     staying: Sequence[Placed],
     arriving: Sequence[_Case],
     blobs: Blobs,
 ) -> None:
-    folder = top / at
+    at = folder.relative_to(top)
     if not folder.resolve().is_relative_to(top.resolve()):
         raise InputError(f"{at} is a link out of the bundles' folder. Use its target as --output.")
     template, entries = old.template if old else {}, [case.entry for case in staying]
@@ -130,7 +139,7 @@ def _rewrite(
     else:
         remove(folder / TEMPLATE)
         remove(folder / SWEEP)
-    for each in (folder / TENSORS, folder, *folder.parents[: at.count("/")]):
+    for each in (folder / TENSORS, folder, *folder.parents[: len(at.parts) - 1]):
         if each.is_dir() and not any(each.iterdir()):
             each.rmdir()
 
