@@ -9,7 +9,6 @@ from packaging.version import Version
 from release import doctor, versions
 from release.building.sameness import is_current, is_unchanged
 from release.building.steps import build_run
-from release.diagnose.bisecting.blocked import diagnosed
 from release.judging import judge_run
 from release.ledger import Ledger, barred_error
 from release.manifest import Manifest
@@ -65,7 +64,10 @@ def nightly(project: Project, request: Request, progress: Progress) -> Report | 
             RunStore.at(request.run_store).upload(run)  # It gathers what other hosts found, too.
         with progress.step("gate"):
             report = judge_run(project, run, unserved)
-        report = diagnosed(project, run, report, request.options, progress)
+        if report.verdict.reasons and project.settings.gate.diagnose:
+            from release.diagnose.bisecting.blocked import diagnosed
+
+            report = diagnosed(project, run, report, request.options, progress)
         if not request.publish:
             return replace(report, closing=report.closing or "Not published, as asked.")
         return publish_run(project, run, progress, report)
