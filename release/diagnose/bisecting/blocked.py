@@ -33,17 +33,13 @@ def diagnosed(
     project: Project, run: Run, report: Report, options: Options, progress: Progress
 ) -> Report:
     """The same verdict, with one case of each of its commonest causes bisected."""
-    gate = project.settings.gate
     failures = [cause.findings[0] for cause in report.causes()[:_MOST_CAUSES]]
-    if not gate.diagnose or not failures:
+    if not failures:
         return report
     options = Options(timeout=options.timeout, torchtolinalg=options.torchtolinalg)
     found: list[Diagnosis] = []
-    with (
-        contextlib.suppress(_OutOfTime, KeyboardInterrupt),
-        progress.step("diagnose"),
-        _within(gate.diagnose_timeout),
-    ):
+    budget = project.settings.gate.diagnose_timeout
+    with contextlib.suppress(KeyboardInterrupt), progress.step("diagnose"), _at_most(budget):
         for failure in failures:
             _bisect(project, run, failure, options, progress, found)
     report = replace(report, diagnoses=tuple(found))
@@ -94,14 +90,18 @@ def _why_stopped(error: BaseException, project: Project, run: Run, failure: Find
 
 
 @contextlib.contextmanager
-def _within(seconds: float) -> Iterator[None]:
+def _at_most(seconds: float) -> Iterator[None]:
+    """Leaves the block when the time is up, whatever it is waiting for."""
+
     def ring(*_: object) -> None:
         raise _OutOfTime
 
     before = signal.signal(signal.SIGALRM, ring)
     try:
-        signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER), _RINGS_AGAIN)
-        yield
+        with contextlib.suppress(_OutOfTime):
+            signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER), _RINGS_AGAIN)
+            yield
+            signal.setitimer(signal.ITIMER_REAL, 0)  # In here, where a last ring does no harm.
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)

@@ -47,4 +47,4 @@ def how_to_get(repository: Repository) -> str:
     """Fetching would change the user's repository, so that is left to them."""
     if git(repository.top, "rev-parse", "--is-shallow-repository").strip() == "true":
         return "The clone is shallow: run `git fetch --unshallow`."
-    return "Fetch it, or name another with --good."
+    return "Fetch it, or name another."

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from release.diagnose.bisecting import releases
-from release.diagnose.bisecting.commits import commit_named
 from release.diagnose.bisecting.points import Code, Dependencies, Point
 from release.diagnose.bisecting.probing import Prober
 from release.diagnose.subject import Subject
@@ -59,13 +58,8 @@ def of_night(night: Inputs, bad: Point, prober: Prober) -> Point:
     return Point(code, Dependencies(locks[0], _origins(code, bad, prober), title))
 
 
-def of_commit(reference: str, bad: Point, prober: Prober) -> Point:
-    """With what that commit requires, and otherwise the bad end's versions."""
-    code = Code(commit_named(prober.workshop.project.repository, reference))
-    return resolved(code, prober, bad.dependencies.lock)
-
-
 def resolved(code: Code, prober: Prober, prefer: Lock | None = None) -> Point:
+    """With what that code requires, at the versions in `prefer` where it allows them."""
     shop = prober.workshop
     try:
         origins = shop.kit(code).backend.origins

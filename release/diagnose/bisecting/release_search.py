@@ -4,8 +4,6 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from packaging.version import Version
-
 from release.diagnose.bisecting import releases
 from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
 from release.diagnose.bisecting.points import Point
@@ -13,6 +11,8 @@ from release.diagnose.bisecting.releases import Offered, Step, Upgrade
 from release.diagnose.bisecting.suspects import Edge
 from tank.model.lock import Origins
 from tank.reports.diagnosis import Candidate, Conclusion, Culprit
+from tank.system.errors import InputError
+from tank.system.secrets import mask
 from tank.system.text import some
 
 Offer = Callable[[tuple[str, ...], Origins], Offered]
@@ -37,13 +37,12 @@ def search_dependencies(edge: Edge, offer: Offer, notebook: Notebook, *, pre: bo
     if len(window.suspects) > 1 or not upgrade.has_releases:
         notebook.conclude(good, bad, [])
         return
-    ends = [*map(Version, upgrade.ends)]
-    # A night's own versions count even if their origin has dropped them since.
-    offered = {
-        name: {**versions, **dict.fromkeys(ends, False)}
-        for name, versions in offer(upgrade.packages, origins).items()
-    }
-    steps = releases.steps(offered, *ends, pre=pre or origins.pre)
+    try:
+        offered = offer(upgrade.packages, origins)
+    except InputError as error:
+        notebook.conclude(good, bad, [mask(f"Its releases cannot be listed: {error}")])
+        return
+    steps = upgrade.steps(offered, pre=pre or origins.pre)
     between = (at_step(starts[window.good], step) for step in steps[1:-1])
     search_releases([good, *between, bad], steps, offered, notebook)
 

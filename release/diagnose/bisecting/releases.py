@@ -14,7 +14,7 @@ Offered = Mapping[str, Mapping[Version, bool]]  # By package: its versions, and 
 
 @dataclass(frozen=True)
 class Upgrade:
-    """Packages that went from one version to one other, as a compiler and its runtime do."""
+    """Packages that moved in step, as a compiler and its runtime do."""
 
     old: tuple[Pin, ...]
     new: tuple[Pin, ...]
@@ -24,16 +24,23 @@ class Upgrade:
         return tuple(pin.name for pin in self.new)
 
     @property
-    def ends(self) -> tuple[str, str]:
-        return _label(self.old[0]), _label(self.new[0])
-
-    @property
     def has_releases(self) -> bool:
         """Not if it is named by its URL, or is the same version with other bytes."""
-        return not (self.old[0].url or self.new[0].url) and len({*self.ends}) == 2
+        old, new = self.old[0], self.new[0]
+        return not (old.url or new.url) and Version(old.version) != Version(new.version)
+
+    def steps(self, offered: Offered, *, pre: bool) -> list["Step"]:
+        """The nights' own versions are the ends, even if their origin has dropped them since."""
+        known = {name: dict(versions) for name, versions in offered.items()}
+        for pin in (*self.old, *self.new):
+            known[pin.name][Version(pin.version)] = False
+        first, last = (
+            Step(max(Version(pin.version) for pin in pins), pins) for pins in (self.old, self.new)
+        )
+        return [first, *steps(known, first.version, last.version, pre=pre)[1:-1], last]
 
     def __str__(self) -> str:
-        old, new = self.ends
+        old, new = ("/".join(dict.fromkeys(map(_label, pins))) for pins in (self.old, self.new))
         return f"{' and '.join(self.packages)} {old} -> {new}" + ", other bytes" * (old == new)
 
 
@@ -54,7 +61,7 @@ def upgrades(old: Lock, new: Lock) -> list[Upgrade]:
     groups: dict[tuple[str, str], list[Pin]] = {}
     for pin in sorted(new.pins, key=lambda pin: pin.name):
         if (was := before.get(pin.name)) and _differ(was, pin):
-            groups.setdefault((_label(was), _label(pin)), []).append(pin)
+            groups.setdefault(_move(was, pin), []).append(pin)
     return [Upgrade(tuple(before[p.name] for p in pins), tuple(pins)) for pins in groups.values()]
 
 
@@ -107,6 +114,12 @@ def _not_offered(name: str, version: Version, known: Sequence[Version]) -> Input
         f"no index or link offers {name} {version} for this Python and host. "
         + (f"The nearest are {', '.join(map(str, near))}." if near else "Check the name.")
     )
+
+
+def _move(old: Pin, new: Pin) -> tuple[str, str]:
+    """From one series to another, the patch does not count: only one of a pair may have had it."""
+    before, after = (".".join(pin.version.split(".")[:2]) for pin in (old, new))
+    return (before, after) if before and after and before != after else (_label(old), _label(new))
 
 
 def _label(pin: Pin) -> str:

@@ -6,8 +6,9 @@ from packaging.version import InvalidVersion, Version
 
 from release.diagnose.bisecting import ends, releases
 from release.diagnose.bisecting.commit_search import search_commits
+from release.diagnose.bisecting.commits import commit_named
 from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
-from release.diagnose.bisecting.points import Point
+from release.diagnose.bisecting.points import Code, Point
 from release.diagnose.bisecting.probing import Prober
 from release.diagnose.bisecting.release_search import at_step, search_dependencies, search_releases
 from release.diagnose.bisecting.start import Request, Start
@@ -45,18 +46,13 @@ class Bisection:
         return self._diagnosis(Conclusion.UNFINISHED, why)
 
     def _whatever_changed(self) -> str:
-        night, named = self._good_night(), self.request.good
-        if night is None and named is None:
-            raise InputError(
-                "no earlier night passed this case. Name a good commit with --good, "
-                "or a dependency with --package NAME --good VERSION."
-            )
+        earlier = self._good_night() or self._good_commit()
         bad = self._bad_end()
         self.notebook.start_from(bad)
-        if night:
-            good = ends.of_night(night, bad, self.prober)
+        if isinstance(earlier, Inputs):
+            good = ends.of_night(earlier, bad, self.prober)
         else:
-            good = ends.of_commit(str(named), bad, self.prober)
+            good = ends.resolved(earlier, self.prober, prefer=bad.dependencies.lock)
         suspects = separate(*ends.paired(good, bad), self.notebook)
         if suspects.commits:
             search_commits(self.start.workshop.project.repository, suspects.commits, self.notebook)
@@ -88,6 +84,14 @@ class Bisection:
         if self.request.good:
             return ends.night_named(project, self.request.good)
         return ends.last_good_night(project, subject) if subject else None
+
+    def _good_commit(self) -> Code:
+        if self.request.good is None:
+            raise InputError(
+                "no earlier night passed this case. Name a good commit with --good, "
+                "or a dependency with --package NAME --good VERSION."
+            )
+        return Code(commit_named(self.start.workshop.project.repository, self.request.good))
 
     def _last_good(self) -> str:
         night = self._good_night()

@@ -137,9 +137,9 @@ class Workshop:
         if not settings.builds:
             return given_wheels(self._ready_made(settings, source))
         cache, folder = self.project.cache, scratch / "wheels"
-        key = sha256_json([self.occasion, self.version, code.commit, str(self.python.path)])
-        how = sha256_json([self.lane.backend, repr(settings), str(self.project.root)])
-        note = cache.root / "bisect" / f"{sha256_json([key, how])}.json"
+        how = [self.lane.backend, self.version, self.python.path, self.project.root, repr(settings)]
+        key = sha256_json([self.occasion, code.commit, *map(str, how)])
+        note = cache.root / "bisect" / f"{key}.json"
         if not code.dirty and (kept := self._restored(note, folder)):
             return given_wheels(kept)
         built = self._build(code, whole, source, Run(folder))
@@ -171,7 +171,9 @@ class Workshop:
         name = self.lane.backend
         # The wheels alone: each point that uses them has dependencies of its own.
         bare = {"requires": (), "no_deps": True, "files": (), "hooks": None}
-        settings = whole.backends[name].model_copy(update={**bare, "pythons": self._pythons()})
+        settings = whole.backends[name].model_copy(
+            update={**bare, "pythons": (str(self.python.path),)}
+        )
         project = replace(
             self.project, settings=whole.model_copy(update={"backends": {name: settings}})
         )
@@ -180,9 +182,6 @@ class Workshop:
         with self.progress.step(f"build {code}"):
             builder = BackendBuilder(project, run, name, self.version, epoch, lambda _: source)
             return builder.build().wheels
-
-    def _pythons(self) -> tuple[str]:
-        return (str(self.python.path),)
 
 
 def offered_cases(
