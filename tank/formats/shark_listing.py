@@ -71,8 +71,10 @@ def parse_listing(text: str, shown: object) -> list[Row]:
                 raise ValueError(f"{row.name} ({row.framework}) is on line {first.line} too")
         except ValueError as error:
             faults.append(f"{shown}, line {line}: {_cause(cells) or f'{error!s:.200}.'}")
+            if faults[_MOST_FAULTS:]:
+                break
     if faults:
-        more = [f"And {len(faults) - _MOST_FAULTS} more."] if faults[_MOST_FAULTS:] else []
+        more = ["And more."] if faults[_MOST_FAULTS:] else []
         remedy = f"Correct each row. The columns are: {', '.join(columns):.300}."
         raise InputError("\n".join([*faults[:_MOST_FAULTS], *more, remedy]))
     if not rows:

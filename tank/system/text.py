@@ -1,8 +1,5 @@
 """Phrases that messages share."""
 
-from tank.system.text_files import read_text as read_text
-from tank.system.toml_files import read_toml as read_toml
-
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
