@@ -19,6 +19,7 @@ class Blame:
     fault: Fault
     reason: str
     in_hooks: bool = False  # The engine gets the same model right, when left to itself.
+    doubt: str | None = None  # Why the reference does not vouch for the case.
 
     def __str__(self) -> str:
         places = {
@@ -26,7 +27,8 @@ class Blame:
             Fault.TOOLCHAIN: "The fault is in the toolchain",
             Fault.CASE: "The fault seems to be in the case",
         }
-        return f"{places[self.fault]}: {self.reason}."
+        doubt = f" Check the case too, since no reference vouches for it: {self.doubt}."
+        return f"{places[self.fault]}: {self.reason}." + (doubt if self.doubt else "")
 
 
 def blame(trials: Trials, own_tools: Sequence[str]) -> Blame:
@@ -35,10 +37,10 @@ def blame(trials: Trials, own_tools: Sequence[str]) -> Blame:
         return Blame(Fault.PROJECT, reason, in_hooks=True)
     if trials.reference_sides_with_engine:
         return Blame(Fault.CASE, "the reference agrees with the engine, not with what is expected")
-    reason = _against_toolchain(trials)
+    reason, doubt = _against_toolchain(trials), trials.flaw_of(trials.reference)
     if own_tools:
-        return Blame(Fault.PROJECT, f"{reason}, and it builds {', '.join(own_tools)} itself")
-    return Blame(Fault.TOOLCHAIN, reason)
+        reason = f"it builds {', '.join(own_tools)} itself, and {reason}"
+    return Blame(Fault.PROJECT if own_tools else Fault.TOOLCHAIN, reason, doubt=doubt)
 
 
 def in_words(attempt: Attempt) -> str:
@@ -61,10 +63,17 @@ def _against_hooks(trials: Trials) -> str | None:
     if flaw := trials.rewriting_flaw:
         return f"the hooks make a model that is wrong on the reference too ({flaw})"
     if passes_alone:
-        return "the case passes without the hooks"
+        return "the case passes without the hooks" + _shared_with_engine(trials)
     if trials.rewritten_alone and trials.rewritten_alone.status is Status.PASS:
         return "the model that the hooks make passes, but not with the rest of what they do"
     return None
+
+
+def _shared_with_engine(trials: Trials) -> str:
+    alone = trials.rewritten_alone
+    if alone and alone.status.is_failure and not trials.flaw_of(trials.rewritten_reference):
+        return ". But the model that they make is right on the reference, so IREE is at fault too"
+    return ""
 
 
 def _against_toolchain(trials: Trials) -> str:

@@ -8,6 +8,7 @@ from release.diagnose.repro.exhibit import Exhibit
 from release.diagnose.repro.toolchain import Toolchain
 from release.diagnose.repro.trials import Trials
 from tank.model.result import Attempt, Stage, Status
+from tank.model.verdict import Outcome
 
 IS_A_CALL = (
     "There is no repro.sh: this case is a sweep's run() function, which is the project's own "
@@ -43,6 +44,8 @@ def of_outcome(trials: Trials, script: Attempt | str, engine: str) -> Iterator[s
 
 
 def of_setting(exhibit: Exhibit, toolchain: Toolchain) -> Iterator[str]:
+    if toolchain.subject.finding.outcome is Outcome.FLAKY:
+        yield "That night it passed on a retry, so any run here may have passed by chance."
     if toolchain.own:
         yield f"Install the run's own wheels of {', '.join(toolchain.own)}. They are not included."
     if toolchain.from_elsewhere:

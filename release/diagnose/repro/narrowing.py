@@ -43,7 +43,7 @@ def narrow(trials: Trials, blame: Blame) -> Culprit | str:
     if trials.changes_tensors:
         return "a hook changes the inputs or the outputs, outside the model"
     if isinstance(own, str):
-        return f"there is no reference, since {own}"
+        return f"the case has no reference, since {own}"
     if flaw := trials.flaw_of(own):
         return f"the reference does not give the expected outputs either ({flaw})"
     if isinstance(made, str) and blame.in_hooks:
@@ -51,7 +51,7 @@ def narrow(trials: Trials, blame: Blame) -> Culprit | str:
     if isinstance(made, Reference) and trials.rewriting_flaw:
         return _in_rewriting(trials, own, made)
     if isinstance(made, str) or blame.in_hooks or made is own:
-        return _in_engine(trials, _Cutter(trials.lab, own, hooks=blame.in_hooks))
+        return _in_engine(trials, _Cutter(trials.lab, own, hooks=blame.in_hooks or made is not own))
     return _in_engine(trials, _Cutter(trials.lab, made, hooks=False), Matching(made, own))
 
 

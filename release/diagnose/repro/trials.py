@@ -10,7 +10,7 @@ from release.diagnose.repro.observed import Observed, identical
 from release.diagnose.repro.reference import Reference
 from tank.comparison.outputs import difference
 from tank.model.result import Attempt
-from tank.system.errors import FailedError
+from tank.system.errors import FailedError, InputError
 from tank.system.files import files_under, sha256_file
 
 
@@ -52,8 +52,11 @@ class Trials:
         """The hooks' model, with nothing else of the hooks."""
         if self.rewritten is None or self.changes_tensors:
             return None
-        with self.lab.progress.step("run the model that the hooks made, without them"):
+        try:
             case = self.lab.case_with(self.rewritten, self.lab.samples, self.rewritten.parent)
+        except (InputError, FileNotFoundError):  # It is no model, or its weights are missing.
+            return None
+        with self.lab.progress.step("run the model that the hooks made, without them"):
             return self.lab.run(hooks=False, instead=case).attempt
 
     @cached_property
@@ -75,7 +78,7 @@ class Trials:
     def reference(self) -> Reference | str:
         """Of the case's own model, or why there is none."""
         if self.lab.program.language != "onnx":
-            return "the case is MLIR"
+            return "it is MLIR"
         return self._reference(self.lab.original, "the case's model")
 
     @cached_property
@@ -119,4 +122,4 @@ class Trials:
                 inputs, within = self.sample.inputs, self.lab.case.tolerance
                 return Reference.of(model, inputs, within, self.lab.cache)
             except FailedError as error:
-                return f"it does not run: {error}"
+                return f"it does not run there ({error})"
