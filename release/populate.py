@@ -1,8 +1,6 @@
 """Writes the project's cases as a tank in SHARK's layout."""
 
-import csv
 import functools
-import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -15,7 +13,7 @@ from release.ledger import Ledger
 from release.project import Project
 from release.run import Run
 from tank.formats import shark_tank
-from tank.formats.shark_listing import COLUMNS, LISTING, XFAIL_DRIVERS
+from tank.formats.shark_listing import COLUMNS, LISTING, XFAIL_DRIVERS, rows_as_written
 from tank.formats.shark_mlir import default_entry
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
@@ -85,7 +83,7 @@ def write_tank(
 def deliver(tank: Path, rows: Sequence[list[str]], store: Store, *, force: bool) -> None:
     """Writes nothing if a file there differs. The listing goes last, so it names whole models."""
     models = files_under(tank)
-    merged, loses_rows = _merged(store.read(LISTING), rows)
+    merged, loses_rows = _merged(_rows_in(store, force=force), rows)
     digests = {key: sha256_file(path) for key, path in models.items()}
     if not force:
         theirs = in_parallel(functools.partial(_digest_in, store), models)
@@ -143,12 +141,18 @@ def _with_xfail(row: list[str], plan: Plan, backend: str, case: CaseRef) -> list
     return list(cells.values())
 
 
-def _merged(old: bytes | None, rows: Sequence[list[str]]) -> tuple[list[list[str]], bool]:
-    """The listing with `rows` in it, and whether that changes or drops any row that it had."""
+def _rows_in(store: Store, *, force: bool) -> list[list[str]]:
+    data, shown = store.read(LISTING) or b"", store.where(LISTING)
     try:
-        before = [row for row in csv.reader(io.StringIO(decode_text(old or b"", LISTING))) if row]
-    except (InputError, csv.Error):
-        return list(rows), True
+        return rows_as_written(decode_text(data, shown), shown)
+    except InputError:
+        if force:
+            return []
+        raise
+
+
+def _merged(before: list[list[str]], rows: Sequence[list[str]]) -> tuple[list[list[str]], bool]:
+    """The listing with `rows` in it, and whether that changes or drops any row that it had."""
     kept = (row for row in before if len(row) >= 3)
     merged = {(row[0], row[2]): row for row in (*kept, *rows)}
     return list(merged.values()), any(len(r) < 3 or merged[r[0], r[2]] != r for r in before)

@@ -73,8 +73,10 @@ def _add(file: Path, parser: configparser.RawConfigParser) -> None:
         raise PipSettingsError(
             f"{file} is larger than the limit of {_LARGEST_KIB} KiB. Shorten it."
         )
+    if "\0" in (text := _decoded(data)):
+        raise PipSettingsError(f"{file} is not UTF-8. Save it as UTF-8.")
     try:
-        parser.read_string(re.sub(r"\r\n?", "\n", _decoded(data)).replace("\xa0", " "))
+        parser.read_string(re.sub(r"\r\r\n|\r\n?", "\n", text).replace("\xa0", " "))
     except configparser.Error as error:
         # Its own message quotes the line, which may hold a password.
         line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]

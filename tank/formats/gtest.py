@@ -71,8 +71,11 @@ class _Note(Value):
 
 class _Test(Value):
     name: str
-    status: str = ""
-    result: str = "COMPLETED"  # Old versions leave it out.
+    # A word that passed for a skip would take its test out of what must go on passing.
+    status: Literal["", "RUN", "NOTRUN", "SKIPPED"] = ""
+    result: Literal["COMPLETED", "SKIPPED", "SUPPRESSED"] = (
+        "COMPLETED"  # Old versions leave it out.
+    )
     failures: Many[_Note] = ()
     skipped: Many[_Note] = ()
 

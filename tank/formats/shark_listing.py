@@ -82,6 +82,18 @@ def parse_listing(text: str, shown: object) -> list[Row]:
     return list(rows.values())
 
 
+def rows_as_written(text: str, shown: object) -> list[list[str]]:
+    """Raises InputError unless rows in SHARK's own form could stand among these."""
+    lines = lines_of(text, shown)
+    if _delimiter(lines) != "," or any(_header(cells) for _, cells in _records(text, shown)):
+        raise InputError(
+            f"{shown} has a header, or no commas between its cells, so no row can be added to it. "
+            "Save it with commas and no header, or replace it with --force."
+        )
+    rows = csv.reader((f"{line}\n" for line in lines), skipinitialspace=True)
+    return [row for row in rows if row]
+
+
 def with_xfail(own: Expectations, cases: Iterable[CaseRef], target: Target) -> Expectations:
     """Adds what the xfail columns say of `target`. They name no stage, so any will do."""
     listed = {
@@ -98,8 +110,7 @@ def _records(text: str, shown: object) -> Iterator[Record]:
     lines = lines_of(as_seen(text), shown)
     if _EXCEL_HINT.match(lines[0]):
         lines[0] = ""
-    telling = [line for line in lines if line and not line.startswith("#")]
-    delimiter = max(",;\t|", key=lambda mark: sum(_fits(line, mark) for line in telling))
+    delimiter = _delimiter(lines)
     reader = csv.reader((f"{n}\n" for n in lines), delimiter=delimiter, skipinitialspace=True)
     line = 1
     try:
@@ -114,6 +125,11 @@ def _records(text: str, shown: object) -> Iterator[Record]:
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{shown}, line {line}: {error}. Correct the quotes there.") from error
+
+
+def _delimiter(lines: list[str]) -> str:
+    telling = [line for line in lines if line and not line.startswith("#")]
+    return max(",;\t|", key=lambda mark: sum(_fits(line, mark) for line in telling))
 
 
 def _without_margin(records: list[Record]) -> list[Record]:

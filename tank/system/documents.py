@@ -42,7 +42,7 @@ class Document(Value):
     def from_parsed(cls, raw: object, where: object) -> Self:
         version = raw.get("format") if isinstance(raw, dict) else None
         if not isinstance(version, int):
-            raise _damaged(where, "it has no format version")
+            raise _damaged(where, 'it has no format version, such as "format": 1')
         if version > FORMAT:
             raise InputError(
                 f"{where} has format {version}, and this shiptank reads up to {FORMAT}. "

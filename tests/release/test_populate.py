@@ -82,3 +82,16 @@ def test_the_script_populates_this_project_or_else_the_starter(
     said = subprocess.check_output(["bash", f"build_tools/{script.name}", *given], cwd=tmp_path)
 
     assert said.decode().splitlines()[-1] == expected.format(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "text", ["b;linalg;mlir;1;0\n", "rtol,atol,name,dialect,framework\n1,0,b,linalg,mlir\n"]
+)
+def test_no_row_is_added_to_a_listing_of_another_form(tmp_path, text):
+    (listing := tmp_path / "all_models.csv").write_text(text)
+    row = ["a", "linalg", "mlir", "1", "0"]
+
+    with pytest.raises(InputError, match="has a header, or no commas"):
+        deliver(tmp_path / "new", [row], open_store(".", tmp_path), force=False)
+
+    assert listing.read_text() == text

@@ -39,9 +39,10 @@ def test_the_index_is_the_same_however_the_file_was_saved(tmp_path, data):
     [
         ("index-url = https://me:hunter2@index.invalid\n", "line 1"),
         ("[global]\n\nindex-url hunter2\n", "line 3"),
+        ("[\0g\0", "not UTF-8"),
         ("#" * 70_000, "limit of 64 KiB"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_a_broken_file_is_refused_and_never_means_the_public_index(
     tmp_path, monkeypatch, text, said

@@ -1,3 +1,4 @@
+import functools
 import json
 import subprocess
 from datetime import UTC, datetime
@@ -17,6 +18,7 @@ def reported(tmp_path, *flags, env=None):
     return gtest.read_report(report)
 
 
+@functools.cache
 def listed(text):
     flags = ["--gtest_list_tests", f"--gtest_filter={text}"]
     lines = subprocess.check_output([graph_tests(), *flags], text=True).splitlines()
@@ -90,3 +92,13 @@ def test_a_damaged_report_is_refused_by_name(tmp_path, text):
 
     with pytest.raises(InputError, match=r"cut\.json"):
         gtest.read_report(tmp_path / "cut.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_report_is_known_however_it_was_saved_and_an_odd_status_is_no_skip(tmp_path, encoding):
+    text = '{"testsuites": [{"name": "S", "testsuite": [{"name": "a", "status": "run"}]}]}'
+    (file := tmp_path / "report.json").write_bytes(text.encode(encoding))
+
+    assert gtest.is_report(file)
+    with pytest.raises(InputError, match="status: Input should be"):
+        gtest.read_report(file)
