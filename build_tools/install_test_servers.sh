@@ -35,23 +35,34 @@ provide() {
   echo "$*" >"$prefix/.installed"
 }
 
+system_install() {
+  [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null || return 1
+  echo "Installing $*" >&2
+  apt-get update -qq &&
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$@" >/dev/null
+}
+
 # Chromium needs the system's libraries and fonts, so it comes from the system's packages.
 provide_chromium() {
   local name mac="/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
   for name in "${CHROMIUM:-chromium}" chromium-browser google-chrome "$mac"; do
     if command -v "$name" >/dev/null; then return 0; fi
   done
-  if [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
-    echo "Installing chromium" >&2
-    apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes \
-      --no-install-recommends chromium fonts-dejavu-core >/dev/null && return 0
-  fi
+  if system_install chromium fonts-dejavu-core; then return 0; fi
   echo "!!! Chromium is missing, so the dashboard's tests cannot run." >&2
   echo "!!! Install Chromium or Chrome, or set CHROMIUM to its path." >&2
   [ -z "${CI:-}" ]
 }
 
+provide_compiler() {
+  if command -v "${CXX:-c++}" >/dev/null || system_install g++; then return 0; fi
+  echo "!!! There is no C++ compiler, so the tests that build a GoogleTest binary cannot run." >&2
+  echo "!!! Install one, or set CXX to its path." >&2
+  [ -z "${CI:-}" ]
+}
+
 provide_chromium
+provide_compiler
 provide npm npm azurite@3.35.0 @octokit/openapi@24.0.0
 provide conda micromamba gitea=1.25.5 actionlint=1.7.12
 provide opensearch micromamba opensearch=3.5.0

@@ -94,4 +94,7 @@ class Binary(Origin):
     def _run(self, flags: Sequence[str | Path], report: Path) -> processes.Finished:
         remove(report)
         output = [f"--gtest_output=json:{report.absolute()}", "--gtest_color=no"]
-        return processes.run([self.path.absolute(), *flags, *output], timeout=self.timeout)
+        # Or the tests after a failure would drop out of the baseline.
+        whole = {"GTEST_FAIL_FAST": "0"}
+        command = [self.path.absolute(), *flags, *output]
+        return processes.run(command, env=whole, timeout=self.timeout)

@@ -58,12 +58,9 @@ class Migration:
     def perform(self) -> list[Step]:
         """The steps that were taken. Only the last can have faults."""
         request = self.request
-        check_apart(request.output, request.work)
+        check_apart(request.output, *(request.work / name for name in (CAPTURED, _AGAIN, *_OURS)))
         _check_own(request.work)
-        with (
-            contextlib.suppress(_Stopped),
-            alone_in(request.work),
-        ):
+        with contextlib.suppress(_Stopped), alone_in(request.work):
             with self._step("census"):
                 census = self.origin.census()
                 self._took(census_step(census))

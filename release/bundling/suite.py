@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -23,8 +23,8 @@ from tank.model.result import Lane, Result, Status
 from tank.runner.bench import Host
 from tank.runner.evidence import read_results
 from tank.runner.options import Options
-from tank.settings import SuiteSettings
 from tank.sources import fetch_case, list_cases
+from tank.sources.kinds.bundles import BundlesSettings
 from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError, ShiptankError, UnavailableError
 from tank.system.files import link_or_copy, remove
@@ -33,6 +33,7 @@ from tank.system.text import some
 from tank.validate import Selection, validate
 
 _BUNDLES = "bundles"
+_UNRELEASABLE = "it was made for a migration"
 # The cache's files, and its notes of what was downloaded. All the rest is worked out.
 _DOWNLOADED = ("blobs", "digests", "first", "listings")
 
@@ -42,7 +43,7 @@ class Lanes:
     """Where coverage is shown: with which run's wheels, and on which of its lanes."""
 
     run: str | None = None
-    selection: Selection = Selection()  # noqa: RUF009
+    selection: Selection = field(default_factory=Selection)
     jobs: int | None = None
 
 
@@ -114,11 +115,7 @@ class OwnSuite(Origin):
         return {gtest_name(case.suite, case.name): case for case in cases}
 
     def _bundled(self, top: Path) -> dict[str, CaseRef]:
-        from tank.sources.kinds.bundles import BundlesSettings
-
-        settings: SuiteSettings = BundlesSettings.parse(
-            {"kind": _BUNDLES, "path": str(top.absolute())}, top
-        )
+        settings = BundlesSettings.parse({"kind": _BUNDLES, "path": str(top.absolute())}, top)
         cases = list_cases({_BUNDLES: settings}, self.project.root, self.project.cache)
         return {case.name: case for case in cases}
 
@@ -132,7 +129,7 @@ class OwnSuite(Origin):
         version = f"{datetime.now(UTC):%Y%m%d}.0"
         built = build_run(project, version, self.progress, into=Run(work / "built"))
         lanes = self.project.settings.lanes()
-        built.plan.with_(lanes=lanes, unreleasable="it was for a migration").write(built.plan_file)
+        built.plan.with_(lanes=lanes, unreleasable=_UNRELEASABLE).write(built.plan_file)
         return Run(built.folder)
 
     def _run(self, built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> list[Showing]:
@@ -142,7 +139,11 @@ class OwnSuite(Origin):
         options = Options(jobs=self.lanes.jobs, cache_size=int(size))
         for lane, problem in validate(plan, dict(work), options, None, host, self.progress).items():
             raise _error_for(problem.code)(f"{lane}: {problem.message}")
-        return [_showing(result) for result in read_results(folder)[0]]
+        results, _ = read_results(folder)
+        # A case that could not be tried would drop out of the baseline unseen.
+        for result in (result for result in results if result.last.code != FailedError.code):
+            raise _error_for(result.last.code)(f"{result.id}: {result.last.message}")
+        return [_showing(result) for result in results]
 
 
 def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> Plan:
@@ -156,7 +157,7 @@ def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> P
             link_or_copy(built.folder / file.path, folder / file.path)
     cases = {case.id: case for cases in work.values() for case in cases}
     plan = built.plan.with_(
-        unreleasable="it was for a migration",
+        unreleasable=_UNRELEASABLE,
         backends=backends,
         lanes=tuple(work),
         suites=tuple({case.suite for case in cases.values()}),
@@ -170,9 +171,8 @@ def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> P
 
 
 def _error_for(code: int) -> type[ShiptankError]:
-    return {InputError.code: InputError, UnavailableError.code: UnavailableError}.get(
-        code, FailedError
-    )
+    kinds = (InputError, UnavailableError)
+    return next((kind for kind in kinds if kind.code == code), FailedError)
 
 
 def _showing(result: Result) -> Showing:

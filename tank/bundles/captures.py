@@ -22,7 +22,7 @@ from tank.system.files import files_under, safe_name, sha256_file
 from tank.system.json_files import read_json
 from tank.system.text import some
 
-CENSUS = "census.json"
+CENSUS = "shiptank-capture.json"  # It marks a folder that a later capture may replace.
 _GENERATOR = "shiptank"
 _AGAIN = "Capture it again."
 

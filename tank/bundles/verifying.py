@@ -1,11 +1,13 @@
 """Shows that bundles hold what was captured: every case by name, and every byte."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from tank.bundles import hipdnn
 from tank.bundles.captures import Captured, Census, Content
 from tank.bundles.names import key_of
 from tank.bundles.payloads import bytes_of
@@ -58,9 +60,18 @@ def difference(captured: Captured, placed: Placed) -> str | None:
     """The first thing that the re-expanded case has otherwise than its capture."""
     try:
         with reading("it", ""):
-            return next(differences_between(captured.content, _expanded(placed, captured)), None)
+            found = differences_between(captured.content, _expanded(placed, captured))
+            return next(found, None) or _other_id(captured, placed)
     except InputError as error:
         return str(error).rstrip(". ")
+
+
+def _other_id(captured: Captured, placed: Placed) -> str | None:
+    """ROCm's own scripts choose other folders, and other ids with them."""
+    graph, due = captured.content.graph or {}, captured.case_id
+    named_by_us = captured.is_ours or placed.bundle.place.endswith(hipdnn.place_of(graph)[1])
+    fits = re.fullmatch(rf"{due}(_\d+)?", placed.entry["id"])
+    return f"the id is no longer {due}" if named_by_us and not fits else None
 
 
 def _expanded(placed: Placed, like: Captured) -> Content:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from tank.bundles import programs, tree
+from tank.bundles import tree
 from tank.bundles.names import TIERS, Tier, tiers_up_to
 from tank.bundles.templates import Json
 from tank.model.case import CaseRef, Program, Tolerance
@@ -62,7 +62,7 @@ def _listed(suite: Suite[BundlesSettings], case: tree.Placed, files: dict[str, s
     bundle, settings = case.bundle, suite.settings
     folder = Path(settings.path, bundle.place)
     spec = {"folder": str(folder), "id": case.entry["id"], "files": files}
-    if not programs.is_ours(bundle.template):
+    if "nodes" in bundle.template:
         return suite.case(case.name, spec, skip=_FOREIGN)
     local = {sha256: str(folder / name) for name, sha256 in files.items()}
     with tree.reading(case.shown):

@@ -4,9 +4,11 @@ import json
 import subprocess
 
 import pytest
+from click.testing import CliRunner
 
 from release.bundling import binary
 from release.bundling.migration import Migration, Request
+from release.cli.bundle import command
 from tank.bundles.tree import cases_in
 from tank.formats.gtest import Filter
 from tank.system.errors import InputError
@@ -20,7 +22,7 @@ RELU = "Smoke/IntegrationGpuPointwise.Relu"
 
 @pytest.fixture
 def output(tmp_path):
-    return tmp_path / "bundles"
+    return tmp_path / "work/bundles"
 
 
 @pytest.fixture
@@ -32,6 +34,19 @@ def migrate(tmp_path, output, monkeypatch):
         return Migration(origin, request, Progress()).perform()[-1]
 
     return last_step
+
+
+@pytest.fixture
+def bundle(tmp_path, monkeypatch):
+    """The command, in this process."""
+
+    def run(*words, expect=0):
+        done = CliRunner().invoke(command, [*map(str, words)], catch_exceptions=False)
+        assert done.exit_code == expect, done.output
+        return done.output
+
+    monkeypatch.chdir(tmp_path)
+    return run
 
 
 def test_the_binary_migrates_and_then_runs_its_bundles_itself(tmp_path, output):
@@ -47,13 +62,10 @@ def test_the_binary_migrates_and_then_runs_its_bundles_itself(tmp_path, output):
     assert (steps["place"]["bundles"], steps["place"]["files"]) == (4, 8)
     assert (steps["coverage"]["tried"], steps["coverage"]["passed_before"]) == (8, 7)
     assert "[  PASSED  ] 2 tests" in ran
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["bundles", "work"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["work"]
 
 
-def test_the_steps_work_singly_on_a_capture_that_the_binary_made(tmp_path):
-    def bundle(*words, expect=0):
-        return shiptank("bundle", *words, cwd=tmp_path, expect=expect).stdout
-
+def test_the_steps_work_singly_on_a_capture_that_the_binary_made(tmp_path, bundle):
     def run(*flags, quirk=""):
         subprocess.run([graph_tests(), *flags], cwd=tmp_path, env={"QUIRK": quirk}, check=False)
 
@@ -72,6 +84,15 @@ def test_the_steps_work_singly_on_a_capture_that_the_binary_made(tmp_path):
     )
     lost = json.loads(bundle("coverage", "--cpp=cpp.json", "--bundle=new.json", "--json", expect=1))
     assert [fault["case"] for fault in lost["steps"][0]["faults"]] == [f"{RELU}/1"]
+
+
+def test_capture_replaces_its_own_earlier_folder_and_names_what_builds_no_graph(bundle):
+    said = bundle("capture", graph_tests(), "--gtest_filter=*", expect=1)
+    assert "Api.BuildsNoGraph: in the census, but not captured" in said
+
+    bundle("capture", graph_tests(), "--gtest_filter=Full*")
+    bundle("place", "--tier=standard")
+    assert "2 cases matched" in bundle("verify")
 
 
 @pytest.mark.parametrize(
@@ -147,6 +168,12 @@ def test_more_names_than_fit_in_an_argument_go_in_a_flag_file(migrate, monkeypat
     assert migrate(only="*Relu*").figures == {"tried": 4, "passed_before": 4}
 
 
+def test_a_failure_does_not_cut_the_baseline_short(migrate, monkeypatch):
+    monkeypatch.setenv("GTEST_FAIL_FAST", "1")
+
+    assert migrate().figures == {"tried": 8, "passed_before": 7}
+
+
 def test_a_filter_that_matches_nothing_is_an_error(migrate):
     with pytest.raises(InputError, match=r"no case of .* is chosen"):
         migrate(only="*Typo*")
@@ -163,13 +190,14 @@ def test_a_filter_that_matches_nothing_is_an_error(migrate):
         (["tests", "--output=."], "holds the current folder"),
     ],
 )
-def test_bad_input_is_explained_and_no_file_of_the_users_is_lost(tmp_path, words, said):
+def test_bad_input_is_explained_and_no_file_of_the_users_is_lost(tmp_path, bundle, words, said):
     (tmp_path / "mine/captured").mkdir(parents=True)
     (tmp_path / "mine/captured/notes.txt").write_text("mine")
+    (tmp_path / "mine/captured/census.json").write_text("{}")
     (tmp_path / "script").write_text("#!/bin/sh\n")
     (tmp_path / "script").chmod(0o755)
     (tmp_path / "tests").symlink_to(graph_tests())
     before = snapshot(tmp_path)
 
-    assert said in shiptank("bundle", "migrate", *words, cwd=tmp_path, expect=2).text
+    assert said in bundle("migrate", *words, expect=2)
     assert snapshot(tmp_path) == before

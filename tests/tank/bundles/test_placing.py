@@ -82,6 +82,7 @@ def test_a_case_never_takes_the_place_of_one_from_another_suite(bench):
         ('"shape": [4]', '"shape": [2, 2]', "program.datasets[0].inputs[0].shape is [2, 2]"),
         ('"shape": [4]', '"shape": [5]', "has 16 bytes, not 20"),
         ('old.small",', 'old.small", "skip": "no",', "metadata.skip is new"),
+        ('"id": "small"', '"id": "smell"', "the id is no longer small"),
         ("old.small", "old.smell", "captured, but in no bundle"),
     ],
 )
