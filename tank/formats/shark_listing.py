@@ -55,7 +55,7 @@ class Row:
 
 
 def parse_listing(text: str, shown: object) -> list[Row]:
-    """Every faulty row is named, since guessing at a shifted one would excuse the wrong target."""
+    """A faulty row is refused, since guessing at a shifted one would excuse the wrong target."""
     records = _without_margin(list(_records(text, shown)))
     start = next((k + 1 for k, (_, cells) in enumerate(records) if _header(cells)), 0)
     columns = _header(records[start - 1][1]) if start else COLUMNS

@@ -10,7 +10,10 @@ _UNSEEN = re.compile(
 )
 _CONFLICT = re.compile(r"<{7}( |$)|={7}$|>{7}( |$)")
 # Text copied from a page or a terminal has these, and joined files keep their marks.
-_WIDTHLESS = re.compile("[\x1a\xad\u200b-\u200f\u202a-\u202e\u2060\ufeff]|\x1b\\[[0-9;]{0,20}m")
+# The joiners are not among them, since some scripts spell with those.
+_WIDTHLESS = re.compile(
+    "[\x1a\xad\u200b\u200e\u200f\u202a-\u202e\u2060\ufeff]|\x1b\\[[0-9;]{0,20}m"
+)
 _REACH = 200
 
 
