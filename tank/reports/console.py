@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tank.model.verdict import Finding, Outcome
-from tank.reports.report import Report, message_of
+from tank.reports.report import Report, command_for, message_of
 from tank.system.text import count, some
 
 _MOST_ROWS = 12
@@ -95,6 +95,9 @@ def _pointers(report: Report) -> Iterator[str]:
     yield from (f"Diagnosis of {diagnosis.text()}" for diagnosis in report.diagnoses)
     if command := report.reproduce():
         yield f"Reproduce: {command}"
+        if report.changes and not report.diagnoses:
+            first = report.verdict.having(Outcome.FAILED)[0]
+            yield f"Find the cause: {command_for('bisect', first, report.verdict.plan.version)}"
     for finding in report.verdict.checks:
         if not finding.passed and finding.result and finding.result.log:
             yield f'Output of "{finding.check.id}": {report.folder / finding.result.log}'

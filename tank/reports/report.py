@@ -74,9 +74,7 @@ class Report:
 
     def reproduce(self) -> str | None:
         for finding in self.verdict.having(Outcome.FAILED)[:1] if self.in_project else ():
-            lane = ["--backend", finding.lane.backend, "--target", finding.lane.target]
-            run = ["--run", self.verdict.plan.version]
-            return shlex.join(["shiptank", "repro", finding.case, *run, *lane])
+            return command_for("repro", finding, self.verdict.plan.version)
         return None
 
     def as_json(self) -> dict[str, Any]:
@@ -108,6 +106,11 @@ class Report:
             },
             "timings": {step: round(seconds, 3) for step, seconds in self.timings.items()},
         }
+
+
+def command_for(verb: str, finding: Finding, version: str) -> str:
+    lane = ["--backend", finding.lane.backend, "--target", finding.lane.target]
+    return shlex.join(["shiptank", verb, finding.case, "--run", version, *lane])
 
 
 def message_of(finding: Finding) -> str:

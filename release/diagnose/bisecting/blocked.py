@@ -1,7 +1,6 @@
 """`[gate] diagnose`: bisects what blocked a night, after the verdict is safely written."""
 
 import contextlib
-import shlex
 import signal
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,7 +13,7 @@ from release.project import Project
 from release.run import Run
 from tank.model.verdict import Finding
 from tank.reports.diagnosis import Conclusion, Diagnosis
-from tank.reports.report import Report
+from tank.reports.report import Report, command_for
 from tank.runner.options import Options
 from tank.system import processes
 from tank.system.errors import ShiptankError
@@ -82,11 +81,8 @@ def _why_stopped(error: BaseException, project: Project, run: Run, failure: Find
         cause = error if isinstance(error, ShiptankError | OSError) else repr(error)
         return printable(f"not diagnosed: {cause}")
     budget = f"the {project.settings.gate.diagnose_timeout:g} s of `diagnose-timeout` ran out"
-    lane = f"--backend {failure.lane.backend} --target {failure.lane.target}"
-    return (
-        f"{budget if isinstance(error, _OutOfTime) else 'interrupted'}. To go on: "
-        f"shiptank bisect {shlex.quote(failure.case)} --run {run.plan.version} {lane}"
-    )
+    why = budget if isinstance(error, _OutOfTime) else "interrupted"
+    return f"{why}. To go on: {command_for('bisect', failure, run.plan.version)}"
 
 
 @contextlib.contextmanager
