@@ -164,13 +164,19 @@ def _compiles(hooks: Path) -> None:
 
 def _tank(project: Project) -> str:
     settings, cases = project.settings, project.cases
-    if unknown := strangers(expectations(project).values(), cases):
+    absent = strangers(expectations(project).values(), cases)
+    if unknown := [case for case in absent if not _is_turned_off(project, case)]:
         raise CautionError(
             f"{settings.gate.known_failures} names cases that are not in the tank: {some(unknown)}"
         )
     if not settings.suites and all(c.when != "installed" or c.advisory for c in settings.checks):
         raise CautionError("with no suite and no blocking `installed` check, the gate will block")
     return f"{count(len(cases), 'case')} in {count(len(settings.suites), 'suite')}"
+
+
+def _is_turned_off(project: Project, case: str) -> bool:
+    suite, _, name = case.partition("/")
+    return suite in project.settings.suites and project.settings.suites[suite].turns_off(name)
 
 
 def _disk(project: Project) -> str:

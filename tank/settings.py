@@ -262,3 +262,7 @@ class SuiteSettings(Limits):
     testsfile: PathText | None = Field(None, description="A list of the cases to take; else all.")
     benchmark: bool = Field(False, description="Measure its cases' latency every night.")
     publish: bool = Field(True, description="Whether its cases go into the published tank.")
+
+    def turns_off(self, case: str) -> bool:
+        """Whether these settings leave out a case of this name, which others would take."""
+        return False

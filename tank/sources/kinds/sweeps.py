@@ -41,6 +41,10 @@ class SweepsSettings(SuiteSettings):
     def gates(self, suite: str) -> bool:
         return any(fnmatchcase(suite, pattern) for pattern in self.suites)
 
+    def turns_off(self, case: str) -> bool:
+        parts = case.split("/")
+        return len(parts) == 3 and not self.gates(parts[1])
+
     @property
     def coverage(self) -> Coverage:
         return Coverage(self.limit, self.sample, self.pairwise, self.seed)
