@@ -18,12 +18,13 @@ from tank.worker.tensors import Array
 _MLIR_BYTECODE = b"ML\xefR"
 
 
-def program_of(built: Any, cache: Cache) -> Program:
+def program_of(built: Any, home: Path, cache: Cache) -> Program:
+    """A relative path is of a file that build() wrote, or else of one in its module's `home`."""
     if not isinstance(built, tuple | list) or len(built) not in (2, 3):
         raise ShapeError(
             f"it must return (program, inputs) or (program, inputs, expected), not {built!r:.60}"
         )
-    main, files = _files(built[0], cache)
+    main, files = _files(built[0], home, cache)
     inputs, is_onnx = _arrays(built[1], "inputs"), main.endswith(".onnx")
     names = (
         [p.name for p in read_signature(cache.blob(files[main]), "its program").inputs]
@@ -49,13 +50,13 @@ def program_of(built: Any, cache: Cache) -> Program:
     )
 
 
-def _files(program: Any, cache: Cache) -> tuple[str, dict[str, str]]:
+def _files(program: Any, home: Path, cache: Cache) -> tuple[str, dict[str, str]]:
     if hasattr(program, "SerializeToString"):
         program = program.SerializeToString(deterministic=True)
     if isinstance(program, str) and program.endswith((".onnx", ".mlir", ".mlirbc")):
         program = program if "\n" in program else Path(program)
     if isinstance(program, Path):
-        return _files_at(program, cache)
+        return _files_at(program if program.exists() else home / program, cache)
     if not isinstance(program, str | bytes):
         raise ShapeError(
             f"its program must be an ONNX model, its bytes, MLIR or a path, not {program!r:.60}"

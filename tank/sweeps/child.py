@@ -55,7 +55,8 @@ class Answers:
         vector = evaluate(request["arguments"])
         with cache.scratch() as scratch, contextlib.chdir(scratch):
             seed_for(request["arguments"])
-            return program_of(module.build(**vector), cache).model_dump(mode="json")
+            built, home = module.build(**vector), Path(module.__file__ or "").parent
+            return program_of(built, home, cache).model_dump(mode="json")
 
     def _real(self, request: Message) -> ModuleType:
         return self._folder(request, real=True).load(request["module"])

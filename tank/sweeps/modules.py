@@ -3,6 +3,7 @@
 import contextlib
 import math
 import queue
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,7 +115,7 @@ def _child() -> Iterator[Responder]:
     """There are as many as threads have wanted at once."""
     child = _warm() or Responder(
         processes.own_module("tank.sweeps.child"),
-        Path("/"),
+        Path(tempfile.gettempdir()),
         {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"},
         machine.usable_memory(),
     )

@@ -34,10 +34,12 @@ class UndecidableError(Exception):
 
 
 class StandIn(Expression):
+    _write: Callable[[], str]
+    _computed: bool
+
     def __init__(self, write: Callable[[], str], *, computed: bool = False) -> None:
         # Lazily, since decorators and annotations make many that cannot be written, and need not.
-        self._write = write
-        self._computed = computed
+        vars(self).update(_write=write, _computed=computed)
 
     @staticmethod
     def named(name: str) -> "StandIn":
@@ -53,7 +55,21 @@ class StandIn(Expression):
             return "a value"
 
     def __str__(self) -> str:
-        return self._refuse()
+        return self._refuse() if self._computed else repr(self)
+
+    def __format__(self, spec: str) -> str:
+        return repr(self)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The change would be missing from the expression, and so from the vector."""
+        was = repr(self)
+
+        def refuse() -> NoReturn:
+            raise UnwritableError(f"{was}, changed after it was made. Make it in one call")
+
+        vars(self)["_write"] = refuse
+
+    __setitem__ = __setattr__
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
@@ -90,7 +106,7 @@ class StandIn(Expression):
         )
 
     __bool__ = __iter__ = __len__ = __contains__ = __index__ = __int__ = __float__ = _refuse
-    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = __instancecheck__ = _refuse
 
 
 def _operation(sign: str, *, reflected: bool) -> Callable[[StandIn, Any], StandIn]:

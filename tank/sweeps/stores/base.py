@@ -1,5 +1,6 @@
 """What every store of vectors offers. One serves one tag."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -94,7 +95,8 @@ def as_json(vector: Vector) -> dict[str, Any]:
 def from_json(fields: Any) -> Vector:
     """Raises ValueError, KeyError or TypeError for what is no vector."""
     id_, label, invalid = fields["id"], fields["label"], fields["invalid"]
-    arguments = dict(fields["arguments"])
-    if not all(isinstance(text, str) for text in (id_, label, invalid or "", *arguments.values())):
+    # Interned, since 100,000 vectors share a few hundred names and values.
+    arguments = {sys.intern(k): sys.intern(text) for k, text in dict(fields["arguments"]).items()}
+    if not all(isinstance(text, str) for text in (id_, label, invalid or "")):
         raise ValueError("a field is not text")
     return Vector(id_, label, arguments, invalid, archived=bool(fields["archived"]))

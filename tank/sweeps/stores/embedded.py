@@ -5,6 +5,7 @@ sweeps/<tag>/vectors/<place>.jsonl          the format, then one vector a line
 sweeps/<tag>/results/<place>/<run>.json     never changed
 """
 
+import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -38,8 +39,8 @@ class EmbeddedStore(VectorStore):
         key = f"{self._key('vectors', place)}.jsonl"
         if (data := self._store.read(key)) is None:
             return
-        first, *lines = data.splitlines() or [b""]
-        Document.parse(first, self._store.where(key))
+        lines = io.BytesIO(data)
+        Document.parse(lines.readline(), self._store.where(key))
         for number, line in enumerate(lines, start=2):
             try:
                 yield from_json(json.loads(line))

@@ -1,8 +1,12 @@
+import contextlib
 import json
 import shlex
 
 import pytest
+from click.testing import CliRunner
 
+from release.cli.sweep import command
+from tests.support.command import Outcome
 from tests.support.projects import snapshot
 from tests.support.sweeps import BINARY, ON_IREE, SIZES, sweeping_project
 
@@ -11,6 +15,18 @@ BF16 = "dtype=tinylib.bfloat16"
 
 def sweep(project, *words, **how):
     return project.shiptank("sweep", *words, "--json", **how)
+
+
+def here(project, *words, expect=0):
+    """In this process, which spares a command that runs no vector most of its time."""
+    with contextlib.chdir(project.root):
+        done = CliRunner().invoke(command, words, catch_exceptions=False)
+    assert done.exit_code == expect, done.output
+    return Outcome(done.exit_code, done.stdout, done.stderr)
+
+
+def asked(project, *words, **how):
+    return here(project, *words, "--json", **how)
 
 
 def by_label(rows):
@@ -41,13 +57,13 @@ def test_a_crash_a_hang_and_a_wrong_result_are_each_labelled_and_the_rest_run(sw
 
 def test_the_queries_go_from_counts_down_to_the_stack_of_a_hang(swept):
     project, _ = swept
-    summary = project.shiptank("sweep", "query", "--module-name", "sizes", "summary").stdout
+    summary = here(project, "query", "--module-name", "sizes", "summary").stdout
     assert "sweeps/sizes/faults iree/cpu 3 2 1 1 0 0 0 0" in " ".join(summary.split())
 
-    hung = by_label(sweep(project, "query", "detail").json["details"])[f"shape=17,{BF16}"]
-    vector = project.shiptank("sweep", "query", "vector", "--vector-id", hung["id"][:8]).stdout
+    hung = by_label(asked(project, "query", "detail").json["details"])[f"shape=17,{BF16}"]
+    vector = here(project, "query", "vector", "--vector-id", hung["id"][:8]).stdout
     assert vector.splitlines()[1:] == ["  shape = (17,)", "  dtype = tinylib.bfloat16"]
-    result = project.shiptank("sweep", "query", "result", "--run-id", hung["result"]["id"]).stdout
+    result = here(project, "query", "result", "--run-id", hung["result"]["id"]).stdout
     assert "timeout at run" in result
     assert "in size" in result
 
@@ -62,8 +78,8 @@ def test_a_known_failure_is_not_new_and_only_the_latest_result_counts(swept, tmp
 
     assert [row["outcome"] for row in again.json["results"]] == ["known failure"]
     assert "build iree" not in again.stderr
-    (latest,) = sweep(project, "query", "summary").json["suites"]
-    (every,) = sweep(project, "query", "summary", "--all").json["suites"]
+    (latest,) = asked(project, "query", "summary").json["suites"]
+    (every,) = asked(project, "query", "summary", "--all").json["suites"]
     assert [(s["counts"]["fail"], s["counts"]["known"]) for s in (latest, every)] == [
         (1, 1),
         (2, 1),
@@ -84,21 +100,35 @@ def test_a_stored_value_that_the_module_lacks_is_never_evaluated(swept, tmp_path
     project = swept[0].copy_to(tmp_path / "project")
     project.write({"tank/sweeps/sizes.py": SIZES.replace("tinylib.bfloat16", "tinylib.other")})
 
-    done = sweep(project, "run", "--suite-name", "faults", expect=2)
+    done = asked(project, "run", "--suite-name", "faults", expect=2)
 
     assert "a value that the module in this checkout lacks" in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("cut", "code", "said"), [(b"}\n", 3, "does not hold the 7"), (b"", 2, "line 8")]
+)
+def test_stored_vectors_that_are_cut_short_are_never_a_shorter_run(
+    swept, tmp_path, cut, code, said
+):
+    project = swept[0].copy_to(tmp_path / "project")
+    (file,) = project.root.glob(".shiptank/history/sweeps/*/vectors/**/faults.jsonl")
+    data = file.read_bytes()[:-9]
+    file.write_bytes(data.rpartition(cut)[0] + cut if cut else data)
+
+    assert said in asked(project, "run", expect=code).stderr
+
+
 def test_generating_twice_changes_nothing_and_what_is_gone_is_archived(tmp_path):
     project = sweeping_project(tmp_path / "project", {"sizes.py": SIZES})
-    sweep(project, "generate")
+    asked(project, "generate")
     before = snapshot(project.root / ".shiptank")
-    assert sweep(project, "generate").json["changed"] is False
+    assert asked(project, "generate").json["changed"] is False
     assert snapshot(project.root / ".shiptank") == before
 
     edited = SIZES.replace("[(2,), (2, 3)]", "[(2,), (9,)]").replace('"xfail"', '"xfail_odd"')
     project.write({"tank/sweeps/sizes.py": edited})
-    suites = sweep(project, "generate").json["suites"]
+    suites = asked(project, "generate").json["suites"]
 
     changes = {s["suite_name"]: (s["added"], s["archived"]) for s in suites}
     assert {name: change for name, change in changes.items() if any(change)} == {
@@ -107,7 +137,7 @@ def test_generating_twice_changes_nothing_and_what_is_gone_is_archived(tmp_path)
         "xfail": (0, 1),
     }
     held = by_label(
-        sweep(project, "query", "vector", "--suite-name=nightly", "--all").json["vectors"]
+        asked(project, "query", "vector", "--suite-name=nightly", "--all").json["vectors"]
     )
     assert held[f"shape=2x3,{BF16}"]["archived"]
     assert held["shape=2,dtype=tinylib.float32"]["invalid"] == "too small for float32"
@@ -118,11 +148,11 @@ def test_the_cis_tag_needs_explicit_and_a_large_product_needs_covering(tmp_path)
     project = sweeping_project(tmp_path / "project", {"sizes.py": large})
     tag = ("--tag", "ci-main")
 
-    assert sweep(project, "list").json["suites"][-1]["vectors"] == 1_000_000
-    assert "Add --explicit" in sweep(project, "generate", *tag, "--sample=3", expect=2).stderr
-    assert "1,000,000 vectors" in sweep(project, "generate", *tag, "--explicit", expect=2).stderr
+    assert asked(project, "list").json["suites"][-1]["vectors"] == 1_000_000
+    assert "Add --explicit" in asked(project, "generate", *tag, "--sample=3", expect=2).stderr
+    assert "1,000,000 vectors" in asked(project, "generate", *tag, "--explicit", expect=2).stderr
     assert not (project.root / ".shiptank/history").exists()
-    suites = sweep(project, "generate", *tag, "--explicit", "--sample=3").json["suites"]
+    suites = asked(project, "generate", *tag, "--explicit", "--sample=3").json["suites"]
     assert [suite["vectors"] for suite in suites] == [3, 3, 3, 3]
 
 
@@ -135,7 +165,7 @@ def test_the_cis_tag_needs_explicit_and_a_large_product_needs_covering(tmp_path)
     ],
 )
 def test_a_name_that_matches_nothing_is_an_error(swept, words, said):
-    assert said in sweep(swept[0], *shlex.split(words), expect=2).stderr
+    assert said in asked(swept[0], *shlex.split(words), expect=2).stderr
 
 
 def test_sweeps_block_a_nightly_whose_summary_explains_them(tmp_path):
@@ -162,5 +192,5 @@ def test_sweeps_block_a_nightly_whose_summary_explains_them(tmp_path):
     ]
     assert rows[f"sizes/xfail/shape=2x2x2x2,{BF16}"]["outcome"] == "known failure"
     assert rows[f"sizes/nightly/shape=2,{BF16}"]["latency"]["median_ms"] == 0.0015
-    asked = project.shiptank("sweep", "query", "summary", "--run", project.newest_run.name)
-    assert explained in asked.stdout
+    later = here(project, "query", "summary", "--run", project.newest_run.name)
+    assert explained in later.stdout

@@ -24,7 +24,7 @@ def saved(model):
 WAYS = {
     "bytes": lambda model, inputs: (model.SerializeToString(), inputs),
     "path": lambda model, inputs: (saved(model), inputs),
-    "beside": lambda *_: (pathlib.Path(__file__).with_name("p.mlir"), [], [np.ones(1)]),
+    "beside": lambda *_: (pathlib.Path("p.mlir"), [], [np.ones(1)]),
     "text": lambda *_: (MLIR, [], [np.ones(2, ml_dtypes.bfloat16)]),
     "raises": lambda *_: 1 / 0,
     "crashes": lambda *_: ctypes.string_at(0),

@@ -55,7 +55,7 @@ def test_a_module_is_listed_without_the_libraries_that_only_the_wheel_has(listed
 
         def invalidate_vector(vector) -> tuple[bool, Optional[ttnn.Tensor | None]]:
             if vector["layout"] in {ttnn.ROW_MAJOR_LAYOUT}:
-                return True, "needs tiles"
+                return True, f"not {vector['layout']}"
             return vector["grid"].x == 16, "only the real library can tell"
 
         @torch.no_grad()
@@ -69,7 +69,7 @@ def test_a_module_is_listed_without_the_libraries_that_only_the_wheel_has(listed
         "layout": "ttnn.TILE_LAYOUT",
         "grid": "ttnn.CoreGrid(x=(ttnn.TILE_SIZE // 2), y=5)",
     }
-    assert (tiled.skip, by_rows.skip) == (None, "needs tiles")
+    assert (tiled.skip, by_rows.skip) == (None, "not ttnn.ROW_MAJOR_LAYOUT")
 
 
 def test_values_drawn_at_random_are_the_same_each_time(listed):
@@ -147,6 +147,7 @@ def test_a_product_past_the_limit_is_refused_with_its_size_and_can_be_covered(li
         (module('{"n": [lambda: 1]}'), "a lambda, which has no stable name"),
         (module('{"n": [object()]}'), "no stable name"),
         (module('{"n": shapes()}', "from tests.x import shapes"), r"tests.x.shapes\(\).*`helpers`"),
+        (module('{"n": [c]}', "import ttnn", "c = ttnn.C()", "c.x = 1"), "changed after it was"),
         (module('{"n": [1]}', "TIMEOUT = -1"), "TIMEOUT must be"),
         (module('{"n": [1]}', "invalidate_vector = lambda v: True"), "must return .True, reason"),
         (module('{"n": [1]}', "tolerance = lambda v: (1, float('inf'))"), "must return .rtol"),
