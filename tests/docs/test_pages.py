@@ -56,7 +56,8 @@ def test_the_schema_takes_short_forms_and_refuses_mistakes(text, fits):
 
 @each_page
 def test_examples_of_settings_fit_the_schemas(page):
-    for example in map(tomllib.loads, blocks(page, "toml")):
+    for block in blocks(page, "toml"):
+        example = tomllib.loads(block.replace('sha256 = "…"', f'sha256 = "{"0" * 64}"'))
         if "models" in example:
             assert faults("models", example) == []
         elif example.keys() & Settings.model_fields.keys() - {"format"}:

@@ -127,6 +127,9 @@ class FakeGcs:
                 names = [unquote(name) for name in found.groups()]
                 self._admit(request, names[0])
                 return action(request, *names)
+        bucket, _, name = unquote(path)[1:].partition("/")
+        if request.method == "GET" and bucket in self._public:  # The XML API, which pip reads.
+            return self._download(request, bucket, name)
         raise RefusalError(400, f"The fake has no {request.method} {path}.")
 
     def _admit(self, request, bucket):
