@@ -177,7 +177,7 @@ class Checker:
         fault, log = _judged(finished, _program(check.run))
         if fault is None:
             return idle_fault(finished), log
-        return ". ".join([fault.rstrip("."), *clues(check, finished, source)]), log
+        return ". ".join([fault.rstrip("."), *clues(check, finished, self.root)]), log
 
     def _backend(self, check: Check) -> Backend:
         assert check.backend is not None

@@ -18,6 +18,7 @@ _DATA_FILES = ("version.json", "version_info.json", "VERSION", "VERSION.txt", "v
 _MODULES = ("__init__.py", "_version.py", "__version__.py", "version.py", "__about__.py")
 _FILE_NAME = re.compile(r"""["']([\w./-]+\.\w+)["']""")
 _CONSTANT = re.compile(r"""\b(\w*VERSION)\s*=?\s*["']\d+\.\d""")
+_READS_VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](\w*VERSION)["']""")
 _MOST_IMPORTS = 5
 
 
@@ -59,6 +60,10 @@ def comes_from_git(folder: Path) -> bool:
     return not static_places(folder) and bool(_FROM_GIT.search(Distribution(folder).packaging))
 
 
+def variables_read(folder: Path) -> list[str]:
+    return _READS_VARIABLE.findall(Distribution(folder).packaging)
+
+
 def likely_places(folder: Path, version: str | None = None) -> list[Place]:
     """Other files that seem to hold the version: that one, the declared one, or the first's."""
     static = static_places(folder)
@@ -70,8 +75,9 @@ def likely_places(folder: Path, version: str | None = None) -> list[Place]:
 
 def _likely_files(project: Distribution) -> Iterator[Path]:
     yield from (project.folder / name for name in _DATA_FILES)
-    mentioned = [name for name in _FILE_NAME.findall(project.text("setup.py")) if ".." not in name]
-    names = [name for name in mentioned if not name.startswith("/")]
+    # Where a variable gives the version, a wrong guess would build, and so go unnoticed.
+    text = "" if variables_read(project.folder) else project.text("setup.py")
+    names = [name for name in _FILE_NAME.findall(text) if ".." not in name and name[0] != "/"]
     for module in project.modules():
         yield from (module / name for name in (*_MODULES, *names)) if module.is_dir() else [module]
     yield from (project.folder / name for name in names if not name.endswith((".md", ".rst")))

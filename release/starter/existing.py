@@ -11,12 +11,11 @@ from release.distribution import FOR_DEVELOPERS, PACKAGING, Distribution
 from release.git import try_git
 from release.project import SETTINGS_FILE, Project
 from release.starter.own_tests import needs_of_tests, pytest_arguments
-from release.version_places import comes_from_git, likely_places, static_places
+from release.version_places import comes_from_git, likely_places, static_places, variables_read
 from tank.system.errors import InputError
 from tank.system.files import copy_atomic
 
 _PYTEST_FILES = ("test_models.py", "conftest.py")
-_READS_VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](\w*VERSION)["']""")
 
 
 def write_settings(folder: Path) -> list[Path]:
@@ -40,7 +39,7 @@ def tank_folder(folder: Path) -> Path:
 def _settings(folder: Path, store: str) -> str:
     homes = _distributions(folder)
     projects = list(map(Distribution, homes))
-    variables = {name for p in projects for name in _READS_VARIABLE.findall(p.packaging)}
+    variables = {name for home in homes for name in variables_read(home)}
     files = {home: [] if comes_from_git(home) else likely_places(home) for home in homes}
     reached = (static_places(home) or comes_from_git(home) or files[home] for home in homes)
     templates = jinja2.Environment(
@@ -52,6 +51,7 @@ def _settings(folder: Path, store: str) -> str:
         name=projects[0].name or "NAME",
         variables=sorted(variables),
         version_files=[place.spelled(folder) for home in homes for place in files[home]],
+        packaged=_builds(homes[0]),
         stamp=not (variables or all(reached)),
         tag=_tag_pattern(folder),
         modules=[path.name.removesuffix(".py") for p in projects for path in p.modules()],

@@ -56,6 +56,12 @@ GUESSED = {
         "setup.py": 'open("lib/lib.h")',
         "lib/lib.h": '#define LIB_VERSION  "@"',
     },
+    "lib/version.py": {
+        "setup.py": 'open("llvm.txt"); setup(version=os.getenv("LIB_VERSION"))',
+        "llvm.txt": "@",
+        "lib/__init__.py": "",
+        "lib/version.py": OURS,
+    },
     "src/lib/__init__.py": {
         "pyproject.toml": 'project.version = "@"',
         "src/lib/__init__.py": OURS,

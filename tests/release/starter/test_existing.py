@@ -109,3 +109,10 @@ def test_git_is_told_once_to_ignore_the_releases(tmp_path, old, new):
     settings_for(tmp_path, {"pyproject.toml": PYPROJECT})
 
     assert (tmp_path / ".gitignore").read_bytes() == new
+
+
+def test_with_nothing_to_build_the_settings_say_what_to_add(tmp_path):
+    write_settings(tmp_path)
+
+    assert 'paths = ["DIR"]' in (tmp_path / "shiptank.toml").read_text()
+    assert not Project.at(tmp_path).settings.version.stamp
