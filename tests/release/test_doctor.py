@@ -39,3 +39,19 @@ def test_every_fault_is_told_at_once(tmp_path):
     causes = ["hooks.py, line 1", "matches no file", "nowhere", '"pyhton"', "3.99 is not on"]
     for name, cause in zip("abcde", causes, strict=True):
         assert cause in errors[f"backend {name}"]
+
+
+def test_known_failures_may_wait_for_a_sweep_suite_that_is_turned_off(tank_project):
+    sweeps = '\n[suites.s]\nkind = "sweeps"\npath = "sweeps"\nsuites = "smoke"\n'
+    names = ("s/m/nightly/x=1", "s/m/smoke/x=9")
+    known = "".join(f'[failures."{name}"]\nstage = "run"\nreason = "r"\n' for name in names)
+    tank_project.write(
+        {
+            "shiptank.toml": tank_project.read("shiptank.toml") + sweeps,
+            "sweeps/m.py": 'parameters = {"smoke": {"x": [1]}}\ndef build(x): ...\n',
+            "tank/known_failures/iree.cpu.toml": known,
+        }
+    )
+    tank_project.commit()
+
+    assert "not in the tank: s/m/smoke/x=9\n" in tank_project.shiptank("doctor").text

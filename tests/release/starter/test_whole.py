@@ -39,8 +39,8 @@ def test_the_starter_passes_on_both_backends_and_pip_installs_it(tmp_path):
 
     assert night["published"] == ["published"]
     assert night["counts"] == {
-        "iree/cpu": {"passed": 32, "known failure": 2},
-        "shark/cpu": {"passed": 29, "known failure": 5},
+        "iree/cpu": {"passed": 43, "known failure": 3},
+        "shark/cpu": {"passed": 40, "known failure": 6},
     }
     assert run("git", "status", "--porcelain", cwd=tmp_path / "starter") == ""
 
