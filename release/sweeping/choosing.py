@@ -21,16 +21,18 @@ _AGAIN = "Run `shiptank sweep generate`, or check out what it was run on."
 def headings_to_run(
     catalog: Catalog, shelf: Shelf, store: VectorStore, covering: Covering, progress: Progress
 ) -> list[Heading]:
-    """Generates first if told how, or if the project's own store has none of what is chosen."""
+    """Generates first if told how, or if nobody has chosen these vectors with `generate`."""
 
     def stored() -> list[Heading]:
         ours = (h for h in store.headings() if h.count and h.place.source in catalog.sources)
         return [heading for heading in ours if catalog.choice.has(heading.place)]
 
     wanted = catalog.modules
-    if covering != Covering() or not (stored() or shelf.elastic or shelf.guarded):
-        made = sum(each.vectors for each in generate(catalog, shelf, store, covering))
-        progress.say(f'Generated {count(made, "vector")} under the tag "{shelf.tag}".')
+    told, shared = covering != Covering(), shelf.elastic or shelf.guarded
+    if told or (not shared and all(heading.implicit for heading in stored())):
+        made = generate(catalog, shelf, store, covering, implicit=not told)
+        if added := sum(each.change.added for each in made):
+            progress.say(f'Generated {count(added, "vector")} under the tag "{shelf.tag}".')
     if not (headings := stored()):
         raise InputError(
             f'{store.address} has no such vectors under the tag "{shelf.tag}". '

@@ -71,7 +71,12 @@ class Generated:
 
 
 def generate(
-    catalog: Catalog, shelf: Shelf, store: VectorStore, covering: Covering
+    catalog: Catalog,
+    shelf: Shelf,
+    store: VectorStore,
+    covering: Covering,
+    *,
+    implicit: bool = False,
 ) -> Iterator[Generated]:
     """Writes nothing if any chosen suite is too large."""
     if shelf.guarded:
@@ -84,7 +89,7 @@ def generate(
     held = {heading.place: heading for heading in store.headings()}
     for place, module in catalog.modules.items():
         vectors = expand(module, place.suite, coverage[place.source], catalog.project.cache)
-        heading = Heading.of(place, module.digest(place.suite), vectors)
+        heading = Heading.of(place, module.digest(place.suite), vectors).with_(implicit=implicit)
         change = store.replace(heading, vectors, held.pop(place, None))
         yield Generated(place, len(vectors), sum(bool(v.invalid) for v in vectors), change)
     for place, old in held.items():

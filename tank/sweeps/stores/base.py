@@ -20,6 +20,7 @@ class Heading(Document):
     parameters: str  # The digest of what they were generated from.
     count: int  # Of those that are not archived.
     ids: str  # Their digest.
+    implicit: bool = False  # `sweep run` generated them unasked, and so may again.
 
     @staticmethod
     def of(place: Place, parameters: str, vectors: Sequence[Vector]) -> "Heading":
@@ -60,7 +61,7 @@ class VectorStore(ABC):
 
     def current(self, heading: Heading) -> list[Vector]:
         found = [vector for vector in self.vectors(heading.place) if not vector.archived]
-        if Heading.of(heading.place, heading.parameters, found) != heading:
+        if Heading.of(heading.place, heading.parameters, found).ids != heading.ids:
             raise UnavailableError(
                 f"{self.address} does not hold the {heading.count} vectors that were generated "
                 f"for {heading.place}. Wait if `sweep generate` is at work; else run it again."

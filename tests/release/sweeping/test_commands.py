@@ -73,11 +73,13 @@ def test_a_known_failure_is_not_new_and_only_the_latest_result_counts(swept, tmp
     wrong = by_label(swept[1].json["results"])[f"shape=1x2x3x4,{BF16}"]
     known = f'[failures."sweeps/{wrong["case"]}"]\nstage = "compare"\nreason = "off by one"\n'
     project.write({"tank/known_failures/iree.cpu.toml": known})
+    project.write({"tank/sweeps/sizes.py": SIZES.replace("(5,)]", "(5,), (6,)]")})
 
-    again = sweep(project, "run", "--vector-id", wrong["vector"])
+    again = sweep(project, "run", "--suite-name", "faults", "--vector-id", wrong["vector"])
 
     assert [row["outcome"] for row in again.json["results"]] == ["known failure"]
     assert "build iree" not in again.stderr
+    assert "Generated 1 vector " in again.stderr
     (latest,) = asked(project, "query", "summary").json["suites"]
     (every,) = asked(project, "query", "summary", "--all").json["suites"]
     assert [(s["counts"]["fail"], s["counts"]["known"]) for s in (latest, every)] == [
@@ -98,6 +100,7 @@ def test_a_reset_that_fails_ends_the_run_and_blames_no_more_vectors(swept, tmp_p
 
 def test_a_stored_value_that_the_module_lacks_is_never_evaluated(swept, tmp_path):
     project = swept[0].copy_to(tmp_path / "project")
+    asked(project, "generate")
     project.write({"tank/sweeps/sizes.py": SIZES.replace("tinylib.bfloat16", "tinylib.other")})
 
     done = asked(project, "run", "--suite-name", "faults", expect=2)
@@ -112,6 +115,7 @@ def test_stored_vectors_that_are_cut_short_are_never_a_shorter_run(
     swept, tmp_path, cut, code, said
 ):
     project = swept[0].copy_to(tmp_path / "project")
+    asked(project, "generate", "--suite-name", "faults")
     (file,) = project.root.glob(".shiptank/history/sweeps/*/vectors/**/faults.jsonl")
     data = file.read_bytes()[:-9]
     file.write_bytes(data.rpartition(cut)[0] + cut if cut else data)
