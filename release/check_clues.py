@@ -13,6 +13,7 @@ _FAILED_TEST = re.compile(r"(?m)^(?:FAILED|ERROR) (\S+\.\w+(?:::[^\s\[]+)?)")
 _NO_MODULE = re.compile(r"No module named '?([\w.]+)")
 _NOT_SHIPPED = re.compile(r"(?m)ModuleNotFoundError: (No wheel ships \w+\. .*)\.$")
 _NO_TESTS = re.compile(r"no tests ran|file or directory not found")
+_DATE_IN_FAILURE = re.compile(r"(?m)^E .*\b2\d{7}\.\d")
 _ONLY_SKIPS = re.compile(r"=* ?\d+ skipped(, \d+ (deselected|warnings?))* in [\d.]+s.*")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
@@ -33,6 +34,8 @@ def clues(check: Check, finished: Finished, source: Path) -> Iterator[str]:
         yield _about_modules(missing, check, source)
     last = "".join(output.strip().splitlines()[-1:])
     yield from (said for said in _NOT_SHIPPED.findall(output)[:1] if said not in last)
+    if _DATE_IN_FAILURE.search(output):
+        yield 'If a test expects your own version numbers, use scheme = "dev" in [version]'
     if finished.code == 127:
         yield "Add the program's package to the check's `requires`"
     elif finished.code is None:

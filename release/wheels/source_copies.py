@@ -43,8 +43,8 @@ def point_at_installed(
             if f"{name}.py" not in (*shipped, "conftest.py", "setup.py"):
                 remove(home / f"{name}.py")
         is_fixture = not FOR_DEVELOPERS.isdisjoint(home.relative_to(source).parts)
-        for file in _left_out(home, named, keep) if wheels and not is_fixture else ():
-            _refuse_import(file)
+        if wheels and not is_fixture:
+            _hide_what_is_not_shipped(home, named, keep)
     # `package-dir` may put the packages in any folder, and pytest's `pythonpath` then finds them.
     for folder in (path for path in source.iterdir() if _may_hold_packages(path)):
         for top in (top for top in tops if (folder / top / "__init__.py").is_file()):
@@ -76,6 +76,14 @@ def _has_home(test: Path, installed: Path) -> bool:
     """Not in a subpackage that the wheel left out, which a new folder would make importable."""
     depth = next((k for k, part in enumerate(test.parts) if part in _TESTS), -1)
     return installed.joinpath(*test.parts[:depth]).is_dir()
+
+
+def _hide_what_is_not_shipped(home: Path, named: Collection[str], keep: Collection[str]) -> None:
+    for file in _left_out(home, named, keep):
+        _refuse_import(file)
+    # importlib.metadata would read the version and the entry points here, and not the wheel's.
+    for metadata in list(home.glob("*.egg-info")):
+        remove(metadata)
 
 
 def _left_out(home: Path, named: Collection[str], keep: Collection[str]) -> list[Path]:

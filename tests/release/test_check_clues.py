@@ -20,6 +20,7 @@ def finished(output, code=1):
         ("installed", ABSENT.format("yaml"), 2, "needs yaml, add that package"),
         ("installed", ABSENT.format("lib.inner"), 2, "wheel lacks lib.inner"),
         ("source", ABSENT.format("lib"), 2, 'when = "installed"'),
+        ("installed", "E   assert '20261225.2'.startswith('1.')\n", 1, 'scheme = "dev"'),
         ("installed", "no tests ran in 0.01s\n", 5, "`run`"),
         ("installed", "cannot run tox: No such file or directory", 127, "`requires`"),
         ("installed", "", None, "`timeout`"),

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 
 import pytest
 
@@ -72,3 +73,11 @@ def test_a_package_is_replaced_wherever_it_lies(clone, home):
 
     assert (source / home / "sample").is_symlink()
     assert (source / packaging).exists()
+
+
+def test_the_sources_old_metadata_does_not_answer_for_the_wheel(clone, tmp_path):
+    source = clone({"sample.egg-info/PKG-INFO": "Name: sample\nVersion: 0.1\n"})
+
+    found = metadata.distributions(name="sample", path=[str(source), str(tmp_path / "site")])
+
+    assert [distribution.version for distribution in found] == ["1.0"]
