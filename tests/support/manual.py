@@ -20,7 +20,10 @@ def blocks(page, language):
 
 def commands(page):
     """Each line of its shell blocks, with continued lines joined and comments dropped."""
-    lines = re.sub(r" *\\\n *", " ", "".join(blocks(page, "sh"))).splitlines()
+    shell, session = (
+        re.sub(r" *\\\n *", " ", "".join(blocks(page, kind))) for kind in ("sh", "console")
+    )
+    lines = [*shell.splitlines(), *re.findall(r"^\$ (.*)", session, re.M)]
     return [line for line in (re.sub(r"(^|\s+)# .*", "", line) for line in lines) if line]
 
 
