@@ -117,7 +117,7 @@ def run_(
     **flags: Any,
 ) -> Answer:
     """Run the stored vectors on a run's wheels. Exits 1 on a new failure."""
-    from release.sweeping.choosing import cases_of, headings_to_run
+    from release.sweeping.choosing import cases_of, generate_if_due
     from release.sweeping.running import plan_sweep, run_sweep
     from release.sweeping.wheels import run_with_wheels
     from tank.runner.options import Options
@@ -125,8 +125,9 @@ def run_(
 
     catalog, shelf, covering = _catalog(flags), _shelf(flags), _covering_of(flags)
     project, store = catalog.project, shelf.open(catalog.project)
-    headings = headings_to_run(catalog, shelf, store, covering, progress)
-    cases = list(cases_of(catalog, store, headings, ids, progress))
+    if added := generate_if_due(catalog, shelf, store, covering, ids):
+        progress.say(f'Generated {count(added, "vector")} under the tag "{shelf.tag}".')
+    cases = list(cases_of(catalog, shelf, store, ids, progress))
     base = run_with_wheels(project, which, progress)
     run = plan_sweep(project, base, cases, os.environ.get("TT_SMI_RESET_COMMAND"))
     selection = Selection(backends, targets, shard=shard)
@@ -205,8 +206,8 @@ def _with_vectors(answer: Answer, run: "Run", shelf: "Shelf", which: str | None)
     rows = [{**r, "vector": ids[f"{r['suite']}/{r['case']}"]} for r in answer.document["results"]]
     answer = replace(answer, document={**answer.document, "results": rows, "tag": shelf.tag})
     for row in (row for row in rows if row["outcome"] == "new failure"):
-        given = {"--vector-id": row["vector"], "--backend": row["backend"]}
-        given |= {"--target": row["target"], "--tag": shelf.tag}
+        given = {"--module-name": row["case"].partition("/")[0], "--vector-id": row["vector"]}
+        given |= {"--backend": row["backend"], "--target": row["target"], "--tag": shelf.tag}
         given |= {"--elastic": shelf.elastic, "--run": which}
         words = [word for flag, value in given.items() if value for word in (flag, value)]
         again = f"Reproduce: shiptank sweep run {shlex.join(words)}"

@@ -13,43 +13,38 @@ from tank.sweeps.stores.base import Heading, VectorStore
 from tank.sweeps.vectors import Place, Vector
 from tank.system.errors import InputError
 from tank.system.progress import Progress
-from tank.system.text import count, some
+from tank.system.text import some
 
 _AGAIN = "Run `shiptank sweep generate`, or check out what it was run on."
 
 
-def headings_to_run(
-    catalog: Catalog, shelf: Shelf, store: VectorStore, covering: Covering, progress: Progress
-) -> list[Heading]:
-    """Generates first if told how, or if nobody has chosen these vectors with `generate`."""
-
-    def stored() -> list[Heading]:
-        ours = (h for h in store.headings() if h.count and h.place.source in catalog.sources)
-        return [heading for heading in ours if catalog.choice.has(heading.place)]
-
-    wanted = catalog.modules
-    told, shared = covering != Covering(), shelf.elastic or shelf.guarded
-    if told or (not shared and all(heading.implicit for heading in stored())):
-        made = generate(catalog, shelf, store, covering, implicit=not told)
-        if added := sum(each.change.added for each in made):
-            progress.say(f'Generated {count(added, "vector")} under the tag "{shelf.tag}".')
-    if not (headings := stored()):
-        raise InputError(
-            f'{store.address} has no such vectors under the tag "{shelf.tag}". '
-            "Run `shiptank sweep generate`, or name another --tag."
-        )
-    if absent := sorted(map(str, wanted.keys() - {heading.place for heading in headings})):
-        progress.warn(f"not generated, and so not run: {some(absent)}")
-    return headings
+def generate_if_due(
+    catalog: Catalog, shelf: Shelf, store: VectorStore, covering: Covering, ids: Sequence[str]
+) -> int:
+    """If told how, or if nobody has chosen these vectors. Returns how many are new."""
+    told, stored = covering != Covering(), _stored(catalog, store)
+    chosen = any(ids or not heading.implicit for heading in stored)
+    if not told and (chosen or shelf.elastic or shelf.guarded):
+        return 0
+    made = generate(catalog, shelf, store, covering, implicit=not told)
+    return sum(each.change.added for each in made)
 
 
 def cases_of(
     catalog: Catalog,
+    shelf: Shelf,
     store: VectorStore,
-    headings: Sequence[Heading],
     ids: Sequence[str],
     progress: Progress,
 ) -> Iterator[CaseRef]:
+    wanted = catalog.modules
+    if not (headings := _stored(catalog, store)):
+        raise InputError(
+            f'{store.address} has no such vectors under the tag "{shelf.tag}". '
+            "Run `shiptank sweep generate`, or name another --tag."
+        )
+    if not ids and (absent := wanted.keys() - {heading.place for heading in headings}):
+        progress.warn(f"not generated, and so not run: {some(sorted(map(str, absent)))}")
     held = [(heading, store.current(heading)) for heading in headings]
     known = [vector.id for _, vectors in held for vector in vectors]
     chosen = {full_id("current vector", start, known) for start in ids}
@@ -61,6 +56,11 @@ def cases_of(
             for vector, (invalid, tolerance) in zip(vectors, found, strict=True):
                 now = replace(vector, invalid=invalid, tolerance=tolerance)
                 yield case_of(catalog.sources[place.source], module, place.suite, now)
+
+
+def _stored(catalog: Catalog, store: VectorStore) -> list[Heading]:
+    ours = (h for h in store.headings() if h.count and h.place.source in catalog.sources)
+    return [heading for heading in ours if catalog.choice.has(heading.place)]
 
 
 def _module(catalog: Catalog, heading: Heading, progress: Progress) -> Module:

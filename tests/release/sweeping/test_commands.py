@@ -73,13 +73,11 @@ def test_a_known_failure_is_not_new_and_only_the_latest_result_counts(swept, tmp
     wrong = by_label(swept[1].json["results"])[f"shape=1x2x3x4,{BF16}"]
     known = f'[failures."sweeps/{wrong["case"]}"]\nstage = "compare"\nreason = "off by one"\n'
     project.write({"tank/known_failures/iree.cpu.toml": known})
-    project.write({"tank/sweeps/sizes.py": SIZES.replace("(5,)]", "(5,), (6,)]")})
 
-    again = sweep(project, "run", "--suite-name", "faults", "--vector-id", wrong["vector"])
+    again = sweep(project, "run", "--vector-id", wrong["vector"])
 
     assert [row["outcome"] for row in again.json["results"]] == ["known failure"]
     assert "build iree" not in again.stderr
-    assert "Generated 1 vector " in again.stderr
     (latest,) = asked(project, "query", "summary").json["suites"]
     (every,) = asked(project, "query", "summary", "--all").json["suites"]
     assert [(s["counts"]["fail"], s["counts"]["known"]) for s in (latest, every)] == [
@@ -90,12 +88,14 @@ def test_a_known_failure_is_not_new_and_only_the_latest_result_counts(swept, tmp
 
 def test_a_reset_that_fails_ends_the_run_and_blames_no_more_vectors(swept, tmp_path):
     project = swept[0].copy_to(tmp_path / "project")
+    project.write({"tank/sweeps/sizes.py": SIZES.replace("(5,)]", "(5,), (6,)]")})
     reset = {"TT_SMI_RESET_COMMAND": "exit 4"}
 
     done = sweep(project, "run", "--suite-name", "faults", "-j1", expect=3, env=reset)
 
     assert "could not be reset" in done.json["reasons"][0]
     assert by_label(done.json["results"])[f"shape=19,{BF16}"]["status"] == "incomplete"
+    assert "Generated 1 vector " in done.stderr
 
 
 def test_a_stored_value_that_the_module_lacks_is_never_evaluated(swept, tmp_path):
