@@ -3,7 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -124,11 +124,12 @@ class OwnSuite(Origin):
         project = self.project
         if self.lanes.run or project.newest_run():
             return project.open_run(self.lanes.run)
-        bare = project.settings.model_copy(update={"suites": {}, "checks": ()})
-        project = Project.of(project.root, project.settings_file, bare)
-        version = f"{datetime.now(UTC):%Y%m%d}.0"
-        built = build_run(project, version, self.progress, into=Run(work / "built"))
-        lanes = self.project.settings.lanes()
+        settings, asked = project.settings, self.lanes.selection.backends
+        backends = {n: b for n, b in settings.backends.items() if n in asked} or settings.backends
+        bare = settings.model_copy(update={"backends": backends, "suites": {}, "checks": ()})
+        version, into = f"{datetime.now(UTC):%Y%m%d}.0", Run(work / "built")
+        built = build_run(replace(project, settings=bare), version, self.progress, into=into)
+        lanes = tuple(lane for lane in settings.lanes() if lane.backend in backends)
         built.plan.with_(lanes=lanes, unreleasable=_UNRELEASABLE).write(built.plan_file)
         return Run(built.folder)
 
