@@ -3,14 +3,27 @@
 Its hooks do the work with its own wheel and `tinydep`, so that no compiler need be installed.
 """
 
+import contextlib
 import json
 import os
 import signal
 import subprocess
 import time
+from dataclasses import replace
 
 import pytest
 
+from release.diagnose.bisecting.blocked import diagnosed
+from release.diagnose.bisecting.points import Code
+from release.diagnose.bisecting.start import Request, starting
+from release.diagnose.bisecting.steps import Bisection
+from release.gate import judge
+from release.project import Project
+from tank.reports.diagnosis import Mark
+from tank.reports.report import Report
+from tank.runner.options import Options
+from tank.system.errors import InputError
+from tank.system.progress import Progress
 from tests.release.wheels.samples import make_wheel
 from tests.support.command import SHIPTANK
 from tests.support.projects import PUBLISH_TO_FOLDER, TinyProject, snapshot, write_case
@@ -69,9 +82,8 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def blocked(project):
-    """A harmless upgrade, and three commits: one that does not build, its repair, and the fault."""
+    """Three commits: one that does not build, its repair, and the fault."""
     pyproject, published = project.read("pyproject.toml"), snapshot(project.published)
-    release(project.root.parent / "links", "1.1")
     project.commit(
         {"pyproject.toml": pyproject.replace('"tinylib"', '"absent"')}, "Break the build"
     )
@@ -92,36 +104,59 @@ def test_a_blocked_night_names_the_commit_in_its_summary(project, blocked):
     assert json.loads((project.newest_run / "verdict.json").read_text())["diagnoses"] == [diagnosis]
 
 
-def test_bisect_reuses_the_nights_builds_and_changes_nothing_of_the_users(project, blocked):
-    project.write({LIBRARY: "half typed", "notes.txt": "mine"})
-    before = snapshot(project.root)
-    outcome = project.shiptank("bisect", "add")
-    assert snapshot(project.root) == before
-    project.git("checkout", "--", LIBRARY)
-    (project.root / "notes.txt").unlink()
+@contextlib.contextmanager
+def started(root, **request):
+    """In this process, which saves starting another."""
+    asked = Request("add", **request)
+    with starting(Project.at(root), asked, Progress()) as start:
+        yield Bisection.of(start, asked)
 
-    assert "a commit broke it" in outcome.stdout
-    assert f"First bad commit: {project.git('rev-parse', 'HEAD')[:10]}" in outcome.stdout
+
+def test_what_the_night_built_is_not_built_again(project, blocked):
     assert blocked.json["diagnoses"][0]["builds"] == 2
-    assert "0 builds" in outcome.stdout
+    with started(project.root) as bisection:
+        workshop = bisection.start.workshop
+        assert workshop.kit(Code(project.git("rev-parse", "HEAD~"))).backend.wheels
+        assert workshop.builds == 0
 
 
-def test_a_commit_that_does_not_build_is_no_end(project, blocked):
-    outcome = project.shiptank("bisect", "add", "--good", "HEAD", "--bad", "HEAD~2", expect=1)
-    assert "cannot be an end of the search: the build" in outcome.stderr
+def test_a_commit_that_does_not_build_is_skipped_with_its_cause(project, blocked):
+    with started(project.root) as bisection:
+        broken = replace(bisection.start.point, code=Code(project.git("rev-parse", "HEAD~2")))
+        assert bisection.notebook.mark(broken) is Mark.SKIP
+        assert "module absent" in bisection.notebook.said(broken)
 
 
 def test_a_shallow_clone_is_told_how_to_get_the_good_commit(project, blocked, tmp_path):
     project.git("clone", "--quiet", "--depth=1", project.root.as_uri(), tmp_path / "clone")
     (tmp_path / "clone/.shiptank").symlink_to(project.root / ".shiptank")
-    outcome = TinyProject(tmp_path / "clone").shiptank("bisect", "add", "--json", expect=1)
-    assert outcome.json["first_bad"] is None
-    assert "git fetch --unshallow" in outcome.json["why"]
+    with started(tmp_path / "clone") as bisection:
+        diagnosis = bisection.perform()
+    assert not diagnosis.culprits
+    assert "git fetch --unshallow" in diagnosis.why
 
 
-def fresh(tmp_path, more=""):
+@pytest.mark.parametrize("error", [RuntimeError("a bug"), KeyboardInterrupt()])
+def test_a_diagnosis_that_breaks_off_changes_nothing_but_its_own_section(
+    project, blocked, tmp_path, monkeypatch, error
+):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(Bisection, "perform", fail)
+    copy = Project.at(project.copy_to(tmp_path / "copy").root)
+    run = copy.newest_run()
+    report = Report(judge(run.plan, run.evidence(), ()), run.folder)
+    after = diagnosed(copy, run, report, Options(), Progress())
+
+    assert replace(after, diagnoses=()) == report
+    written = json.loads(run.verdict_file.read_text())
+    assert (written["exit"], written["diagnoses"][0]["conclusion"]) == (1, "unfinished")
+
+
+def fresh(tmp_path):
     """A project that has had no night."""
-    project = TinyProject.plain(tmp_path / "project", SETTINGS.format(links="../links") + more)
+    project = TinyProject.plain(tmp_path / "project", SETTINGS.format(links="../links"))
     write_case(project.root / "tank/cases/add")
     project.commit({"tank/hooks.py": HOOKS, LIBRARY: SOUND})
     return project
@@ -141,20 +176,21 @@ def test_releases_are_searched_with_no_night_and_one_that_does_not_install_is_na
 
 
 @pytest.mark.parametrize(
-    ("arguments", "words"),
+    ("asked", "words"),
     [
-        (["--package", "tinydap", "--good", "1.0"], 'Did you mean "tinydep"?'),
-        (["--package", "tinydep", "--good", "HEAD"], '"HEAD" is no version'),
-        (["--good", "3.5.0"], "add --package NAME"),
+        ({"packages": ("tinydap",), "good": "1.0"}, 'Did you mean "tinydep"?'),
+        ({"packages": ("tinydep",), "good": "HEAD"}, '"HEAD" is no version'),
+        ({"packages": ("tinydep",)}, "both ends are 1.0"),
+        ({"good": "3.5.0"}, "add --package NAME"),
     ],
 )
-def test_a_mistaken_end_is_refused_before_anything_runs(project, blocked, arguments, words):
-    outcome = project.shiptank("bisect", "add", *arguments, expect=2)
-    assert words in outcome.stderr
-    assert "  bad " not in outcome.stderr
+def test_a_mistaken_end_is_refused_before_anything_runs(project, blocked, asked, words):
+    with started(project.root, **asked) as bisection, pytest.raises(InputError, match=words):
+        bisection.perform()
+    assert bisection.notebook.tried == []
 
 
-def test_a_diagnosis_out_of_time_keeps_the_verdict_and_says_how_to_go_on(project, tmp_path):
+def test_a_diagnosis_out_of_time_keeps_the_verdict_and_going_on_writes_nothing(project, tmp_path):
     copy, links = project.copy_to(tmp_path / "copy"), tmp_path / "links"
     for version in ("2.0", "2.1"):
         release(links, version, error=1)
@@ -165,7 +201,10 @@ def test_a_diagnosis_out_of_time_keeps_the_verdict_and_says_how_to_go_on(project
     assert night.startswith("BLOCKED 20261226.1: 1 new failure")
 
     command = night.split("ran out. To go on: shiptank ")[1].splitlines()[0]
+    copy.write({LIBRARY: "half typed"})
+    before = snapshot(copy.root)
     found = copy.shiptank(*command.split(), "--json").json
+    assert snapshot(copy.root) == before
     assert (found["kind"], found["first_bad"]) == ("release", "2.0")
 
 
