@@ -1,3 +1,4 @@
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from markdown_it import MarkdownIt
 from release.gate import judge
 from tank.model.result import Stage, Status
 from tank.reports import console, markdown, page, summary
+from tank.reports.changes import Changes
 from tank.reports.report import Report
 from tests.support.plans import evidence, make_plan, result
 
@@ -55,4 +57,10 @@ def test_a_blocked_night_says_why_first_and_then_how_to_look_closer():
     lines = console.render(blocked_report()).splitlines()
 
     assert lines[0].startswith(f"BLOCKED 20261225.1: 1 new failure on iree/cpu: s/{HOSTILE}")
-    assert lines[-2].endswith(r"--target cpu -t 's/<script>\|\*x\*@team$'")
+    assert lines[-2].startswith(f"Reproduce: shiptank repro 's/{HOSTILE}' --run 20261225.1")
+
+
+def test_bisect_is_offered_once_there_is_an_earlier_night_to_start_from():
+    report = replace(blocked_report(), changes=Changes("20261224.1", (), ()))
+    assert f"Find the cause: shiptank bisect 's/{HOSTILE}' --run" in console.render(report)
+    assert "bisect" not in console.render(blocked_report())
