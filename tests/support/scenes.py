@@ -47,6 +47,21 @@ def a_project_that_is_new_to_shiptank(reader, commands):
     yield
 
 
+@scene("bisect")
+def a_commit_that_breaks_a_case(reader, commands):
+    breaking = "(engine, model, case):\n    assert case.name != 'minilm'"
+    reader.project.commit({"tank/hooks.py": HOOKS.replace("(engine, model):", breaking)})
+    reader.project.shiptank("nightly", expect=1)
+    reader.swaps |= {
+        "test_sigmoid": "minilm",
+        # The real search installs six compilers. This one ends at the first, where the case passes.
+        "test_attention_3d_gqa_expanded": "models/bert",
+        "--bad 3.9.0": "--bad 3.14.0",
+    }
+    reader.exits["shiptank bisect test_attention"] = 1
+    yield
+
+
 @scene("commands")
 def wheels_from_anywhere(reader, commands):
     root = reader.project.root
@@ -139,6 +154,14 @@ def reports_of_other_jobs(reader, commands):
     for name in ("vision.md", "summary.md"):
         merge = "shiptank report merge --sources vision.json --output merged.json --report"
         reader.types(f"{merge} --report-file {name}")
+    yield
+
+
+@scene("repro")
+def a_wrong_result(reader, commands):
+    write_case(reader.project.root / "tank/cases/test_det_2d", expected=np.float32([0, 0, 0, 0]))
+    reader.project.commit()
+    reader.project.shiptank("nightly", expect=1)
     yield
 
 
