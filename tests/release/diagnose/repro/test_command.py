@@ -1,20 +1,23 @@
+import contextlib
+import json
 import shlex
 
 import numpy as np
 import onnx
 import pytest
+from click.testing import CliRunner
 
+from release.cli.repro import command
 from tank.model.lock import Origins
 from tank.model.plan import Plan
 from tank.system.files import files_under
 from tests.support.cases import onnx_model, write_datasets
 from tests.support.command import shiptank
-from tests.support.projects import TANK_SETTINGS, TinyProject, snapshot, write_case
+from tests.support.projects import TANK_SETTINGS, TinyProject, snapshot
 
 HOOKS = """
 import os
 
-import onnx
 import tinylib
 
 def import_model(engine, case, model):
@@ -23,6 +26,8 @@ def import_model(engine, case, model):
         raise ValueError("not today")
     if case.format != "onnx":
         return model
+    import onnx
+
     model = onnx.load(model)
     for k, node in enumerate(model.graph.node):
         node.op_type = "Exp" if node.name == "root" else node.op_type
@@ -43,16 +48,23 @@ def write_named(folder, output, body, expected):
     onnx.save(model, folder / "model.onnx")
 
 
+def repro_here(project, *arguments):
+    """In this process, which has its imports already."""
+    with contextlib.chdir(project.root):
+        return CliRunner().invoke(command, arguments)
+
+
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
     project = TinyProject.plain(tmp_path_factory.mktemp("repro") / "project", TANK_SETTINGS)
     cases = project.root / "tank/cases"
-    write_case(cases / "raises")
     write_named(cases / "hook", "float[2,2]", "a = Abs(x) root = Sqrt(a) y = Neg(root)", -(X**0.5))
     # IREE 3.14 gives NaN for a determinant whose first pivot is 0.
     write_named(cases / "det", "float", "a = Abs(x) det = Det(a) y = Neg(det)", np.array(2, "f"))
-    write_datasets(cases / "it's mlir", ([], [np.array(1, "f")]))
-    project.commit({"tank/hooks.py": HOOKS, "tank/cases/it's mlir/model.mlir": BAD_MLIR})
+    for name in ("it's mlir", "raises"):
+        write_datasets(cases / name, ([], [np.array(1, "f")]))
+        (cases / name / "model.mlir").write_text(BAD_MLIR)
+    project.commit({"tank/hooks.py": HOOKS})
     project.shiptank("build")
     return project
 
@@ -77,7 +89,7 @@ def test_line_that_a_blocked_run_prints_works_and_leaves_the_run_and_the_tree_al
     [("hook", "project", "root", "Exp"), ("det", "toolchain", "det", "Det")],
 )
 def test_wrong_node_is_named_as_the_case_names_it_and_cut_out(project, case, fault, name, op):
-    found = project.shiptank("repro", case, "--json").json
+    found = json.loads(repro_here(project, case, "--json").stdout)
     assert (found["fault"], found["script_shows"]) == (fault, True)
     assert (found["node"]["name"], found["node"]["after_hooks"]["name"]) == (name, "n1")
     assert found["node"]["cut"] == {"nodes": 1, "script_shows": True}
@@ -103,6 +115,7 @@ def test_hook_that_raises_is_the_projects_fault_and_no_credential_is_written(pro
 
 
 def test_folder_of_the_users_is_refused_before_any_work(project):
-    refused = project.shiptank("repro", "det", "--output", "tank", expect=2)
+    refused = repro_here(project, "det", "--output", "tank")
+    assert refused.exit_code == 2
     assert "repro did not write" in refused.stderr
     assert "run mine/det" not in refused.stderr

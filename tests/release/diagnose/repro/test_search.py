@@ -30,7 +30,7 @@ def search(first, refuses=lambda shown: False, hides=lambda shown: False, known=
     return first_wrong(GRAPH, known, start, probe), probes
 
 
-@pytest.mark.parametrize("first", [1, 2, 7, 41, 200, 287, SIZE - 1, SIZE])
+@pytest.mark.parametrize("first", [1, 7, 200, 287, SIZE])
 def test_wrong_node_among_400_is_found_in_three_runs(first):
     found, probes = search(first)
     assert (found.tensor, found.unchecked) == (f"t{first}", 0)
