@@ -16,6 +16,7 @@ def render(report: Report) -> str:
     night = night_data(record, details_of(report), since=report.overnight.failing_since)
     night |= {
         "closing": report.closing,
+        "diagnoses": [diagnosis.text() for diagnosis in report.diagnoses],
         "word": "compiled" if report.only_compiled else None,
         "comparisons": [*map(str, report.overnight.comparisons), *report.overnight.warnings],
     }

@@ -44,6 +44,7 @@ def a_project_that_is_new_to_shiptank(reader, commands):
     new.commit({".gitignore": "dist"})
     reader.project = new
     reader.swaps["shiptank init"] = "shiptank init && git add --all && git commit -qm Settings"
+    reader.swaps[" NAME"] = f" --target {new.root.parent / 'site'} tiny-shiptank-test"
     yield
 
 

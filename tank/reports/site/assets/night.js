@@ -30,6 +30,7 @@ function verdictCard(night, summary, table) {
     night.reasons.map((reason) => h("p", { class: "reason" }, reason)),
     night.causes.length > 0 && [h("h3", {}, "By cause"), fewOf(night.causes.map(cause), (line) => line, 5)],
     night.waivers.length > 0 && [h("h3", {}, "Waived"), fewOf(night.waivers, (w) => [h("code", {}, w.case), `: ${w.reason}`])],
+    night.diagnoses?.length > 0 && [h("h3", {}, "Diagnosis"), night.diagnoses.map((text) => h("pre", {}, text))],
     night.reproduce && [h("h3", {}, "Reproduce"), h("pre", { class: "command" }, night.reproduce)],
     earlier.length > 0 && h("p", { class: "quiet" },
       `Earlier attempts: ${earlier.map(([time, verdict]) => `${verdict} at ${moment(time)}`).join(", ")}.`));

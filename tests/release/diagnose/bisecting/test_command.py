@@ -102,6 +102,7 @@ def test_a_blocked_night_names_the_commit_in_its_summary(project, blocked):
     summary = (project.newest_run / "summary.md").read_text()
     assert f"```\nFirst bad commit: {commits[1][:10]} Drop <b>one</b>\n" in summary
     assert json.loads((project.newest_run / "verdict.json").read_text())["diagnoses"] == [diagnosis]
+    assert "First bad commit" in (project.newest_run / "report.html").read_text()
 
 
 @contextlib.contextmanager
