@@ -1,7 +1,6 @@
 """The user's project: its settings, its runs and its stores."""
 
-import contextlib
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,7 +22,8 @@ from tank.model.result import Lane
 from tank.sources import list_cases
 from tank.system.addresses import is_url, locate
 from tank.system.cache import Cache
-from tank.system.errors import InputError, UnavailableError, did_you_mean
+from tank.system.errors import InputError, did_you_mean
+from tank.system.locks import alone
 from tank.system.stores import open_store
 from tank.system.text_files import read_text
 from tank.system.toml_files import read_toml
@@ -135,18 +135,6 @@ class Project:
                 return run
         raise InputError(f'there is no run "{which}". {did_you_mean(which, self.run_versions())}')
 
-    @contextlib.contextmanager
-    def exclusively(self) -> Iterator[None]:
-        """The system frees the lock when its holder dies, so none is ever stale."""
-        lock = filelock.FileLock(self.make_state() / "lock")
-        try:
-            lock.acquire(blocking=False)
-        except filelock.Timeout as error:
-            raise UnavailableError(
-                f"another shiptank is already running a nightly, a build or a publish in "
-                f"{self.root}. Wait for it to end, then try again."
-            ) from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def exclusively(self) -> AbstractContextManager[None]:
+        doing = f"already running a nightly, a build or a publish in {self.root}"
+        return alone(filelock.FileLock(self.make_state() / "lock"), doing)

@@ -1,16 +1,16 @@
 """A run: one version's folder, which can be moved between hosts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from tank.model.plan import File, Plan
+from tank.model.plan import Backend, File, Plan
 from tank.model.verdict import Evidence, Waiver
 from tank.runner.evidence import read_evidence
 from tank.system.documents import Document
-from tank.system.errors import InputError, did_you_mean
-from tank.system.files import copy_atomic, files_under, sha256_file
+from tank.system.errors import FailedError, InputError, did_you_mean
+from tank.system.files import copy_atomic, files_under, link_or_copy, sha256_file
 from tank.system.secrets import mask
 
 _SCRATCH = ("work/", ".unfinished/")  # Parts of a run's folder that stay on their host.
@@ -49,6 +49,13 @@ class Run:
         copy = self.folder / path
         copy_atomic(source, copy)
         return File(path=path, sha256=sha256_file(copy), size=copy.stat().st_size)
+
+    def borrow(self, other: "Run", backends: Iterable[Backend]) -> None:
+        """Takes in the backends' wheels and hooks, to test them away from the other's evidence."""
+        for file in (file for backend in backends for file in backend.tested_files()):
+            if not (other.folder / file.path).is_file():
+                raise FailedError(f"{other.folder / file.path} is missing. Build again.")
+            link_or_copy(other.folder / file.path, self.folder / file.path)
 
     def waivers(self) -> tuple[Waiver, ...]:
         file = self.folder / "waivers.json"

@@ -6,11 +6,10 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-import filelock
-
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import PARTIAL_SUFFIX, files_under, remove, sha256_file, sha256_json
+from tank.system.locks import alone
 
 
 def snapshot(folder: Path) -> dict[str, str]:
@@ -28,15 +27,9 @@ def check_apart(output: Path, *others: Path) -> None:
             raise InputError(f"{output} and {other} overlap. Keep the work out of the output.")
 
 
-@contextlib.contextmanager
-def alone_in(folder: Path) -> Iterator[None]:
+def alone_in(folder: Path) -> contextlib.AbstractContextManager[None]:
     lock = Cache.default().lock(f"bundles-{sha256_json(str(folder.resolve()))[:16]}")
-    try:
-        held = lock.acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UnavailableError(f"another shiptank is writing {folder}. Wait for it.") from error
-    with held:
-        yield
+    return alone(lock, f"writing {folder}")
 
 
 @contextlib.contextmanager

@@ -3,11 +3,10 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from release.building.steps import build_run
+from release.building.aside import build_aside
 from release.bundling.origin import Origin
 from release.project import Project
 from release.run import Run
@@ -19,21 +18,20 @@ from tank.bundles.verifying import Fault
 from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Benchmarks, Plan
-from tank.model.result import Lane, Result, Status
+from tank.model.result import Lane, Problem, Result, Status
 from tank.runner.bench import Host
 from tank.runner.evidence import read_results
 from tank.runner.options import Options
 from tank.sources import fetch_case, list_cases
 from tank.sources.kinds.bundles import BundlesSettings
 from tank.system.cache import Cache
-from tank.system.errors import FailedError, InputError, ShiptankError, UnavailableError
-from tank.system.files import link_or_copy, remove
+from tank.system.errors import FailedError, InputError
+from tank.system.files import remove
 from tank.system.progress import Progress
 from tank.system.text import some
 from tank.validate import Selection, validate
 
 _BUNDLES = "bundles"
-_UNRELEASABLE = "it was made for a migration"
 # The cache's files, and its notes of what was downloaded. All the rest is worked out.
 _DOWNLOADED = ("blobs", "digests", "first", "listings")
 
@@ -124,14 +122,8 @@ class OwnSuite(Origin):
         project = self.project
         if self.lanes.run or project.newest_run():
             return project.open_run(self.lanes.run)
-        settings, asked = project.settings, self.lanes.selection.backends
-        backends = {n: b for n, b in settings.backends.items() if n in asked} or settings.backends
-        bare = settings.model_copy(update={"backends": backends, "suites": {}, "checks": ()})
-        version, into = f"{datetime.now(UTC):%Y%m%d}.0", Run(work / "built")
-        built = build_run(replace(project, settings=bare), version, self.progress, into=into)
-        lanes = tuple(lane for lane in settings.lanes() if lane.backend in backends)
-        built.plan.with_(lanes=lanes, unreleasable=_UNRELEASABLE).write(built.plan_file)
-        return Run(built.folder)
+        only = self.lanes.selection.backends
+        return build_aside(project, Run(work / "built"), self.progress, only)
 
     def _run(self, built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> list[Showing]:
         plan = _plan_for(built, work, folder)
@@ -139,11 +131,11 @@ class OwnSuite(Origin):
         size = self.project.settings.cache.size or Options.cache_size
         options = Options(jobs=self.lanes.jobs, cache_size=int(size))
         for lane, problem in validate(plan, dict(work), options, None, host, self.progress).items():
-            raise _error_for(problem.code)(f"{lane}: {problem.message}")
+            raise problem.as_error(lane)
         results, _ = read_results(folder)
         # A case that could not be tried would drop out of the baseline unseen.
         for result in (result for result in results if result.last.code != FailedError.code):
-            raise _error_for(result.last.code)(f"{result.id}: {result.last.message}")
+            raise Problem(message=result.last.message, code=result.last.code).as_error(result.id)
         return [_showing(result) for result in results]
 
 
@@ -153,12 +145,11 @@ def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> P
     backends = {lane.backend: built.plan.backends[lane.backend] for lane in work}
     for backend in backends.values():
         if backend.problem:
-            raise _error_for(backend.problem.code)(f"{built.folder}: {backend.problem.message}")
-        for file in backend.tested_files():
-            link_or_copy(built.folder / file.path, folder / file.path)
+            raise backend.problem.as_error(built.folder)
+    Run(folder).borrow(built, backends.values())
     cases = {case.id: case for cases in work.values() for case in cases}
     plan = built.plan.with_(
-        unreleasable=_UNRELEASABLE,
+        unreleasable="it was made for a migration",
         backends=backends,
         lanes=tuple(work),
         suites=tuple({case.suite for case in cases.values()}),
@@ -169,11 +160,6 @@ def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> P
     )
     plan.write(Run(folder).plan_file)
     return plan
-
-
-def _error_for(code: int) -> type[ShiptankError]:
-    kinds = (InputError, UnavailableError)
-    return next((kind for kind in kinds if kind.code == code), FailedError)
 
 
 def _showing(result: Result) -> Showing:

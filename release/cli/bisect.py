@@ -9,11 +9,7 @@ from tank.system.progress import Progress, printable
 
 
 @click.command("bisect")
-@click.argument("case")
-@options.run
-@options.run_store
-@click.option("--backend", metavar="NAME", help="By default the one where the case did worst.")
-@click.option("--target", "-b", metavar="NAME", help="Likewise.")
+@options.one_case
 @click.option(
     "--package",
     "packages",

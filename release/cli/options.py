@@ -110,6 +110,13 @@ run = click.option(
 run_store = click.option(
     "--run-store", metavar="STORE", help="Carry the run and its results between hosts through this."
 )
+one_case = together(
+    click.argument("case"),
+    run,
+    run_store,
+    click.option("--backend", metavar="NAME", help="By default the one where the case did worst."),
+    click.option("--target", "-b", metavar="NAME", help="Likewise."),
+)
 dating = together(
     click.option(
         "--date",

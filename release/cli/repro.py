@@ -8,11 +8,7 @@ from tank.system.progress import Progress
 
 
 @click.command("repro")
-@click.argument("case")
-@options.run
-@options.run_store
-@click.option("--backend", metavar="NAME", help="By default one on which the case failed.")
-@click.option("--target", "-b", metavar="NAME", help="Likewise.")
+@options.one_case
 @click.option(
     "-o",
     "--output",

@@ -22,7 +22,7 @@ from tank.reports.report import Report
 from tank.runner.options import Options
 from tank.sweeps.results import results_in
 from tank.sweeps.stores.base import VectorStore
-from tank.system.errors import FailedError, ShiptankError
+from tank.system.errors import ShiptankError
 from tank.system.files import link_or_copy
 from tank.system.progress import Progress
 from tank.validate import Selection
@@ -32,10 +32,7 @@ def plan_sweep(project: Project, base: Run, cases: Sequence[CaseRef], reset: str
     """A run of its own with the wheels of `base`, whose evidence stays as it is."""
     run = new_local_run(project.make_state() / "local")
     backends = base.plan.backends
-    for file in (file for backend in backends.values() for file in backend.tested_files()):
-        if not (base.folder / file.path).is_file():
-            raise FailedError(f"{base.folder / file.path} is missing. Build again.")
-        link_or_copy(base.folder / file.path, run.folder / file.path)
+    run.borrow(base, backends.values())
     for sha256 in {sha256 for case in cases for sha256 in case.local}:
         link_or_copy(project.cache.blob(sha256), run.folder / "files" / sha256)
     targets = project.settings.all_targets()

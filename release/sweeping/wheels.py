@@ -1,9 +1,6 @@
 """Which wheels `sweep run` tests."""
 
-from datetime import UTC, datetime
-
-from release.building.steps import build_run
-from release.ledger import Ledger
+from release.building.aside import build_aside
 from release.project import Project
 from release.run import Run
 from tank.sources.kinds.sweeps import SweepsSettings
@@ -24,16 +21,11 @@ def run_with_wheels(project: Project, which: str | None, progress: Progress) -> 
 
 
 def _own_build(project: Project, progress: Progress) -> Run:
-    """Apart from the runs, so that it takes no version and no nightly goes on with it."""
     run = Run(project.state / "sweep-wheels")
     reusable = run.folder / f"of-{project.repository.head()}"
     with project.exclusively():
         if (edited := _is_edited(project)) or not reusable.exists():
-            # The tank is not needed, and one that cannot be listed must not stand in the way.
-            settings = project.settings.model_copy(update={"suites": {}})
-            bare = Project.of(project.root, project.settings_file, settings)
-            version = Ledger(project).next_version(datetime.now(UTC).date(), None)
-            backends = build_run(bare, version, progress, into=run).plan.backends.values()
+            backends = build_aside(project, run, progress).plan.backends.values()
             if not edited and not any(backend.problem for backend in backends):
                 reusable.touch()
     return run

@@ -5,7 +5,7 @@ from enum import StrEnum
 from pydantic import Field
 
 from tank.system.documents import Document, Value
-from tank.system.errors import ShiptankError
+from tank.system.errors import FailedError, InputError, ShiptankError, UnavailableError
 from tank.system.secrets import mask
 
 
@@ -43,6 +43,10 @@ class Problem(Value):
     @staticmethod
     def of(error: ShiptankError) -> "Problem":
         return Problem(message=mask(str(error)), code=error.code)
+
+    def as_error(self, about: object) -> ShiptankError:
+        kinds = (kind for kind in (InputError, UnavailableError) if kind.code == self.code)
+        return next(kinds, FailedError)(f"{about}: {self.message}")
 
 
 class Lane(Value):

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tank.comparison.latency import CONFIRMING_ROUNDS, LOOKS, slowdown
+from tank.environments.responder import StageError
 from tank.model.case import Case, CaseRef
 from tank.model.latency import Comparison, Latency, Limit
 from tank.model.plan import Benchmarks, Plan, Reference
@@ -17,7 +18,6 @@ from tank.runner.jobs import Fetch
 from tank.runner.options import Options
 from tank.runner.pool import Pool
 from tank.runner.trial import Trial
-from tank.runner.worker import StageError
 from tank.system.errors import ShiptankError
 from tank.system.secrets import mask
 

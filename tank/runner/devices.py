@@ -7,10 +7,10 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from tank.environments.responder import Log, StageError
 from tank.model.result import Status
 from tank.model.target import Target
 from tank.runner.pool import Pool, Setup
-from tank.runner.worker import Log, StageError
 from tank.system import processes
 from tank.system.errors import FailedError, UnavailableError
 from tank.system.text import tail

@@ -6,8 +6,6 @@ from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, TypeVar
 
-import filelock
-
 from tank.model.latency import Latency
 from tank.model.plan import Plan
 from tank.model.result import CheckResult, Result
@@ -15,8 +13,9 @@ from tank.model.verdict import Evidence
 from tank.runner.jobs import Done
 from tank.system.cache import Cache
 from tank.system.documents import Document
-from tank.system.errors import InputError, UnavailableError
+from tank.system.errors import InputError
 from tank.system.files import link_or_copy, safe_name, sha256_file, write_atomic
+from tank.system.locks import alone
 
 RESULTS = "results.jsonl"
 
@@ -30,10 +29,7 @@ def recording(
     """Gives a function that adds one result to results/<name>/, as soon as it is known."""
     folder = run / "results" / name
     with contextlib.ExitStack() as held:
-        try:
-            held.enter_context(cache.lock(safe_name(str(folder.resolve()))).acquire(blocking=False))
-        except filelock.Timeout as error:
-            raise UnavailableError(f"another shiptank is writing {folder}. Wait for it.") from error
+        held.enter_context(alone(cache.lock(safe_name(str(folder.resolve()))), f"writing {folder}"))
         old, _ = _read_lines(folder / RESULTS, run)
         earlier = {result.id: result for result in old}
 

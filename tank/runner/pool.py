@@ -7,10 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from tank.environments.responder import Log, StageError
 from tank.environments.venv import Environment
 from tank.model.target import Target
 from tank.runner.shared_cache import SharedCache
-from tank.runner.worker import Log, StageError, Worker
+from tank.runner.worker import Worker
 from tank.system import machine
 
 

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tank.environments.responder import Log, Message, StageError
 from tank.model.case import Call, Case, Program, Tensor
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
 from tank.runner.devices import Device
 from tank.runner.pool import Pool
-from tank.runner.worker import Log, Message, StageError, Worker
+from tank.runner.worker import Worker
 from tank.sweeps.folder import unpacked
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError

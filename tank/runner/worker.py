@@ -7,8 +7,6 @@ from tank.environments.venv import Environment
 from tank.model.result import Status
 from tank.runner.shared_cache import SharedCache
 
-__all__ = ["Log", "Message", "StageError", "Worker"]
-
 _LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 
 

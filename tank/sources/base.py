@@ -36,6 +36,12 @@ class Suite(Generic[Settings]):
     settings: Settings
     root: Path  # The project, which relative paths start from.
 
+    def folder(self, path: str) -> Path:
+        """The one that the suite's `path` names."""
+        if not (top := self.root / path).is_dir():
+            raise InputError(f"{top} is not a folder. Correct `path` in [suites.{self.name}].")
+        return top
+
     def case(
         self,
         name: str,

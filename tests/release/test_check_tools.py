@@ -4,7 +4,7 @@ from release.check_tools import explaining_conflicts, tools_for
 from tank.model.lock import Pin
 from tank.model.plan import Check
 from tank.system.errors import InputError
-from tests.release.wheels.samples import make_wheel
+from tests.support.wheels import make_wheel
 
 GROUPS = """
 [dependency-groups]

@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 
-from tests.release.wheels.samples import make_wheel
 from tests.support.azurite import azurite
 from tests.support.benchmark_files import google
 from tests.support.fake_gcs import FakeGcs
@@ -16,6 +15,7 @@ from tests.support.fake_github.server import Repository
 from tests.support.manual import CHECKOUT, STARTER, blocks
 from tests.support.projects import HOOKS, TinyProject, write_case
 from tests.support.servers import free_port, serving
+from tests.support.wheels import make_wheel
 
 SCENES = {}
 

@@ -31,9 +31,7 @@ class BundlesSource(Source[BundlesSettings]):
     settings = BundlesSettings
 
     def list(self, suite: Suite[BundlesSettings], cache: Cache) -> list[CaseRef]:
-        top = suite.root / suite.settings.path
-        if not top.is_dir():
-            raise InputError(f"{top} is not a folder. Correct `path` in [suites.{suite.name}].")
+        top = suite.folder(suite.settings.path)
         cases = []
         for bundle in tree.read_tree(top):
             if bundle.tier not in TIERS:

@@ -7,7 +7,6 @@ from tank.settings import PathText, SuiteSettings
 from tank.sources.base import LocalFiles, Source, Suite
 from tank.sources.onnx_folder import program_of
 from tank.system.cache import Cache
-from tank.system.errors import InputError
 from tank.system.files import files_under
 
 
@@ -20,9 +19,7 @@ class FolderSource(Source[FolderSettings]):
     settings = FolderSettings
 
     def list(self, suite: Suite[FolderSettings], cache: Cache) -> list[CaseRef]:
-        top = suite.root / suite.settings.path
-        if not top.is_dir():
-            raise InputError(f"{top} is not a folder. Correct `path` in [suites.{suite.name}].")
+        top = suite.folder(suite.settings.path)
         cases = []
         for folder in sorted(top.iterdir()):
             if folder.is_dir() and not folder.name.startswith((".", "__")):

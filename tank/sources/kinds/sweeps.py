@@ -51,9 +51,7 @@ class SweepsSettings(SuiteSettings):
 
 
 def packed(suite: Suite[SweepsSettings], cache: Cache) -> Packed:
-    top = suite.root / suite.settings.path
-    if not top.is_dir():
-        raise InputError(f"{top} is not a folder. Correct `path` in [suites.{suite.name}].")
+    suite.folder(suite.settings.path)
     return pack(suite.root, suite.settings.path.rstrip("/"), suite.settings.helpers, cache)
 
 

@@ -6,8 +6,8 @@ from release.run import Run
 from release.wheels.contents import read_wheel
 from tank.environments.pythons import find_python
 from tank.history.records import Inputs
-from tests.release.wheels.samples import make_wheel, members, second_python
 from tests.support.projects import PUBLISH_TO_FOLDER, PYPROJECT, TinyProject
+from tests.support.wheels import make_wheel, members, second_python
 
 CHECK = '[[checks]]\nrun = ["python", "-c", "pass"]\nwhen = "installed"\n'
 SETTINGS = """

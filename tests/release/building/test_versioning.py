@@ -3,8 +3,8 @@
 import pytest
 
 from release.wheels.contents import read_wheel
-from tests.release.wheels.samples import members
 from tests.support.projects import TinyProject
+from tests.support.wheels import members
 
 
 def pyproject(name, requires, backend, rest):

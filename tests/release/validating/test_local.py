@@ -3,9 +3,9 @@ import sys
 
 import pytest
 
-from tests.release.wheels.samples import make_wheel
 from tests.support.command import shiptank
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject
+from tests.support.wheels import make_wheel
 
 LIBRARY = {"tinylib/__init__.py": "def prepare(model):\n    return model\n"}
 

@@ -4,7 +4,7 @@ from release.wheels.audit import sound_wheel, twine_check
 from release.wheels.contents import BadWheelError, read_wheel
 from release.wheels.intake import given_wheels
 from tank.system.errors import InputError
-from tests.release.wheels.samples import alter, make_wheel
+from tests.support.wheels import alter, make_wheel
 
 INFO = "sample-1.0.dist-info"
 

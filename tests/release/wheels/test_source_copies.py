@@ -8,8 +8,8 @@ from importlib import metadata
 import pytest
 
 from release.wheels.source_copies import point_at_installed
-from tests.release.wheels.samples import alter, make_wheel
 from tests.support.projects import TinyProject
+from tests.support.wheels import alter, make_wheel
 
 
 @pytest.fixture

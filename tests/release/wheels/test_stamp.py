@@ -4,7 +4,7 @@ from release.wheels.audit import sound_wheel
 from release.wheels.dependencies import pinned
 from release.wheels.stamp import stamp
 from tank.model.lock import Lock, Pin
-from tests.release.wheels.samples import make_wheel, members
+from tests.support.wheels import make_wheel, members
 
 
 def test_stamping_keeps_everything_else_byte_for_byte(tmp_path):

@@ -7,11 +7,11 @@ from tank.environments.venv import Environment
 from tank.model.lock import Origins
 from tank.system.errors import InputError
 from tank.system.files import sha256_file
-from tests.release.wheels.samples import make_wheel
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_github.releases import add_release
 from tests.support.gitea import gitea
 from tests.support.projects import PLAIN_SETTINGS, PUBLISH_TO_FOLDER, TinyProject
+from tests.support.wheels import make_wheel
 
 
 @pytest.fixture

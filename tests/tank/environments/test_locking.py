@@ -11,7 +11,7 @@ from tank.environments.pip_settings import uv_variables
 from tank.environments.pythons import find_python
 from tank.environments.venv import Environment
 from tank.system.errors import InputError, UnavailableError
-from tests.release.wheels.samples import make_wheel
+from tests.support.wheels import make_wheel
 
 
 @pytest.fixture(autouse=True)

@@ -6,8 +6,8 @@ from tank.environments.origins import Places
 from tank.environments.published import published
 from tank.environments.pythons import find_python
 from tank.system.errors import UnavailableError
-from tests.release.wheels.samples import make_wheel
 from tests.support.file_server import file_server
+from tests.support.wheels import make_wheel
 
 PAGE = """
 <a href="../../my_tool-1.0-py3-none-any.whl#sha256=00">any words</a>

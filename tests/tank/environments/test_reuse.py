@@ -7,7 +7,7 @@ from tank.environments import pythons, reuse
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.model.lock import Pin
-from tests.release.wheels.samples import make_wheel, second_python
+from tests.support.wheels import make_wheel, second_python
 
 
 @pytest.fixture

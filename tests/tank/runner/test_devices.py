@@ -2,10 +2,10 @@
 
 import pytest
 
+from tank.environments.responder import StageError
 from tank.model.result import Status
 from tank.model.target import PRESETS
 from tank.runner.devices import Device, Devices
-from tank.runner.worker import StageError
 from tank.system.errors import UnavailableError
 
 

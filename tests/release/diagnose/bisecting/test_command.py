@@ -24,9 +24,9 @@ from tank.reports.report import Report
 from tank.runner.options import Options
 from tank.system.errors import InputError
 from tank.system.progress import Progress
-from tests.release.wheels.samples import make_wheel
 from tests.support.command import SHIPTANK
 from tests.support.projects import PUBLISH_TO_FOLDER, TinyProject, snapshot, write_case
+from tests.support.wheels import make_wheel
 
 SETTINGS = """
 [backends.iree]

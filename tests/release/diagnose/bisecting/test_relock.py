@@ -6,7 +6,7 @@ from release.diagnose.bisecting.points import Dependencies
 from release.diagnose.bisecting.relock import relock
 from tank.environments.pythons import find_python
 from tank.model.lock import Lock, Origins, Pin
-from tests.release.wheels.samples import make_wheel
+from tests.support.wheels import make_wheel
 
 
 @pytest.fixture
