@@ -49,7 +49,7 @@ def capture_step(census: Census, captured: Sequence[Captured]) -> Step:
     skipped = sum(case.is_skipped for case in captured)
     said = f"{count(len(captured), 'case')}: {_size(sizes)}"
     figures = {"cases": len(captured), "skipped": skipped, "files": len(sizes), "bytes": sum(sizes)}
-    note = f"; {skipped} are skips, which have no files" if skipped else ""
+    note = f"; {skipped} of the cases are skips" if skipped else ""
     remedy = "Leave out with --gtest_filter what builds no graph."
     return Step("capture", said + note, against_census(census, captured), figures, remedy)
 

@@ -22,7 +22,7 @@ from tank.model.result import Lane, Problem, Result, Status
 from tank.runner.bench import Host
 from tank.runner.evidence import read_results
 from tank.runner.options import Options
-from tank.sources import fetch_case, list_cases
+from tank.sources import fetch_case, list_cases, sources
 from tank.sources.kinds.bundles import BundlesSettings
 from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError
@@ -76,7 +76,8 @@ class OwnSuite(Origin):
             cases = self._listed(cache) if afresh else self._cases
             for name in filter(cases.__contains__, census.cases):
                 ref = cases[name]
-                program = None if ref.skip else fetch_case(ref, cache, root=root).program
+                has_files = not ref.skip or sources()[ref.kind].fetches_skips
+                program = fetch_case(ref, cache, root=root).program if has_files else None
                 write_case(folder, name, ref, program, cache.blob)
                 advance(1)
 

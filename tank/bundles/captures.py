@@ -129,7 +129,7 @@ def _read_case(top: Path, file: Path) -> Captured:
         content = Content({**metadata, SOURCE: f"c++ integration suite: {name}"}, graph)
         return Captured(name, content, tuple(filter(Path.exists, (file, beside))))
     name = str(metadata[SOURCE]).partition(" suite: ")[2]
-    if "skip" in metadata:
+    if "skip" in metadata and read_json(file) == programs.NO_PROGRAM:
         return Captured(name, Content(metadata, programs.NO_PROGRAM))
     program = Program.read(file)
     parts = list(_intact_parts(name, program, file.parent))

@@ -18,7 +18,7 @@ from tank.system.archives import stays_inside
 from tank.system.documents import FORMAT
 from tank.system.files import sha256_bytes, sha256_json
 
-NO_PROGRAM: Json = {"format": FORMAT, "language": None}  # For a case that its source skips.
+NO_PROGRAM: Json = {"format": FORMAT, "language": None}  # For a skipped case that has no files.
 
 _LARGEST_PARSED = 8 * 2**20
 _LARGEST_GRAPH = 2**20  # As JSON. Nobody reviews more.
@@ -124,8 +124,6 @@ def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
         Dataset(inputs=tuple(map(tensor, d["inputs"])), outputs=tuple(map(tensor, d["outputs"])))
         for d in golden["datasets"]
     ]
-    if not datasets:
-        raise ValueError("it has no dataset")
     said = {key: graph[key] for key in ("language", "main", "entry", "flags") if key in graph}
     return Unpacked(Program(**said, files=files, datasets=tuple(datasets)), contents)
 

@@ -135,7 +135,10 @@ def graph_of(template: Json, entry: Json) -> Json:
 
 
 def program_of(template: Json, entry: Json, locate: Locate) -> programs.Unpacked:
-    return programs.unpack(graph_of(template, entry), entry["golden"], locate)
+    unpacked = programs.unpack(graph_of(template, entry), entry["golden"], locate)
+    if not (unpacked.program.datasets or entry["metadata"].get("skip")):
+        raise ValueError("it has no dataset")
+    return unpacked
 
 
 def read_tree(top: Path) -> list[Bundle]:

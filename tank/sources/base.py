@@ -71,6 +71,7 @@ class Suite(Generic[Settings]):
 class Source(ABC, Generic[Settings]):
     kind: ClassVar[str]
     settings: type[Settings]
+    fetches_skips: ClassVar[bool] = False  # Whether a case that it skips has files all the same.
 
     @abstractmethod
     def list(self, suite: Suite[Settings], cache: Cache) -> list[CaseRef]:

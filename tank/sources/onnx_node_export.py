@@ -23,7 +23,7 @@ def export(path: str) -> None:
         for case in load_model_tests(kind="node"):
             model = case.model or onnx.load(Path(str(case.model_dir), "model.onnx"))
             skip = _why_no_engine_can_run(model)
-            files = {} if skip else dict(_files(case, model))
+            files = dict(_files(case, model))
             index[case.name] = {
                 "rtol": case.rtol,
                 "atol": case.atol,
@@ -54,9 +54,17 @@ def _files(case: Any, model: onnx.ModelProto) -> Iterator[tuple[str, bytes]]:
     for number, (inputs, outputs) in enumerate(case.data_sets):
         for side, values in (("input", inputs), ("output", outputs)):
             for k, value in enumerate(values):
-                if not isinstance(value, onnx.TensorProto):
-                    value = onnx.numpy_helper.from_array(np.asarray(value))
-                yield f"test_data_set_{number}/{side}_{k}.pb", value.SerializeToString()
+                proto = _as_proto(value, getattr(model.graph, side)[k].type)
+                yield f"test_data_set_{number}/{side}_{k}.pb", proto.SerializeToString()
+
+
+def _as_proto(value: Any, declared: onnx.TypeProto) -> Any:
+    if declared.HasField("sequence_type"):
+        return onnx.numpy_helper.from_list(value)
+    if declared.HasField("optional_type"):
+        return onnx.numpy_helper.from_optional(value)
+    is_proto = isinstance(value, onnx.TensorProto)
+    return value if is_proto else onnx.numpy_helper.from_array(np.asarray(value))
 
 
 if __name__ == "__main__":

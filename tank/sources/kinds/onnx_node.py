@@ -36,6 +36,7 @@ class OnnxNodeSettings(SuiteSettings):
 class OnnxNodeSource(Source[OnnxNodeSettings]):
     kind = "onnx-node"
     settings = OnnxNodeSettings
+    fetches_skips = True
 
     def list(self, suite: Suite[OnnxNodeSettings], cache: Cache) -> list[CaseRef]:
         version = suite.settings.onnx or metadata.version("onnx")
@@ -56,6 +57,8 @@ class OnnxNodeSource(Source[OnnxNodeSettings]):
             name: cache.add_bytes(archive.read(f"{ref.name}/{name}"))
             for name in index[ref.name]["files"]
         }
+        if ref.skip:  # Its data are no tensors, so they stay the files that they are.
+            return Program(language="onnx", main="model.onnx", files=files, datasets=())
         return program_of(files, ref.id, cache)
 
 

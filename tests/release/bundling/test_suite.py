@@ -73,3 +73,18 @@ def test_the_repeat_asks_the_source_again_and_not_the_cache(tank_project, tmp_pa
     last = Migration(origin, Request(tmp_path / "work", tmp_path / "out"), Progress()).perform()[-1]
 
     assert (last.name, [fault.case for fault in last.faults]) == ("repeat", ["mine.mul"])
+
+
+def test_cases_that_no_engine_can_run_keep_their_data_and_stay_skips(tmp_path):
+    settings = TANK_SETTINGS + '[suites.ops]\nkind = "onnx-node"\n'
+    project = TinyProject.with_tank(tmp_path / "project", settings)
+    chosen = "--gtest_filter=*.test_identity_opt:*.test_identity_sequence:*.test_string_concat"
+
+    project.shiptank("bundle", "migrate", "ops", chosen, "--skip-hopd")
+    project.commit({"shiptank.toml": TANK_SETTINGS + BUNDLES})
+
+    cases = project.shiptank("tank", "list", "--suite=data", "--json").json["cases"]
+    assert ["engines take" in case["skip"] for case in cases] == [True] * 3
+    (tensor, *_) = project.root.glob("tank/bundles/quick/StringConcat/*/tensors/*")
+    tensor.write_bytes(b"changed")
+    assert "test_string_concat" in project.shiptank("bundle", "verify", expect=1).text
