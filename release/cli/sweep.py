@@ -117,7 +117,7 @@ def run_(
     **flags: Any,
 ) -> Answer:
     """Run the stored vectors on a run's wheels. Exits 1 on a new failure."""
-    from release.sweeping.choosing import cases_of, generate_if_due
+    from release.sweeping.choosing import cases_of, check_any_valid, generate_if_due
     from release.sweeping.running import plan_sweep, run_sweep
     from release.sweeping.wheels import run_with_wheels
     from tank.runner.options import Options
@@ -128,6 +128,7 @@ def run_(
     if added := generate_if_due(catalog, shelf, store, covering, ids):
         progress.say(f'Generated {count(added, "vector")} under the tag "{shelf.tag}".')
     cases = list(cases_of(catalog, shelf, store, ids, progress))
+    check_any_valid(cases)
     base = run_with_wheels(project, which, progress)
     run = plan_sweep(project, base, cases, os.environ.get("TT_SMI_RESET_COMMAND"))
     selection = Selection(backends, targets, shard=shard)

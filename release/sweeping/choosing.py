@@ -26,7 +26,7 @@ def generate_if_due(
     chosen = any(ids or not heading.implicit for heading in stored)
     if not told and (chosen or shelf.elastic or shelf.guarded):
         return 0
-    made = generate(catalog, shelf, store, covering, implicit=not told)
+    made = generate(catalog, shelf, store, covering, implicit=True)
     return sum(each.change.added for each in made)
 
 
@@ -45,6 +45,8 @@ def cases_of(
         )
     if not ids and (absent := wanted.keys() - {heading.place for heading in headings}):
         progress.warn(f"not generated, and so not run: {some(sorted(map(str, absent)))}")
+    if not ids and (partial := _partial(catalog, headings)):
+        progress.say(f'The tag "{shelf.tag}" holds only {some(partial)}.')
     held = [(heading, store.current(heading)) for heading in headings]
     known = [vector.id for _, vectors in held for vector in vectors]
     chosen = {full_id("current vector", start, known) for start in ids}
@@ -56,6 +58,25 @@ def cases_of(
             for vector, (invalid, tolerance) in zip(vectors, found, strict=True):
                 now = replace(vector, invalid=invalid, tolerance=tolerance)
                 yield case_of(catalog.sources[place.source], module, place.suite, now)
+
+
+def check_any_valid(cases: Sequence[CaseRef]) -> None:
+    if all(case.skip for case in cases):
+        reasons = some([*dict.fromkeys(f'"{case.skip}"' for case in cases)])
+        raise InputError(
+            f"every chosen vector is invalid, so there is nothing to run: {reasons}. "
+            "Choose others, or change `invalidate_vector`."
+        )
+
+
+def _partial(catalog: Catalog, headings: Sequence[Heading]) -> list[str]:
+    """A sample that passes must not be taken for its whole suite."""
+    sizes = {place: module.size(place.suite) for place, module in catalog.modules.items()}
+    return [
+        f"{heading.count:,} of the {sizes[heading.place]:,} vectors of {heading.place}"
+        for heading in headings
+        if heading.count < sizes.get(heading.place, 0)
+    ]
 
 
 def _stored(catalog: Catalog, store: VectorStore) -> list[Heading]:

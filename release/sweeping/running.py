@@ -95,7 +95,8 @@ def _forgiving(report: Report, progress: Progress) -> Report:
     """A release must prove that its wheels work. A run of only xfail vectors need not."""
     verdict = report.verdict
     unbuilt = any(b.problem in verdict.reasons for b in verdict.plan.backends.values())
-    if verdict.having(Outcome.FAILED, Outcome.MISSING) or unbuilt or not verdict.findings:
+    ran = any(finding.result for finding in verdict.findings)
+    if verdict.having(Outcome.FAILED, Outcome.MISSING) or unbuilt or not ran:
         return report
     for reason in verdict.reasons:
         progress.warn(reason.message)

@@ -20,7 +20,7 @@ class Heading(Document):
     parameters: str  # The digest of what they were generated from.
     count: int  # Of those that are not archived.
     ids: str  # Their digest.
-    implicit: bool = False  # `sweep run` generated them unasked, and so may again.
+    implicit: bool = False  # `sweep run` generated them for itself, and so may again.
 
     @staticmethod
     def of(place: Place, parameters: str, vectors: Sequence[Vector]) -> "Heading":

@@ -172,6 +172,39 @@ def test_a_name_that_matches_nothing_is_an_error(swept, words, said):
     assert said in asked(swept[0], *shlex.split(words), expect=2).stderr
 
 
+def test_a_run_of_invalid_vectors_alone_is_refused_with_their_reason(tmp_path):
+    module = SIZES.replace("return False, None", "return True, 'not yet'")
+    project = sweeping_project(tmp_path / "project", {"sizes.py": module})
+
+    done = asked(project, "run", "--suite-name", "xfail", expect=2)
+
+    assert 'nothing to run: "not yet"' in done.stderr
+
+
+def test_the_sample_of_one_run_does_not_narrow_the_next_and_a_stored_one_is_told(tmp_path):
+    # With no valid vector, a run ends once it has chosen them.
+    module = SIZES.replace("return False, None", "return True, 'not yet'")
+    project = sweeping_project(tmp_path / "project", {"sizes.py": module})
+    ranks = ("--suite-name", "ranks")
+
+    asked(project, "run", *ranks, "--sample=2", expect=2)
+    assert "Generated 8 vectors" in asked(project, "run", *ranks, expect=2).stderr
+
+    asked(project, "generate", *ranks, "--sample=2")
+    told = asked(project, "run", *ranks, expect=2).stderr
+    assert "holds only 2 of the 10 vectors of sweeps/sizes/ranks" in told
+
+
+def test_a_run_whose_every_vector_is_skipped_does_not_pass(swept, tmp_path):
+    project = swept[0].copy_to(tmp_path / "project")
+    good = by_label(swept[1].json["results"])[f"shape=2,{BF16}"]
+    project.write({"tank/known_failures/iree.cpu.toml": f'[skips]\n"sweeps/{good["case"]}" = "x"'})
+
+    done = asked(project, "run", "--vector-id", good["vector"], expect=1)
+
+    assert "no case passed on iree/cpu" in done.json["reasons"][0]
+
+
 def test_sweeps_block_a_nightly_whose_summary_explains_them(tmp_path):
     settings = ON_IREE.replace('path = "tank/sweeps"', 'path = "tank/sweeps"\nsuites = ["[nrx]*"]')
     crashing = BINARY.replace('"Mul"]', '"abort"]').replace(
