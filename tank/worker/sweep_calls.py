@@ -68,8 +68,8 @@ def _understood(answer: Any, clocked: int) -> tuple[bool, str, float]:
     # Any text or tuple is true to Python, and must not pass by that.
     if not isinstance(passed, (bool, np.bool_)):
         raise EngineError(
-            "run() must return (passed, message) or [(passed, message), nanoseconds], "
-            f"with True or False for passed, not {answer!r:.80}"
+            f"run() returned {answer!r:.80}. It must return (passed, message) or "
+            "[(passed, message), nanoseconds], with True or False for passed"
         )
     told = float(nanoseconds) if isinstance(nanoseconds, numbers.Real) else 0
     return bool(passed), "" if outcome[1] is None else str(outcome[1]), told or clocked

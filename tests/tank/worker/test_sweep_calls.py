@@ -52,8 +52,10 @@ def test_both_of_tt_metals_answers_are_understood(load):
     "answer", ["None", "True", "('False', '')", "(0.3, '')", "[((0, 1), 2), 3]"]
 )
 def test_an_answer_that_is_merely_true_to_python_does_not_pass(load, answer):
-    with pytest.raises(EngineError, match="must return"):
+    with pytest.raises(EngineError, match="must return") as refused:
         load("m", m=ECHO)(answer)
+
+    assert str(refused.value).startswith(f"run() returned {answer}.")
 
 
 def test_a_vector_that_only_the_real_library_finds_invalid_does_not_pass(load):
