@@ -75,8 +75,7 @@ def _notes(report: Report) -> Iterator[str]:
             count(n, what) if "failure" in what else f"{n} {what}" for what, n in counts.items()
         )
         yield f"  {lane}: {', '.join(told)}"
-    if fixed := sorted({finding.case for finding in report.verdict.having(Outcome.FIXED)}):
-        yield f"Fixed: {some(fixed)}. `shiptank tank expect` takes them off the known failures."
+    yield from _fixed(report)
     if flaky := report.flaky():
         yield f"Passed only after failing on the same bytes: {some([*flaky])}"
     for waiver in report.verdict.waivers:
@@ -89,6 +88,15 @@ def _notes(report: Report) -> Iterator[str]:
         commits = [count(len(changes.commits), "commit")] if changes.commits else []
         changed = some([*commits, *map(str, changes.dependencies)], 8)
         yield f"Changed since {changes.since}: {changed or 'no commit, and no dependency'}"
+
+
+def _fixed(report: Report) -> Iterator[str]:
+    fixed = {finding.case for finding in report.verdict.having(Outcome.FIXED)}
+    marked = {case.id for case in report.verdict.plan.cases if case.xfail}
+    if listed := sorted(fixed - marked):
+        yield f"Fixed: {some(listed)}. `shiptank tank expect` takes them off the known failures."
+    if declared := sorted(fixed & marked):
+        yield f"Fixed: {some(declared)}. Their suite marks them as xfail, so take that off there."
 
 
 def _pointers(report: Report) -> Iterator[str]:

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from release.gate import judge
+from tank.formats.shark_listing import with_xfail
+from tank.model.plan import Expectations
 from tank.model.result import Stage, Status
 from tank.reports import console, markdown, page, summary
 from tank.reports.changes import Changes
@@ -64,3 +66,15 @@ def test_bisect_is_offered_once_there_is_an_earlier_night_to_start_from():
     report = replace(blocked_report(), changes=Changes("20261224.1", (), ()))
     assert f"Find the cause: shiptank bisect 's/{HOSTILE}' --run" in console.render(report)
     assert "bisect" not in console.render(blocked_report())
+
+
+def test_an_xfail_that_passes_is_not_sent_to_tank_expect_which_cannot_drop_it():
+    plan = make_plan(cases=["one"])
+    cases = (plan.cases[0].with_(xfail={"local-task": "wrong"}),)
+    known = with_xfail(Expectations(), cases, plan.targets["cpu"])
+    plan = plan.with_(cases=cases, expectations={"iree/cpu": known})
+
+    told = console.render(Report(judge(plan, evidence(plan)), Path("run")))
+
+    assert "Fixed: s/one. Their suite marks them as xfail" in told
+    assert "tank expect" not in told
