@@ -24,7 +24,7 @@ from tank.bundles.tree import cases_in
 from tank.bundles.verifying import Fault, by_source
 from tank.formats.gtest import Filter
 from tank.system.errors import FailedError, InputError
-from tank.system.files import sha256_json
+from tank.system.files import sha256_json, write_atomic
 from tank.system.progress import Progress
 from tank.system.text import count, some
 
@@ -61,6 +61,7 @@ class Migration:
         check_apart(request.output, *(request.work / name for name in (CAPTURED, _AGAIN, *_OURS)))
         _check_own(request.work)
         with contextlib.suppress(_Stopped), alone_in(request.work):
+            _hide_from_git(request)
             with self._step("census"):
                 census = self.origin.census()
                 self._took(census_step(census))
@@ -145,3 +146,10 @@ def _check_own(work: Path) -> None:
     found = [name for name in _OURS if (work / name).exists()]
     if found and not (work / CAPTURED / CENSUS).is_file():
         raise InputError(f"{work} holds {some(found)}, from no migration. Name a new WORK_DIR.")
+
+
+def _hide_from_git(request: Request) -> None:
+    """A dirty tree would keep the next night unreleased. A folder of the user's stays in view."""
+    work = request.work.resolve()
+    if not (any(work.glob("*")) or request.output.resolve().is_relative_to(work)):
+        write_atomic(work / ".gitignore", "*\n")

@@ -21,7 +21,7 @@ def migrated(tmp_path_factory):
     project = TinyProject.with_tank(tmp_path_factory.mktemp("bundling") / "project", TANK_SETTINGS)
     write_case(project.root / "tank/cases/wrong", "Add", expected=np.float32([0, 0, 0, 0]))
     project.commit()
-    return project, project.shiptank("bundle", "migrate", "mine", "--json").json
+    return project, project.shiptank("bundle", "migrate", "mine", "my work", "--json").json
 
 
 def test_a_suite_migrates_with_no_earlier_build_and_leaves_no_run(migrated):
@@ -48,7 +48,7 @@ def test_bundles_run_by_filter_and_one_that_stops_passing_is_named(migrated, tmp
     flags = ["--gtest_filter=quick_*-*.wrong", "--gtest_output=json:out/"]
     project.shiptank("validate", *flags, expect=1)
     report = project.root / "out/test_detail.json"
-    sides = ["--before=.shiptank/migration/before", f"--after={report}"]
+    sides = ["--before=my work/before", f"--after={report}"]
     lost = project.shiptank("bundle", "coverage", *sides, "--json", expect=1).json
 
     assert {e.test: e.ending for e in gtest.read_report(report)} == {
