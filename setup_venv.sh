@@ -52,9 +52,12 @@ _shiptank_setup() (
       # These share the compiler's package, so installing one undoes the others.
       iree | shark | importer) rm -f "$venv"/.installed-{iree,shark,importer} ;;
     esac
-    uv pip install --quiet --python "$venv/bin/python" --no-deps --requirements "$lock" || exit 3
+    # Where PYTHONDONTWRITEBYTECODE is set, as in many images, every command would compile them anew.
+    uv pip install --quiet --python "$venv/bin/python" --no-deps --compile-bytecode \
+      --requirements "$lock" || exit 3
     if [ "$group" = shiptank ]; then
       uv pip install --quiet --python "$venv/bin/python" --no-deps --editable "$root" || exit 3
+      "$venv/bin/python" -m compileall -q -x starter/project "$root/release" "$root/tank" || true
     fi
     echo "$state" >"$stamp"
   done

@@ -5,6 +5,7 @@ root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 
 [ -n "${USE_IREE:-}" ] || export NO_BACKEND="${NO_BACKEND-1}"
 export DEV=1
+unset PYTHONDONTWRITEBYTECODE # The tests start Python thousands of times.
 # shellcheck source=setup_venv.sh
 . "$root/setup_venv.sh"
 cd "$root"
