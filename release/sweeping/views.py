@@ -15,7 +15,8 @@ from tank.system.errors import InputError
 
 View = tuple[str, dict[str, Any]]
 
-_COLUMNS = ("pass", "fail", "crash", "timeout", "known", "invalid", "skip", "not run")
+_COLUMNS = ("pass", "flaky", "fail", "crash", "timeout", "known", "invalid", "skip", "not run")
+_WORDS = {Outcome.KNOWN: "known", Outcome.FLAKY: "flaky"}
 _WIDEST_MESSAGE = 100
 
 
@@ -105,7 +106,7 @@ def _word(vector: Vector, result: VectorResult | None) -> str:
     if result is None or result.status in (Status.SKIP, Status.INCOMPLETE):
         skipped = result is not None and result.status is Status.SKIP
         return "invalid" if vector.invalid else "skip" if skipped else "not run"
-    return "known" if result.outcome is Outcome.KNOWN else result.status.value
+    return _WORDS.get(result.outcome, result.status.value)
 
 
 def _in_full(result: VectorResult) -> str:

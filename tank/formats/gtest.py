@@ -58,6 +58,7 @@ class Entry:
     ending: Ending
     message: str = ""
     seconds: float = 0
+    flaky: bool = False
 
     @property
     def name(self) -> str:
@@ -140,8 +141,8 @@ def _totals(name: str, entries: Sequence[Entry], stamp: str) -> dict[str, Any]:
 
 
 def _test(entry: Entry, stamp: str) -> dict[str, Any]:
-    notes = {
-        "passed": {},
+    notes: dict[Ending, dict[str, Any]] = {
+        "passed": {"flaky": entry.message} if entry.flaky else {},  # As RecordProperty writes.
         "failed": {"failures": [{"failure": entry.message, "type": ""}]},
         "skipped": {"skipped": [{"message": entry.message}]},
     }

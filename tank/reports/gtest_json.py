@@ -25,4 +25,6 @@ def _entry(finding: Finding) -> gtest.Entry:
     # A known failure is skipped: it blocks nothing, but no reader may take it for a pass.
     ending = _ENDINGS.get(finding.outcome, "skipped")
     seconds = sum(last.times.values()) if last else 0
+    if finding.outcome is Outcome.FLAKY:
+        return gtest.Entry(group, test, ending, finding.note, seconds, flaky=True)
     return gtest.Entry(group, test, ending, f"{what}: {message_of(finding)}", seconds)

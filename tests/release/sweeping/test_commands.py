@@ -58,7 +58,7 @@ def test_a_crash_a_hang_and_a_wrong_result_are_each_labelled_and_the_rest_run(sw
 def test_the_queries_go_from_counts_down_to_the_stack_of_a_hang(swept):
     project, _ = swept
     summary = here(project, "query", "--module-name", "sizes", "summary").stdout
-    assert "sweeps/sizes/faults iree/cpu 3 2 1 1 0 0 0 0" in " ".join(summary.split())
+    assert "sweeps/sizes/faults iree/cpu 3 0 2 1 1 0 0 0 0" in " ".join(summary.split())
 
     hung = by_label(asked(project, "query", "detail").json["details"])[f"shape=17,{BF16}"]
     vector = here(project, "query", "vector", "--vector-id", hung["id"][:8]).stdout

@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
@@ -9,11 +10,11 @@ from markdown_it import MarkdownIt
 from release.gate import judge
 from tank.formats.shark_listing import with_xfail
 from tank.model.plan import Expectations
-from tank.model.result import Stage, Status
-from tank.reports import console, markdown, page, summary
+from tank.model.result import Attempt, Stage, Status
+from tank.reports import console, gtest_json, markdown, page, summary
 from tank.reports.changes import Changes
 from tank.reports.report import Report
-from tests.support.plans import evidence, make_plan, result
+from tests.support.plans import CPU, evidence, make_plan, result
 
 HOSTILE = "<script>|*x*@team"
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -78,3 +79,13 @@ def test_an_xfail_that_passes_is_not_sent_to_tank_expect_which_cannot_drop_it():
 
     assert "Fixed: s/one. Their suite marks them as xfail" in told
     assert "tank expect" not in told
+
+
+def test_googletests_json_marks_a_pass_that_took_a_retry():
+    plan = make_plan()
+    tries = (Attempt(status=Status.FAIL, stage=Stage.RUN, message="x"), Attempt(status=Status.PASS))
+    found = evidence(plan, [result(plan, "one", attempts=tries), result(plan, "two")])
+
+    (suite,) = json.loads(gtest_json.render(judge(plan, found), CPU))["testsuites"]
+
+    assert [test.get("flaky") for test in suite["testsuite"]] == ["at first, fail at run: x", None]

@@ -1,0 +1,23 @@
+from release.gate import judge
+from release.sweeping import views
+from release.sweeping.querying import Found
+from tank.model.case import CaseRef
+from tank.model.result import Attempt, Stage, Status
+from tank.sweeps.results import results_in
+from tank.sweeps.vectors import Vector
+from tests.support.plans import evidence, make_plan, result
+
+
+def test_a_vector_that_passed_only_on_a_retry_is_never_shown_as_plainly_passed():
+    case = CaseRef(suite="s", name="m/nightly/n=1", kind="sweeps", spec={"arguments": {"n": "1"}})
+    plan = make_plan().with_(cases=(case,))
+    tries = (Attempt(status=Status.FAIL, stage=Stage.RUN), Attempt(status=Status.PASS))
+    (told,) = results_in(judge(plan, evidence(plan, [result(plan, case.name, attempts=tries)])))
+    vector = Vector(told.vector, told.label, told.arguments, None)
+    found = Found({(told.place, told.vector): vector}, [told])
+
+    (suite,) = views.summary(found)[1]["suites"]
+    (detail,) = views.detail(found)[1]["details"]
+
+    assert {word: n for word, n in suite["counts"].items() if n} == {"flaky": 1}
+    assert detail["status"] == "flaky"
