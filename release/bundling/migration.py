@@ -61,10 +61,10 @@ class Migration:
         check_apart(request.output, *(request.work / name for name in (CAPTURED, _AGAIN, *_OURS)))
         _check_own(request.work)
         with contextlib.suppress(_Stopped), alone_in(request.work):
-            _hide_from_git(request)
             with self._step("census"):
                 census = self.origin.census()
                 self._took(census_step(census))
+            _hide_from_git(request)
             with self._step("capture"):
                 self.origin.capture(census, request.work / CAPTURED)
                 captured = read_capture(request.work / CAPTURED)
