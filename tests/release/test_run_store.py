@@ -84,7 +84,7 @@ def test_a_stale_copy_never_masks_a_newer_result(runs, ran, tmp_path, first, the
 
     for host in ("a", "fresh"):
         run = runs.fetch(None, tmp_path / host)
-        assert (outcome(run) is Outcome.PASSED) == wanted
+        assert (outcome(run) in (Outcome.PASSED, Outcome.FLAKY)) == wanted
         assert outcome(run, "two") is Outcome.PASSED
 
 
