@@ -9,7 +9,15 @@ from tests.support.projects import TinyProject
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 
-_CI_VARIABLES = ("GITHUB_", "GH_", "BUILDKITE", "CI_PIPELINE_", "BUILD_NUMBER", "ACTIONS_")
+_CI_VARIABLES = (
+    "PYTEST_ADDOPTS",
+    "GITHUB_",
+    "GH_",
+    "BUILDKITE",
+    "CI_PIPELINE_",
+    "BUILD_NUMBER",
+    "ACTIONS_",
+)
 _USERS_VARIABLES = ("SHIPTANK_", "TWINE_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
 
 
