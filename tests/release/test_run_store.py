@@ -71,7 +71,7 @@ def test_results_of_hosts_that_work_at_once_are_all_gathered(runs, ran, tmp_path
 
 @pytest.mark.parametrize(
     ("first", "then", "wanted"),
-    [(Status.PASS, Status.FAIL, False), (Status.FAIL, Status.PASS, True)],
+    [(Status.PASS, Status.FAIL, Outcome.FAILED), (Status.FAIL, Status.PASS, Outcome.FLAKY)],
 )
 def test_a_stale_copy_never_masks_a_newer_result(runs, ran, tmp_path, first, then, wanted):
     ran(stale := runs.fetch(None, tmp_path / "a"), "one", first)
@@ -84,7 +84,7 @@ def test_a_stale_copy_never_masks_a_newer_result(runs, ran, tmp_path, first, the
 
     for host in ("a", "fresh"):
         run = runs.fetch(None, tmp_path / host)
-        assert (outcome(run) in (Outcome.PASSED, Outcome.FLAKY)) == wanted
+        assert outcome(run) is wanted
         assert outcome(run, "two") is Outcome.PASSED
 
 
