@@ -1,4 +1,4 @@
-"""Writes docs/settings.md and the schemas from the code. A test fails when they are stale."""
+"""Writes the settings reference and the schemas. A test fails when they are stale."""
 
 import json
 from collections.abc import Iterator
@@ -25,10 +25,10 @@ Settings live in `shiptank.toml`, or under `[tool.shiptank]` in `pyproject.toml`
 that file's folder. An unknown setting is an error. One string may stand for a list of one. An
 address never holds a password: write `${VARIABLE}`, which is read when it is needed.
 
-For completion and checking in an editor, copy [shiptank.schema.json](shiptank.schema.json) beside
-the file, and make its first line `#:schema ./shiptank.schema.json`.
-[models.schema.json](models.schema.json) does the same for `models.toml`. `shiptank doctor` checks
-more than a schema can.
+For completion and checking in an editor, copy [shiptank.schema.json](../shiptank.schema.json)
+beside the file, and make its first line `#:schema ./shiptank.schema.json`.
+[models.schema.json](../models.schema.json) does the same for `models.toml`. `shiptank doctor`
+checks more than a schema can.
 """
 
 
@@ -76,7 +76,7 @@ def render() -> str:
 
 def generated() -> dict[Path, str]:
     return {
-        CHECKOUT / "docs/settings.md": render(),
+        CHECKOUT / "docs/reference/settings.md": render(),
         CHECKOUT / "docs/shiptank.schema.json": json.dumps(settings_schema(), indent=1) + "\n",
         CHECKOUT / "docs/models.schema.json": json.dumps(models_schema(), indent=1) + "\n",
     }

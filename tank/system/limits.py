@@ -1,4 +1,4 @@
-"""How much a file that a user writes may hold. docs/files.md states the same figures."""
+"""Limits on the files that users write. docs/reference/files.md states the same figures."""
 
 from array import array
 from itertools import accumulate

@@ -26,7 +26,7 @@ wheelhouse = "wheels"
 def test_a_source_an_engine_and_a_destination_are_each_one_new_file(tmp_path):
     for package in ("release", "tank"):
         shutil.copytree(CHECKOUT / package, tmp_path / package)
-    for example in blocks(CHECKOUT / "docs/architecture.md", "python"):
+    for example in blocks(CHECKOUT / "docs/explanation/architecture.md", "python"):
         with (tmp_path / example.splitlines()[0].removeprefix("# ")).open("x") as file:
             file.write(example)
     project = TinyProject.plain(tmp_path / "project", SETTINGS)

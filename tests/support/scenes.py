@@ -194,7 +194,7 @@ def a_public_bucket_and_container(reader, commands):
 
 @scene("sweeps")
 def the_pages_own_settings_and_module(reader, commands):
-    page, project = CHECKOUT / "docs/sweeps.md", reader.project
+    page, project = CHECKOUT / "docs/reference/sweeps.md", reader.project
     settings = project.read("shiptank.toml") + blocks(page, "toml")[0]
     module = blocks(page, "python")[0]
     project.commit({"shiptank.toml": settings, "tank/sweeps/examples/unary.py": module})

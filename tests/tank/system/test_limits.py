@@ -4,7 +4,7 @@ import pytest
 
 from tank.system import limits
 
-PAGE = (Path(__file__).parents[3] / "docs/files.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/reference/files.md").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
