@@ -1,1 +1,0 @@
-"""Compares outputs with what was expected."""
