@@ -2,8 +2,8 @@
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from release.checkout.settings import Settings
 from release.destinations import destination_kinds
-from release.settings import Settings
 from tank.sources import sources
 from tank.sources.kinds.models import ModelsFile
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from build_tools.settings_schema import models_schema, settings_schema
-from release import settings
+from release.checkout import settings
 from release.destinations import destination_kinds
 from release.destinations.base import PublishSettings
 from tank.settings import BenchmarkSettings, CacheSettings, SuiteSettings, Table, TargetSettings

@@ -6,17 +6,18 @@ from datetime import date
 
 from packaging.version import Version
 
-from release import doctor, versions
-from release.building.sameness import is_current, is_unchanged
-from release.building.steps import build_run
-from release.judging import judge_run
-from release.ledger import Ledger, barred_error
+from release.checkout import versions
+from release.commands import doctor
 from release.manifest import Manifest
-from release.project import Project
-from release.publishing.steps import faults_of, finish_saved, publish_run
-from release.run import Run, waivers_for
-from release.run_store import RunStore
-from release.validating.steps import Validation
+from release.project.project import Project
+from release.project.release_log import Ledger, barred_error
+from release.project.run import Run, waivers_for
+from release.project.run_store import RunStore
+from release.steps.build.build_run import build_run
+from release.steps.build.unchanged import is_current, is_unchanged
+from release.steps.judge import judge_run
+from release.steps.publish.publish_run import faults_of, finish_saved, publish_run
+from release.steps.validate import Validation
 from tank.model.plan import Channel
 from tank.reports.report import Report
 from tank.runner.options import Options
@@ -65,7 +66,7 @@ def nightly(project: Project, request: Request, progress: Progress) -> Report | 
         with progress.step("gate"):
             report = judge_run(project, run, unserved)
         if report.verdict.reasons and project.settings.gate.diagnose:
-            from release.diagnose.bisecting.blocked import diagnosed
+            from release.commands.bisect.blocked_night import diagnosed
 
             report = diagnosed(project, run, report, request.options, progress)
         if not request.publish:

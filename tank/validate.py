@@ -8,21 +8,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tank.bundles.names import gtest_name
 from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Result, Shard
 from tank.model.target import Target, target_name
-from tank.runner.bench import Host
 from tank.runner.benchmark import measure_lane
 from tank.runner.cluster.executor import ClusterExecutor
 from tank.runner.evidence import record_latency, recording
 from tank.runner.jobs import Executor, Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Host
 from tank.runner.schedule import longest_first
 from tank.sources import fetch_case, listed_in
+from tank.sources.bundles.names import gtest_name
 from tank.system.cache import Cache
 from tank.system.errors import InputError, ShiptankError, did_you_mean
 from tank.system.progress import Progress

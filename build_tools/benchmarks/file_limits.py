@@ -12,8 +12,8 @@ import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from release.bench import results as benchmarks
-from release.settings import Settings
+from release.checkout.settings import Settings
+from release.commands.bench import results as benchmarks
 from tank.formats.iree_lists import read_iree_lists
 from tank.formats.known_failures import read_expectations
 from tank.formats.shark_listing import parse_listing

@@ -13,13 +13,13 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from release.run import Run
-from tank.comparison.outputs import difference
+from release.project.run import Run
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.environments.venv import Environment
 from tank.formats import arrays
 from tank.model.case import Case
+from tank.model.outputs import difference
 from tank.model.target import PRESETS
 from tank.sources import fetch_case
 from tank.system.cache import Cache

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from release.version_files import lookup
+from release.checkout.version_files import lookup
 from tank.system.text_files import read_text
 from tank.system.toml_files import read_toml
 

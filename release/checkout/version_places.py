@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from release.distribution import Distribution
-from release.version_files import SETUP_CALL, Place
+from release.checkout.distribution import Distribution
+from release.checkout.version_files import SETUP_CALL, Place
 from tank.system.errors import InputError
 
 _SETUP_VERSION = re.compile(r"""\bversion\s*=\s*(?:["']|(?P<variable>[\w.]+)\s*[,)])""")

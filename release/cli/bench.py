@@ -10,7 +10,7 @@ from tank.system.progress import Progress
 from tank.system.text import count
 
 if TYPE_CHECKING:
-    from release.bench.summary import Summary
+    from release.commands.bench.summary import Summary
 
 _PATH = click.Path(path_type=Path)
 
@@ -73,10 +73,10 @@ def comment(progress: Progress, **given: Any) -> Answer:
 
     A FILE is Google Benchmark's JSON, IREE's BenchmarkResults, our --json, or a run's folder.
     """
-    from release import ci
-    from release.bench.changes import Kind
-    from release.bench.posting import ROOM
-    from release.bench.steps import Against, Inputs, summarize
+    from release.checkout import ci
+    from release.commands.bench.changes import Kind
+    from release.commands.bench.comment import Against, Inputs, summarize
+    from release.commands.bench.posting import ROOM
 
     inputs = Inputs(given["files"], given["commit"], given["history_store"], given["name_by_file"])
     number = given["pull_request"] or inputs.build.pull_request
@@ -109,9 +109,10 @@ def comment(progress: Progress, **given: Any) -> Answer:
 @answering()
 def record(progress: Progress, **given: Any) -> Answer:
     """Store a commit's results in the history, as a base for pull requests."""
-    from release.bench import steps
+    from release.commands.bench.comment import Inputs
+    from release.commands.bench.comment import record as record_results
 
-    commit, stored, where = steps.record(steps.Inputs(**given), progress)
+    commit, stored, where = record_results(Inputs(**given), progress)
     return Answer(
         f"Recorded {count(stored, 'benchmark')} of {commit[:10]} in {where}",
         {"commit": commit, "recorded": stored},
@@ -122,8 +123,8 @@ def _poster(
     number: Any, given: dict[str, Any], progress: Progress
 ) -> Callable[["Summary"], Answer]:
     """Refuses bad flags and a missing token now, before any work."""
-    from release.bench.build import repository_name
-    from release.bench.posting import PullRequest, TablesPlace, post
+    from release.commands.bench.ci_build import repository_name
+    from release.commands.bench.posting import PullRequest, TablesPlace, post
     from tank.system.github.transport import Api
     from tank.system.stores import open_store
 

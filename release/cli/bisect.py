@@ -42,9 +42,9 @@ def command(
     """Find the commit, or the release of a dependency, that broke a case."""
     from packaging.utils import canonicalize_name
 
-    from release.diagnose.bisecting.start import Request, starting
-    from release.diagnose.bisecting.steps import Bisection
-    from release.project import Project
+    from release.commands.bisect.bisection import Bisection
+    from release.commands.bisect.start import Request, starting
+    from release.project.project import Project
 
     names = tuple(dict.fromkeys(map(canonicalize_name, packages)))
     request = Request(case, which, run_store, backend, target, names, good, bad, pre)

@@ -29,11 +29,12 @@ def command(
     run_number: int | None,
     version: str | None,
 ) -> Answer:
-    from release import doctor, gate
     from release.cli.nightly import unchanged
+    from release.commands import doctor
     from release.nightly import Request, Unchanged, new_run, settle_earlier_nights
-    from release.project import Project
-    from release.run_store import RunStore
+    from release.project.project import Project
+    from release.project.run_store import RunStore
+    from release.steps import gate
     from tank.model.verdict import Scope
     from tank.runner.options import Options
 

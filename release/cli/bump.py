@@ -13,8 +13,8 @@ from tank.system.progress import Progress
 @click.option("--tag", is_flag=True, help="Commit them, and tag the commit.")
 @answering()
 def command(progress: Progress, how: str, dry_run: bool, commit: bool, tag: bool) -> Answer:
-    from release.bump import apply_bump, plan_bump
-    from release.project import Project
+    from release.commands.bump import apply_bump, plan_bump
+    from release.project.project import Project
 
     project = Project.at(Path.cwd())
     bump = plan_bump(project, how, commit=commit, tag=tag)

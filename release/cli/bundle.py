@@ -7,14 +7,14 @@ import click
 
 from release.cli import options
 from release.cli.output import Answer, answering
-from tank.bundles.names import TIERS, Tier
+from tank.sources.bundles.names import TIERS, Tier
 from tank.system.errors import InputError, did_you_mean
 from tank.system.progress import Progress
 
 if TYPE_CHECKING:
-    from release.bundling.origin import Origin
-    from release.bundling.steps import Step
-    from release.bundling.suite import Lanes
+    from release.commands.bundle.origin import Origin
+    from release.commands.bundle.step_results import Step
+    from release.commands.bundle.suite import Lanes
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -89,8 +89,8 @@ def migrate(
 
     The output folder changes only if every step passes.
     """
-    from release.bundling.migration import Migration, Request
-    from release.bundling.suite import Lanes
+    from release.commands.bundle.migration import Migration, Request
+    from release.commands.bundle.suite import Lanes
     from tank.validate import Selection
 
     origin = _origin(
@@ -115,7 +115,7 @@ def census(
     progress: Progress, source: str, gtest_filter: str | None, out: Path | None, timeout: float
 ) -> Answer:
     """List the cases that a migration must account for."""
-    from release.bundling.steps import census_step
+    from release.commands.bundle.step_results import census_step
 
     taken = _origin(source, gtest_filter, timeout, progress).census()
     if out:
@@ -139,8 +139,8 @@ def capture(
     timeout: float,
 ) -> Answer:
     """Write each case to a folder of its own, and the census beside them."""
-    from release.bundling.steps import capture_step
-    from tank.bundles.captures import read_capture
+    from release.commands.bundle.step_results import capture_step
+    from tank.sources.bundles.captures import read_capture
 
     origin, folder = (
         _origin(source, gtest_filter, timeout, progress),
@@ -161,10 +161,10 @@ def place(
     progress: Progress, capture_dir: Path | None, output: Path | None, tier: Tier | None
 ) -> Answer:
     """Fold a capture into templates and sweeps, beside the bundles that are there."""
-    from release.bundling.staging import check_apart, staged
-    from release.bundling.steps import place_step
-    from tank.bundles import placing
-    from tank.bundles.captures import read_capture
+    from release.commands.bundle.staging import check_apart, staged
+    from release.commands.bundle.step_results import place_step
+    from tank.sources.bundles import placing
+    from tank.sources.bundles.captures import read_capture
     from tank.system.cache import Cache
 
     capture_dir, output = capture_dir or _usual_capture(), output or _usual_output()
@@ -185,9 +185,9 @@ def verify(
     progress: Progress, listing: Path | None, capture_dir: Path | None, bundle_dir: Path | None
 ) -> Answer:
     """Expand every case again, compare its bytes, and match the census by name."""
-    from release.bundling.steps import verify_step
-    from tank.bundles.captures import CENSUS, Census, read_capture
-    from tank.bundles.tree import cases_in
+    from release.commands.bundle.step_results import verify_step
+    from tank.sources.bundles.captures import CENSUS, Census, read_capture
+    from tank.sources.bundles.tree import cases_in
 
     capture_dir = capture_dir or _usual_capture()
     captured, listing = read_capture(capture_dir), listing or capture_dir / CENSUS
@@ -208,9 +208,9 @@ def coverage(progress: Progress, before: str, after: str, bundle_dir: Path | Non
     RESULTS is GoogleTest's JSON, or a run, its folder or its --json output. A test that has no
     bundle is looked for under its own name.
     """
-    from release.bundling.steps import coverage_step, read_showings
-    from tank.bundles import coverage as covering
-    from tank.bundles.tree import cases_in
+    from release.commands.bundle.step_results import coverage_step, read_showings
+    from tank.sources.bundles import coverage as covering
+    from tank.sources.bundles.tree import cases_in
 
     top = bundle_dir or _usual_output()
     placed = cases_in(top) if bundle_dir or top.is_dir() else []
@@ -226,9 +226,9 @@ def _origin(
     lanes: "Lanes | None" = None,
 ) -> "Origin":
     """A suite comes first: `./NAME` is always a file."""
-    from release.bundling.binary import Binary
-    from release.bundling.suite import Lanes, OwnSuite
-    from release.project import Project
+    from release.commands.bundle.binary import Binary
+    from release.commands.bundle.suite import Lanes, OwnSuite
+    from release.project.project import Project
     from tank.formats.gtest import Filter
 
     wanted = None if gtest_filter is None else Filter(gtest_filter)
@@ -247,20 +247,20 @@ def _origin(
 
 
 def _usual_work() -> Path:
-    from release.project import Project
+    from release.project.project import Project
 
     project = Project.find(Path.cwd())
     return _near(project.make_state() if project else Path(".shiptank")) / "migration"
 
 
 def _usual_capture() -> Path:
-    from release.bundling.migration import CAPTURED
+    from release.commands.bundle.migration import CAPTURED
 
     return _usual_work() / CAPTURED
 
 
 def _usual_output() -> Path:
-    from release.project import Project
+    from release.project.project import Project
 
     project = Project.find(Path.cwd())
     return _near(project.root if project else Path()) / "tank/bundles"

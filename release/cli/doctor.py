@@ -10,8 +10,8 @@ from tank.system.progress import Progress, printable
 @click.option("--no-publish", is_flag=True, help="Check only what `nightly --no-publish` needs.")
 @answering()
 def command(progress: Progress, no_publish: bool) -> Answer:
-    from release import doctor
-    from release.project import Project
+    from release.commands import doctor
+    from release.project.project import Project
 
     project = Project.at(Path.cwd())
     found = doctor.examine(project, channels=()) if no_publish else doctor.examine(project)

@@ -19,10 +19,10 @@ def command(
     waive: tuple[str, ...],
     reasons: tuple[str, ...],
 ) -> Answer:
-    from release.judging import judge_run
-    from release.project import Project
-    from release.run import waivers_for
-    from release.run_store import opened_run
+    from release.project.project import Project
+    from release.project.run import waivers_for
+    from release.project.run_store import opened_run
+    from release.steps.judge import judge_run
 
     project = Project.at(Path.cwd())
     with opened_run(project, which, run_store) as run:

@@ -9,7 +9,7 @@ from release.cli.output import Answer, answering
 from tank.system.progress import Progress
 
 if TYPE_CHECKING:
-    from release.project import Project
+    from release.project.project import Project
 
 
 @click.command("init")
@@ -30,11 +30,11 @@ if TYPE_CHECKING:
 def command(
     progress: Progress, folder: Path, starter: bool, service: str | None, sweeps: bool
 ) -> Answer:
-    from release.project import Project
-    from release.starter import ci_files
-    from release.starter.existing import write_settings
-    from release.starter.sweeps import library_folder, missing_settings, write_library
-    from release.starter.whole import write_starter
+    from release.commands.init import ci_files
+    from release.commands.init.existing_project import write_settings
+    from release.commands.init.new_project import write_starter
+    from release.commands.init.sweeps import library_folder, missing_settings, write_library
+    from release.project.project import Project
 
     root = folder.resolve()
     found = Project.find(root) if (service or sweeps) and not starter else None

@@ -12,8 +12,8 @@ from tank.system.progress import Progress
 @options.dating
 @answering()
 def command(progress: Progress, today: date, run_number: int | None) -> Answer:
-    from release.ledger import Ledger
-    from release.project import Project
+    from release.project.project import Project
+    from release.project.release_log import Ledger
 
     version = Ledger(Project.at(Path.cwd())).next_version(today, run_number)
     return Answer(version, {"version": version})

@@ -32,7 +32,7 @@ def _day(context: click.Context, parameter: click.Parameter, given: datetime | N
 def _stable(context: click.Context, parameter: click.Parameter, given: str | None) -> str | None:
     if given is None:
         return None
-    from release.versions import stable_version
+    from release.checkout.versions import stable_version
 
     try:
         return stable_version(given)

@@ -23,8 +23,8 @@ def command(
 
     Each is imported on the first selected lane, through its backend's hooks.
     """
-    from release import populate
-    from release.project import Project
+    from release.commands import populate
+    from release.project.project import Project
     from tank.system.stores import open_store
     from tank.validate import Selection
 

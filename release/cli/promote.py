@@ -11,9 +11,9 @@ from tank.system.progress import Progress
 @click.option("--as", "version", required=True, metavar="X.Y.Z", help="The stable version.")
 @answering(verdict=True)
 def command(progress: Progress, nightly: str, version: str) -> Answer:
-    from release.project import Project
-    from release.promote import promote
-    from release.versions import stable_version
+    from release.checkout.versions import stable_version
+    from release.commands.promote import promote
+    from release.project.project import Project
 
     report = promote(Project.at(Path.cwd()), nightly, stable_version(version), progress)
     return Answer.of(report, progress)

@@ -28,8 +28,8 @@ def command(progress: Progress, keep: int | None, days: int | None, yes: bool) -
     It never removes the latest or the one before it, the baseline, a stable or unfinished release,
     or anything that shiptank did not publish.
     """
-    from release.project import Project
-    from release.prune import Retention, plan_prune, prune
+    from release.commands.prune import Retention, plan_prune, prune
+    from release.project.project import Project
 
     if keep is None and days is None:
         raise InputError("say what to keep, with --keep N, --days D or both.")

@@ -9,8 +9,8 @@ from tank.system.errors import InputError
 from tank.system.progress import Progress
 
 if TYPE_CHECKING:
-    from release.project import Project
-    from release.run import Run
+    from release.project.project import Project
+    from release.project.run import Run
 
 
 @click.command("publish")
@@ -30,10 +30,15 @@ def command(
     undraft: bool,
 ) -> Answer:
     """Judge a run again, and release it if it passes. Run again, it finishes what is left."""
-    from release.project import Project
-    from release.publishing import steps
-    from release.run import waivers_for
-    from release.run_store import RunStore
+    from release.project.project import Project
+    from release.project.run import waivers_for
+    from release.project.run_store import RunStore
+    from release.steps.publish.publish_run import (
+        finish_saved,
+        only_in_history,
+        publish_run,
+        undraft,
+    )
 
     if dry_run and (undraft or waive):
         raise InputError(
@@ -42,25 +47,25 @@ def command(
     project = Project.at(Path.cwd())
     with project.exclusively():
         if undraft:
-            version, places = steps.undraft(project, which)
+            version, places = undraft(project, which)
             document = {"version": version, "verdict": "passed", "reasons": [], "results": []}
             return Answer(
                 f"{version} is public at {', '.join(places)}.", {**document, "published": places}
             )
         runs = RunStore.at(run_store) if run_store else None
-        if not (dry_run or runs) and (saved := steps.only_in_history(project, which)):
-            return Answer.of(steps.finish_saved(project, saved, progress), progress)
+        if not (dry_run or runs) and (saved := only_in_history(project, which)):
+            return Answer.of(finish_saved(project, saved, progress), progress)
         run = runs.fetch(which, project.state / "runs") if runs else project.open_run(which)
         run.waive(waivers_for(waive, reasons, [case.id for case in run.plan.cases]))
         if runs and waive:
             runs.exchange(run)
         if dry_run:
             return _rehearsed(project, run, progress)
-        return Answer.of(steps.publish_run(project, run, progress), progress)
+        return Answer.of(publish_run(project, run, progress), progress)
 
 
 def _rehearsed(project: "Project", run: "Run", progress: Progress) -> Answer:
-    from release.publishing.steps import rehearse
+    from release.steps.publish.publish_run import rehearse
 
     report, places = rehearse(project, run)
     answer = Answer.of(report, progress)

@@ -40,9 +40,9 @@ def command(
     It uses that night's wheels and dependencies, says whose fault the failure is, and for a wrong
     result names the first ONNX node that departs from the reference.
     """
-    from release.diagnose.repro.steps import reproduce
-    from release.diagnose.subject import run_to_diagnose, subject_in
-    from release.project import Project
+    from release.commands.chosen_case import run_to_diagnose, subject_in
+    from release.commands.repro.reproduce import reproduce
+    from release.project.project import Project
     from tank.runner.options import Options
     from tank.system.cache import Cache
     from tank.system.files import safe_name

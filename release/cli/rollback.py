@@ -18,8 +18,8 @@ def command(
     channel: Literal["nightly", "stable"] | None,
     reason: str | None,
 ) -> Answer:
-    from release.project import Project
-    from release.rollback import rollback
+    from release.commands.rollback import rollback
+    from release.project.project import Project
 
     done = rollback(Project.at(Path.cwd()), to, channel, reason, progress)
     withdrawn = ", ".join(done.withdrawn)

@@ -13,9 +13,9 @@ from tank.system.progress import Progress
 from tank.system.text import count
 
 if TYPE_CHECKING:
-    from release.run import Run
-    from release.sweeping.catalog import Catalog, Choice
-    from release.sweeping.generating import Covering, Shelf
+    from release.commands.sweep.catalog import Catalog, Choice
+    from release.commands.sweep.generating import Covering, Shelf
+    from release.project.run import Run
 
 _choosing = options.together(
     click.option(
@@ -57,7 +57,7 @@ def command() -> None:
 @answering()
 def list_(progress: Progress, **flags: Any) -> Answer:
     """List the modules' suites and their sizes. Expands none."""
-    from release.sweeping.views import place_json, table
+    from release.commands.sweep.views import place_json, table
 
     catalog, rows, documents = _catalog(flags), [], []
     for place, module in catalog.modules.items():
@@ -76,8 +76,8 @@ def list_(progress: Progress, **flags: Any) -> Answer:
 @answering()
 def generate_(progress: Progress, **flags: Any) -> Answer:
     """Store the modules' vectors, and archive those that are gone."""
-    from release.sweeping.generating import generate
-    from release.sweeping.views import place_json, table
+    from release.commands.sweep.generating import generate
+    from release.commands.sweep.views import place_json, table
 
     catalog, shelf = _catalog(flags), _shelf(flags)
     store = shelf.open(catalog.project)
@@ -117,9 +117,9 @@ def run_(
     **flags: Any,
 ) -> Answer:
     """Run the stored vectors on a run's wheels. Exits 1 on a new failure."""
-    from release.sweeping.choosing import cases_of, check_any_valid, generate_if_due
-    from release.sweeping.running import plan_sweep, run_sweep
-    from release.sweeping.wheels import run_with_wheels
+    from release.commands.sweep.choosing import cases_of, check_any_valid, generate_if_due
+    from release.commands.sweep.running import plan_sweep, run_sweep
+    from release.commands.sweep.wheels import run_with_wheels
     from tank.runner.options import Options
     from tank.validate import Selection
 
@@ -155,8 +155,8 @@ def query(
     **flags: Any,
 ) -> Answer:
     """Show counts and causes, a line for each vector, vectors' values, or results in full."""
-    from release.project import Project
-    from release.sweeping import querying, views
+    from release.commands.sweep import querying, views
+    from release.project.project import Project
 
     choice = _choice(flags)
     if which:
@@ -176,32 +176,32 @@ def query(
 
 
 def _choice(flags: dict[str, Any]) -> "Choice":
-    from release.sweeping.catalog import Choice
+    from release.commands.sweep.catalog import Choice
 
     return Choice(flags.pop("sources"), flags.pop("modules"), flags.pop("names"))
 
 
 def _catalog(flags: dict[str, Any]) -> "Catalog":
-    from release.project import Project
-    from release.sweeping.catalog import Catalog
+    from release.commands.sweep.catalog import Catalog
+    from release.project.project import Project
 
     return Catalog(Project.at(Path.cwd()), _choice(flags))
 
 
 def _shelf(flags: dict[str, Any]) -> "Shelf":
-    from release.sweeping.generating import Shelf
+    from release.commands.sweep.generating import Shelf
 
     return Shelf.of(flags.pop("tag"), flags.pop("elastic"), flags.pop("explicit"))
 
 
 def _covering_of(flags: dict[str, Any]) -> "Covering":
-    from release.sweeping.generating import Covering
+    from release.commands.sweep.generating import Covering
 
     return Covering(flags.pop("sample"), flags.pop("pairwise"), flags.pop("seed"))
 
 
 def _with_vectors(answer: Answer, run: "Run", shelf: "Shelf", which: str | None) -> Answer:
-    from tank.sweeps.vectors import vector_id
+    from tank.sources.sweeps.vectors import vector_id
 
     ids = {c.id: vector_id(c.spec["module"], c.spec["arguments"]) for c in run.plan.cases}
     rows = [{**r, "vector": ids[f"{r['suite']}/{r['case']}"]} for r in answer.document["results"]]

@@ -21,7 +21,7 @@ def command() -> None:
 @answering()
 def list_(progress: Progress, **chosen: Any) -> Answer:
     """List the tank's cases. Downloads no model."""
-    from release.project import Project
+    from release.project.project import Project
     from tank.validate import Selection
 
     project = Project.at(Path.cwd())
@@ -42,7 +42,7 @@ def list_(progress: Progress, **chosen: Any) -> Answer:
 @answering()
 def fetch(progress: Progress, offline: bool, digests: Path | None, **chosen: Any) -> Answer:
     """Put the cases' files and expected outputs in the cache."""
-    from release.project import Project
+    from release.project.project import Project
     from tank.sources import fetch_case
     from tank.sources.kinds.names import write_digests
     from tank.validate import Selection
@@ -88,8 +88,8 @@ def expect(
     progress: Progress, which: str | None, reason: str | None, source: Path | None, **chosen: Any
 ) -> Answer:
     """Record a run's failures as known, and drop those that now pass."""
-    from release.project import Project
-    from release.validating.expect import expect, expect_from
+    from release.commands.expect import expect, expect_from
+    from release.project.project import Project
     from tank.validate import Selection
 
     project = Project.at(Path.cwd())

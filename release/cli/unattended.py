@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from release import ci
+from release.checkout import ci
 from tank.reports import markdown as md
 from tank.system.progress import Progress, printable
 
@@ -31,6 +31,6 @@ def tell_webhook(text: str, document: Mapping[str, Any], code: int, progress: Pr
     made_no_run = "error" in document or document.get("unchanged")
     ends_pipeline = context.params.get("if_changed") and made_no_run
     if code in (1, 2, 3) and (ends_night or ends_pipeline):
-        from release.notify import notify
+        from release.steps.notify import notify
 
         notify(Path.cwd(), text, document, progress)

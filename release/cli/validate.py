@@ -64,11 +64,11 @@ def command(
     """
     from release.cli.report_file import write_gtest_files, write_report_files
     from release.cli.stages import STAGES, stop_after
-    from release.project import Project
-    from release.run import Run
-    from release.run_store import opened_run
-    from release.validating.local import LocalRequest, plan_local_run
-    from release.validating.steps import Validation
+    from release.commands.validate_wheels import LocalRequest, plan_local_run
+    from release.project.project import Project
+    from release.project.run import Run
+    from release.project.run_store import opened_run
+    from release.steps.validate import Validation
     from tank.runner.options import Options
     from tank.validate import Selection
 

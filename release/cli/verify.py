@@ -13,8 +13,8 @@ from tank.system.progress import Progress, printable
 @answering()
 def command(progress: Progress, which: str | None) -> Answer:
     """Read a release back from every destination, check its digests, and install it."""
-    from release.project import Project
-    from release.publishing.verifying import Verification, release_to_verify
+    from release.commands.verify import Verification, release_to_verify
+    from release.project.project import Project
 
     project = Project.at(Path.cwd())
     manifest = release_to_verify(project, which)

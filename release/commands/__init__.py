@@ -1,1 +1,1 @@
-"""From a failed case to its cause."""
+"""What each command other than `nightly` does, without its parsing and printing."""

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from release import versions
-from release.git import git, identity, try_git
-from release.ledger import Ledger
-from release.project import Project
-from release.version_files import Place
+from release.checkout import versions
+from release.checkout.git import git, identity, try_git
+from release.checkout.version_files import Place
+from release.project.project import Project
+from release.project.release_log import Ledger
 from tank.system.errors import InputError
 from tank.system.text import some, tail
 

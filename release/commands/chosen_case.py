@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from release import gate
-from release.project import Project
-from release.run import Run, case_id
-from release.run_store import RunStore
+from release.project.project import Project
+from release.project.run import Run, case_id
+from release.project.run_store import RunStore
+from release.steps import gate
 from tank.model.case import CaseRef
 from tank.model.plan import Backend, Plan
 from tank.model.result import Lane

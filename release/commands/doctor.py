@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, get_args
 
-from release import ci
-from release.building.backend import pythons_of, ready_made
-from release.building.planning import expectations, strangers
+from release.checkout import ci
 from release.destinations.base import Destination
-from release.project import Project
+from release.project.project import Project
+from release.steps.build.backend import pythons_of, ready_made
+from release.steps.build.planning import expectations, strangers
 from tank.environments.origins import Places
 from tank.model.plan import Channel
 from tank.runner.cluster.connection import look_for_workers

@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from release import gate
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.run import Run
+from release.steps import gate
 from tank.formats.iree_lists import read_iree_lists
 from tank.formats.known_failures import read_expectations, write_expectations
 from tank.model.plan import Expectations, KnownFailure

@@ -7,20 +7,20 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from release.building.sameness import is_current
-from release.building.steps import build_run
-from release.ledger import Ledger
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.release_log import Ledger
+from release.project.run import Run
+from release.steps.build.build_run import build_run
+from release.steps.build.unchanged import is_current
 from tank.formats import shark_tank
 from tank.formats.shark_listing import COLUMNS, LISTING, XFAIL_DRIVERS, rows_as_written
 from tank.formats.shark_mlir import default_entry
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Stage, Status
-from tank.runner.bench import Bench, Host, open_bench
+from tank.runner.case_run import Trial
 from tank.runner.options import Options
-from tank.runner.trial import Trial
+from tank.runner.prepared_lane import Bench, Host, open_bench
 from tank.sources import fetch_case
 from tank.system.errors import FailedError, InputError, ShiptankError
 from tank.system.files import files_under, sha256_file

@@ -4,14 +4,15 @@ from datetime import UTC, datetime
 
 from packaging.version import Version
 
-from release import gate, versions
-from release.judging import judge_run
-from release.ledger import Ledger
+from release.checkout import versions
 from release.manifest import Manifest
-from release.project import Project
-from release.publishing.steps import finish_saved, publish_run
-from release.run import Run
-from release.validating.steps import Validation
+from release.project.project import Project
+from release.project.release_log import Ledger
+from release.project.run import Run
+from release.steps import gate
+from release.steps.judge import judge_run
+from release.steps.publish.publish_run import finish_saved, publish_run
+from release.steps.validate import Validation
 from release.wheels.contents import read_wheel
 from release.wheels.difference import ORIGIN
 from release.wheels.stamp import stamp

@@ -6,10 +6,10 @@ from datetime import date, timedelta
 
 from packaging.version import Version
 
-from release import versions
-from release.ledger import Ledger
+from release.checkout import versions
 from release.manifest import Manifest
-from release.project import Project
+from release.project.project import Project
+from release.project.release_log import Ledger
 from tank.system.files import remove
 from tank.system.progress import Progress
 

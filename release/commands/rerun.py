@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from release.run import Run
+from release.project.run import Run
 from tank.model.case import Case, CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Attempt, Lane, Result, Status
-from tank.runner.bench import Bench, Host, open_bench
 from tank.runner.jobs import Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Bench, Host, open_bench
 from tank.sources import fetch_case
 from tank.system.cache import Cache
 from tank.system.files import safe_name

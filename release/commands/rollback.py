@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from release import versions
-from release.ledger import Ledger
+from release.checkout import versions
 from release.manifest import Manifest
-from release.project import Project
-from release.publishing.steps import faults_of, finish_saved
+from release.project.project import Project
+from release.project.release_log import Ledger
+from release.steps.publish.publish_run import faults_of, finish_saved
 from tank.history.store import Withdrawal
 from tank.model.plan import Channel
 from tank.system.errors import FailedError, InputError, did_you_mean

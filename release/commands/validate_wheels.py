@@ -8,13 +8,13 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.checks import project_checks, wheel_checks
-from release.known import to_excuse
-from release.project import Project
-from release.run import Run
-from release.settings import BackendSettings
+from release.checkout.settings import BackendSettings
+from release.project.known_failures import to_excuse
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.checks.checker import project_checks, wheel_checks
 from release.wheels.contents import WheelInfo, installed_by
-from release.wheels.intake import given_wheels, lock_all, take_wheels
+from release.wheels.intake import given_wheels, lock_all
 from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
@@ -124,7 +124,7 @@ def _backend(
         engines=BackendSettings.parse(
             {"engine": request.engine or settings.engine}, "--engine"
         ).engine,
-        wheels=take_wheels(run, name, wheels, [python]),
+        wheels=run.take_wheels(name, wheels, [python]),
         locks=lock_all(wheels, [*requires, *more], [python], places, cache),
         origins=origins,
         hooks=run.take(hooks, f"hooks/{name}/hooks.py") if hooks else None,

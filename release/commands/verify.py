@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from release.destinations.base import Destination
-from release.ledger import Ledger
 from release.manifest import Manifest
-from release.project import Project
+from release.project.project import Project
+from release.project.release_log import Ledger
 from release.wheels.contents import modules_among
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import find_python

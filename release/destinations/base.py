@@ -9,8 +9,8 @@ from typing import ClassVar, Generic, TypeVar
 
 from pydantic import Field
 
+from release.checkout.settings import Settings
 from release.manifest import Manifest, Release
-from release.settings import Settings
 from tank.model.plan import Channel
 from tank.settings import Several, Table
 from tank.system.cache import Cache

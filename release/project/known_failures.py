@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from release.ledger import Ledger
-from release.project import Project
+from release.project.project import Project
+from release.project.release_log import Ledger
 from tank.history.records import Record, Row
 from tank.model.plan import Channel, Expectations, KnownFailure
 from tank.model.verdict import Outcome

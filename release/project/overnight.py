@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from release.project import Project
+from release.project.project import Project
 from tank.history.flakiness import USUAL_RUNS, Rate, flaky_rates
 from tank.history.index import INDEX_FILE, HistoryIndex
 from tank.history.records import Record

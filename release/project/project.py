@@ -8,12 +8,12 @@ from typing import Any, get_args
 
 import filelock
 
+from release.checkout.git import Repository
+from release.checkout.settings import Settings
+from release.checkout.versions import in_channel, parse_all
 from release.destinations import open_destination
 from release.destinations.base import Context, Destination
-from release.git import Repository
-from release.run import Run
-from release.settings import Settings
-from release.versions import in_channel, parse_all
+from release.project.run import Run
 from tank.formats import known_failures
 from tank.history.store import History
 from tank.model.case import CaseRef

@@ -6,11 +6,11 @@ from typing import get_args
 
 from packaging.version import InvalidVersion, Version
 
-from release import ci, versions
+from release.checkout import ci, versions
+from release.checkout.version_files import Place
+from release.checkout.version_places import static_places, unpacked_version
 from release.manifest import MANIFEST, Manifest
-from release.project import Project
-from release.version_files import Place
-from release.version_places import static_places, unpacked_version
+from release.project.project import Project
 from tank.history.records import Inputs
 from tank.model.plan import Channel, Plan
 from tank.system.errors import FailedError, InputError

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
-from tank.model.plan import Backend, File, Plan
+from release.wheels.contents import WheelInfo, installed_by
+from tank.environments.pythons import Python
+from tank.model.plan import Backend, File, Plan, Wheel
 from tank.model.verdict import Evidence, Waiver
 from tank.runner.evidence import read_evidence
 from tank.system.documents import Document
@@ -49,6 +52,30 @@ class Run:
         copy = self.folder / path
         copy_atomic(source, copy)
         return File(path=path, sha256=sha256_file(copy), size=copy.stat().st_size)
+
+    def take_wheels(
+        self,
+        backend: str,
+        wheels: Sequence[WheelInfo],
+        pythons: Sequence[Python],
+        audit_only: Sequence[str] = (),
+    ) -> tuple[Wheel, ...]:
+        chosen = {p.version: [wheel.path for wheel in installed_by(p, wheels)] for p in pythons}
+        taken = []
+        for wheel in wheels:
+            installers = tuple(version for version, paths in chosen.items() if wheel.path in paths)
+            named = any(fnmatch(wheel.path.name, pattern) for pattern in audit_only)
+            taken.append(
+                Wheel(
+                    **self.take(wheel.path, f"wheels/{backend}/{wheel.path.name}").model_dump(),
+                    name=wheel.name,
+                    version=str(wheel.version),
+                    requires_python=str(wheel.requires_python) or None,
+                    pythons=installers,
+                    audit_only=named and not installers,
+                )
+            )
+        return tuple(taken)
 
     def borrow(self, other: "Run", backends: Iterable[Backend]) -> None:
         """Takes in the backends' wheels and hooks, to test them away from the other's evidence."""

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.run import Run
 from tank.model.result import CheckResult
 from tank.runner.evidence import RESULTS
 from tank.system.documents import Document

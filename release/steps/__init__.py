@@ -1,1 +1,1 @@
-"""Validates a run, or wheels from anywhere."""
+"""The steps of a night: build, check, validate, gate and publish."""

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tank.comparison.latency_gate import with_latency
 from tank.model.case import CaseRef
+from tank.model.latency_gate import with_latency
 from tank.model.plan import Backend, Check, KnownFailure, Plan
 from tank.model.result import Lane, Problem, Result, Shard, Status
 from tank.model.verdict import (

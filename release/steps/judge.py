@@ -4,11 +4,11 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from release import gate
-from release.ledger import Ledger
-from release.project import Project
-from release.reporting.looking_back import look_back, noting
-from release.run import Run
+from release.project.overnight import look_back, noting
+from release.project.project import Project
+from release.project.release_log import Ledger
+from release.project.run import Run
+from release.steps import gate
 from tank.history.records import Inputs, Record
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem

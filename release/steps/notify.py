@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from release import ci
-from release.project import Project
-from release.settings import NotifySettings
+from release.checkout import ci
+from release.checkout.settings import NotifySettings
+from release.project.project import Project
 from tank.system import secrets
 from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.progress import Progress, printable

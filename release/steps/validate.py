@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from release import gate
-from release.checks import Checker
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.run import Run
+from release.steps import gate
+from release.steps.checks.checker import Checker
 from tank.model.case import CaseRef
 from tank.model.plan import Check, Plan
 from tank.model.result import Lane, Problem, Status
 from tank.model.verdict import CheckFinding, Outcome, Scope
 from tank.reports.report import Report
-from tank.runner.bench import Host
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Host
 from tank.runner.schedule import share_of
 from tank.settings import CacheSettings
 from tank.system.cache import Cache

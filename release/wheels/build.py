@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from release.git import tag_clone
-from release.settings import BackendSettings, VersionSettings
-from release.version_files import Place
-from release.version_places import comes_from_git, frozen_places, static_places
+from release.checkout.git import tag_clone
+from release.checkout.settings import BackendSettings, VersionSettings
+from release.checkout.version_files import Place
+from release.checkout.version_places import comes_from_git, frozen_places, static_places
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
 from tank.environments.venv import Environment

@@ -1,10 +1,8 @@
-"""Takes a set of wheels into a run, wherever they came from."""
+"""Reads a set of wheels, wherever they came from, and locks their dependencies."""
 
 from collections.abc import Iterable, Sequence
-from fnmatch import fnmatch
 from pathlib import Path
 
-from release.run import Run
 from release.wheels.audit import sound_wheel
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by
 from release.wheels.dependencies import needs
@@ -12,7 +10,6 @@ from tank.environments.locking import resolve
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
 from tank.model.lock import Lock, Pin
-from tank.model.plan import Wheel
 from tank.system.cache import Cache
 from tank.system.errors import InputError
 
@@ -66,28 +63,3 @@ def resolve_together(
         prefer: Sequence[Pin] = locks[-1].pins if locks else ()
         locks.append(resolve(lines, python, places, cache, prefer, without))
     return tuple(locks)
-
-
-def take_wheels(
-    run: Run,
-    backend: str,
-    wheels: Sequence[WheelInfo],
-    pythons: Sequence[Python],
-    audit_only: Sequence[str] = (),
-) -> tuple[Wheel, ...]:
-    chosen = {p.version: [wheel.path for wheel in installed_by(p, wheels)] for p in pythons}
-    taken = []
-    for wheel in wheels:
-        installers = tuple(version for version, paths in chosen.items() if wheel.path in paths)
-        named = any(fnmatch(wheel.path.name, pattern) for pattern in audit_only)
-        taken.append(
-            Wheel(
-                **run.take(wheel.path, f"wheels/{backend}/{wheel.path.name}").model_dump(),
-                name=wheel.name,
-                version=str(wheel.version),
-                requires_python=str(wheel.requires_python) or None,
-                pythons=installers,
-                audit_only=named and not installers,
-            )
-        )
-    return tuple(taken)

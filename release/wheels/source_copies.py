@@ -9,7 +9,13 @@ import shutil
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-from release.distribution import FOR_DEVELOPERS, PACKAGING, Distribution, is_test_file, module_name
+from release.checkout.distribution import (
+    FOR_DEVELOPERS,
+    PACKAGING,
+    Distribution,
+    is_test_file,
+    module_name,
+)
 from release.wheels.contents import read_wheel
 from tank.system.files import remove
 

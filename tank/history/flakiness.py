@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tank.history.sheets import FAILING, FLAKY, PASSING, Sheet
+from tank.history.summaries import FAILING, FLAKY, PASSING, Sheet
 from tank.system.text import count
 
 USUAL_RUNS = 30

@@ -12,8 +12,8 @@ from typing import Self
 
 from tank.history.database import Database
 from tank.history.records import Record
-from tank.history.sheets import LEGEND, Latencies, Sheet, first_failure, places_of
 from tank.history.store import Entry, History
+from tank.history.summaries import LEGEND, Latencies, Sheet, first_failure, places_of
 from tank.system.files import sha256_json
 
 INDEX_FILE = "history.sqlite"

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tank.comparison.latency import CONFIRMING_ROUNDS, slowdown
 from tank.model.latency import Latency
 from tank.model.plan import Benchmarks
+from tank.model.slowdown import CONFIRMING_ROUNDS, slowdown
 from tank.model.verdict import Finding, Outcome
 
 _WORST_FIRST = (Outcome.SLOWER, Outcome.MISSING, *Outcome)

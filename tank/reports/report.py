@@ -13,7 +13,7 @@ from tank.reports.causes import Cause, causes_of
 from tank.reports.changes import Changes
 from tank.reports.diagnosis import Diagnosis
 from tank.reports.overnight import Overnight
-from tank.sweeps.results import Explained, explanations, results_in
+from tank.sources.sweeps.results import Explained, explanations, results_in
 from tank.system.documents import FORMAT
 from tank.system.text import some
 

@@ -7,17 +7,17 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tank.comparison.latency import CONFIRMING_ROUNDS, LOOKS, slowdown
 from tank.environments.responder import StageError
 from tank.model.case import Case, CaseRef
 from tank.model.latency import Comparison, Latency, Limit
 from tank.model.plan import Benchmarks, Plan, Reference
 from tank.model.result import Lane, Status
-from tank.runner.bench import Bench, Host, open_bench
+from tank.model.slowdown import CONFIRMING_ROUNDS, LOOKS, slowdown
+from tank.runner.case_run import Trial
 from tank.runner.jobs import Fetch
 from tank.runner.options import Options
 from tank.runner.pool import Pool
-from tank.runner.trial import Trial
+from tank.runner.prepared_lane import Bench, Host, open_bench
 from tank.system.errors import ShiptankError
 from tank.system.secrets import mask
 

@@ -14,7 +14,7 @@ from tank.model.target import Target, Timeouts
 from tank.runner.devices import Device
 from tank.runner.pool import Pool
 from tank.runner.worker import Worker
-from tank.sweeps.folder import unpacked
+from tank.sources.sweeps.folder import unpacked
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_file
@@ -150,8 +150,8 @@ class Trial:
         return [[arrays.described(tensor, self.cache) for tensor in d.inputs] for d in datasets]
 
     def _compare(self, outputs: list[list[Message]]) -> str | None:
-        from tank.comparison.outputs import difference
         from tank.formats import arrays
+        from tank.model.outputs import difference
         from tank.worker import tensors
 
         datasets = self.case.program.datasets

@@ -8,14 +8,14 @@ from pathlib import Path
 from tank.model.case import Case
 from tank.model.plan import Plan
 from tank.model.result import Artifact, Attempt, Result, Stage, Status
-from tank.runner.bench import Bench, Host, open_bench
+from tank.runner.case_run import Trial
 from tank.runner.cleanup import Downloads, keep_files
 from tank.runner.devices import reset
 from tank.runner.jobs import Done, Fetch, Job
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Bench, Host, open_bench
 from tank.runner.schedule import MemoryBudget, cost_of
-from tank.runner.trial import Trial
-from tank.sweeps.modules import BuildError
+from tank.sources.sweeps.modules import BuildError
 from tank.system import machine
 from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.files import safe_name

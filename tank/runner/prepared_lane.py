@@ -11,11 +11,11 @@ from tank.model.plan import Backend, Plan
 from tank.model.result import Lane, Stage, Status
 from tank.model.target import Target
 from tank.runner.canary import canary
+from tank.runner.case_run import Trial
 from tank.runner.devices import Device, Devices, find_devices
 from tank.runner.options import Options
 from tank.runner.pool import Pool, Setup
 from tank.runner.shared_cache import SharedCache
-from tank.runner.trial import Trial
 from tank.system import machine
 from tank.system.cache import Cache
 from tank.system.errors import FailedError

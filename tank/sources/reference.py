@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
 
-from tank.comparison.reference import reference_session
 from tank.formats import arrays
 from tank.model.case import Tensor
+from tank.sources.reference_session import reference_session
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.documents import Document

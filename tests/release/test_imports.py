@@ -4,7 +4,7 @@ import sys
 LOADING = """
 import sys
 from pathlib import Path
-from release.project import Project
+from release.project.project import Project
 Project.at(Path.cwd())
 print(*sys.modules)
 """
@@ -19,5 +19,5 @@ def test_reading_the_settings_loads_no_library_that_only_some_commands_need(tmp_
         [sys.executable, "-c", LOADING], cwd=tmp_path, capture_output=True, text=True, check=True
     )
 
-    assert "release.settings" in (loaded := {*done.stdout.split()})
+    assert "release.checkout.settings" in (loaded := {*done.stdout.split()})
     assert not loaded & {"requests", "tenacity", "numpy", "onnx"}

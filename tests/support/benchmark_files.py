@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from release.gate import judge
+from release.steps.gate import judge
 from tank.model.latency import Latency
 from tests.support.plans import CPU, evidence, make_plan
 

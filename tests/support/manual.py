@@ -5,7 +5,7 @@ import textwrap
 from pathlib import Path
 
 CHECKOUT = Path(__file__).parents[2]
-STARTER = CHECKOUT / "release/starter/project"
+STARTER = CHECKOUT / "release/commands/init/starter"
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md")), STARTER / "README.md"]
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
+from release.checkout.settings import Settings
 from release.destinations import open_destination
 from release.destinations.base import Context
 from release.manifest import Manifest, Release, Released
-from release.settings import Settings
 from tank.history.records import Inputs
 from tank.model.plan import File, Wheel
 from tank.system.cache import Cache

@@ -1,6 +1,6 @@
 import click
 
-from release.cli import report_history, report_results, report_site
+from release.cli.report import history, results, site
 
 
 @click.group("report")
@@ -8,10 +8,10 @@ def command() -> None:
     """Merge, compare and share results, and write the dashboard."""
 
 
-command.add_command(report_results.merge)
-command.add_command(report_results.compare)
-command.add_command(report_history.baseline)
-command.add_command(report_history.flaky)
-command.add_command(report_history.push)
-command.add_command(report_history.export)
-command.add_command(report_site.command)
+command.add_command(results.merge)
+command.add_command(results.compare)
+command.add_command(history.baseline)
+command.add_command(history.flaky)
+command.add_command(history.push)
+command.add_command(history.export)
+command.add_command(site.command)

@@ -15,8 +15,8 @@ from tank.system.text import count
 @answering()
 def baseline(progress: Progress, version: str | None) -> Answer:
     """Pin the run that later ones are compared with, or show it. VERSION may be `latest`."""
-    from release.project import Project
-    from release.reporting.looking_back import open_index, recorded
+    from release.project.overnight import open_index, recorded
+    from release.project.project import Project
 
     project = Project.at(Path.cwd())
     if version:
@@ -39,8 +39,8 @@ def baseline(progress: Progress, version: str | None) -> Answer:
 @answering()
 def flaky(progress: Progress, runs: int | None) -> Answer:
     """List the cases that passed only after failing, and how often they did."""
-    from release.project import Project
-    from release.reporting.looking_back import open_index
+    from release.project.overnight import open_index
+    from release.project.project import Project
     from tank.history.flakiness import USUAL_RUNS, flaky_rates
 
     with open_index(Project.at(Path.cwd())) as index:
@@ -62,10 +62,10 @@ def push(
     progress: Progress, repository: str | None, branch: str | None, version: str | None
 ) -> Answer:
     """Commit a night's reports to a git repository, in e2eshark's layout."""
-    from release.project import Project
-    from release.reporting.layout import day_of, days_reports
-    from release.reporting.looking_back import open_index, recorded
-    from release.reporting.repository import push_files
+    from release.commands.report.layout import day_of, days_reports
+    from release.commands.report.repository import push_files
+    from release.project.overnight import open_index, recorded
+    from release.project.project import Project
 
     project = Project.at(Path.cwd())
     settings = project.settings.reports
@@ -89,9 +89,9 @@ def push(
 @answering()
 def export(progress: Progress, store: str | None) -> Answer:
     """Write the latest and the baseline JSON to a store, under e2eshark's names."""
-    from release.project import Project
-    from release.reporting.layout import exports
-    from release.reporting.looking_back import open_index
+    from release.commands.report.layout import exports
+    from release.project.overnight import open_index
+    from release.project.project import Project
     from tank.system.stores import open_store
     from tank.system.stores.folder import FolderStore
 

@@ -82,7 +82,7 @@ def merge(
     **lanes: Any,
 ) -> Answer:
     """Merge reports into one, in e2eshark's formats."""
-    from release.reporting.sources import Sources
+    from release.commands.report.sources import Sources
     from tank.formats.e2eshark import E2esharkReport, ExitStatus, cell
     from tank.reports import merging
 
@@ -130,7 +130,7 @@ def compare(
     **lanes: Any,
 ) -> Answer:
     """List what changed between two reports. Exits 1 if a status or a time regressed."""
-    from release.reporting.sources import Sources
+    from release.commands.report.sources import Sources
     from tank.reports import comparison, comparison_markdown
 
     _refuse_overwriting(report_file, [old, new])

@@ -19,7 +19,7 @@ def command(progress: Progress, output: str | None, title: str | None) -> Answer
 
     Run again on the same place, it writes only what is new.
     """
-    from release.project import Project
+    from release.project.project import Project
     from tank.history.index import INDEX_FILE, HistoryIndex
     from tank.reports.site.contents import PAGE
     from tank.reports.site.update import update_site

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from release.bench.dashboard import VARIABLE, ask_dashboard
-from release.bench.recorded import PastResults
-from release.bench.results import read_results
-from release.git import git, try_git
+from release.checkout.git import git, try_git
+from release.commands.bench.dashboard import VARIABLE, ask_dashboard
+from release.commands.bench.past_results import PastResults
+from release.commands.bench.results import read_results
 from tank.formats.google_benchmark import Timing
 from tank.history.store import History
 from tank.system.errors import InputError

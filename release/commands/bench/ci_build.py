@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from release import ci
-from release.git import try_git
+from release.checkout import ci
+from release.checkout.git import try_git
 from tank.system.errors import InputError
 from tank.system.github.releases import REPOSITORY
 from tank.system.json_files import read_json

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from release.bench import bases, dashboard, recorded
-from release.bench.build import Build
-from release.bench.changes import compare, with_flags
-from release.bench.results import Results, read_results
-from release.bench.summary import Summary
-from release.git import try_git
-from release.project import Project
+from release.checkout.git import try_git
+from release.commands.bench import bases, dashboard, past_results
+from release.commands.bench.changes import compare, with_flags
+from release.commands.bench.ci_build import Build
+from release.commands.bench.results import Results, read_results
+from release.commands.bench.summary import Summary
+from release.project.project import Project
 from tank.history.store import History
 from tank.model.latency import Thresholds
 from tank.system.errors import InputError
@@ -103,7 +103,7 @@ def record(inputs: Inputs, progress: Progress) -> tuple[str, int, str]:
         progress.warn(f"left out, since they failed: {some(failed)}")
     if inputs.project and not inputs.history_store:
         inputs.project.make_state()
-    return commit, len(measured), recorded.record(history, commit, measured)
+    return commit, len(measured), past_results.record(history, commit, measured)
 
 
 def _base(inputs: Inputs, against: Against, names: set[str], progress: Progress) -> bases.Base:

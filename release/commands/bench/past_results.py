@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
-from release.bench.results import Recorded, own_timing
+from release.commands.bench.results import Recorded, own_timing
 from tank.formats.google_benchmark import Timing
 from tank.history.store import History
 

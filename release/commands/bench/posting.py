@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from release.bench.summary import Summary, link
+from release.commands.bench.summary import Summary, link
 from tank.reports import markdown as md
 from tank.system.errors import InputError, RefusedError, UnavailableError
 from tank.system.files import sha256_bytes

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from release.run import Run
+from release.project.run import Run
 from tank.formats.google_benchmark import GoogleBenchmark, Timing
 from tank.formats.iree_benchmarks import BenchmarkResults, Time
 from tank.model.verdict import Outcome

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from release.bench.changes import Change, Changes, Kind
+from release.commands.bench.changes import Change, Changes, Kind
 from tank.reports import markdown as md
 from tank.system.secrets import mask
 from tank.system.text import count

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
 
-from release.diagnose.bisecting import ends, releases
-from release.diagnose.bisecting.commit_search import search_commits
-from release.diagnose.bisecting.commits import commit_named
-from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
-from release.diagnose.bisecting.points import Code, Point
-from release.diagnose.bisecting.probing import Prober
-from release.diagnose.bisecting.release_search import at_step, search_dependencies, search_releases
-from release.diagnose.bisecting.start import Request, Start
-from release.diagnose.bisecting.suspects import require_good, separate
+from release.commands.bisect import ends, releases
+from release.commands.bisect.commit_search import search_commits
+from release.commands.bisect.commits import commit_named
+from release.commands.bisect.points import Code, Point
+from release.commands.bisect.probing import Prober
+from release.commands.bisect.release_search import at_step, search_dependencies, search_releases
+from release.commands.bisect.start import Request, Start
+from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.suspects import require_good, separate
 from tank.history.records import Inputs
 from tank.model.lock import Lock
 from tank.reports.diagnosis import Conclusion, Diagnosis

@@ -5,12 +5,12 @@ import signal
 from collections.abc import Iterator
 from dataclasses import replace
 
-from release.diagnose.bisecting.start import Request, from_run
-from release.diagnose.bisecting.steps import Bisection
-from release.diagnose.subject import Subject
-from release.judging import write_reports
-from release.project import Project
-from release.run import Run
+from release.commands.bisect.bisection import Bisection
+from release.commands.bisect.start import Request, from_run
+from release.commands.chosen_case import Subject
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.judge import write_reports
 from tank.model.verdict import Finding
 from tank.reports.diagnosis import Conclusion, Diagnosis
 from tank.reports.report import Report, command_for

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from release.building.backend import BackendBuilder, outline, ready_made
-from release.diagnose.bisecting.commits import how_to_get
-from release.diagnose.bisecting.points import Code
-from release.project import Project
-from release.run import Run
-from release.settings import BackendSettings, Settings
+from release.checkout.settings import BackendSettings, Settings
+from release.commands.bisect.commits import how_to_get
+from release.commands.bisect.points import Code
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.build.backend import BackendBuilder, outline, ready_made
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.dependencies import needs
-from release.wheels.intake import given_wheels, take_wheels
+from release.wheels.intake import given_wheels
 from tank.environments.origins import as_of_now
 from tank.environments.pythons import Python
 from tank.model.case import CaseRef
@@ -96,7 +96,7 @@ class Workshop:
             wheels = installed_by(self.python, self._wheels(code, whole, source, scratch))
             backend = outline(name, settings).with_(
                 origins=as_of_now(settings.origins),
-                wheels=take_wheels(run, name, wheels, [self.python]),
+                wheels=run.take_wheels(name, wheels, [self.python]),
                 hooks=hooks,
                 own=tuple(wheel.name for wheel in wheels),
             )

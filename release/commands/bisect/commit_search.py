@@ -3,12 +3,12 @@
 import functools
 from dataclasses import dataclass, replace
 
-from release.diagnose.bisecting import commits
-from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
-from release.diagnose.bisecting.points import Code, Dependencies, Point
-from release.diagnose.bisecting.releases import upgrades
-from release.diagnose.bisecting.suspects import Edge, require_good
-from release.git import Repository
+from release.checkout.git import Repository
+from release.commands.bisect import commits
+from release.commands.bisect.points import Code, Dependencies, Point
+from release.commands.bisect.releases import upgrades
+from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.suspects import Edge, require_good
 from tank.reports.diagnosis import Candidate, Conclusion, Culprit, Mark
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from release.git import Repository, git, try_git
+from release.checkout.git import Repository, git, try_git
 from tank.system.errors import InputError
 
 

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
-from release.diagnose.bisecting import releases
-from release.diagnose.bisecting.points import Code, Dependencies, Point
-from release.diagnose.bisecting.probing import Prober
-from release.diagnose.subject import Subject
-from release.ledger import Ledger
-from release.project import Project
+from release.commands.bisect import releases
+from release.commands.bisect.points import Code, Dependencies, Point
+from release.commands.bisect.probing import Prober
+from release.commands.chosen_case import Subject
+from release.project.project import Project
+from release.project.release_log import Ledger
 from tank.environments.origins import Places
 from tank.history.records import Inputs, Record
 from tank.model.lock import Lock, Origins

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from release.diagnose.bisecting.points import Point, Reading
-from release.diagnose.bisecting.releases import Offered
-from release.diagnose.bisecting.relock import relock
-from release.diagnose.bisecting.workshop import Kit, Workshop
-from release.diagnose.rerun import rerunning
+from release.commands.bisect.commit_builder import Kit, Workshop
+from release.commands.bisect.points import Point, Reading
+from release.commands.bisect.releases import Offered
+from release.commands.bisect.relock import relock
+from release.commands.rerun import rerunning
 from tank.environments.origins import Places
 from tank.environments.published import published
 from tank.model.lock import Lock, Origins

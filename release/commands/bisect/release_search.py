@@ -4,11 +4,11 @@ import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from release.diagnose.bisecting import releases
-from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
-from release.diagnose.bisecting.points import Point
-from release.diagnose.bisecting.releases import Offered, Step, Upgrade
-from release.diagnose.bisecting.suspects import Edge
+from release.commands.bisect import releases
+from release.commands.bisect.points import Point
+from release.commands.bisect.releases import Offered, Step, Upgrade
+from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.suspects import Edge
 from tank.model.lock import Origins
 from tank.reports.diagnosis import Candidate, Conclusion, Culprit
 from tank.system.errors import InputError

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.diagnose.bisecting.points import Dependencies
+from release.commands.bisect.points import Dependencies
 from tank.environments.locking import resolve
 from tank.environments.origins import Places
 from tank.environments.pythons import Python

@@ -9,13 +9,13 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.building.backend import pythons_of
-from release.diagnose.bisecting.commits import commit_named
-from release.diagnose.bisecting.points import Code, Dependencies, Point
-from release.diagnose.bisecting.workshop import Kit, Workshop, offered_cases
-from release.diagnose.subject import Subject, run_to_diagnose, subject_in
-from release.project import Project
-from release.run import Run, case_id
+from release.commands.bisect.commit_builder import Kit, Workshop, offered_cases
+from release.commands.bisect.commits import commit_named
+from release.commands.bisect.points import Code, Dependencies, Point
+from release.commands.chosen_case import Subject, run_to_diagnose, subject_in
+from release.project.project import Project
+from release.project.run import Run, case_id
+from release.steps.build.backend import pythons_of
 from tank.environments.pythons import find_python
 from tank.model.case import CaseRef
 from tank.model.plan import KnownFailure

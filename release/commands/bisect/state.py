@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from release.diagnose.bisecting.points import Point, Reading
-from release.diagnose.bisecting.search import Window, mark_of, narrow
+from release.commands.bisect.points import Point, Reading
+from release.commands.bisect.search import Window, mark_of, narrow
 from tank.model.plan import KnownFailure
 from tank.model.result import Attempt, Stage
 from tank.reports.causes import gist

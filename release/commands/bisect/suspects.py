@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
-from release.diagnose.bisecting.points import Point
+from release.commands.bisect.points import Point
+from release.commands.bisect.state import NoAnswerError, Notebook
 from tank.reports.diagnosis import Conclusion, Mark
 
 Edge = tuple[Point, Point]  # A good point and a bad one.

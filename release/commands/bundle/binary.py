@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from release.bundling.origin import Origin
-from tank.bundles.captures import Census
-from tank.bundles.coverage import Showing
-from tank.bundles.names import is_bundled
-from tank.bundles.tree import Placed
-from tank.bundles.verifying import Fault
+from release.commands.bundle.origin import Origin
 from tank.formats import gtest
+from tank.sources.bundles.captures import Census
+from tank.sources.bundles.coverage import Showing
+from tank.sources.bundles.names import is_bundled
+from tank.sources.bundles.tree import Placed
+from tank.sources.bundles.verifying import Fault
 from tank.system import processes
 from tank.system.errors import FailedError, InputError
 from tank.system.files import remove, write_atomic

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from release.bundling.origin import Origin
-from release.bundling.staging import alone_in, check_apart, snapshot, staged
-from release.bundling.steps import (
+from release.commands.bundle.origin import Origin
+from release.commands.bundle.staging import alone_in, check_apart, snapshot, staged
+from release.commands.bundle.step_results import (
     Step,
     capture_step,
     census_step,
@@ -15,14 +15,14 @@ from release.bundling.steps import (
     place_step,
     verify_step,
 )
-from tank.bundles import repeating
-from tank.bundles.captures import CENSUS, Captured, Census, read_capture
-from tank.bundles.coverage import coverage
-from tank.bundles.names import Tier, key_of
-from tank.bundles.placing import place
-from tank.bundles.tree import cases_in
-from tank.bundles.verifying import Fault, by_source
 from tank.formats.gtest import Filter
+from tank.sources.bundles import repeating
+from tank.sources.bundles.captures import CENSUS, Captured, Census, read_capture
+from tank.sources.bundles.coverage import coverage
+from tank.sources.bundles.names import Tier, key_of
+from tank.sources.bundles.placing import place
+from tank.sources.bundles.tree import cases_in
+from tank.sources.bundles.verifying import Fault, by_source
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_json, write_atomic
 from tank.system.progress import Progress

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from tank.bundles.captures import CENSUS, Census
-from tank.bundles.coverage import Showing
-from tank.bundles.tree import Placed
-from tank.bundles.verifying import Fault
+from tank.sources.bundles.captures import CENSUS, Census
+from tank.sources.bundles.coverage import Showing
+from tank.sources.bundles.tree import Placed
+from tank.sources.bundles.verifying import Fault
 from tank.system.errors import InputError
 from tank.system.files import remove
 

@@ -5,15 +5,15 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from release.reporting.sources import Sources
-from tank.bundles.captures import Captured, Census
-from tank.bundles.coverage import Coverage, Showing
-from tank.bundles.names import gtest_name
-from tank.bundles.placing import Placement
-from tank.bundles.tree import SWEEP, Placed
-from tank.bundles.verifying import Fault, against_census, verify
+from release.commands.report.sources import Sources
 from tank.formats import gtest
 from tank.formats.e2eshark import ExitStatus
+from tank.sources.bundles.captures import Captured, Census
+from tank.sources.bundles.coverage import Coverage, Showing
+from tank.sources.bundles.names import gtest_name
+from tank.sources.bundles.placing import Placement
+from tank.sources.bundles.tree import SWEEP, Placed
+from tank.sources.bundles.verifying import Fault, against_census, verify
 from tank.system.files import files_under
 from tank.system.text import count
 

@@ -6,23 +6,23 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from release.building.aside import build_aside
-from release.bundling.origin import Origin
-from release.project import Project
-from release.run import Run
-from tank.bundles.captures import Census, write_case
-from tank.bundles.coverage import Showing
-from tank.bundles.names import gtest_name
-from tank.bundles.tree import Placed
-from tank.bundles.verifying import Fault
+from release.commands.bundle.origin import Origin
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.build.scratch_run import build_aside
 from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Benchmarks, Plan
 from tank.model.result import Lane, Problem, Result, Status
-from tank.runner.bench import Host
 from tank.runner.evidence import read_results
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Host
 from tank.sources import fetch_case, list_cases, sources
+from tank.sources.bundles.captures import Census, write_case
+from tank.sources.bundles.coverage import Showing
+from tank.sources.bundles.names import gtest_name
+from tank.sources.bundles.tree import Placed
+from tank.sources.bundles.verifying import Fault
 from tank.sources.kinds.bundles import BundlesSettings
 from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError

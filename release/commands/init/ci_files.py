@@ -10,9 +10,9 @@ from typing import Any
 
 import jinja2
 
-from release.doctor import stores_in_checkout
-from release.git import git, identity, try_git
-from release.project import Project
+from release.checkout.git import git, identity, try_git
+from release.commands.doctor import stores_in_checkout
+from release.project.project import Project
 from tank.system.errors import InputError
 from tank.system.files import write_atomic
 

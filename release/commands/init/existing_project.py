@@ -7,11 +7,16 @@ from pathlib import Path
 import jinja2
 import tomlkit
 
-from release.distribution import FOR_DEVELOPERS, PACKAGING, Distribution
-from release.git import try_git
-from release.project import SETTINGS_FILE, Project
-from release.starter.own_tests import needs_of_tests, pytest_arguments
-from release.version_places import comes_from_git, likely_places, static_places, variables_read
+from release.checkout.distribution import FOR_DEVELOPERS, PACKAGING, Distribution
+from release.checkout.git import try_git
+from release.checkout.version_places import (
+    comes_from_git,
+    likely_places,
+    static_places,
+    variables_read,
+)
+from release.commands.init.own_tests import needs_of_tests, pytest_arguments
+from release.project.project import SETTINGS_FILE, Project
 from tank.system.errors import InputError
 from tank.system.files import copy_atomic
 
@@ -97,7 +102,7 @@ def _write_pytest_files(folder: Path) -> list[Path]:
         return []
     new = [home / name for name in _PYTEST_FILES if not os.path.lexists(home / name)]
     for path in new:
-        copy_atomic(Path(__file__).with_name("project") / "tank" / path.name, path)
+        copy_atomic(Path(__file__).with_name("starter") / "tank" / path.name, path)
     return new
 
 

@@ -12,8 +12,8 @@ from typing import Any
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from release.check_tools import in_group
-from release.distribution import Distribution, is_test_file
+from release.checkout.distribution import Distribution, is_test_file
+from release.steps.checks.tools import in_group
 from tank.system.errors import InputError
 
 _TEST_NAMES = ("test", "tests", "testing")

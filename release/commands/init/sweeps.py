@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from release.project import Project
-from release.starter.existing import tank_folder
+from release.commands.init.existing_project import tank_folder
+from release.project.project import Project
 from tank.system.errors import InputError
 from tank.system.files import copy_atomic, files_under
 
-_LIBRARY = Path(__file__).with_name("project") / "tank/sweeps"
+_LIBRARY = Path(__file__).with_name("starter") / "tank/sweeps"
 
 
 def write_library(root: Path) -> list[Path]:

@@ -5,9 +5,9 @@ from datetime import date
 
 from packaging.version import Version
 
-from release.reporting.looking_back import baseline_of, comparisons_of, lanes_run, recorded
-from release.settings import Settings
-from release.versions import day_and_count
+from release.checkout.settings import Settings
+from release.checkout.versions import day_and_count
+from release.project.overnight import baseline_of, comparisons_of, lanes_run, recorded
 from tank.formats.e2eshark import E2esharkReport
 from tank.history.index import HistoryIndex
 from tank.history.records import Record

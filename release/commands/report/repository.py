@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from release.git import identity
+from release.checkout.git import identity
 from tank.system import processes
 from tank.system.addresses import expand, locate
 from tank.system.errors import InputError, UnavailableError

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from release import gate
-from release.project import Project
-from release.reporting.looking_back import baseline_of, lanes_run, open_index, recorded
-from release.run import Run
+from release.project.overnight import baseline_of, lanes_run, open_index, recorded
+from release.project.project import Project
+from release.project.run import Run
+from release.steps import gate
 from tank.history.index import HistoryIndex
 from tank.model.target import target_name
 from tank.reports.result_files import read_results

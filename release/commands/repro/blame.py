@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from release.diagnose.repro.trials import Trials
+from release.commands.repro.experiments import Trials
 from tank.model.result import Attempt, Stage, Status
 
 

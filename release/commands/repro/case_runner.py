@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from release.diagnose.repro.exhibit import Exhibit, Sample
-from release.diagnose.repro.observed import Observed
-from release.diagnose.rerun import Rerunner, rerunning
-from release.diagnose.subject import Subject
+from release.commands.chosen_case import Subject
+from release.commands.repro.observed import Observed
+from release.commands.repro.reproducer import Exhibit, Sample
+from release.commands.rerun import Rerunner, rerunning
 from tank.formats import arrays
 from tank.formats.onnx_model import read_signature
 from tank.model.case import Case, Dataset, Program

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from release.diagnose.repro.exhibit import Sample
-from release.diagnose.repro.lab import Lab
-from release.diagnose.repro.observed import Observed, identical
-from release.diagnose.repro.reference import Reference
-from tank.comparison.outputs import difference
+from release.commands.repro.case_runner import Lab
+from release.commands.repro.observed import Observed, identical
+from release.commands.repro.reference import Reference
+from release.commands.repro.reproducer import Sample
+from tank.model.outputs import difference
 from tank.model.result import Attempt
 from tank.system.errors import FailedError, InputError
 from tank.system.files import files_under, sha256_file

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from release.diagnose.repro.blame import Blame, in_words
-from release.diagnose.repro.narrowing import Culprit
-from release.diagnose.subject import Subject
+from release.commands.chosen_case import Subject
+from release.commands.repro.blame import Blame, in_words
+from release.commands.repro.narrowing import Culprit
 from tank.model.result import Attempt, Result, Status
 from tank.reports import markdown as md
 from tank.system.text import count

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from release.diagnose.repro.blame import in_words
-from release.diagnose.repro.exhibit import Exhibit
-from release.diagnose.repro.toolchain import Toolchain
-from release.diagnose.repro.trials import Trials
+from release.commands.repro.blame import in_words
+from release.commands.repro.experiments import Trials
+from release.commands.repro.reproducer import Exhibit
+from release.commands.repro.toolchain import Toolchain
 from tank.model.result import Attempt, Stage, Status
 from tank.model.verdict import Outcome
 

@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from release.diagnose.repro.graph import Node
-from release.diagnose.repro.reference import Reference
-from tank.comparison.outputs import difference
+from release.commands.repro.graph import Node
+from release.commands.repro.reference import Reference
+from tank.model.outputs import difference
 from tank.worker.tensors import Array
 
 _GLANCE = 16  # So many values rule out nearly every pair, at a small part of the cost.

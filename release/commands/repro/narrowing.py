@@ -3,17 +3,17 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from release.diagnose.repro.blame import Blame
-from release.diagnose.repro.exhibit import Exhibit, Sample
-from release.diagnose.repro.graph import Node
-from release.diagnose.repro.lab import Lab
-from release.diagnose.repro.matching import Matching
-from release.diagnose.repro.observed import Observed
-from release.diagnose.repro.reference import Reference
-from release.diagnose.repro.search import Departure, first_wrong
-from release.diagnose.repro.trials import Trials
-from tank.comparison.outputs import difference
+from release.commands.repro.blame import Blame
+from release.commands.repro.case_runner import Lab
+from release.commands.repro.experiments import Trials
+from release.commands.repro.graph import Node
+from release.commands.repro.matching import Matching
+from release.commands.repro.observed import Observed
+from release.commands.repro.reference import Reference
+from release.commands.repro.reproducer import Exhibit, Sample
+from release.commands.repro.search import Departure, first_wrong
 from tank.model.case import Case
+from tank.model.outputs import difference
 from tank.system.files import remove
 from tank.system.text import count
 from tank.worker.tensors import Array

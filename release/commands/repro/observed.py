@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from release.diagnose.rerun import Rerun
+from release.commands.rerun import Rerun
 from tank.model.result import Attempt
 from tank.worker import tensors
 from tank.worker.recording import JOURNAL

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from release.diagnose.repro.graph import Graph
-from tank.comparison.outputs import difference
-from tank.comparison.reference import reference_session
+from release.commands.repro.graph import Graph
 from tank.formats.onnx_model import read_signature
 from tank.model.case import Tolerance
+from tank.model.outputs import difference
+from tank.sources.reference_session import reference_session
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.errors import FailedError

@@ -4,20 +4,20 @@ import contextlib
 from dataclasses import replace
 from pathlib import Path
 
-from release.diagnose.repro import limits
-from release.diagnose.repro.blame import blame
-from release.diagnose.repro.finding import Finding
-from release.diagnose.repro.folder import check_free, put_in_place
-from release.diagnose.repro.lab import Lab
-from release.diagnose.repro.narrowing import Culprit, narrow
-from release.diagnose.repro.toolchain import Toolchain, toolchain_of
-from release.diagnose.repro.trials import Trials
-from release.diagnose.subject import Subject
+from release.commands.chosen_case import Subject
+from release.commands.repro import limits
+from release.commands.repro.blame import blame
+from release.commands.repro.case_runner import Lab
+from release.commands.repro.experiments import Trials
+from release.commands.repro.finding import Finding
+from release.commands.repro.folder import check_free, put_in_place
+from release.commands.repro.narrowing import Culprit, narrow
+from release.commands.repro.toolchain import Toolchain, toolchain_of
 from tank.model.case import Call
 from tank.model.plan import Backend
 from tank.model.result import Attempt, Stage
 from tank.runner.options import Options
-from tank.sweeps.modules import BuildError
+from tank.sources.sweeps.modules import BuildError
 from tank.system.addresses import expand
 from tank.system.cache import Cache
 from tank.system.errors import InputError, ShiptankError

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from release.diagnose.repro import check
-from release.diagnose.repro.observed import Arrays
+from release.commands.repro import check
+from release.commands.repro.observed import Arrays
 from tank.model.case import Tolerance
 from tank.model.target import Timeouts
 from tank.system.files import copy_atomic, files_under, write_atomic

@@ -7,7 +7,7 @@ round shows only the tensors that cross a few places, and the one that is known 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from release.diagnose.repro.graph import Graph, Node
+from release.commands.repro.graph import Graph, Node
 
 # Runs the model as far as these tensors. Says how each wrong one is wrong; None if it did not run.
 Probe = Callable[[Sequence[str]], Mapping[str, str] | None]

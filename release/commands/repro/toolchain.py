@@ -9,8 +9,8 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
-from release.diagnose.repro.exhibit import SCRIPT
-from release.diagnose.subject import Subject
+from release.commands.chosen_case import Subject
+from release.commands.repro.reproducer import SCRIPT
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.environments.reuse import backend_environment, cached_environment, verified_wheels

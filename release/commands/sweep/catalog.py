@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from release.project import Project
+from release.project.project import Project
 from tank.sources.base import Suite
 from tank.sources.kinds.sweeps import SweepsSettings, packed
-from tank.sweeps.modules import Module, read_module
-from tank.sweeps.vectors import Place
+from tank.sources.sweeps.modules import Module, read_module
+from tank.sources.sweeps.vectors import Place
 from tank.system.errors import InputError, did_you_mean
 
 

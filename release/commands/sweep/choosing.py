@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from release.sweeping.catalog import Catalog, full_id
-from release.sweeping.generating import Covering, Shelf, generate
+from release.commands.sweep.catalog import Catalog, full_id
+from release.commands.sweep.generating import Covering, Shelf, generate
 from tank.model.case import CaseRef
 from tank.sources.kinds.sweeps import case_of
-from tank.sweeps.modules import Module, examine
-from tank.sweeps.stores.base import Heading, VectorStore
-from tank.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.modules import Module, examine
+from tank.sources.sweeps.stores.base import Heading, VectorStore
+from tank.sources.sweeps.vectors import Place, Vector
 from tank.system.errors import InputError
 from tank.system.progress import Progress
 from tank.system.text import some

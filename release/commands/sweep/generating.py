@@ -4,12 +4,12 @@ import getpass
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from release.project import Project
-from release.sweeping.catalog import Catalog
-from tank.sweeps.stores.base import Change, Heading, VectorStore
-from tank.sweeps.stores.elastic import ElasticStore
-from tank.sweeps.stores.embedded import EmbeddedStore
-from tank.sweeps.vectors import Coverage, Place, check_size, expand
+from release.commands.sweep.catalog import Catalog
+from release.project.project import Project
+from tank.sources.sweeps.stores.base import Change, Heading, VectorStore
+from tank.sources.sweeps.stores.elastic import ElasticStore
+from tank.sources.sweeps.stores.embedded import EmbeddedStore
+from tank.sources.sweeps.vectors import Coverage, Place, check_size, expand
 from tank.system.errors import InputError
 
 _GUARDED_TAG = "ci-main"

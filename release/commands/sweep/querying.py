@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from release import gate
-from release.run import Run
-from release.sweeping.catalog import Choice, full_id
+from release.commands.sweep.catalog import Choice, full_id
+from release.project.run import Run
+from release.steps import gate
 from tank.history.details import excerpts
 from tank.model.verdict import Scope
-from tank.sweeps.results import KIND, VectorResult, place_and_label, results_in
-from tank.sweeps.stores.base import VectorStore
-from tank.sweeps.vectors import Place, Vector, vector_id
+from tank.sources.sweeps.results import KIND, VectorResult, place_and_label, results_in
+from tank.sources.sweeps.stores.base import VectorStore
+from tank.sources.sweeps.vectors import Place, Vector, vector_id
 from tank.system.errors import InputError
 
 

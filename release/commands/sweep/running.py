@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from release.building.planning import expectations
-from release.known import to_excuse
-from release.project import Project
-from release.run import Run
-from release.validating.local import new_local_run
-from release.validating.steps import Validation
+from release.commands.validate_wheels import new_local_run
+from release.project.known_failures import to_excuse
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.build.planning import expectations
+from release.steps.validate import Validation
 from tank.history.details import excerpts
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
@@ -20,8 +20,8 @@ from tank.model.target import Target
 from tank.model.verdict import Outcome, PartlyPassed
 from tank.reports.report import Report
 from tank.runner.options import Options
-from tank.sweeps.results import results_in
-from tank.sweeps.stores.base import VectorStore
+from tank.sources.sweeps.results import results_in
+from tank.sources.sweeps.stores.base import VectorStore
 from tank.system.errors import ShiptankError
 from tank.system.files import link_or_copy
 from tank.system.progress import Progress

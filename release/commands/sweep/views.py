@@ -4,13 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from release.sweeping.querying import Found
+from release.commands.sweep.querying import Found
 from tank.model.result import Status
 from tank.model.verdict import Outcome
 from tank.reports.causes import gist
-from tank.sweeps.results import VectorResult, explanations
-from tank.sweeps.stores.base import as_json
-from tank.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.results import VectorResult, explanations
+from tank.sources.sweeps.stores.base import as_json
+from tank.sources.sweeps.vectors import Place, Vector
 from tank.system.errors import InputError
 
 View = tuple[str, dict[str, Any]]

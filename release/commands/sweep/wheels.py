@@ -1,8 +1,8 @@
 """Which wheels `sweep run` tests."""
 
-from release.building.aside import build_aside
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.build.scratch_run import build_aside
 from tank.sources.kinds.sweeps import SweepsSettings
 from tank.system.progress import Progress
 

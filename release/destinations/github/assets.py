@@ -5,8 +5,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from release.destinations.github.forge import Forge
 from release.destinations.github.layout import Item
-from release.github import Forge
 from release.manifest import Release
 from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import Asset, Page

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from release.destinations.base import TakenError
 from release.destinations.github.body import Mark
-from release.github import Forge, precedence
+from release.destinations.github.forge import Forge, precedence
 from release.manifest import MANIFEST, Manifest
 from tank.system.errors import RefusedError
 from tank.system.github.releases import Asset, Page

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from release.destinations.github.assets import Assets
+from release.destinations.github.forge import Forge
 from release.destinations.github.layout import MOST_ASSETS, Item
-from release.github import Forge
 from release.manifest import Release
 from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import Page

@@ -6,17 +6,17 @@ from functools import cached_property
 
 from packaging.version import Version
 
+from release.checkout.versions import parse_all
 from release.destinations.base import Destination, TakenError
 from release.destinations.github import body
 from release.destinations.github.assets import Assets
 from release.destinations.github.body import Mark, is_withdrawn
 from release.destinations.github.drafts import Claim, manifest_asset
+from release.destinations.github.forge import Forge
 from release.destinations.github.layout import check_limits, files_of, items_of, plain, wheels_of
 from release.destinations.github.rolling import Rolling
 from release.destinations.github.settings import GitHubSettings
-from release.github import Forge
 from release.manifest import MANIFEST, NOTES, Manifest, Release
-from release.versions import parse_all
 from tank.system.addresses import expand
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_file

@@ -9,9 +9,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pydantic import AfterValidator, Field
 
+from release.checkout.settings import Variable
 from release.destinations.base import Context, Destination, PublishSettings
 from release.manifest import Manifest, Release
-from release.settings import Variable
 from tank.model.plan import Channel, Wheel
 from tank.settings import Address, Several
 from tank.system.errors import InputError

@@ -10,11 +10,11 @@ from typing import get_args
 from packaging.version import Version
 from pydantic import Field
 
+from release.checkout.versions import in_channel, parse_all
 from release.destinations.base import Destination, PublishSettings
 from release.destinations.pointers import Pointers, Tanks
 from release.destinations.simple_index import SimpleIndex, entries_of
 from release.manifest import CHECKSUMS, MANIFEST, Manifest, Release
-from release.versions import in_channel, parse_all
 from tank.model.plan import Channel
 from tank.settings import Address
 from tank.system.addresses import is_url, locate

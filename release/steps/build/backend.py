@@ -9,16 +9,16 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from release.project import Project
-from release.run import Run
-from release.settings import BackendSettings
-from release.version_places import likely_places
-from release.versions import labelled
+from release.checkout.settings import BackendSettings
+from release.checkout.version_places import likely_places
+from release.checkout.versions import labelled
+from release.project.project import Project
+from release.project.run import Run
 from release.wheels import dependencies
 from release.wheels.audit import sound_wheel
 from release.wheels.build import Build, version_variables, write_version
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by, read_wheel
-from release.wheels.intake import given_wheels, lock_all, take_wheels
+from release.wheels.intake import given_wheels, lock_all
 from release.wheels.stamp import stamp
 from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import Python, find_python
@@ -75,7 +75,7 @@ class BackendBuilder:
             if settings.builds:
                 wheels = self._stamped(wheels, locks, scratch / "stamped")
             audit_only = self.project.settings.gate.audit_only
-            taken = take_wheels(self.run, self.name, wheels, pythons, audit_only)
+            taken = self.run.take_wheels(self.name, wheels, pythons, audit_only)
             files = self._files([*homes, root], {wheel.filename for wheel in taken})
         installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
         required = [canonicalize_name(Requirement(line).name) for line in settings.requires]

@@ -1,8 +1,8 @@
 """Plans the benchmarks, and brings into the run the earlier wheels that they are held against."""
 
-from release.ledger import Ledger
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.release_log import Ledger
+from release.project.run import Run
 from tank.model.latency import Against, Limit
 from tank.model.plan import Benchmarks, Plan, Reference
 from tank.system.errors import InputError

@@ -5,14 +5,14 @@ import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from release.building.backend import BackendBuilder, outline
-from release.building.benchmarks import planned_benchmarks
-from release.building.planning import expectations, keep_local_files, recorded_costs
-from release.checks import Checker, project_checks, wheel_checks
-from release.known import to_excuse
-from release.project import Project
-from release.run import Run
-from release.versions import channel_of, parse_all
+from release.checkout.versions import channel_of, parse_all
+from release.project.known_failures import to_excuse
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.build.backend import BackendBuilder, outline
+from release.steps.build.benchmarks import planned_benchmarks
+from release.steps.build.planning import expectations, keep_local_files, recorded_costs
+from release.steps.checks.checker import Checker, project_checks, wheel_checks
 from tank.model.plan import Backend, Plan
 from tank.model.result import Problem
 from tank.sources.kinds.shark_tank import ELSEWHERE

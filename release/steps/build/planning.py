@@ -4,8 +4,8 @@ import contextlib
 import itertools
 from collections.abc import Iterable, Sequence
 
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.run import Run
 from tank.formats.known_failures import read_expectations
 from tank.formats.shark_listing import with_xfail
 from tank.model.case import CaseRef

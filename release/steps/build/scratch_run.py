@@ -4,9 +4,9 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from release.building.steps import build_run
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.build.build_run import build_run
 from tank.system.progress import Progress
 
 

@@ -1,7 +1,7 @@
 """Whether building now would start from just what an earlier run did."""
 
-from release.building.backend import pythons_of, ready_made
-from release.project import Project
+from release.project.project import Project
+from release.steps.build.backend import pythons_of, ready_made
 from release.wheels.intake import resolve_together
 from tank.environments.origins import Places
 from tank.history.records import Inputs

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from release.check_clues import clues, idle_fault
-from release.check_tools import explaining_conflicts, tools_for
-from release.run import Run
-from release.settings import CheckSettings
+from release.checkout.settings import CheckSettings
+from release.project.run import Run
+from release.steps.checks.output import clues, idle_fault
+from release.steps.checks.tools import explaining_conflicts, tools_for
 from release.wheels.audit import sound_wheel, twine_check
 from release.wheels.contents import BadWheelError, read_wheel
 from release.wheels.difference import ORIGIN, backend_differences

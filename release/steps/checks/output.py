@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from release.distribution import Distribution
+from release.checkout.distribution import Distribution
 from tank.model.plan import Check
 from tank.system.processes import Finished
 from tank.system.text import some

@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.dependency_groups import resolve_dependency_groups
 from packaging.utils import canonicalize_name
 
-from release.distribution import Distribution
+from release.checkout.distribution import Distribution
 from release.wheels.contents import read_wheel
 from tank.model.lock import Pin
 from tank.model.plan import Check

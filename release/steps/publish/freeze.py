@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from release.destinations.simple_index import METADATA_SUFFIX
-from release.judging import changes_since, commits_since
-from release.ledger import Ledger
 from release.manifest import MANIFEST, NOTES, Manifest, Release, Released
-from release.project import Project
-from release.publishing import notes, statement
-from release.run import Run
+from release.project.project import Project
+from release.project.release_log import Ledger
+from release.project.run import Run
+from release.steps.judge import changes_since, commits_since
+from release.steps.publish import notes, statement
 from release.wheels.contents import opened, read_wheel
 from release.wheels.dependencies import constraints
 from tank.history.records import Inputs
@@ -51,7 +51,7 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
 
 
 def _backend(plan: Plan, backend: Backend, run: Run, top: Path) -> Released:
-    from release.publishing import sbom
+    from release.steps.publish import sbom
 
     def copied(file: File) -> str:
         path = f"{backend.name}/{file.filename}"

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from release import gate
 from release.destinations.base import Destination, TakenError
-from release.judging import judge_run, write_reports
-from release.ledger import Ledger
 from release.manifest import MANIFEST, Manifest, Release
-from release.project import Project
-from release.publishing.freeze import freeze
-from release.run import Run
+from release.project.project import Project
+from release.project.release_log import Ledger
+from release.project.run import Run
+from release.steps import gate
+from release.steps.judge import judge_run, write_reports
+from release.steps.publish.freeze import freeze
 from tank.history.records import Inputs
 from tank.model.plan import Plan
 from tank.model.verdict import Passed

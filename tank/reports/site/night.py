@@ -6,7 +6,7 @@ from typing import Any
 
 from tank.history.details import Details
 from tank.history.records import Record, Row
-from tank.history.sheets import PASSING, Latencies, Sheet, first_failure
+from tank.history.summaries import PASSING, Latencies, Sheet, first_failure
 from tank.model.verdict import Outcome
 from tank.reports.causes import gist, signature
 

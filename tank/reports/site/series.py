@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tank.history.sheets import Latencies, Sheet
+from tank.history.summaries import Latencies, Sheet
 
 BUCKETS = 16
 

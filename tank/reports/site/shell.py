@@ -6,7 +6,7 @@ from importlib import resources
 
 import jinja2
 
-from tank.history.sheets import LEGEND
+from tank.history.summaries import LEGEND
 from tank.system.documents import FORMAT
 
 _SCRIPTS = ("dom", "data", "overview", "table", "night", "chart", "case", "main")

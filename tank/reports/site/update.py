@@ -15,8 +15,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tank.history.index import HistoryIndex
-from tank.history.sheets import LEGEND
 from tank.history.store import Entry
+from tank.history.summaries import LEGEND
 from tank.reports.site import shell
 from tank.reports.site.contents import CONTENTS, PAGE, Contents, Summary
 from tank.reports.site.night import Past, night_data

@@ -15,13 +15,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tank.model.plan import Plan
-from tank.runner.bench import Host
-from tank.runner.cluster import luggage
+from tank.runner.cluster import worker_files
 from tank.runner.cluster.connection import POLL, Cluster, Member, connect
-from tank.runner.cluster.remote import Remote
-from tank.runner.cluster.station import FetchInto, LostError
+from tank.runner.cluster.remote_lane import Remote
+from tank.runner.cluster.worker_lane import FetchInto, LostError
 from tank.runner.jobs import Done, Job
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Host
 from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.text import some
 
@@ -51,7 +51,7 @@ class _Dealer:
     def __init__(self, work: ClusterExecutor, cluster: Cluster, jobs: list[Job]) -> None:
         self._work, self._cluster, self._jobs, self._lane = work, cluster, jobs, jobs[0].lane
         work.options.adjusted(work.plan.targets[self._lane.target])  # Bad usage shows here, once.
-        self._plan, self._parcels = luggage.for_lane(work.plan, self._lane, work.host)
+        self._plan, self._parcels = worker_files.for_lane(work.plan, self._lane, work.host)
         self._threads = ThreadPoolExecutor(_MOST_SLOTS)
         self._waiting = list(range(len(jobs)))  # A heap, so a job that returns keeps its turn.
         self._free: dict[Remote, int] = {}  # Slots. A worker has none until it is ready.

@@ -14,12 +14,12 @@ from typing import Any
 
 from tank.model.plan import Plan
 from tank.model.result import Lane
-from tank.runner.bench import Host
-from tank.runner.cluster import luggage, station
+from tank.runner.cluster import worker_files, worker_lane
 from tank.runner.cluster.connection import POLL, Cluster, Member
-from tank.runner.cluster.station import CHUNK, FetchInto, LostError, Reply, case_folder
+from tank.runner.cluster.worker_lane import CHUNK, FetchInto, LostError, Reply, case_folder
 from tank.runner.jobs import Done, Job
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Host
 from tank.system.errors import UnavailableError
 from tank.system.files import replacing, sha256_file
 
@@ -38,7 +38,7 @@ class Remote:
     def open(
         self,
         plan: Plan,
-        parcels: Sequence[luggage.Parcel],
+        parcels: Sequence[worker_files.Parcel],
         lane: Lane,
         options: Options,
         fetch: FetchInto,
@@ -46,13 +46,13 @@ class Remote:
         self._check_version()
         self._lease = self._submit(int, key=self._key)
         self._await(self._lease)
-        self._answer = self._submit(pkgutil.resolve_name, f"{station.__name__}:answer")
+        self._answer = self._submit(pkgutil.resolve_name, f"{worker_lane.__name__}:answer")
         self._call("begin")
         self._deliver(parcels)
         self._call("open", plan, lane, options, fetch)
 
     def run(self, job: Job) -> Done:
-        self._deliver(luggage.for_case(job.case, self._host))
+        self._deliver(worker_files.for_case(job.case, self._host))
         reply: Reply = self._call("run", job, resources={job.lane.target: 1})
         for warning in reply.warnings:
             self._host.warn(f"{self.member.address}: {warning}")
@@ -75,9 +75,9 @@ class Remote:
                 wait([self._fetching(self._ask("close"))], max(deadline - time.monotonic(), 0))
 
     def _check_version(self) -> None:
-        ours = station.INSTALLED
+        ours = worker_lane.INSTALLED
         remedy = f"Install shiptank {_shown(ours)} there, as it is here, and restart the worker."
-        asked = self._submit(pkgutil.resolve_name, f"{station.__name__}:INSTALLED")
+        asked = self._submit(pkgutil.resolve_name, f"{worker_lane.__name__}:INSTALLED")
         try:
             theirs = self._await(asked)
         except UnavailableError as error:
@@ -85,7 +85,7 @@ class Remote:
         if any(a and b and a != b for a, b in zip(ours, theirs, strict=False)):
             raise UnavailableError(f"it has shiptank {_shown(theirs)}. {remedy}")
 
-    def _deliver(self, parcels: Sequence[luggage.Parcel]) -> None:
+    def _deliver(self, parcels: Sequence[worker_files.Parcel]) -> None:
         """One that is missing or changed is left out, for the runner to report as it would here."""
         by_name = {parcel.name: parcel for parcel in parcels}
         digests = {name: parcel.sha256 for name, parcel in by_name.items()}
@@ -94,7 +94,7 @@ class Remote:
                 if place.is_file() and self._upload(by_name[name], place):
                     break
 
-    def _upload(self, parcel: luggage.Parcel, place: Path) -> bool:
+    def _upload(self, parcel: worker_files.Parcel, place: Path) -> bool:
         with place.open("rb") as file:
             while True:
                 data = file.read(CHUNK)

@@ -10,8 +10,8 @@ from tank.model.case import CaseRef
 from tank.model.lock import Lock
 from tank.model.plan import Plan
 from tank.model.result import Lane
-from tank.runner.bench import Host
-from tank.runner.cluster.station import case_folder
+from tank.runner.cluster.worker_lane import case_folder
+from tank.runner.prepared_lane import Host
 from tank.system.addresses import is_url, locate
 from tank.system.files import files_under, sha256_file
 

@@ -13,10 +13,10 @@ from typing import Any
 from tank.model.case import Case, CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane
-from tank.runner.bench import Bench, Host, open_bench
 from tank.runner.jobs import Done, Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Bench, Host, open_bench
 from tank.system.cache import Cache
 from tank.system.errors import ShiptankError
 from tank.system.files import files_under, link_or_copy, remove, safe_name, sha256_file

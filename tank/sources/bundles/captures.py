@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tank.bundles import hipdnn, programs
-from tank.bundles.names import Tier, identifier, key_of
-from tank.bundles.payloads import Locate
-from tank.bundles.templates import Json
-from tank.bundles.tree import SOURCE, Traits, reading
 from tank.model.case import CaseRef, Program
+from tank.sources.bundles import hipdnn, programs
+from tank.sources.bundles.names import Tier, identifier, key_of
+from tank.sources.bundles.payloads import Locate
+from tank.sources.bundles.templates import Json
+from tank.sources.bundles.tree import SOURCE, Traits, reading
 from tank.system.documents import Document
 from tank.system.errors import FailedError, InputError
 from tank.system.files import files_under, safe_name, sha256_file

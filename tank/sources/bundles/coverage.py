@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tank.bundles.names import key_of
-from tank.bundles.tree import Placed
-from tank.bundles.verifying import Fault, by_source
 from tank.formats import gtest
+from tank.sources.bundles.names import key_of
+from tank.sources.bundles.tree import Placed
+from tank.sources.bundles.verifying import Fault, by_source
 
 
 @dataclass(frozen=True)

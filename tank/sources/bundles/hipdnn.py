@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tank.bundles.names import Tier, word
-from tank.bundles.templates import Json
+from tank.sources.bundles.names import Tier, word
+from tank.sources.bundles.templates import Json
 from tank.system.files import sha256_json
 
 _LINK = "_tensor_uid"

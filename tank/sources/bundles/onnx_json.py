@@ -14,9 +14,9 @@ import onnx
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.message import DecodeError
 
-from tank.bundles import payloads
-from tank.bundles.payloads import Blobs
-from tank.bundles.templates import Json
+from tank.sources.bundles import payloads
+from tank.sources.bundles.payloads import Blobs
+from tank.sources.bundles.templates import Json
 
 _SHORTEST_PREFIX = 12
 _LONGEST_TEXT = 1024

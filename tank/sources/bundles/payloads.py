@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tank.bundles.templates import Json
+from tank.sources.bundles.templates import Json
 from tank.system.files import sha256_bytes
 
 Content = bytes | Path

@@ -6,12 +6,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tank.bundles import hipdnn, programs, readable
-from tank.bundles.captures import Captured
-from tank.bundles.names import Tier, key_of
-from tank.bundles.payloads import Blobs, Content, digests_in
-from tank.bundles.templates import Json, generalise
-from tank.bundles.tree import (
+from tank.sources.bundles import hipdnn, programs, readable
+from tank.sources.bundles.captures import Captured
+from tank.sources.bundles.names import Tier, key_of
+from tank.sources.bundles.payloads import Blobs, Content, digests_in
+from tank.sources.bundles.templates import Json, generalise
+from tank.sources.bundles.tree import (
     SWEEP,
     TEMPLATE,
     TENSORS,
@@ -23,7 +23,7 @@ from tank.bundles.tree import (
     reading,
     tensor_file,
 )
-from tank.bundles.verifying import by_source, difference
+from tank.sources.bundles.verifying import by_source, difference
 from tank.system.errors import InputError
 from tank.system.files import copy_atomic, remove, write_atomic
 

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tank.bundles import payloads
-from tank.bundles.names import word
-from tank.bundles.payloads import Blobs, Content, Locate, bytes_of, size_of
-from tank.bundles.templates import Json
 from tank.model.case import Dataset, Program, Tensor
+from tank.sources.bundles import payloads
+from tank.sources.bundles.names import word
+from tank.sources.bundles.payloads import Blobs, Content, Locate, bytes_of, size_of
+from tank.sources.bundles.templates import Json
 from tank.system import limits
 from tank.system.archives import stays_inside
 from tank.system.documents import FORMAT
@@ -69,7 +69,7 @@ def pack(unpacked: Unpacked, blobs: Blobs) -> tuple[Json, Json]:
 
 def _readable(program: Program, main: Content, blobs: Blobs) -> Json:
     """The main file in JSON; nothing if it is too large, or would not come back the same."""
-    from tank.bundles import onnx_json
+    from tank.sources.bundles import onnx_json
 
     written = None
     if size_of(main) <= _LARGEST_PARSED:
@@ -131,7 +131,7 @@ def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
 def _main_file(graph: Json, read: Callable[[str], bytes]) -> bytes:
     if "lines" in graph:
         return "\n".join(graph["lines"]).encode()
-    from tank.bundles import onnx_json
+    from tank.sources.bundles import onnx_json
 
     return onnx_json.from_json(graph, read)
 

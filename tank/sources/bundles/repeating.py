@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
-from tank.bundles.captures import Captured
-from tank.bundles.names import key_of
-from tank.bundles.verifying import Fault, differences_between
+from tank.sources.bundles.captures import Captured
+from tank.sources.bundles.names import key_of
+from tank.sources.bundles.verifying import Fault, differences_between
 
 
 def differing_cases(

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tank.bundles import programs
-from tank.bundles.names import word
-from tank.bundles.payloads import Locate, digests_in
-from tank.bundles.templates import Json, expand
 from tank.settings import Limits
+from tank.sources.bundles import programs
+from tank.sources.bundles.names import word
+from tank.sources.bundles.payloads import Locate, digests_in
+from tank.sources.bundles.templates import Json, expand
 from tank.system.documents import explain
 from tank.system.errors import InputError
 from tank.system.files import sha256_file

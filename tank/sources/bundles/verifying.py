@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tank.bundles import hipdnn
-from tank.bundles.captures import Captured, Census, Content
-from tank.bundles.names import key_of
-from tank.bundles.payloads import bytes_of
-from tank.bundles.programs import Unpacked, parts_of
-from tank.bundles.tree import Placed, Traits, program_of, reading
+from tank.sources.bundles import hipdnn
+from tank.sources.bundles.captures import Captured, Census, Content
+from tank.sources.bundles.names import key_of
+from tank.sources.bundles.payloads import bytes_of
+from tank.sources.bundles.programs import Unpacked, parts_of
+from tank.sources.bundles.tree import Placed, Traits, program_of, reading
 from tank.system.errors import InputError
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from pydantic import Field
 
-from tank.bundles import tree
-from tank.bundles.names import TIERS, Tier, tiers_up_to
-from tank.bundles.templates import Json
 from tank.model.case import CaseRef, Program, Tolerance
 from tank.settings import PathText, SuiteSettings
 from tank.sources.base import Source, Suite
+from tank.sources.bundles import tree
+from tank.sources.bundles.names import TIERS, Tier, tiers_up_to
+from tank.sources.bundles.templates import Json
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 from tank.system.files import sha256_file

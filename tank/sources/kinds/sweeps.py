@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 from tank.model.case import ANY_DRIVER, Call, CaseRef, Program, Tolerance
 from tank.settings import PathText, Several, SuiteSettings
 from tank.sources.base import Source, Suite
-from tank.sweeps.folder import Packed, pack
-from tank.sweeps.modules import Module, build, read_module
-from tank.sweeps.results import KIND
-from tank.sweeps.vectors import LIMIT, Coverage, Place, Vector, check_size, expand, is_xfail
+from tank.sources.sweeps.folder import Packed, pack
+from tank.sources.sweeps.modules import Module, build, read_module
+from tank.sources.sweeps.results import KIND
+from tank.sources.sweeps.vectors import LIMIT, Coverage, Place, Vector, check_size, expand, is_xfail
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from tank.sweeps import reading
-from tank.sweeps.stand_ins import UndecidableError, import_or_stand_in, standing_in
+from tank.sources.sweeps import reading
+from tank.sources.sweeps.stand_ins import UndecidableError, import_or_stand_in, standing_in
 from tank.system.errors import ShiptankError
 from tank.worker.context import describe
 from tank.worker.sweep_modules import HELPERS, MODULES, SweepFolder, evaluate, seed_for
@@ -42,13 +42,11 @@ class Answers:
         """Apart from `build`, so that imports do not count against a vector's time."""
         import onnxruntime  # noqa: F401
 
-        from tank.sweeps import building  # noqa: F401
-
         self._real(request)
         return {}
 
     def build(self, request: Message) -> Message:
-        from tank.sweeps.building import program_of
+        from tank.sources.sweeps.building import program_of
         from tank.system.cache import Cache
 
         module, cache = self._real(request), Cache(Path(request["cache"]))

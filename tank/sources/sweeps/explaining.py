@@ -8,8 +8,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tank.sweeps.modules import Arguments
-from tank.sweeps.vectors import short
+from tank.sources.sweeps.modules import Arguments
+from tank.sources.sweeps.vectors import short
 from tank.system.text import count
 
 _SHAPE = re.compile(r"[(\[](\d+(, \d+)*,?)?[)\]]")

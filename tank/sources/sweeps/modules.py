@@ -11,7 +11,7 @@ from pathlib import Path
 from tank.environments.responder import Log, Message, Responder, StageError
 from tank.model.case import Program
 from tank.model.result import Status
-from tank.sweeps.folder import Packed, unpacked
+from tank.sources.sweeps.folder import Packed, unpacked
 from tank.system import machine, processes
 from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError
@@ -114,7 +114,7 @@ def _ask(child: Responder, request: Message, timeout: float, log: Log) -> Messag
 def _child() -> Iterator[Responder]:
     """There are as many as threads have wanted at once."""
     child = _warm() or Responder(
-        processes.own_module("tank.sweeps.child"),
+        processes.own_module("tank.sources.sweeps.child"),
         Path(tempfile.gettempdir()),
         {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"},
         machine.usable_memory(),

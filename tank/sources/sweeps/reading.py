@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping, Sized
 from types import ModuleType
 from typing import Any
 
-from tank.sweeps.expressions import UnwritableError, expression
-from tank.sweeps.stand_ins import UndecidableError
+from tank.sources.sweeps.expressions import UnwritableError, expression
+from tank.sources.sweeps.stand_ins import UndecidableError
 from tank.worker.sweep_modules import why_invalid
 
 MOST_VALUES = 100_000

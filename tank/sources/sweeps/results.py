@@ -9,8 +9,8 @@ from typing import Any
 from tank.model.case import CaseRef
 from tank.model.result import Stage, Status
 from tank.model.verdict import Outcome, Verdict
-from tank.sweeps.explaining import Explanation, explain
-from tank.sweeps.vectors import Place, vector_id
+from tank.sources.sweeps.explaining import Explanation, explain
+from tank.sources.sweeps.vectors import Place, vector_id
 from tank.system.documents import Document
 from tank.system.files import sha256_json
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from tank.sweeps.expressions import Expression, UnwritableError, call, expression
+from tank.sources.sweeps.expressions import Expression, UnwritableError, call, expression
 from tank.worker.sweep_modules import SweepFolder
 
 # A fixed list, and not whatever is installed here, or ids would differ between hosts.

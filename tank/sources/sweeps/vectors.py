@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 import rfc8785
 
-from tank.sweeps import sampling
-from tank.sweeps.modules import Arguments, Axis, Module, examine
+from tank.sources.sweeps import sampling
+from tank.sources.sweeps.modules import Arguments, Axis, Module, examine
 from tank.system.cache import Cache
 from tank.system.documents import Value
 from tank.system.errors import InputError

@@ -1,6 +1,6 @@
 import pytest
 
-from release.git import Repository
+from release.checkout.git import Repository
 from tank.system.errors import InputError
 from tests.support.projects import TinyProject
 

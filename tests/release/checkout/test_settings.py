@@ -2,8 +2,8 @@ import tomllib
 
 import pytest
 
-from release.project import Project
-from release.settings import Settings
+from release.checkout.settings import Settings
+from release.project.project import Project
 from tank.sources import sources
 from tank.system.errors import InputError
 

@@ -1,7 +1,7 @@
 import pytest
 
-from release.version_files import Place
-from release.version_places import static_places
+from release.checkout.version_files import Place
+from release.checkout.version_places import static_places
 from tank.system.errors import InputError
 from tests.support.saving import WAYS, saved
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from release.ledger import Ledger
-from release.project import Project
-from release.settings import VersionSettings
-from release.version_places import likely_places
+from release.checkout.settings import VersionSettings
+from release.checkout.version_places import likely_places
+from release.project.project import Project
+from release.project.release_log import Ledger
 from release.wheels.build import write_version
 from tests.support.projects import TinyProject
 

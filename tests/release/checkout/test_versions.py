@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from release import versions
-from release.ledger import Ledger
-from release.project import Project
+from release.checkout import versions
+from release.project.project import Project
+from release.project.release_log import Ledger
 from tank.system.errors import InputError
 from tests.support.projects import PLAIN_SETTINGS, TinyProject
 

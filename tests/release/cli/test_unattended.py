@@ -6,8 +6,9 @@ from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from release import ci, notify
+from release.checkout import ci
 from release.cli.main import shiptank
+from release.steps import notify
 from tank.system import ci_logs
 from tank.system.progress import Progress, printable
 from tests.support.fake_index import front

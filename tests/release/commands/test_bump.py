@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from release.versions import bumped
+from release.checkout.versions import bumped
 from tank.system.errors import InputError
 from tests.support.projects import PLAIN_SETTINGS, PYPROJECT, TinyProject, snapshot
 

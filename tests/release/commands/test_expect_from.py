@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from release.project import Project
-from release.validating.expect import expect_from
+from release.commands.expect import expect_from
+from release.project.project import Project
 from tank.formats.iree_lists import read_iree_lists
 from tank.formats.known_failures import read_expectations
 from tank.system.errors import InputError

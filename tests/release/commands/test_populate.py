@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from release.populate import deliver
+from release.commands.populate import deliver
 from tank.system.errors import InputError
 from tank.system.stores import open_store
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject, snapshot
@@ -73,7 +73,7 @@ def test_other_models_stay_and_a_differing_file_or_row_is_replaced_only_by_force
 def test_the_script_populates_this_project_or_else_the_starter(
     tmp_path, in_project, given, expected
 ):
-    script = Path(__file__).parents[2] / "build_tools/populate_sharktank_ci.sh"
+    script = Path(__file__).parents[3] / "build_tools/populate_sharktank_ci.sh"
     files = {"setup_venv.sh": 'PATH="$PWD:$PATH"', "shiptank": '#!/bin/sh\necho "$@"'}
     files |= {f"build_tools/{script.name}": script.read_text()}
     TinyProject(tmp_path).write(files | ({"shiptank.toml": ""} if in_project else {}))

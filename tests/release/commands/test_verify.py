@@ -4,10 +4,10 @@ from datetime import timedelta
 
 import pytest
 
-from release.ledger import Ledger
-from release.project import Project
-from release.publishing import verifying
-from release.publishing.verifying import Verification, release_to_verify
+from release.commands import verify
+from release.commands.verify import Verification, release_to_verify
+from release.project.project import Project
+from release.project.release_log import Ledger
 from tank.environments.venv import Environment
 from tank.system.errors import InputError
 from tank.system.files import files_under, sha256_file
@@ -95,13 +95,13 @@ def test_a_release_that_no_longer_imports_fails(project, monkeypatch):
 
 
 def test_installed_files_that_are_not_the_wheels_fail(project, monkeypatch):
-    install = verifying._install
+    install = verify._install
 
     def and_overwrite(environment, *arguments):
         install(environment, *arguments)
         (environment.site_packages / "tinylib/__init__.py").write_text("")
 
-    monkeypatch.setattr(verifying, "_install", and_overwrite)
+    monkeypatch.setattr(verify, "_install", and_overwrite)
     assert faults_of(project).count(".whl: tinylib/__init__.py") == 2
 
 

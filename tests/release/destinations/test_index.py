@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from wheel.wheelfile import WheelFile
 
+from release.checkout.settings import Settings
 from release.manifest import Manifest, Release, Released
-from release.project import Project
-from release.settings import Settings
+from release.project.project import Project
 from tank.history.records import Inputs
 from tank.model.plan import Wheel
 from tank.system.errors import InputError, UnavailableError

@@ -4,8 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
-from release import gate
-from release.known import carried_over
+from release.project.known_failures import carried_over
+from release.steps import gate
 from tank.history.records import Row
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage, Status

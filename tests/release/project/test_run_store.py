@@ -5,9 +5,9 @@ from datetime import timedelta
 
 import pytest
 
-from release import gate
-from release.run import Run
-from release.run_store import RunStore
+from release.project.run import Run
+from release.project.run_store import RunStore
+from release.steps import gate
 from tank.model.result import CheckResult, Stage, Status
 from tank.model.verdict import Outcome
 from tank.runner.evidence import record_check, recording

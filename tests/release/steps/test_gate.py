@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from release.gate import judge, review
+from release.steps.gate import judge, review
 from tank.model.plan import Check, Expectations, KnownFailure
 from tank.model.result import Problem, Stage, Status
 from tank.model.verdict import Blocked, Outcome, Passed, Scope, Waiver

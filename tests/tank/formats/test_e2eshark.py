@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from release import gate
 from release.cli.report_file import write_report_files
+from release.steps import gate
 from tank.formats.e2eshark import E2esharkReport, Entry, ExitStatus
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage, Status

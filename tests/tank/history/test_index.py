@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tank.history.index import HistoryIndex
-from tank.history.sheets import Sheet, first_failure
 from tank.history.store import History
+from tank.history.summaries import Sheet, first_failure
 from tank.system.errors import InputError
 from tank.system.stores.folder import FolderStore
 from tests.support.nights import (

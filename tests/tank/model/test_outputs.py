@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 
-from tank.comparison.outputs import difference
 from tank.model.case import Tolerance
+from tank.model.outputs import difference
 
 EXACT, LOOSE = Tolerance(rtol=0, atol=0), Tolerance(rtol=10, atol=1e30)
 FLOATS = npst.floating_dtypes(endianness="=")

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from release.gate import judge
-from tank.comparison.latency import slowdown
+from release.steps.gate import judge
 from tank.model.latency import Comparison, Latency, Limit, Thresholds
 from tank.model.plan import Benchmarks, Reference
+from tank.model.slowdown import slowdown
 from tank.model.verdict import Outcome, Passed, Waiver
 from tank.runner.benchmark import in_turns
 from tests.support.plans import CPU, evidence, make_plan, result

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 
-from release.gate import judge
+from release.steps.gate import judge
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage, Status
 from tank.reports import console, junit, summary

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from release.gate import judge
+from release.steps.gate import judge
 from tank.formats.shark_listing import with_xfail
 from tank.model.plan import Expectations
 from tank.model.result import Attempt, Stage, Status

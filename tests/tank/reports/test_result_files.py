@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from release.gate import judge
+from release.steps.gate import judge
 from tank.formats import e2eshark_reading
 from tank.formats.e2eshark import E2esharkReport, Entry, ExitStatus
 from tank.history.records import Record

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from tank.runner.cluster.connection import connect
-from tank.runner.cluster.station import CHUNK
+from tank.runner.cluster.worker_lane import CHUNK
 from tank.runner.evidence import read_results
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_file

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tank.sweeps.results import VectorResult
-from tank.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.results import VectorResult
+from tank.sources.sweeps.vectors import Place, Vector
 from tank.system.documents import Document
 from tank.system.errors import UnavailableError
 from tank.system.files import sha256_json

@@ -3,10 +3,10 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from tank.sweeps.results import VectorResult
-from tank.sweeps.stores.base import Heading, VectorStore, as_json, from_json
-from tank.sweeps.stores.elastic_client import ElasticClient, Json
-from tank.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.results import VectorResult
+from tank.sources.sweeps.stores.base import Heading, VectorStore, as_json, from_json
+from tank.sources.sweeps.stores.elastic_client import ElasticClient, Json
+from tank.sources.sweeps.vectors import Place, Vector
 from tank.system.documents import FORMAT, Document
 from tank.system.errors import InputError
 from tank.system.files import sha256_json

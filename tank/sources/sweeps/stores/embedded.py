@@ -9,9 +9,9 @@ import io
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
-from tank.sweeps.results import VectorResult
-from tank.sweeps.stores.base import Heading, VectorStore, as_json, from_json
-from tank.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.results import VectorResult
+from tank.sources.sweeps.stores.base import Heading, VectorStore, as_json, from_json
+from tank.sources.sweeps.vectors import Place, Vector
 from tank.system.cache import Cache
 from tank.system.documents import Document
 from tank.system.errors import InputError

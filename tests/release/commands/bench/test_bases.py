@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from release.bench.recorded import record
-from release.project import Project
+from release.commands.bench.past_results import record
+from release.project.project import Project
 from tank.formats.google_benchmark import Timing
 from tank.history.records import Record
 from tank.reports.report import Report

@@ -1,6 +1,6 @@
 import pytest
 
-from release.bench.build import repository_name
+from release.commands.bench.ci_build import repository_name
 from tank.system.errors import InputError
 
 

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from release.bench.changes import compare
-from release.bench.summary import Summary
+from release.commands.bench.changes import compare
+from release.commands.bench.summary import Summary
 from tank.formats.google_benchmark import Timing
 from tank.model.latency import Thresholds
 from tests.support.benchmark_files import HOSTILE, google

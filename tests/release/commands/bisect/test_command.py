@@ -13,12 +13,12 @@ from dataclasses import replace
 
 import pytest
 
-from release.diagnose.bisecting.blocked import diagnosed
-from release.diagnose.bisecting.points import Code
-from release.diagnose.bisecting.start import Request, starting
-from release.diagnose.bisecting.steps import Bisection
-from release.gate import judge
-from release.project import Project
+from release.commands.bisect.bisection import Bisection
+from release.commands.bisect.blocked_night import diagnosed
+from release.commands.bisect.points import Code
+from release.commands.bisect.start import Request, starting
+from release.project.project import Project
+from release.steps.gate import judge
 from tank.reports.diagnosis import Mark
 from tank.reports.report import Report
 from tank.runner.options import Options

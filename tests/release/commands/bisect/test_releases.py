@@ -1,7 +1,7 @@
 import pytest
 from packaging.version import Version
 
-from release.diagnose.bisecting import releases
+from release.commands.bisect import releases
 from tank.model.lock import Lock, Pin
 from tank.system.errors import InputError
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from release.diagnose.bisecting.points import Dependencies
-from release.diagnose.bisecting.relock import relock
+from release.commands.bisect.points import Dependencies
+from release.commands.bisect.relock import relock
 from tank.environments.pythons import find_python
 from tank.model.lock import Lock, Origins, Pin
 from tests.support.wheels import make_wheel

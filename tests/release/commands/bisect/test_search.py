@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from release.diagnose.bisecting.search import mark_of, narrow
+from release.commands.bisect.search import mark_of, narrow
 from tank.model.plan import KnownFailure
 from tank.model.result import Attempt, Stage, Status
 from tank.reports.diagnosis import Mark

@@ -5,13 +5,13 @@ import itertools
 import pytest
 from packaging.version import Version
 
-from release.diagnose.bisecting.commit_search import search_commits
-from release.diagnose.bisecting.ends import paired
-from release.diagnose.bisecting.notebook import NoAnswerError, Notebook
-from release.diagnose.bisecting.points import Code, Dependencies, Point, Reading
-from release.diagnose.bisecting.release_search import search_dependencies
-from release.diagnose.bisecting.suspects import separate
-from release.git import Repository
+from release.checkout.git import Repository
+from release.commands.bisect.commit_search import search_commits
+from release.commands.bisect.ends import paired
+from release.commands.bisect.points import Code, Dependencies, Point, Reading
+from release.commands.bisect.release_search import search_dependencies
+from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.suspects import separate
 from tank.model.lock import Lock, Origins, Pin
 from tank.model.result import Attempt, Stage, Status
 from tank.reports.diagnosis import Conclusion

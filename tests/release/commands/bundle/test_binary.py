@@ -6,11 +6,11 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
-from release.bundling import binary
-from release.bundling.migration import Migration, Request
 from release.cli.bundle import command
-from tank.bundles.tree import cases_in
+from release.commands.bundle import binary
+from release.commands.bundle.migration import Migration, Request
 from tank.formats.gtest import Filter
+from tank.sources.bundles.tree import cases_in
 from tank.system.errors import InputError
 from tank.system.progress import Progress
 from tests.support.command import shiptank

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from release.bundling.staging import staged
+from release.commands.bundle.staging import staged
 from tank.system.errors import UnavailableError
 
 

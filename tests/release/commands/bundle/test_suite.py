@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from release.bundling.migration import Migration, Request
-from release.bundling.suite import OwnSuite
-from release.project import Project
+from release.commands.bundle.migration import Migration, Request
+from release.commands.bundle.suite import OwnSuite
+from release.project.project import Project
 from tank.formats import gtest
 from tank.sources.kinds import folder
 from tank.system.progress import Progress

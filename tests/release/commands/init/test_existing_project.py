@@ -1,7 +1,7 @@
 import pytest
 
-from release.project import Project
-from release.starter.existing import write_settings
+from release.commands.init.existing_project import write_settings
+from release.project.project import Project
 from tank.system.errors import InputError
 from tests.support.projects import PYPROJECT, TinyProject
 

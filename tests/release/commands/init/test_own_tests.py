@@ -1,6 +1,6 @@
 import pytest
 
-from release.starter.own_tests import Needs, needs_of_tests, pytest_arguments
+from release.commands.init.own_tests import Needs, needs_of_tests, pytest_arguments
 from tests.support.projects import TinyProject
 
 TESTPATHS = '[tool.pytest.ini_options]\ntestpaths = "checks"'

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 
-from release.starter.existing import write_settings
+from release.commands.init.existing_project import write_settings
 from tests.support.command import SHIPTANK
 from tests.support.projects import HOOKS, IREE, PYPROJECT, TinyProject, snapshot
 from tests.support.shark_tanks import X, row, write_shark_model

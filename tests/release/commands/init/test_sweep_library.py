@@ -7,11 +7,11 @@ import onnx
 import onnxruntime
 import pytest
 
-from release.project import Project
-from release.starter.sweeps import missing_settings, write_library
-from tank.comparison.outputs import difference
+from release.commands.init.sweeps import missing_settings, write_library
+from release.project.project import Project
 from tank.formats import arrays
 from tank.formats.known_failures import read_expectations
+from tank.model.outputs import difference
 from tank.sources import fetch_case, list_cases
 from tank.sources.kinds.sweeps import SweepsSettings
 from tank.system.cache import Cache

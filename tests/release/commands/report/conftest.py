@@ -1,6 +1,6 @@
 import pytest
 
-from release.project import Project
+from release.project.project import Project
 from tests.support.nights import A100, failing, missing, night, passing
 from tests.support.projects import TinyProject
 

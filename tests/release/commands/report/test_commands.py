@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from release.reporting.sources import Sources
+from release.commands.report.sources import Sources
 from tank.system.errors import InputError
 from tests.support.command import shiptank
 

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from release.project import Project
-from release.reporting.repository import push_files
+from release.commands.report.repository import push_files
+from release.project.project import Project
 from tank.system.errors import InputError
 from tank.system.files import files_under
 from tests.support.projects import TinyProject

@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from release.diagnose.repro import limits
-from release.diagnose.repro.blame import Fault, blame
+from release.commands.repro import limits
+from release.commands.repro.blame import Fault, blame
 from tank.model.result import Attempt, Stage, Status
 
 PASS = Attempt(status=Status.PASS)

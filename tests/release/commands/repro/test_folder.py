@@ -1,6 +1,6 @@
 import pytest
 
-from release.diagnose.repro.folder import RECORD, Record, put_in_place
+from release.commands.repro.folder import RECORD, Record, put_in_place
 from tank.system.errors import InputError
 from tank.system.files import sha256_file, write_atomic
 from tests.support.projects import snapshot

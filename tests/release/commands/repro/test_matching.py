@@ -1,7 +1,7 @@
 import onnx
 import pytest
 
-from release.diagnose.repro.matching import Matching
+from release.commands.repro.matching import Matching
 from tests.support.cases import onnx_model
 from tests.support.references import SIGNATURE, reference_of
 

@@ -6,8 +6,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from release.diagnose.repro import check
-from release.diagnose.repro.exhibit import Exhibit, Sample
+from release.commands.repro import check
+from release.commands.repro.reproducer import Exhibit, Sample
 from tank.model.case import Tolerance
 from tank.model.target import Timeouts
 from tank.system.files import write_atomic

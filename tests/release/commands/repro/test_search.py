@@ -1,7 +1,7 @@
 import pytest
 
-from release.diagnose.repro.graph import Graph
-from release.diagnose.repro.search import Departure, first_wrong
+from release.commands.repro.graph import Graph
+from release.commands.repro.search import Departure, first_wrong
 from tests.support.cases import onnx_model
 
 SIZE = 400

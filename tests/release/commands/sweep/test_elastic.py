@@ -7,9 +7,9 @@ import threading
 import pytest
 import requests
 
-from tank.sweeps.stores.base import Change, Heading
-from tank.sweeps.stores.elastic import VECTORS, ElasticStore
-from tank.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.stores.base import Change, Heading
+from tank.sources.sweeps.stores.elastic import VECTORS, ElasticStore
+from tank.sources.sweeps.vectors import Place, Vector
 from tank.system.errors import InputError, UnavailableError
 from tests.support.command import shiptank
 from tests.support.opensearch import opensearch

@@ -1,10 +1,10 @@
-from release.gate import judge
-from release.sweeping import views
-from release.sweeping.querying import Found
+from release.commands.sweep import views
+from release.commands.sweep.querying import Found
+from release.steps.gate import judge
 from tank.model.case import CaseRef
 from tank.model.result import Attempt, Stage, Status
-from tank.sweeps.results import results_in
-from tank.sweeps.vectors import Vector
+from tank.sources.sweeps.results import results_in
+from tank.sources.sweeps.vectors import Vector
 from tests.support.plans import evidence, make_plan, result
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from release.building.sameness import is_unchanged
-from release.project import Project
-from release.run import Run
+from release.project.project import Project
+from release.project.run import Run
+from release.steps.build.unchanged import is_unchanged
 from release.wheels.contents import read_wheel
 from tank.environments.pythons import find_python
 from tank.history.records import Inputs

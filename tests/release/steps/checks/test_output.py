@@ -1,6 +1,6 @@
 import pytest
 
-from release.check_clues import clues, idle_fault
+from release.steps.checks.output import clues, idle_fault
 from tank.model.plan import Check
 from tank.system.processes import Finished
 from tests.support.projects import TinyProject

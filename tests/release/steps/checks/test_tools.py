@@ -1,6 +1,6 @@
 import pytest
 
-from release.check_tools import explaining_conflicts, tools_for
+from release.steps.checks.tools import explaining_conflicts, tools_for
 from tank.model.lock import Pin
 from tank.model.plan import Check
 from tank.system.errors import InputError

@@ -7,7 +7,7 @@ from importlib.resources import files
 import jsonschema
 from referencing import Registry, Resource
 
-from release.publishing import sbom
+from release.steps.publish import sbom
 from tank.model.lock import Lock, Pin
 from tests.support.plans import BACKEND, WHEEL, make_plan
 
@@ -38,7 +38,7 @@ def test_it_is_valid_cyclonedx_and_names_the_wheels_and_every_pin():
 
 def test_another_process_makes_the_same_bytes_from_the_stored_plan():
     code = (
-        "import sys; from release.publishing import sbom; from tank.model.plan import Plan\n"
+        "import sys; from release.steps.publish import sbom; from tank.model.plan import Plan\n"
         "plan = Plan.parse(sys.stdin.read(), '')\n"
         "sys.stdout.buffer.write(sbom.render(plan, plan.backends['iree']))"
     )

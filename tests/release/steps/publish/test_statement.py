@@ -1,7 +1,7 @@
 import json
 
-from release import gate
-from release.publishing import statement
+from release.steps import gate
+from release.steps.publish import statement
 from tank.model.result import Stage, Status
 from tank.model.verdict import Waiver
 from tests.support.plans import WHEEL, evidence, make_plan, result

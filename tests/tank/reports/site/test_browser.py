@@ -4,7 +4,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from release.gate import judge
+from release.steps.gate import judge
 from tank.history.details import CheckRow, Details, Excerpt
 from tank.history.store import History
 from tank.model.result import Attempt, Stage, Status

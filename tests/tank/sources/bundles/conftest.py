@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from tank.bundles.captures import Census, read_capture, write_case
-from tank.bundles.placing import place
-from tank.bundles.tree import cases_in
-from tank.bundles.verifying import verify
 from tank.sources import fetch_case, list_cases, sources
+from tank.sources.bundles.captures import Census, read_capture, write_case
+from tank.sources.bundles.placing import place
+from tank.sources.bundles.tree import cases_in
+from tank.sources.bundles.verifying import verify
 from tank.system.files import remove
 from tests.support.cases import write_onnx_case
 

@@ -1,7 +1,7 @@
 import pytest
 
-from tank.bundles.coverage import Showing, coverage
-from tank.bundles.tree import cases_in
+from tank.sources.bundles.coverage import Showing, coverage
+from tank.sources.bundles.tree import cases_in
 
 
 def lost(before, after, placed=()):

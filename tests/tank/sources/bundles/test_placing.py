@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from tank.bundles.captures import read_capture
-from tank.bundles.tree import cases_in
+from tank.sources.bundles.captures import read_capture
+from tank.sources.bundles.tree import cases_in
 from tank.system.errors import FailedError, InputError
 from tests.support.projects import snapshot
 

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.bundles import onnx_json, payloads, programs
-from tank.bundles.payloads import Blobs
 from tank.model.case import Dataset, Program, Tensor
+from tank.sources.bundles import onnx_json, payloads, programs
+from tank.sources.bundles.payloads import Blobs
 from tank.system.files import sha256_bytes
 from tests.support.cases import onnx_model
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.bundles import readable
-from tank.bundles.templates import expand, generalise
-from tank.bundles.tree import graph_of
+from tank.sources.bundles import readable
+from tank.sources.bundles.templates import expand, generalise
+from tank.sources.bundles.tree import graph_of
 
 LEAVES = st.sampled_from([0, 1, 1.0, True, None, -0.0, 1e-07, "a", "${case.a}", "${case.dims}"])
 KEYS = st.sampled_from(["a", "b", "a.b", "0", "uid", "dims", "tensors"])

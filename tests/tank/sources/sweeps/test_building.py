@@ -4,7 +4,7 @@ import pytest
 from tank.formats import arrays
 from tank.model.result import Status
 from tank.sources import fetch_case
-from tank.sweeps.modules import BuildError
+from tank.sources.sweeps.modules import BuildError
 from tank.system.cache import Cache
 from tank.system.files import link_or_copy
 from tests.support.sweeps import BINARY

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.sweeps.explaining import explain
+from tank.sources.sweeps.explaining import explain
 
 AXES = {
     "op": ["add", "mul", "div", "pow"],

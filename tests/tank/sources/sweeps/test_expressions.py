@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.sweeps.expressions import expression
-from tank.sweeps.vectors import Coverage, short
+from tank.sources.sweeps.expressions import expression
+from tank.sources.sweeps.vectors import Coverage, short
 from tank.worker.sweep_modules import evaluate
 
 ATOMS = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
@@ -49,7 +49,10 @@ def test_plain_values_come_back_with_their_types_and_are_named_in_one_word(value
         (slice(1, None), "slice(1, None, None)"),
         (-math.inf, "float('-inf')"),
         (1 + 2j, "complex(1.0, 2.0)"),
-        (Coverage(5), "tank.sweeps.vectors.Coverage(limit=5, pairwise=False, sample=None, seed=0)"),
+        (
+            Coverage(5),
+            "tank.sources.sweeps.vectors.Coverage(limit=5, pairwise=False, sample=None, seed=0)",
+        ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

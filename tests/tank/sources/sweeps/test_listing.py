@@ -1,6 +1,6 @@
 import pytest
 
-from tank.sweeps.vectors import vector_id
+from tank.sources.sweeps.vectors import vector_id
 from tank.system.errors import InputError
 
 RUN = "\ndef run(*, device, **vector):\n    return True, ''\n"

@@ -4,7 +4,7 @@ import math
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.sweeps.sampling import pairwise, sample
+from tank.sources.sweeps.sampling import pairwise, sample
 
 SIZES = st.lists(st.integers(1, 4), min_size=1, max_size=5)
 

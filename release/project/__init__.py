@@ -1,0 +1,1 @@
+"""The user's project: its runs, and what it has released."""
