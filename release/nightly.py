@@ -10,7 +10,7 @@ from release.checkout import versions
 from release.commands import doctor
 from release.manifest import Manifest
 from release.project.project import Project
-from release.project.release_log import Ledger, barred_error
+from release.project.release_log import ReleaseLog, barred_error
 from release.project.run import Run, waivers_for
 from release.project.run_store import RunStore
 from release.steps.build.build_run import build_run
@@ -26,7 +26,7 @@ from tank.validate import Selection
 
 
 @dataclass(frozen=True)
-class Request:
+class NightlyRequest:
     today: date
     run_number: int | None = None
     version: str | None = None  # A stable version, in place of the night's own.
@@ -48,7 +48,7 @@ class Unchanged:
     release: Manifest
 
 
-def nightly(project: Project, request: Request, progress: Progress) -> Report | Unchanged:
+def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Report | Unchanged:
     with project.exclusively():
         scheduler = request.options.scheduler
         doctor.preflight(
@@ -75,11 +75,11 @@ def nightly(project: Project, request: Request, progress: Progress) -> Report | 
 
 
 def settle_earlier_nights(
-    project: Project, request: Request, progress: Progress
+    project: Project, request: NightlyRequest, progress: Progress
 ) -> Report | Unchanged | None:
     """Finishes what is unfinished. Returns an outcome if that leaves tonight nothing to do."""
-    ledger, finished = Ledger(project), None
-    for version in ledger.unfinished():
+    releases, finished = ReleaseLog(project), None
+    for version in releases.unfinished():
         progress.say(f"{version} passed, and has not reached every destination. Finishing it.")
         finished = finish_saved(project, version, progress)
         if finished.verdict.reasons:
@@ -87,7 +87,7 @@ def settle_earlier_nights(
     with progress.step("look for changes"):
         last = _already_out(project, request)
         if last is None:
-            for bad in (bad for bad in ledger.barred() if is_unchanged(project, bad)):
+            for bad in (bad for bad in releases.barred() if is_unchanged(project, bad)):
                 raise barred_error(bad)
             return None
         faults = faults_of(project, last)
@@ -98,26 +98,26 @@ def settle_earlier_nights(
     return finish_saved(project, last.version, progress) if saved else None
 
 
-def _already_out(project: Project, request: Request) -> Manifest | None:
+def _already_out(project: Project, request: NightlyRequest) -> Manifest | None:
     """The release that tonight's would only repeat."""
-    ledger = Ledger(project)
+    releases = ReleaseLog(project)
     if request.version:
-        same = ledger.manifest(request.version)
-        standing = same and same.version not in ledger.withdrawn()
+        same = releases.manifest(request.version)
+        standing = same and same.version not in releases.withdrawn()
         return same if same and standing and same.commit == project.repository.head() else None
-    last = None if request.even_if_unchanged else ledger.last_release("nightly")
+    last = None if request.even_if_unchanged else releases.last_release("nightly")
     return last if last and is_unchanged(project, last.inputs) else None
 
 
-def new_run(project: Project, request: Request, progress: Progress) -> Run:
+def new_run(project: Project, request: NightlyRequest, progress: Progress) -> Run:
     if request.version:
-        Ledger(project).check_stable(request.version, project.repository.head())
-    version = request.version or Ledger(project).next_version(request.today, request.run_number)
+        ReleaseLog(project).check_stable(request.version, project.repository.head())
+    version = request.version or ReleaseLog(project).next_version(request.today, request.run_number)
     progress.say(f"Version {version}")
     return build_run(project, version, progress, benchmark=request.options.benchmark)
 
 
-def _interrupted_run(project: Project, request: Request, progress: Progress) -> Run | None:
+def _interrupted_run(project: Project, request: NightlyRequest, progress: Progress) -> Run | None:
     """Today's run of these same inputs, if it was built and never got as far as a verdict."""
     run = project.newest_run()
     if run is None or _is_decided(run):
@@ -125,7 +125,7 @@ def _interrupted_run(project: Project, request: Request, progress: Progress) -> 
     plan, version = run.plan, Version(run.plan.version)
     day, number = versions.day_and_count(version) or (0, 0)
     tonights = str(day) == f"{request.today:%Y%m%d}" and request.run_number in (None, number)
-    released = versions.in_channel(Ledger(project).released(), plan.channel)
+    released = versions.in_channel(ReleaseLog(project).released(), plan.channel)
     if (
         not (plan.version == request.version if request.version else tonights)
         or any(version <= other for other in released)

@@ -26,16 +26,16 @@ SETUP_CALL = re.compile(r"(?m)^[ \t]*(?:[\w.]+\.)?setup\(")
 
 
 @dataclass(frozen=True)
-class Place:
+class VersionPlace:
     path: Path
     key: str | None = None
 
     @staticmethod
-    def parse(text: str, root: Path) -> "Place":
+    def parse(text: str, root: Path) -> "VersionPlace":
         file, _, key = text.partition(":")
         if not (root / file).resolve().is_relative_to(root.resolve()):
             raise InputError(f'[version] names "{file}", which is outside the project. Correct it.')
-        return Place(root / file, key or None)
+        return VersionPlace(root / file, key or None)
 
     def spelled(self, root: Path) -> str:
         """As `parse` takes it."""

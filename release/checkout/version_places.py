@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from release.checkout.distribution import Distribution
-from release.checkout.version_files import SETUP_CALL, Place
+from release.checkout.version_files import SETUP_CALL, VersionPlace
 from tank.system.errors import InputError
 
 _SETUP_VERSION = re.compile(r"""\bversion\s*=\s*(?:["']|(?P<variable>[\w.]+)\s*[,)])""")
@@ -22,7 +22,7 @@ _READS_VARIABLE = re.compile(r"""(?:environ(?:\.get)?|getenv)\s*[(\[]\s*["'](\w*
 _MOST_IMPORTS = 5
 
 
-def static_places(folder: Path) -> list[Place]:
+def static_places(folder: Path) -> list[VersionPlace]:
     """Where the packaging files of the distribution in `folder` say that its version stands."""
     project = Distribution(folder)
     directive = re.search(r"(?m)^version\s*=\s*(attr|file):\s*(\S+)", project.text("setup.cfg"))
@@ -32,27 +32,27 @@ def static_places(folder: Path) -> list[Place]:
     files = [dynamic.get("file"), *(project.setting(f"tool.{key}") for key in keys)]
     in_meson = _MESON_VERSION.search(project.text("meson.build"))
     places = [
-        Place(folder / "pyproject.toml", "project.version"),
-        Place(folder / "pyproject.toml", "tool.poetry.version"),
-        Place(folder / "setup.cfg"),
+        VersionPlace(folder / "pyproject.toml", "project.version"),
+        VersionPlace(folder / "pyproject.toml", "tool.poetry.version"),
+        VersionPlace(folder / "setup.cfg"),
         *_setup_py_places(project),
         *(_within(folder / (file if isinstance(file, str) else file[0])) for file in files if file),
         *_attribute_places(project, dynamic.get("attr") or _flit_attribute(project)),
-        *([Place(folder / "meson.build", "version")] if in_meson else []),
+        *([VersionPlace(folder / "meson.build", "version")] if in_meson else []),
     ]
     return [place for place in places if place.read()]
 
 
-def unpacked_version(folder: Path) -> Place:
+def unpacked_version(folder: Path) -> VersionPlace:
     """An unpacked source distribution's record of itself, which some builds trust above all."""
-    return Place(folder / "PKG-INFO", "Version")
+    return VersionPlace(folder / "PKG-INFO", "Version")
 
 
-def frozen_places(folder: Path) -> list[Place]:
+def frozen_places(folder: Path) -> list[VersionPlace]:
     """Where an unpacked source distribution keeps what its makers' git once said."""
     project = Distribution(folder)
     files = (module / "_version.py" for module in project.modules())
-    versioneers = map(Place, files) if "versioneer" in project.packaging else ()
+    versioneers = map(VersionPlace, files) if "versioneer" in project.packaging else ()
     return [place for place in (unpacked_version(folder), *versioneers) if place.read()]
 
 
@@ -64,7 +64,7 @@ def variables_read(folder: Path) -> list[str]:
     return _READS_VARIABLE.findall(Distribution(folder).packaging)
 
 
-def likely_places(folder: Path, version: str | None = None) -> list[Place]:
+def likely_places(folder: Path, version: str | None = None) -> list[VersionPlace]:
     """Other files that seem to hold the version: that one, the declared one, or the first's."""
     static = static_places(folder)
     found = [*filter(None, map(_if_versioned, dict.fromkeys(_likely_files(Distribution(folder)))))]
@@ -83,7 +83,7 @@ def _likely_files(project: Distribution) -> Iterator[Path]:
     yield from (project.folder / name for name in names if not name.endswith((".md", ".rst")))
 
 
-def _if_versioned(file: Path) -> Place | None:
+def _if_versioned(file: Path) -> VersionPlace | None:
     try:
         place = _within(file)
         return place if re.fullmatch(r"v?\d+\.\d\S*", place.read() or "") else None
@@ -91,15 +91,15 @@ def _if_versioned(file: Path) -> Place | None:
         return None
 
 
-def _within(file: Path) -> Place:
+def _within(file: Path) -> VersionPlace:
     """In a C header or the like, the version is under the one constant that is named for it."""
     if file.suffix in (".h", ".hpp", ".c", ".cpp", ".cmake", ".pyx") or file.stem == "CMakeLists":
         constant = _CONSTANT.search(Distribution(file.parent).text(file.name))
-        return Place(file, constant[1] if constant else "__version__")
-    return Place(file)
+        return VersionPlace(file, constant[1] if constant else "__version__")
+    return VersionPlace(file)
 
 
-def _setup_py_places(project: Distribution) -> list[Place]:
+def _setup_py_places(project: Distribution) -> list[VersionPlace]:
     """Only what setup() is given: another `version` in the file may be a download's."""
     text = project.text("setup.py")
     call = SETUP_CALL.search(text)
@@ -118,17 +118,17 @@ def _flit_attribute(project: Distribution) -> str | None:
     return f"{module}.__version__"
 
 
-def _attribute_places(project: Distribution, attribute: str | None) -> list[Place]:
+def _attribute_places(project: Distribution, attribute: str | None) -> list[VersionPlace]:
     module, _, name = (attribute or "").rpartition(".")
     file = _module_file([project.top, project.folder / "src", project.folder], module)
     if file is None:
         return []
     defined = _definition(project, file, name)
-    beside = [Place(file.with_name(other), name) for other in ("_version.py", "version.py")]
+    beside = [VersionPlace(file.with_name(other), name) for other in ("_version.py", "version.py")]
     return [defined] if defined.read() or file.name != "__init__.py" else beside
 
 
-def _definition(project: Distribution, file: Path, name: str) -> Place:
+def _definition(project: Distribution, file: Path, name: str) -> VersionPlace:
     """Follows `from module import name` to the file that gives the name its value."""
     for _ in range(_MOST_IMPORTS):
         imported = re.search(
@@ -136,13 +136,13 @@ def _definition(project: Distribution, file: Path, name: str) -> Place:
             rf"\b(?:(?P<original>\w+)\s+as\s+)?{re.escape(name)}\b(?!\s+as\b)",
             Distribution(file.parent).text(file.name),
         )
-        if Place(file, name).read() or not imported:
+        if VersionPlace(file, name).read() or not imported:
             break
         up = len(imported["dots"])
         tops = list(file.parents[up - 1 : up]) if up else [project.top, project.folder]
         file = _module_file(tops, imported["module"]) or file
         name = imported["original"] or name
-    return Place(file, name)
+    return VersionPlace(file, name)
 
 
 def _module_file(tops: list[Path], module: str) -> Path | None:

@@ -10,7 +10,7 @@ from tank.system.progress import Progress
 from tank.system.text import count
 
 if TYPE_CHECKING:
-    from release.commands.bench.summary import Summary
+    from release.commands.bench.summary import BenchmarkSummary
 
 _PATH = click.Path(path_type=Path)
 
@@ -75,10 +75,12 @@ def comment(progress: Progress, **given: Any) -> Answer:
     """
     from release.checkout import ci
     from release.commands.bench.changes import Kind
-    from release.commands.bench.comment import Against, Inputs, summarize
+    from release.commands.bench.comment import Against, BenchRequest, summarize
     from release.commands.bench.posting import ROOM
 
-    inputs = Inputs(given["files"], given["commit"], given["history_store"], given["name_by_file"])
+    inputs = BenchRequest(
+        given["files"], given["commit"], given["history_store"], given["name_by_file"]
+    )
     number = given["pull_request"] or inputs.build.pull_request
     if not given["dry_run"] and number is None:
         if inputs.build.in_ci:
@@ -109,10 +111,10 @@ def comment(progress: Progress, **given: Any) -> Answer:
 @answering()
 def record(progress: Progress, **given: Any) -> Answer:
     """Store a commit's results in the history, as a base for pull requests."""
-    from release.commands.bench.comment import Inputs
+    from release.commands.bench.comment import BenchRequest
     from release.commands.bench.comment import record as record_results
 
-    commit, stored, where = record_results(Inputs(**given), progress)
+    commit, stored, where = record_results(BenchRequest(**given), progress)
     return Answer(
         f"Recorded {count(stored, 'benchmark')} of {commit[:10]} in {where}",
         {"commit": commit, "recorded": stored},
@@ -121,7 +123,7 @@ def record(progress: Progress, **given: Any) -> Answer:
 
 def _poster(
     number: Any, given: dict[str, Any], progress: Progress
-) -> Callable[["Summary"], Answer]:
+) -> Callable[["BenchmarkSummary"], Answer]:
     """Refuses bad flags and a missing token now, before any work."""
     from release.commands.bench.ci_build import repository_name
     from release.commands.bench.posting import PullRequest, TablesPlace, post
@@ -138,7 +140,7 @@ def _poster(
     store = open_store(given["tables_store"], Path.cwd()) if given["tables_store"] else None
     place = TablesPlace(given["gist"], store, given["tables_url"])
 
-    def deliver(summary: "Summary") -> Answer:
+    def deliver(summary: "BenchmarkSummary") -> Answer:
         done = post(summary, pull, place, progress)
         did = "Created" if done.posted.created else "Edited"
         comment = {"url": done.posted.url, "created": done.posted.created, "tables": done.tables}
@@ -150,7 +152,7 @@ def _poster(
     return deliver
 
 
-def _changes_json(summary: "Summary") -> dict[str, Any]:
+def _changes_json(summary: "BenchmarkSummary") -> dict[str, Any]:
     return {
         kind.value: [
             {

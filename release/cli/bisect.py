@@ -43,11 +43,11 @@ def command(
     from packaging.utils import canonicalize_name
 
     from release.commands.bisect.bisection import Bisection
-    from release.commands.bisect.start import Request, starting
+    from release.commands.bisect.start import BisectRequest, starting
     from release.project.project import Project
 
     names = tuple(dict.fromkeys(map(canonicalize_name, packages)))
-    request = Request(case, which, run_store, backend, target, names, good, bad, pre)
+    request = BisectRequest(case, which, run_store, backend, target, names, good, bad, pre)
     with starting(Project.at(Path.cwd()), request, progress) as start:
         bisection = Bisection.of(start, request)
         try:

@@ -31,7 +31,7 @@ def command(
 ) -> Answer:
     from release.cli.nightly import unchanged
     from release.commands import doctor
-    from release.nightly import Request, Unchanged, new_run, settle_earlier_nights
+    from release.nightly import NightlyRequest, Unchanged, new_run, settle_earlier_nights
     from release.project.project import Project
     from release.project.run_store import RunStore
     from release.steps import gate
@@ -41,7 +41,7 @@ def command(
     project = Project.at(Path.cwd())
     runs = RunStore.writable(run_store) if run_store else None
     with project.exclusively():
-        request = Request(
+        request = NightlyRequest(
             today, run_number, version, publish=if_changed, options=Options(benchmark=benchmark)
         )
         doctor.preflight(project, progress, validating=False, channels=request.channels)

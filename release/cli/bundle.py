@@ -13,7 +13,7 @@ from tank.system.progress import Progress
 
 if TYPE_CHECKING:
     from release.commands.bundle.origin import Origin
-    from release.commands.bundle.step_results import Step
+    from release.commands.bundle.step_results import StepResult
     from release.commands.bundle.suite import Lanes
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -89,7 +89,7 @@ def migrate(
 
     The output folder changes only if every step passes.
     """
-    from release.commands.bundle.migration import Migration, Request
+    from release.commands.bundle.migration import Migration, MigrationRequest
     from release.commands.bundle.suite import Lanes
     from tank.validate import Selection
 
@@ -97,7 +97,7 @@ def migrate(
         source, gtest_filter, timeout, progress, Lanes(which, Selection(**lanes), jobs)
     )
     work, output = work_dir or _usual_work(), output or _usual_output()
-    request = Request(work, output, tier, sample, seed, unstable, skip)
+    request = MigrationRequest(work, output, tier, sample, seed, unstable, skip)
     steps = Migration(origin, request, progress).perform()
     title = f"MIGRATED {source} to {output}"
     if steps[-1].faults:
@@ -270,7 +270,7 @@ def _near(path: Path) -> Path:
     return Path(os.path.relpath(path))
 
 
-def _answer(steps: Sequence["Step"], title: str = "", **more: str) -> Answer:
+def _answer(steps: Sequence["StepResult"], title: str = "", **more: str) -> Answer:
     lines = [f"  {line}" if title else line for step in steps for line in step.lines()]
     passed = not steps[-1].faults
     document = {"passed": passed, "steps": [step.as_json() for step in steps], **more}

@@ -13,7 +13,7 @@ from tank.system.progress import Progress
 @answering()
 def command(progress: Progress, today: date, run_number: int | None) -> Answer:
     from release.project.project import Project
-    from release.project.release_log import Ledger
+    from release.project.release_log import ReleaseLog
 
-    version = Ledger(Project.at(Path.cwd())).next_version(today, run_number)
+    version = ReleaseLog(Project.at(Path.cwd())).next_version(today, run_number)
     return Answer(version, {"version": version})

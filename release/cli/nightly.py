@@ -37,12 +37,12 @@ def command(
 ) -> Answer:
     """Version, build, validate, gate and publish. Run again, it resumes."""
     from release.cli.report_file import write_report_files
-    from release.nightly import Request, Unchanged, nightly
+    from release.nightly import NightlyRequest, Unchanged, nightly
     from release.project.project import Project
     from release.project.run_store import sharing_nights
     from tank.runner.options import Options
 
-    request = Request(
+    request = NightlyRequest(
         today,
         run_number,
         version,

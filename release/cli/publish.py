@@ -37,7 +37,7 @@ def command(
         finish_saved,
         only_in_history,
         publish_run,
-        undraft,
+        undraft_release,
     )
 
     if dry_run and (undraft or waive):
@@ -47,7 +47,7 @@ def command(
     project = Project.at(Path.cwd())
     with project.exclusively():
         if undraft:
-            version, places = undraft(project, which)
+            version, places = undraft_release(project, which)
             document = {"version": version, "verdict": "passed", "reasons": [], "results": []}
             return Answer(
                 f"{version} is public at {', '.join(places)}.", {**document, "published": places}

@@ -7,9 +7,9 @@ from packaging.version import Version
 
 from release.checkout import versions
 from release.checkout.git import git, identity, try_git
-from release.checkout.version_files import Place
+from release.checkout.version_files import VersionPlace
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from tank.system.errors import InputError
 from tank.system.text import some, tail
 
@@ -18,7 +18,7 @@ from tank.system.text import some, tail
 class Bump:
     old: str
     new: str
-    places: list[Place]
+    places: list[VersionPlace]
     tag: str | None
     commit: bool
 
@@ -29,8 +29,8 @@ class Bump:
 
 def plan_bump(project: Project, how: str, *, commit: bool, tag: bool) -> Bump:
     """Finds every objection before a file is touched. A tag needs the change committed."""
-    ledger = Ledger(project)
-    places = ledger.version_places()
+    releases = ReleaseLog(project)
+    places = releases.version_places()
     if not places and not tag:
         raise InputError(
             "no file of the project holds its version. Name one with `base` or `write` in "
@@ -38,8 +38,8 @@ def plan_bump(project: Project, how: str, *, commit: bool, tag: bool) -> Bump:
         )
     # Local knowledge alone, so that a bump needs no credentials.
     in_git = commit or tag or try_git(project.root, "rev-parse", "--git-dir").ok
-    tagged = versions.in_channel(ledger.tagged(), "stable") if in_git else []
-    old = str(places[0].read()) if ledger.declared() else str(max(tagged, default="0.0.0"))
+    tagged = versions.in_channel(releases.tagged(), "stable") if in_git else []
+    old = str(places[0].read()) if releases.declared() else str(max(tagged, default="0.0.0"))
     new = versions.bumped(old, how)
     if tagged and Version(new) <= tagged[-1]:
         raise InputError(f"{new} is not above the tagged {tagged[-1]}. Choose a higher version.")

@@ -35,7 +35,7 @@ class CautionError(Exception):
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class DoctorFinding:
     topic: str
     status: str  # "ok", "warning" or "error".
     message: str
@@ -48,7 +48,7 @@ def examine(
     validating: bool = True,
     channels: Collection[Channel] = get_args(Channel),
     scheduler: str | None = None,
-) -> list[Diagnosis]:
+) -> list[DoctorFinding]:
     return [_diagnose(*probe) for probe in _probes(project, validating, channels, scheduler)]
 
 
@@ -70,7 +70,7 @@ def preflight(
         raise error
 
 
-def worst(found: list[Diagnosis]) -> ShiptankError | None:
+def worst(found: list[DoctorFinding]) -> ShiptankError | None:
     errors = [diagnosis.error for diagnosis in found if diagnosis.error]
     kind = InputError if any(isinstance(e, InputError) for e in errors) else UnavailableError
     return kind("\n".join(dict.fromkeys(map(str, errors)))) if errors else None
@@ -86,13 +86,13 @@ def stores_in_checkout(project: Project) -> list[str]:
     ]
 
 
-def _diagnose(topic: str, probe: Callable[[], str]) -> Diagnosis:
+def _diagnose(topic: str, probe: Callable[[], str]) -> DoctorFinding:
     try:
-        return Diagnosis(topic, "ok", probe())
+        return DoctorFinding(topic, "ok", probe())
     except CautionError as caution:
-        return Diagnosis(topic, "warning", str(caution))
+        return DoctorFinding(topic, "warning", str(caution))
     except ShiptankError as error:
-        return Diagnosis(topic, "error", str(error), error)
+        return DoctorFinding(topic, "error", str(error), error)
 
 
 def _probes(

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps.build.build_run import build_run
 from release.steps.build.unchanged import is_current
@@ -18,9 +18,9 @@ from tank.formats.shark_mlir import default_entry
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Stage, Status
-from tank.runner.case_run import Trial
+from tank.runner.case_run import CaseRun
 from tank.runner.options import Options
-from tank.runner.prepared_lane import Bench, Host, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, open_bench
 from tank.sources import fetch_case
 from tank.system.errors import FailedError, InputError, ShiptankError
 from tank.system.files import files_under, sha256_file
@@ -45,7 +45,7 @@ def current_run(project: Project, progress: Progress) -> Run:
     if run is not None and is_current(project, run.plan):
         return run
     with project.exclusively():
-        version = Ledger(project).next_version(datetime.now(UTC).date(), None)
+        version = ReleaseLog(project).next_version(datetime.now(UTC).date(), None)
         return build_run(project, version, progress)
 
 
@@ -100,14 +100,14 @@ def deliver(tank: Path, rows: Sequence[list[str]], store: Store, *, force: bool)
 
 
 def _write(
-    names: dict[str, str], tank: Path, bench: Bench, host: Host, ref: CaseRef
+    names: dict[str, str], tank: Path, bench: PreparedLane, host: Host, ref: CaseRef
 ) -> list[str] | Problem:
     try:
         case = fetch_case(ref, host.cache, root=host.root, run=host.run)
     except ShiptankError as error:
         return Problem.of(error)
     with host.cache.scratch() as workdir:
-        trial = Trial(case, bench.target, host.cache, workdir)
+        trial = CaseRun(case, bench.target, host.cache, workdir)
         attempt = trial.attempt(bench.compilers, None, Stage.IMPORT)
         if attempt.status is not Status.INCOMPLETE or trial.mlir is None:
             return Problem(message=f"{attempt.status} at {attempt.stage}: {attempt.message}")

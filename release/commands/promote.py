@@ -7,7 +7,7 @@ from packaging.version import Version
 from release.checkout import versions
 from release.manifest import Manifest
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps import gate
 from release.steps.judge import judge_run
@@ -27,13 +27,13 @@ from tank.validate import Selection
 
 def promote(project: Project, nightly: str, version: str, progress: Progress) -> Report:
     """The new wheels go through the whole gate. Only GPU lanes keep the nightly's results."""
-    ledger = Ledger(project)
+    releases = ReleaseLog(project)
     with project.exclusively():
-        begun = ledger.manifest(version) if version in project.history.saved() else None
+        begun = releases.manifest(version) if version in project.history.saved() else None
         if begun and begun.promoted_from == nightly:
             return finish_saved(project, version, progress)
         manifest = _published_nightly(project, nightly)
-        ledger.check_stable(version, manifest.commit)
+        releases.check_stable(version, manifest.commit)
         for destination in project.destinations_for("stable"):
             destination.preflight()
         with progress.step(f"restamp {nightly} as {version}"), project.cache.scratch() as scratch:
@@ -43,15 +43,15 @@ def promote(project: Project, nightly: str, version: str, progress: Progress) ->
 
 
 def _published_nightly(project: Project, nightly: str) -> Manifest:
-    ledger, history = Ledger(project), project.history
+    releases, history = ReleaseLog(project), project.history
     whole = versions.parse_all({*history.saved()} & {*history.finished()})
     known = [str(version) for version in versions.in_channel(whole, "nightly")]
-    if nightly not in known or (manifest := ledger.manifest(nightly)) is None:
+    if nightly not in known or (manifest := releases.manifest(nightly)) is None:
         raise InputError(
             f"{history.store.address} has no published nightly {nightly}, and its evidence is "
             f"needed. {did_you_mean(nightly, known)}"
         )
-    ledger.refuse_barred(manifest.inputs)
+    releases.refuse_barred(manifest.inputs)
     if not project.repository.has(manifest.commit):
         raise InputError(f"{nightly} is of {manifest.commit[:10]}, which is not here. Fetch it.")
     return manifest

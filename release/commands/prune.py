@@ -9,7 +9,7 @@ from packaging.version import Version
 from release.checkout import versions
 from release.manifest import Manifest
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from tank.system.files import remove
 from tank.system.progress import Progress
 
@@ -47,14 +47,14 @@ class Pruning:
 
 def plan_prune(project: Project, retention: Retention) -> Pruning:
     """Only a version with a manifest of ours is a candidate: the rest we did not publish."""
-    ledger, history = Ledger(project), project.history
+    releases, history = ReleaseLog(project), project.history
     rolling_back = (
         v for e in history.withdrawals() if not e.done for v in (e.to, e.inputs.version)
     )
-    protected = {*ledger.unfinished(), *rolling_back, history.baseline() or ""}
-    nightlies = versions.in_channel(ledger.released(), "nightly")
-    manifests = {v: manifest for v in nightlies if (manifest := ledger.manifest(str(v)))}
-    withdrawn = {*ledger.withdrawn(), *ledger.unfinished()}
+    protected = {*releases.unfinished(), *rolling_back, history.baseline() or ""}
+    nightlies = versions.in_channel(releases.released(), "nightly")
+    manifests = {v: manifest for v in nightlies if (manifest := releases.manifest(str(v)))}
+    withdrawn = {*releases.withdrawn(), *releases.unfinished()}
     expired = retention.expired(list(manifests), withdrawn, protected)
     kept = {*map(str, manifests.keys() - {*expired}), *protected}
     runs = retention.expired(versions.parse_all(project.run_versions()), (), kept)

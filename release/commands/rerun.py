@@ -13,7 +13,7 @@ from tank.model.result import Attempt, Lane, Result, Status
 from tank.runner.jobs import Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
-from tank.runner.prepared_lane import Bench, Host, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, open_bench
 from tank.sources import fetch_case
 from tank.system.cache import Cache
 from tank.system.files import safe_name
@@ -44,7 +44,7 @@ class Rerunner:
     lane: Lane
     options: Options
     host: Host
-    bench: Bench
+    bench: PreparedLane
     _numbers: Iterator[int]
 
     def fetch(self, case: CaseRef) -> Case:

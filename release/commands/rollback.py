@@ -7,9 +7,9 @@ from packaging.version import Version
 from release.checkout import versions
 from release.manifest import Manifest
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.steps.publish.publish_run import faults_of, finish_saved
-from tank.history.store import Withdrawal
+from tank.history.store import WithdrawnInputs
 from tank.model.plan import Channel
 from tank.system.errors import FailedError, InputError, did_you_mean
 from tank.system.progress import Progress
@@ -39,10 +39,10 @@ def rollback(
         good = _whole(
             project, _target(project, pending[0].to if pending else to, channel), progress
         )
-        later = [v for v in Ledger(project).standing(good.channel) if v > Version(good.version)]
-        for bad in filter(None, (Ledger(project).manifest(str(v)) for v in reversed(later))):
+        later = [v for v in ReleaseLog(project).standing(good.channel) if v > Version(good.version)]
+        for bad in filter(None, (ReleaseLog(project).manifest(str(v)) for v in reversed(later))):
             said = mask(reason or f"rolled back to {good.version}")
-            pending.append(Withdrawal(inputs=bad.inputs, to=good.version, reason=said))
+            pending.append(WithdrawnInputs(inputs=bad.inputs, to=good.version, reason=said))
             history.withdraw(pending[-1])
         by_hand = [line for entry in pending for line in _withdraw(project, entry, good, progress)]
         for entry in pending:
@@ -51,21 +51,23 @@ def rollback(
 
 
 def _target(project: Project, to: str | None, channel: Channel | None) -> Manifest:
-    ledger = Ledger(project)
+    releases = ReleaseLog(project)
     named = versions.parse_all([to] if to else [])
     if channel is None:
-        channel = versions.channel_of(named[0]) if named else _only_channel(ledger)
-    standing, unfinished = list(map(str, ledger.standing(channel))), ledger.unfinished()
+        channel = versions.channel_of(named[0]) if named else _only_channel(releases)
+    standing, unfinished = list(map(str, releases.standing(channel))), releases.unfinished()
     if to and (not named or str(named[0]) not in standing or str(named[0]) in unfinished):
         raise InputError(f"{to} is no whole, standing release. {did_you_mean(to, standing)}")
     earlier = [str(named[0])] if to else [v for v in reversed(standing[:-1]) if v not in unfinished]
-    if (good := next(filter(None, map(ledger.manifest, earlier)), None)) is None:
+    if (good := next(filter(None, map(releases.manifest, earlier)), None)) is None:
         raise InputError(f"there is no earlier {channel} release to go back to. Release a fix.")
     return good
 
 
-def _only_channel(ledger: Ledger) -> Channel:
-    return "stable" if ledger.standing("stable") and not ledger.standing("nightly") else "nightly"
+def _only_channel(releases: ReleaseLog) -> Channel:
+    return (
+        "stable" if releases.standing("stable") and not releases.standing("nightly") else "nightly"
+    )
 
 
 def _whole(project: Project, good: Manifest, progress: Progress) -> Manifest:
@@ -79,8 +81,10 @@ def _whole(project: Project, good: Manifest, progress: Progress) -> Manifest:
     return good
 
 
-def _withdraw(project: Project, entry: Withdrawal, good: Manifest, progress: Progress) -> list[str]:
-    bad = Ledger(project).manifest(entry.inputs.version)
+def _withdraw(
+    project: Project, entry: WithdrawnInputs, good: Manifest, progress: Progress
+) -> list[str]:
+    bad = ReleaseLog(project).manifest(entry.inputs.version)
     by_hand = []
     with progress.step(f"withdraw {entry.inputs.version}"):
         for place in project.destinations_for(good.channel):

@@ -12,7 +12,7 @@ from typing import Any
 from release.destinations.base import Destination
 from release.manifest import Manifest
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.wheels.contents import modules_among
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import find_python
@@ -29,8 +29,8 @@ _OTHER_ORIGINS = ("UV_INDEX", "UV_INDEX_URL", "UV_EXTRA_INDEX_URL", "UV_FIND_LIN
 
 
 def release_to_verify(project: Project, version: str | None) -> Manifest:
-    ledger = Ledger(project)
-    newest = ledger.manifest(version) if version else ledger.newest_release()
+    releases = ReleaseLog(project)
+    newest = releases.manifest(version) if version else releases.newest_release()
     if newest is None:
         what = f"{version} has not" if version else "nothing has"
         raise InputError(f"{what} been released. Publish first.")

@@ -22,7 +22,7 @@ from tank.system.stores.transfers import in_parallel
 METADATA_SUFFIX = ".metadata"
 
 
-class Entry(Value):
+class IndexEntry(Value):
     release: str
     project: str
     key: str  # In the store.
@@ -36,15 +36,15 @@ class Entry(Value):
         return self.key.rpartition("/")[2]
 
 
-class Listing(Document):
-    entries: tuple[Entry, ...] = ()
+class IndexListing(Document):
+    entries: tuple[IndexEntry, ...] = ()
 
 
-def entries_of(manifest: Manifest, backend: str) -> list[Entry]:
+def entries_of(manifest: Manifest, backend: str) -> list[IndexEntry]:
     part = manifest.backends[backend]
     digests = {file.path: file.sha256 for file in part.files}
     return [
-        Entry(
+        IndexEntry(
             release=manifest.version,
             project=wheel.name,
             key=f"releases/{manifest.version}/{wheel.path}",
@@ -66,10 +66,10 @@ class SimpleIndex:
     def folder(self) -> str:
         return f"simple/{self.channel}/{self.backend}"
 
-    def entries(self) -> tuple[Entry, ...]:
+    def entries(self) -> tuple[IndexEntry, ...]:
         return self._parsed(self.store.read(f"{self.folder}/index.json"))
 
-    def add(self, new: Iterable[Entry]) -> None:
+    def add(self, new: Iterable[IndexEntry]) -> None:
         added = {entry.key: entry for entry in new}
         self.change(lambda old: {**added, **{entry.key: entry for entry in old}}.values())
 
@@ -83,11 +83,13 @@ class SimpleIndex:
         self.change(lambda old: (entry for entry in old if entry.release != release), projects)
 
     def change(
-        self, edit: Callable[[tuple[Entry, ...]], Iterable[Entry]], projects: Iterable[str] = ()
+        self,
+        edit: Callable[[tuple[IndexEntry, ...]], Iterable[IndexEntry]],
+        projects: Iterable[str] = (),
     ) -> None:
         def edited(data: bytes | None) -> bytes | None:
             entries = sorted(edit(self._parsed(data)), key=lambda e: (Version(e.release), e.key))
-            return Listing(entries=tuple(entries)).encode() if entries or data else None
+            return IndexListing(entries=tuple(entries)).encode() if entries or data else None
 
         if self.store.update(f"{self.folder}/index.json", edited) is None:
             return
@@ -100,12 +102,12 @@ class SimpleIndex:
             self._write("index.html", self._projects_page)
             shown = entries
 
-    def lists(self, entry: Entry) -> bool:
+    def lists(self, entry: IndexEntry) -> bool:
         link = f"{quote(entry.filename)}#sha256={entry.sha256}".encode()
         page, *aliases = map(self.store.read, self._keys(f"{entry.project}/index.html"))
         return link in (page or b"") and all(alias is None or link in alias for alias in aliases)
 
-    def mirror(self, wheels: list[Entry], top: Path) -> Path:
+    def mirror(self, wheels: list[IndexEntry], top: Path) -> Path:
         """Copies the published pages of these wheels, and what they link to. Returns the index."""
         keys = {f"{self.folder}/{wheel.project}/index.html" for wheel in wheels}
         wanted = {wheel.filename for wheel in wheels}
@@ -136,9 +138,9 @@ class SimpleIndex:
             with contextlib.suppress(InputError):
                 self.store.update(alias, lambda _: page())
 
-    def _parsed(self, data: bytes | None) -> tuple[Entry, ...]:
+    def _parsed(self, data: bytes | None) -> tuple[IndexEntry, ...]:
         where = self.store.where(f"{self.folder}/index.json")
-        return () if data is None else Listing.parse(data, where).entries
+        return () if data is None else IndexListing.parse(data, where).entries
 
     def _projects_page(self) -> bytes:
         projects = sorted({entry.project for entry in self.entries()})
@@ -156,7 +158,7 @@ class SimpleIndex:
         )
 
 
-def _link(entry: Entry, top: str) -> str:
+def _link(entry: IndexEntry, top: str) -> str:
     metadata = entry.metadata_sha256 and f"sha256={entry.metadata_sha256}"
     attributes = {
         "href": f"{top}{quote(entry.key)}#sha256={entry.sha256}",

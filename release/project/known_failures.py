@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from tank.history.records import Record, Row
 from tank.model.plan import Channel, Expectations, KnownFailure
 from tank.model.verdict import Outcome
@@ -41,9 +41,9 @@ def carried_over(
 
 def _last_record(project: Project, channel: Channel) -> Record | None:
     """None before the first release. An older release never stands in for a lost one."""
-    ledger = Ledger(project)
-    standing = ledger.standing(channel)
-    manifest = ledger.manifest(str(standing[-1])) if standing else ledger.newest_release()
+    releases = ReleaseLog(project)
+    standing = releases.standing(channel)
+    manifest = releases.manifest(str(standing[-1])) if standing else releases.newest_release()
     if manifest is None and not standing:
         return None
     version = manifest.version if manifest else str(standing[-1])

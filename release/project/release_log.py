@@ -7,7 +7,7 @@ from typing import get_args
 from packaging.version import InvalidVersion, Version
 
 from release.checkout import ci, versions
-from release.checkout.version_files import Place
+from release.checkout.version_files import VersionPlace
 from release.checkout.version_places import static_places, unpacked_version
 from release.manifest import MANIFEST, Manifest
 from release.project.project import Project
@@ -26,7 +26,7 @@ def barred_error(bad: Inputs) -> FailedError:
 
 
 @dataclass(frozen=True)
-class Ledger:
+class ReleaseLog:
     project: Project
 
     def released(self) -> list[Version]:
@@ -119,13 +119,13 @@ class Ledger:
                 "Release the tagged commit, or choose another version."
             )
 
-    def version_places(self) -> list[Place]:
+    def version_places(self) -> list[VersionPlace]:
         """Where the project keeps its own version. The first is the one that is read."""
         root, settings = self.project.root, self.project.settings
-        named = [Place.parse(text, root) for text in settings.version.write]
+        named = [VersionPlace.parse(text, root) for text in settings.version.write]
         paths = dict.fromkeys(path for b in settings.backends.values() for path in b.paths)
         found = [place for path in paths for place in static_places(root / path)]
-        base = [Place.parse(settings.version.base, root)] if settings.version.base else []
+        base = [VersionPlace.parse(settings.version.base, root)] if settings.version.base else []
         if base and base[0].read() is None:
             raise InputError(f'[version] base: there is no version in "{settings.version.base}".')
         return [place for place in (*base, *found, *named) if place.read()]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from release.project.overnight import look_back, noting
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps import gate
 from tank.history.records import Inputs, Record
@@ -28,7 +28,7 @@ def judge_run(project: Project, run: Run, unserved: Mapping[Lane, Problem] | Non
     warnings: list[str] = []
     changes = None
     with noting(warnings, "Not known what has changed"):
-        changes = changes_since(project, Ledger(project).last_good(plan), plan)
+        changes = changes_since(project, ReleaseLog(project).last_good(plan), plan)
     report = Report(
         verdict, run.folder, changes, "Nothing was published." if verdict.reasons else closing
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from release.checkout.git import tag_clone
 from release.checkout.settings import BackendSettings, VersionSettings
-from release.checkout.version_files import Place
+from release.checkout.version_files import VersionPlace
 from release.checkout.version_places import comes_from_git, frozen_places, static_places
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
@@ -32,7 +32,7 @@ _TOOLS_VARIABLES = (
 
 def write_version(source: Path, paths: Sequence[str], how: VersionSettings, version: str) -> None:
     named = how.write or ([how.base] if how.base else [])
-    places = [Place.parse(text, source) for text in named]
+    places = [VersionPlace.parse(text, source) for text in named]
     folders = [source / path for path in paths]
     if any(map(comes_from_git, folders)):
         tag_clone(source, how.tag_for(version))

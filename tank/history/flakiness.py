@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tank.history.summaries import FAILING, FLAKY, PASSING, Sheet
+from tank.history.summaries import FAILING, FLAKY, PASSING, RecordSummary
 from tank.system.text import count
 
 USUAL_RUNS = 30
@@ -25,7 +25,7 @@ class Rate:
         return {**vars(self), "rate": round(self.fraction, 4)}
 
 
-def flaky_rates(runs: Sequence[Sheet]) -> dict[tuple[str, str], Rate]:
+def flaky_rates(runs: Sequence[RecordSummary]) -> dict[tuple[str, str], Rate]:
     """By lane and case, the worst first. A case that was never flaky is left out."""
     seen = {
         (lane, case)

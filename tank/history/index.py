@@ -12,8 +12,8 @@ from typing import Self
 
 from tank.history.database import Database
 from tank.history.records import Record
-from tank.history.store import Entry, History
-from tank.history.summaries import LEGEND, Latencies, Sheet, first_failure, places_of
+from tank.history.store import History, RecordName
+from tank.history.summaries import LEGEND, Latencies, RecordSummary, first_failure, places_of
 from tank.system.files import sha256_json
 
 INDEX_FILE = "history.sqlite"
@@ -24,11 +24,11 @@ class HistoryIndex:
 
     def __init__(self, history: History, path: Path) -> None:
         self.history = history
-        self.runs: dict[str, list[Entry]] = {}  # By version. All are oldest first.
+        self.runs: dict[str, list[RecordName]] = {}  # By version. All are oldest first.
         self._database = Database(path, sha256_json([history.store.address, LEGEND]))
-        self._sheets: dict[str, Sheet] = {}
+        self._sheets: dict[str, RecordSummary] = {}
         self._places: dict[str, dict[str, int]] = {}  # Most nights share one list of cases.
-        self._last_read: tuple[Entry, Record] | None = None
+        self._last_read: tuple[RecordName, Record] | None = None
 
     def __enter__(self) -> Self:
         self.sync()
@@ -71,33 +71,33 @@ class HistoryIndex:
         versions = reversed([*self._before(version), version])
         return first_failure(lane, case, ((v, self.sheet(self.runs[v][-1])) for v in versions))
 
-    def recent(self, most: int, until: str | None = None) -> list[Sheet]:
+    def recent(self, most: int, until: str | None = None) -> list[RecordSummary]:
         """The last attempts of the last runs, up to the run `until` if the history has it."""
         versions = self.versions()
         if until in self.runs:
             versions = versions[: versions.index(until) + 1]
         return [self.sheet(self.runs[version][-1]) for version in versions[-most:]]
 
-    def read(self, entry: Entry) -> Record:
+    def read(self, entry: RecordName) -> Record:
         if self._last_read is None or self._last_read[0] != entry:
             self._last_read = entry, self.history.read(entry)
         return self._last_read[1]
 
-    def sheet(self, entry: Entry) -> Sheet:
-        def load(database: sqlite3.Connection) -> Sheet:
+    def sheet(self, entry: RecordName) -> RecordSummary:
+        def load(database: sqlite3.Connection) -> RecordSummary:
             self._take_in(database, entry)
             query = "SELECT cases, marks FROM sheets WHERE attempt = ?"
             cases, marks = _one(database, query, entry.key)
             if cases not in self._places:
                 (names,) = _one(database, "SELECT names FROM case_lists WHERE digest = ?", cases)
                 self._places[cases] = places_of(json.loads(names))
-            return Sheet(self._places[cases], json.loads(marks))
+            return RecordSummary(self._places[cases], json.loads(marks))
 
         if entry.key not in self._sheets:
             self._sheets[entry.key] = self._database.run(load)
         return self._sheets[entry.key]
 
-    def latencies(self, entry: Entry) -> Latencies:
+    def latencies(self, entry: RecordName) -> Latencies:
         def load(database: sqlite3.Connection) -> Latencies:
             self._take_in(database, entry)
             (lanes,) = _one(database, "SELECT lanes FROM latencies WHERE attempt = ?", entry.key)
@@ -109,14 +109,14 @@ class HistoryIndex:
         versions = self.versions()
         return versions[: versions.index(version)] if version in self.runs else versions
 
-    def _going_back(self, versions: list[str]) -> Iterator[Entry]:
+    def _going_back(self, versions: list[str]) -> Iterator[RecordName]:
         return (entry for version in reversed(versions) for entry in reversed(self.runs[version]))
 
-    def _take_in(self, database: sqlite3.Connection, entry: Entry) -> None:
+    def _take_in(self, database: sqlite3.Connection, entry: RecordName) -> None:
         if database.execute("SELECT 1 FROM sheets WHERE attempt = ?", [entry.key]).fetchall():
             return
         rows = self.read(entry).rows
-        sheet = Sheet.of(rows)
+        sheet = RecordSummary.of(rows)
         names = list(sheet.places)
         cases = sha256_json(names)
         insert = database.execute

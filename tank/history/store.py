@@ -30,7 +30,7 @@ _ATTEMPT = re.compile(r"attempts/([^/]+)/(\d{8}T\d{6})(\d{6})-[0-9a-f]+\.(\w+)\.
 
 
 @dataclass(frozen=True, order=True)
-class Entry:
+class RecordName:
     """What a record's name tells, so that nothing need be read to find one."""
 
     recorded: datetime
@@ -52,12 +52,12 @@ class SavedRun(Document):
         return self.with_(files=tuple(f for f in self.files if f.path.startswith("release/")))
 
 
-class Finished(Document):
+class FinishedRelease(Document):
     version: str
     at: datetime
 
 
-class Withdrawal(Document):
+class WithdrawnInputs(Document):
     inputs: Inputs  # They are barred from going out again.
     to: str
     reason: str
@@ -85,17 +85,17 @@ class History:
     def attempted(self) -> list[str]:
         return list(self.store.folders("attempts"))
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[RecordName]:
         """Oldest first."""
         names = filter(None, map(_ATTEMPT.fullmatch, self.store.list("attempts")))
         return sorted(
-            Entry(datetime.fromisoformat(f"{n[2]}.{n[3]}Z"), n[0], n[1], n[4]) for n in names
+            RecordName(datetime.fromisoformat(f"{n[2]}.{n[3]}Z"), n[0], n[1], n[4]) for n in names
         )
 
-    def read(self, entry: Entry) -> Record:
+    def read(self, entry: RecordName) -> Record:
         return Record.parse(self.store.read(entry.key) or b"", self.store.where(entry.key))
 
-    def details(self, entry: Entry) -> Details:
+    def details(self, entry: RecordName) -> Details:
         key = _details_key(entry.key)
         data = self.store.read(key)
         return Details() if data is None else Details.parse(data, self.store.where(key))
@@ -157,11 +157,11 @@ class History:
     def abandon(self, version: str) -> None:
         self._mark("abandoned", version)
 
-    def withdrawals(self) -> list[Withdrawal]:
+    def withdrawals(self) -> list[WithdrawnInputs]:
         keys = (f"withdrawn/{version}.json" for version in self._versions("withdrawn"))
-        return [Withdrawal.parse(self.store.read(k) or b"", self.store.where(k)) for k in keys]
+        return [WithdrawnInputs.parse(self.store.read(k) or b"", self.store.where(k)) for k in keys]
 
-    def withdraw(self, withdrawal: Withdrawal) -> None:
+    def withdraw(self, withdrawal: WithdrawnInputs) -> None:
         self.store.put(f"withdrawn/{withdrawal.inputs.version}.json", withdrawal.encode())
 
     def baseline(self) -> str | None:
@@ -185,7 +185,7 @@ class History:
             self.store.delete(f"saved/{run.version}.json")
 
     def _mark(self, folder: str, version: str) -> None:
-        mark = Finished(version=version, at=datetime.now(UTC))
+        mark = FinishedRelease(version=version, at=datetime.now(UTC))
         with contextlib.suppress(ConflictError):
             self.store.put(f"{folder}/{version}.json", mark.encode(), if_match=ABSENT)
 

@@ -23,12 +23,12 @@ Latencies = dict[str, Column]  # By lane, for the lanes that were measured.
 
 
 @dataclass(frozen=True)
-class Sheet:
+class RecordSummary:
     places: Mapping[str, int]  # Each case's place in the marks, in that order.
     marks: Mapping[str, str]  # By lane.
 
     @staticmethod
-    def of(rows: Iterable[Row]) -> "Sheet":
+    def of(rows: Iterable[Row]) -> "RecordSummary":
         lanes: dict[str, dict[str, str]] = {}
         for row in rows:
             lanes.setdefault(row.lane, {})[row.case] = _MARKS[row.outcome, row.status, row.stage]
@@ -36,7 +36,7 @@ class Sheet:
         marks = {
             lane: "".join(of.get(case, NO_ROW) for case in cases) for lane, of in lanes.items()
         }
-        return Sheet(places_of(cases), marks)
+        return RecordSummary(places_of(cases), marks)
 
     def mark(self, lane: str, case: str) -> str:
         place = self.places.get(case)
@@ -72,7 +72,7 @@ def places_of(cases: Iterable[str]) -> dict[str, int]:
     return {case: place for place, case in enumerate(cases)}
 
 
-def first_failure(lane: str, case: str, nights: Iterable[tuple[str, Sheet]]) -> str | None:
+def first_failure(lane: str, case: str, nights: Iterable[tuple[str, RecordSummary]]) -> str | None:
     """Where the failures began that end in the first of `nights`, which go back in time.
 
     Only a pass breaks them: a night on which the case did not run says nothing.

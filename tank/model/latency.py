@@ -49,7 +49,7 @@ class Thresholds(Value):
         return next(matching, self.default)
 
 
-class Comparison(Value):
+class PairedLatency(Value):
     """Tonight's wheel against an earlier one, on one host, in turns."""
 
     against: Against
@@ -66,7 +66,7 @@ class Latency(Document):
     samples: tuple[float, ...] = ()  # Milliseconds.
     compile_seconds: float = 0
     module_bytes: int = 0
-    comparisons: tuple[Comparison, ...] = ()
+    comparisons: tuple[PairedLatency, ...] = ()
     error: str = ""  # Why it could not be measured.
 
     @property

@@ -21,7 +21,7 @@ class Tolerances:
 
 
 @dataclass(frozen=True)
-class Listed:
+class UnpairedCase:
     """A case that only one side has."""
 
     name: str
@@ -72,8 +72,8 @@ class Comparison:
     tolerances: Tolerances
     regressions: tuple[Pair, ...]  # Of status, as are the progressions.
     progressions: tuple[Pair, ...]
-    added: tuple[Listed, ...]
-    removed: tuple[Listed, ...]
+    added: tuple[UnpairedCase, ...]
+    removed: tuple[UnpairedCase, ...]
     latency: tuple[Pair, ...]
 
     def timed(self, analysis: str) -> list[Pair]:
@@ -154,8 +154,12 @@ def compare(old: Results, new: Results, tolerances: Tolerances) -> Comparison:
     )
 
 
-def _only_in(side: Results, own: dict[str, Key], others: dict[str, Key]) -> Iterator[Listed]:
-    return (Listed(name, key, side.entries[key]) for name, key in own.items() if name not in others)
+def _only_in(side: Results, own: dict[str, Key], others: dict[str, Key]) -> Iterator[UnpairedCase]:
+    return (
+        UnpairedCase(name, key, side.entries[key])
+        for name, key in own.items()
+        if name not in others
+    )
 
 
 def _identity(key: Key) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tank.formats.e2eshark import cell
-from tank.reports.comparison import Comparison, Listed, Pair, Tolerances
+from tank.reports.comparison import Comparison, Pair, Tolerances, UnpairedCase
 
 _LATENCY = ("exit_status", "analysis", "old_time_ms", "new_time_ms", "change_ms", "percent_change")
 
@@ -49,7 +49,7 @@ def _statuses(kind: str, pairs: Sequence[Pair]) -> list[str]:
     return _section(kind, ("old_status", "new_status"), rows)
 
 
-def _listed(kind: str, column: str, cases: Sequence[Listed]) -> list[str]:
+def _listed(kind: str, column: str, cases: Sequence[UnpairedCase]) -> list[str]:
     return _section(kind, (column,), [(case.name, case.entry.exit_status) for case in cases])
 
 

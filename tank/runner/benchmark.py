@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 
 from tank.environments.responder import StageError
 from tank.model.case import Case, CaseRef
-from tank.model.latency import Comparison, Latency, Limit
+from tank.model.latency import Latency, Limit, PairedLatency
 from tank.model.plan import Benchmarks, Plan, Reference
 from tank.model.result import Lane, Status
 from tank.model.slowdown import CONFIRMING_ROUNDS, LOOKS, slowdown
-from tank.runner.case_run import Trial
+from tank.runner.case_run import CaseRun
 from tank.runner.jobs import Fetch
 from tank.runner.options import Options
 from tank.runner.pool import Pool
-from tank.runner.prepared_lane import Bench, Host, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, open_bench
 from tank.system.errors import ShiptankError
 from tank.system.secrets import mask
 
@@ -30,7 +30,7 @@ _LONGEST_COMPARISON = 600
 class Stopwatch:
     """One case, compiled by one wheel, and ready to be timed."""
 
-    trial: Trial
+    trial: CaseRun
     pool: Pool
     module: str
     warmup: int
@@ -64,7 +64,7 @@ def measure_lane(
 @contextlib.contextmanager
 def _earlier_bench(
     plan: Plan, reference: Reference, lane: Lane, options: Options, host: Host
-) -> Iterator[Bench]:
+) -> Iterator[PreparedLane]:
     """With its own flags, so that a slowdown which new flags bring is seen too."""
     target = plan.targets[lane.target].with_(flags=reference.flags[lane.target])
     its_plan = plan.with_(backends=reference.backends, targets={lane.target: target})
@@ -81,8 +81,8 @@ def _measured(
     blank: Latency,
     case: Case,
     how: Benchmarks,
-    bench: Bench,
-    earlier: Sequence[tuple[Reference, Bench]],
+    bench: PreparedLane,
+    earlier: Sequence[tuple[Reference, PreparedLane]],
     host: Host,
 ) -> Latency:
     with _stopwatch(case, bench, how, host) as ours:
@@ -96,9 +96,14 @@ def _measured(
 
 
 def _compared(
-    ours: Stopwatch, case: Case, how: Benchmarks, reference: Reference, bench: Bench, host: Host
-) -> Comparison:
-    blank = Comparison(against=reference.against, version=reference.version)
+    ours: Stopwatch,
+    case: Case,
+    how: Benchmarks,
+    reference: Reference,
+    bench: PreparedLane,
+    host: Host,
+) -> PairedLatency:
+    blank = PairedLatency(against=reference.against, version=reference.version)
     with contextlib.ExitStack() as held:
         try:
             theirs = held.enter_context(_stopwatch(case, bench, how, host))
@@ -112,9 +117,9 @@ def _compared(
 
 
 @contextlib.contextmanager
-def _stopwatch(case: Case, bench: Bench, how: Benchmarks, host: Host) -> Iterator[Stopwatch]:
+def _stopwatch(case: Case, bench: PreparedLane, how: Benchmarks, host: Host) -> Iterator[Stopwatch]:
     with host.cache.scratch() as workdir:
-        trial = Trial(case, bench.target, host.cache, workdir)
+        trial = CaseRun(case, bench.target, host.cache, workdir)
         module = trial.module(bench.compilers)
         yield Stopwatch(
             trial, bench.gpus.all[0].pool if bench.gpus else bench.compilers, module, how.warmup

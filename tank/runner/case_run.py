@@ -26,7 +26,7 @@ LendDevice = Callable[[], contextlib.AbstractContextManager[Device]]
 
 
 @dataclass
-class Trial:
+class CaseRun:
     """One attempt at one case. After `attempt`, it holds what was learnt on the way."""
 
     case: Case

@@ -8,12 +8,12 @@ from pathlib import Path
 from tank.model.case import Case
 from tank.model.plan import Plan
 from tank.model.result import Artifact, Attempt, Result, Stage, Status
-from tank.runner.case_run import Trial
+from tank.runner.case_run import CaseRun
 from tank.runner.cleanup import Downloads, keep_files
 from tank.runner.devices import reset
 from tank.runner.jobs import Done, Fetch, Job
 from tank.runner.options import Options
-from tank.runner.prepared_lane import Bench, Host, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, open_bench
 from tank.runner.schedule import MemoryBudget, cost_of
 from tank.sources.sweeps.modules import BuildError
 from tank.system import machine
@@ -46,7 +46,7 @@ class LocalExecutor:
                     threads.shutdown(wait=False, cancel_futures=True)
                     bench.interrupt()
 
-    def one(self, job: Job, bench: Bench) -> Done:
+    def one(self, job: Job, bench: PreparedLane) -> Done:
         """Safe to call from several threads."""
         if reason := self._plan.skip_reason(job.lane, job.case):
             return Done(self._result(job, Attempt(status=Status.SKIP, message=reason)))
@@ -61,7 +61,7 @@ class LocalExecutor:
         known = self._plan.expected(job.lane).failures.get(job.case.id)
         return attempt.status.is_failure and not (known and known.excuses(attempt.stage))
 
-    def _once(self, job: Job, bench: Bench, *, afresh: bool) -> Done:
+    def _once(self, job: Job, bench: PreparedLane, *, afresh: bool) -> Done:
         while True:
             try:
                 case = self._fetch(job.case)
@@ -77,10 +77,12 @@ class LocalExecutor:
                     ):
                         return self._tried(job, case, bench, workdir, afresh)
 
-    def _tried(self, job: Job, case: Case, bench: Bench, workdir: Path, afresh: bool) -> Done:
+    def _tried(
+        self, job: Job, case: Case, bench: PreparedLane, workdir: Path, afresh: bool
+    ) -> Done:
         options, cache = self._options, self._host.cache
         timed = case.with_(timeout=None) if options.timeout else case
-        trial = Trial(timed, bench.target, cache, workdir, afresh=afresh)
+        trial = CaseRun(timed, bench.target, cache, workdir, afresh=afresh)
         attempt = trial.attempt(
             bench.compilers, bench.gpus.lend if bench.gpus else None, options.stop_after
         )
@@ -124,7 +126,7 @@ def _unbuilt(error: BuildError) -> Attempt:
     return Attempt(status=error.status, stage=Stage.SETUP, message=mask(str(error)))
 
 
-def _reset_after_hang(bench: Bench) -> None:
+def _reset_after_hang(bench: PreparedLane) -> None:
     """Hooks may drive a device of their own from a target that is a CPU to us."""
     if bench.target.reset_command and (fault := reset(bench.target, bench.target.device)):
         raise UnavailableError(f"the device could not be reset after a hang: {fault}")

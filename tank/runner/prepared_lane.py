@@ -11,7 +11,7 @@ from tank.model.plan import Backend, Plan
 from tank.model.result import Lane, Stage, Status
 from tank.model.target import Target
 from tank.runner.canary import canary
-from tank.runner.case_run import Trial
+from tank.runner.case_run import CaseRun
 from tank.runner.devices import Device, Devices, find_devices
 from tank.runner.options import Options
 from tank.runner.pool import Pool, Setup
@@ -34,7 +34,7 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Bench:
+class PreparedLane:
     target: Target
     compilers: Pool
     size: int  # How many cases keep it busy.
@@ -48,7 +48,7 @@ class Bench:
 
 
 @contextlib.contextmanager
-def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[Bench]:
+def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[PreparedLane]:
     """Raises if this host cannot serve the lane."""
     backend, target = plan.backends[lane.backend], options.adjusted(plan.targets[lane.target])
     with contextlib.ExitStack() as held:
@@ -65,7 +65,7 @@ def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator
             return held.enter_context(contextlib.closing(Pool(setup, size)))
 
         workers = options.jobs or machine.cores()
-        bench = Bench(target, pool(setup, workers), workers)
+        bench = PreparedLane(target, pool(setup, workers), workers)
         if options.compile_only:
             yield bench
         elif target.is_cpu and all(case.call for case in plan.cases):
@@ -104,7 +104,7 @@ def _gpus(
 
     def sing(device: Device) -> str | None:
         with cache.scratch() as workdir:
-            trial = Trial(canary(cache), setup.target, cache, workdir, hooks=False)
+            trial = CaseRun(canary(cache), setup.target, cache, workdir, hooks=False)
             attempt = trial.attempt(compilers, lambda: contextlib.nullcontext(device))
         if attempt.stage in (Stage.IMPORT, Stage.COMPILE):
             raise FailedError(f"not even the canary compiles: {attempt.message}. Check the flags.")

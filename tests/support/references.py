@@ -6,7 +6,7 @@ import numpy as np
 from onnx.reference import ReferenceEvaluator
 
 from release.commands.repro.graph import Graph
-from release.commands.repro.reference import Reference
+from release.commands.repro.reference import ReferenceTensors
 from tank.model.case import Tolerance
 
 X = np.random.default_rng(0).uniform(1, 2, (2, 3, 4)).astype(np.float32)
@@ -16,4 +16,4 @@ SIGNATURE = "(float[2,3,4] x) => (float[2,3,4] y)"
 def reference_of(model, feed=None):
     found = ReferenceEvaluator(model).run(None, feed or {"x": X}, intermediate=True)
     values = {name: value for name, value in found.items() if isinstance(value, np.ndarray)}
-    return Reference(Path("model.onnx"), Graph(model), values, Tolerance())
+    return ReferenceTensors(Path("model.onnx"), Graph(model), values, Tolerance())

@@ -21,7 +21,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
+class BenchmarkChange:
     kind: Kind
     timing: Timing
     base: float | None = None
@@ -29,7 +29,7 @@ class Change:
     limit: Limit | None = None
 
 
-Changes = dict[Kind, list[Change]]
+Changes = dict[Kind, list[BenchmarkChange]]
 
 
 def compare(
@@ -37,7 +37,11 @@ def compare(
 ) -> Changes:
     """Under every kind, the largest change first."""
     found = [_change(timing, base.get(name), thresholds) for name, timing in timings.items()]
-    found += [Change(Kind.MISSING, timing) for name, timing in base.items() if name not in timings]
+    found += [
+        BenchmarkChange(Kind.MISSING, timing)
+        for name, timing in base.items()
+        if name not in timings
+    ]
     found.sort(key=lambda change: (-abs(change.fraction or 0), change.timing.name))
     return {kind: [change for change in found if change.kind is kind] for kind in Kind}
 
@@ -63,16 +67,18 @@ def with_flags(thresholds: Thresholds, flags: Iterable[str]) -> Thresholds:
     return Thresholds(default=default, by_pattern=(*first, *thresholds.by_pattern))
 
 
-def _change(timing: Timing, base: Timing | None, thresholds: Thresholds) -> Change:
+def _change(timing: Timing, base: Timing | None, thresholds: Thresholds) -> BenchmarkChange:
     if timing.mean is None:
-        return Change(Kind.FAILED, timing)
+        return BenchmarkChange(Kind.FAILED, timing)
     new, old = timing.mean, base.mean if base else None
     if timing.by == "median" and timing.median is not None and base and base.median is not None:
         new, old = timing.median, base.median
     if not old:  # A dashboard of whole milliseconds has 0 for a fast model, which says nothing.
-        return Change(Kind.RAW, timing)
+        return BenchmarkChange(Kind.RAW, timing)
     limit = thresholds.limit_for(timing.name, *timing.aliases)
     fraction, allowed = (new - old) / old, limit.as_fraction_of(old)
     if abs(fraction) <= allowed or math.isclose(abs(fraction), allowed):
-        return Change(Kind.SIMILAR, timing, old, fraction, limit)
-    return Change(Kind.REGRESSED if fraction > 0 else Kind.IMPROVED, timing, old, fraction, limit)
+        return BenchmarkChange(Kind.SIMILAR, timing, old, fraction, limit)
+    return BenchmarkChange(
+        Kind.REGRESSED if fraction > 0 else Kind.IMPROVED, timing, old, fraction, limit
+    )

@@ -18,7 +18,7 @@ _REMOTE = re.compile(
 
 
 @dataclass(frozen=True)
-class Build:
+class CiBuild:
     commits: tuple[str, ...] = ()  # Actions has two: the head, and its merge into the base.
     pull_request: int | None = None
     base_branch: str | None = None
@@ -27,7 +27,7 @@ class Build:
     in_ci: bool = False
 
     @staticmethod
-    def from_environment() -> "Build":
+    def from_environment() -> "CiBuild":
         names = ("BUILDKITE_COMMIT", "BUILDKITE_PULL_REQUEST")
         return _on_buildkite() if any(map(_variable, names)) else _on_actions()
 
@@ -48,11 +48,11 @@ def repository_name(given: str | None, api_url: str | None, folder: Path) -> str
     return found["name"]
 
 
-def _on_buildkite() -> Build:
+def _on_buildkite() -> CiBuild:
     commit, number = _variable("BUILDKITE_COMMIT"), _variable("BUILDKITE_PULL_REQUEST")
     if commit == "HEAD":  # A build that was started by hand.
         commit = try_git(Path.cwd(), "rev-parse", "--verify", "--quiet", "HEAD").stdout.strip()
-    return Build(
+    return CiBuild(
         commits=(commit,) if commit else (),
         pull_request=None if number == "false" else _number(number, "BUILDKITE_PULL_REQUEST"),
         base_branch=_variable("BUILDKITE_PULL_REQUEST_BASE_BRANCH"),
@@ -62,14 +62,14 @@ def _on_buildkite() -> Build:
     )
 
 
-def _on_actions() -> Build:
+def _on_actions() -> CiBuild:
     pull = _pull_request_event()
     in_ref = re.fullmatch(r"refs/pull/(\d+)/\w+", _variable("GITHUB_REF") or "")
     # For this event GITHUB_SHA is the base's commit, whose results are not the pull request's.
     on_base = _variable("GITHUB_EVENT_NAME") == "pull_request_target"
     commits = (_within(pull, "head", "sha"), None if on_base else _variable("GITHUB_SHA"))
     number = _within(pull, "number") or (in_ref[1] if in_ref else None)
-    return Build(
+    return CiBuild(
         commits=tuple(filter(None, commits)),
         pull_request=_number(number, "the event's pull request"),
         base_branch=_variable("GITHUB_BASE_REF") or _within(pull, "base", "ref"),

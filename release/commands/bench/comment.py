@@ -10,9 +10,9 @@ from pathlib import Path
 from release.checkout.git import try_git
 from release.commands.bench import bases, dashboard, past_results
 from release.commands.bench.changes import compare, with_flags
-from release.commands.bench.ci_build import Build
-from release.commands.bench.results import Results, read_results
-from release.commands.bench.summary import Summary
+from release.commands.bench.ci_build import CiBuild
+from release.commands.bench.results import BenchmarkRun, read_results
+from release.commands.bench.summary import BenchmarkSummary
 from release.project.project import Project
 from tank.history.store import History
 from tank.model.latency import Thresholds
@@ -23,7 +23,7 @@ from tank.system.text import some
 
 
 @dataclass(frozen=True)
-class Inputs:
+class BenchRequest:
     """What both commands are given."""
 
     files: Sequence[Path]
@@ -32,8 +32,8 @@ class Inputs:
     name_by_file: bool = False
 
     @cached_property
-    def build(self) -> Build:
-        build = Build.from_environment()
+    def build(self) -> CiBuild:
+        build = CiBuild.from_environment()
         if not self.commit:
             return build
         return replace(build, commits=(_in_git(self.commit) or self.commit,))
@@ -47,7 +47,7 @@ class Inputs:
             return History(open_store(self.history_store, Path.cwd()))
         return self.project.history if self.project else None
 
-    def read(self) -> Results:
+    def read(self) -> BenchmarkRun:
         results = read_results(self.files, self.build.commits, name_by_file=self.name_by_file)
         named = some([str(path) for path in self.files])
         if len(results.absent) == len(self.files):
@@ -70,8 +70,8 @@ class Against:
 
 
 def summarize(
-    inputs: Inputs, against: Against, title: str, progress: Progress
-) -> tuple[Summary, bases.Base]:
+    inputs: BenchRequest, against: Against, title: str, progress: Progress
+) -> tuple[BenchmarkSummary, bases.Base]:
     ours = inputs.project.settings.benchmark.limits() if inputs.project else Thresholds()
     thresholds = with_flags(ours, against.thresholds)
     results, build = inputs.read(), inputs.build
@@ -81,10 +81,12 @@ def summarize(
         progress.warn(note)
     changes = compare(results.timings, base.timings, thresholds)
     commit = next(iter(build.commits), results.commit)
-    return Summary(title, changes, commit, base.words, build.number, build.url, notes), base
+    return BenchmarkSummary(
+        title, changes, commit, base.words, build.number, build.url, notes
+    ), base
 
 
-def record(inputs: Inputs, progress: Progress) -> tuple[str, int, str]:
+def record(inputs: BenchRequest, progress: Progress) -> tuple[str, int, str]:
     """Returns the commit, how many benchmarks were stored, and where."""
     if (history := inputs.history()) is None:
         raise InputError(
@@ -106,7 +108,9 @@ def record(inputs: Inputs, progress: Progress) -> tuple[str, int, str]:
     return commit, len(measured), past_results.record(history, commit, measured)
 
 
-def _base(inputs: Inputs, against: Against, names: set[str], progress: Progress) -> bases.Base:
+def _base(
+    inputs: BenchRequest, against: Against, names: set[str], progress: Progress
+) -> bases.Base:
     if against.files:
         return bases.base_from_files(against.files, name_by_file=inputs.name_by_file)
     if against.query is False:
@@ -122,7 +126,7 @@ def _base(inputs: Inputs, against: Against, names: set[str], progress: Progress)
     return bases.find_base(search, names, progress)
 
 
-def _absent(results: Results) -> str | None:
+def _absent(results: BenchmarkRun) -> str | None:
     names = some([str(path) for path in results.absent])
     return f"Results are missing: {names}." if names else None
 

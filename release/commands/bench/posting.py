@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from release.commands.bench.summary import Summary, link
+from release.commands.bench.summary import BenchmarkSummary, link
 from tank.reports import markdown as md
 from tank.system.errors import InputError, RefusedError, UnavailableError
 from tank.system.files import sha256_bytes
@@ -42,7 +42,9 @@ class Delivery:
     tables: str | None  # Where they are, if not in the comment.
 
 
-def post(summary: Summary, pull: PullRequest, place: TablesPlace, progress: Progress) -> Delivery:
+def post(
+    summary: BenchmarkSummary, pull: PullRequest, place: TablesPlace, progress: Progress
+) -> Delivery:
     key = sha256_bytes(summary.title.encode(errors="replace"))[:12]
     marker = f"<!-- shiptank bench comment {key}"
     comment = StickyComment(pull.api, pull.repository, pull.number, marker, pull.author)
@@ -62,7 +64,9 @@ def post(summary: Summary, pull: PullRequest, place: TablesPlace, progress: Prog
     return Delivery(_write(comment, f"{marker} -->\n{body}", pull, progress), body, tables)
 
 
-def _in_gist(summary: Summary, pull: PullRequest, earlier: str, progress: Progress) -> Gist | None:
+def _in_gist(
+    summary: BenchmarkSummary, pull: PullRequest, earlier: str, progress: Progress
+) -> Gist | None:
     if pull.api.is_gitea:
         return None
     used = re.match(r"<!--[^>]* gist=(\w+) -->", earlier)

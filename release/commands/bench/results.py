@@ -18,7 +18,7 @@ _KINDS = "Google Benchmark's JSON, IREE's BenchmarkResults, or shiptank's --json
 
 
 @dataclass(frozen=True)
-class Results:
+class BenchmarkRun:
     timings: dict[str, Timing]
     commit: str | None = None
     absent: tuple[Path, ...] = ()  # A device that failed leaves no file. The others still count.
@@ -71,7 +71,7 @@ def own_timing(case: str, lane: str, samples: Sequence[float]) -> Timing:
 
 def read_results(
     paths: Sequence[Path], commits: Sequence[str] = (), *, name_by_file: bool = False
-) -> Results:
+) -> BenchmarkRun:
     """Files that name a commit must name one of `commits`, and the same one as each other."""
     timings: dict[str, Timing] = {}
     sources: dict[str, Path] = {}
@@ -86,7 +86,7 @@ def read_results(
             if timing.name in timings:
                 raise _duplicate(timing.name, sources[timing.name], path)
             timings[timing.name], sources[timing.name] = timing, path
-    return Results(timings, max(named.values(), key=len, default=None), absent)
+    return BenchmarkRun(timings, max(named.values(), key=len, default=None), absent)
 
 
 def same_commit(one: str, other: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from release.commands.bench.changes import Change, Changes, Kind
+from release.commands.bench.changes import BenchmarkChange, Changes, Kind
 from tank.reports import markdown as md
 from tank.system.secrets import mask
 from tank.system.text import count
@@ -26,7 +26,7 @@ _FOLD = "<details>\n<summary>Full tables</summary>\n\n{}\n\n</details>\n"
 
 
 @dataclass(frozen=True)
-class Summary:
+class BenchmarkSummary:
     title: str
     changes: Changes
     commit: str | None = None
@@ -97,7 +97,7 @@ def milliseconds(value: float | None) -> str:
     return f"{value:.{decimals}f}".rstrip("0").rstrip(".")
 
 
-def _table(found: Sequence[Change], *, whole_names: bool = True) -> str:
+def _table(found: Sequence[BenchmarkChange], *, whole_names: bool = True) -> str:
     rows = [_cells(change) for change in found]
     names = (c.timing.name if whole_names else _short(c.timing.name) for c in found)
     return md.table(
@@ -106,7 +106,7 @@ def _table(found: Sequence[Change], *, whole_names: bool = True) -> str:
     )
 
 
-def _cells(change: Change) -> dict[str, str]:
+def _cells(change: BenchmarkChange) -> dict[str, str]:
     timing = change.timing
     if change.kind is Kind.FAILED:
         return {"Error": _short(timing.error)}

@@ -10,8 +10,8 @@ from release.commands.bisect.commits import commit_named
 from release.commands.bisect.points import Code, Point
 from release.commands.bisect.probing import Prober
 from release.commands.bisect.release_search import at_step, search_dependencies, search_releases
-from release.commands.bisect.start import Request, Start
-from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.start import BisectRequest, Start
+from release.commands.bisect.state import BisectState, NoAnswerError
 from release.commands.bisect.suspects import require_good, separate
 from tank.history.records import Inputs
 from tank.model.lock import Lock
@@ -22,14 +22,14 @@ from tank.system.errors import InputError, did_you_mean
 @dataclass(frozen=True)
 class Bisection:
     start: Start
-    request: Request
+    request: BisectRequest
     prober: Prober
-    notebook: Notebook
+    notebook: BisectState
 
     @staticmethod
-    def of(start: Start, request: Request) -> "Bisection":
+    def of(start: Start, request: BisectRequest) -> "Bisection":
         prober, say = Prober(start.workshop, request.options), start.workshop.progress.say
-        notebook = Notebook(prober.read, lambda tried: say(f"  {tried}"), start.known)
+        notebook = BisectState(prober.read, lambda tried: say(f"  {tried}"), start.known)
         return Bisection(start, request, prober, notebook)
 
     def perform(self) -> Diagnosis:

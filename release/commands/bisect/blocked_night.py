@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from release.commands.bisect.bisection import Bisection
-from release.commands.bisect.start import Request, from_run
+from release.commands.bisect.start import BisectRequest, from_run
 from release.commands.chosen_case import Subject
 from release.project.project import Project
 from release.project.run import Run
@@ -63,7 +63,7 @@ def _bisect(
         case = next(case for case in run.plan.cases if case.id == failure.case)
         with project.cache.scratch() as scratch:
             start = from_run(project, Subject(run, case, failure), scratch, progress)
-            bisection = Bisection.of(start, Request(case.id, options=options))
+            bisection = Bisection.of(start, BisectRequest(case.id, options=options))
             diagnosis = bisection.perform()
     except BaseException as error:
         processes.end_all()

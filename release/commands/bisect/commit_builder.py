@@ -28,7 +28,7 @@ from tank.system.progress import Progress
 
 
 @dataclass(frozen=True)
-class Kit:
+class BuiltCommit:
     """All that a case is run with, but for the dependencies."""
 
     run: Run  # A folder with the backend's files.
@@ -38,9 +38,11 @@ class Kit:
     wanted: tuple[str, ...]
 
     @staticmethod
-    def of(run: Run, lane: Lane, case: CaseRef) -> "Kit":
+    def of(run: Run, lane: Lane, case: CaseRef) -> "BuiltCommit":
         backend = run.plan.backends[lane.backend]
-        return Kit(run, backend, run.plan.targets[lane.target], case, backend.locks[0].wanted)
+        return BuiltCommit(
+            run, backend, run.plan.targets[lane.target], case, backend.locks[0].wanted
+        )
 
     def parts(self) -> dict[str, str]:
         """What a commit may change besides the wheels' code."""
@@ -57,7 +59,7 @@ class _Kept(Document):
 
 
 @dataclass
-class Workshop:
+class CommitBuilder:
     project: Project
     lane: Lane
     case: CaseRef  # The bad end's, for a commit that does not have it.
@@ -66,11 +68,13 @@ class Workshop:
     occasion: str  # Builds are shared within one, and no further: their tools are not locked.
     folder: Path
     progress: Progress
-    given: dict[Code, Kit] = field(default_factory=dict)  # A run's own, which need no build.
+    given: dict[Code, BuiltCommit] = field(
+        default_factory=dict
+    )  # A run's own, which need no build.
     builds: int = 0
-    _made: dict[Code, Kit | FailedError | InputError] = field(default_factory=dict)
+    _made: dict[Code, BuiltCommit | FailedError | InputError] = field(default_factory=dict)
 
-    def kit(self, code: Code) -> Kit:
+    def kit(self, code: Code) -> BuiltCommit:
         """Raises FailedError or InputError if there can be none."""
         if code not in self.given and code not in self._made:
             try:
@@ -81,7 +85,7 @@ class Workshop:
             raise made
         return made
 
-    def _make(self, code: Code) -> Kit:
+    def _make(self, code: Code) -> BuiltCommit:
         repository, name = self.project.repository, self.lane.backend
         if not repository.has(code.commit):
             raise InputError(f"this clone lacks the commit {code}. {how_to_get(repository)}")
@@ -101,7 +105,9 @@ class Workshop:
                 own=tuple(wheel.name for wheel in wheels),
             )
         wanted = needs(wheels, settings.requires, self.python, no_deps=settings.no_deps)
-        return Kit(run, backend, whole.all_targets()[self.lane.target], case, (*sorted(wanted),))
+        return BuiltCommit(
+            run, backend, whole.all_targets()[self.lane.target], case, (*sorted(wanted),)
+        )
 
     def _settings_in(self, source: Path) -> Settings:
         """Today's, for a commit from before the project had any."""

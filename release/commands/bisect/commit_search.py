@@ -7,12 +7,12 @@ from release.checkout.git import Repository
 from release.commands.bisect import commits
 from release.commands.bisect.points import Code, Dependencies, Point
 from release.commands.bisect.releases import upgrades
-from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.state import BisectState, NoAnswerError
 from release.commands.bisect.suspects import Edge, require_good
 from tank.reports.diagnosis import Candidate, Conclusion, Culprit, Mark
 
 
-def search_commits(repository: Repository, edge: Edge, notebook: Notebook) -> None:
+def search_commits(repository: Repository, edge: Edge, notebook: BisectState) -> None:
     good, bad = edge
     held = bad.dependencies
     if good.dependencies != held:
@@ -26,7 +26,7 @@ def search_commits(repository: Repository, edge: Edge, notebook: Notebook) -> No
 class _Search:
     repository: Repository
     held: Dependencies
-    notebook: Notebook
+    notebook: BisectState
 
     def start(self, good: Point, bad: Point) -> Point:
         """After a force push, or from another branch, that is where the two parted."""
@@ -84,7 +84,7 @@ def _candidate(code: Code, titles: dict[str, str]) -> Candidate:
     return Candidate(code.commit, titles[code.commit])
 
 
-def _besides_the_code(good: Point, bad: Point, notebook: Notebook) -> list[str]:
+def _besides_the_code(good: Point, bad: Point, notebook: BisectState) -> list[str]:
     before, after = notebook.readings[good], notebook.readings[bad]
     changed = [part for part, digest in after.parts.items() if digest != before.parts[part]]
     if before.lock and after.lock:

@@ -10,7 +10,7 @@ from release.commands.bisect.points import Code, Dependencies, Point
 from release.commands.bisect.probing import Prober
 from release.commands.chosen_case import Subject
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from tank.environments.origins import Places
 from tank.history.records import Inputs, Record
 from tank.model.lock import Lock, Origins
@@ -32,7 +32,7 @@ def last_good_night(project: Project, subject: Subject) -> Inputs | None:
         rows = record.rows if record.releasable else ()
         if any((row.lane, row.case) == wanted and row.outcome in harmless for row in rows):
             return record.inputs
-    return Ledger(project).last_good(plan)
+    return ReleaseLog(project).last_good(plan)
 
 
 def _before(project: Project, plan: Plan) -> Iterator[Record]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from release.commands.bisect.commit_builder import Kit, Workshop
+from release.commands.bisect.commit_builder import BuiltCommit, CommitBuilder
 from release.commands.bisect.points import Point, Reading
 from release.commands.bisect.releases import Offered
 from release.commands.bisect.relock import relock
@@ -20,7 +20,7 @@ from tank.system.secrets import mask
 
 @dataclass(frozen=True)
 class Prober:
-    workshop: Workshop
+    workshop: CommitBuilder
     options: Options
 
     def read(self, point: Point) -> Reading:
@@ -45,7 +45,7 @@ class Prober:
         places = Places.of(origins, self.workshop.project.root)
         return {name: published(name, places, self.workshop.python) for name in packages}
 
-    def _attempt(self, kit: Kit, lock: Lock, origins: Origins) -> Attempt:
+    def _attempt(self, kit: BuiltCommit, lock: Lock, origins: Origins) -> Attempt:
         shop, case = self.workshop, kit.case
         plan = Plan(
             version=shop.version,

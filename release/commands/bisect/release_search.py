@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from release.commands.bisect import releases
 from release.commands.bisect.points import Point
-from release.commands.bisect.releases import Offered, Step, Upgrade
-from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.releases import Offered, ReleaseStep, Upgrade
+from release.commands.bisect.state import BisectState, NoAnswerError
 from release.commands.bisect.suspects import Edge
 from tank.model.lock import Origins
 from tank.reports.diagnosis import Candidate, Conclusion, Culprit
@@ -18,7 +18,7 @@ from tank.system.text import some
 Offer = Callable[[tuple[str, ...], Origins], Offered]
 
 
-def search_dependencies(edge: Edge, offer: Offer, notebook: Notebook, *, pre: bool) -> None:
+def search_dependencies(edge: Edge, offer: Offer, notebook: BisectState, *, pre: bool) -> None:
     """The night's upgrades are made one after another, and searched as commits would be."""
     good, bad = edge
     upgrades = releases.upgrades(good.dependencies.lock, bad.dependencies.lock)
@@ -48,7 +48,7 @@ def search_dependencies(edge: Edge, offer: Offer, notebook: Notebook, *, pre: bo
 
 
 def search_releases(
-    points: Sequence[Point], steps: Sequence[Step], offered: Offered, notebook: Notebook
+    points: Sequence[Point], steps: Sequence[ReleaseStep], offered: Offered, notebook: BisectState
 ) -> None:
     line = [(point, step.candidate) for point, step in zip(points, steps, strict=True)]
     window = notebook.search(line, functools.partial(Culprit, "release", packages=tuple(offered)))
@@ -65,7 +65,7 @@ def search_releases(
     notebook.conclude(good, bad, notes)
 
 
-def at_step(start: Point, step: Step) -> Point:
+def at_step(start: Point, step: ReleaseStep) -> Point:
     return replace(start, dependencies=start.dependencies.moving(step.pins, step.candidate.title))
 
 

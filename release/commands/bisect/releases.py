@@ -29,13 +29,14 @@ class Upgrade:
         old, new = self.old[0], self.new[0]
         return not (old.url or new.url) and Version(old.version) != Version(new.version)
 
-    def steps(self, offered: Offered, *, pre: bool) -> list["Step"]:
+    def steps(self, offered: Offered, *, pre: bool) -> list["ReleaseStep"]:
         """The nights' own versions are the ends, even if their origin has dropped them since."""
         known = {name: dict(versions) for name, versions in offered.items()}
         for pin in (*self.old, *self.new):
             known[pin.name][Version(pin.version)] = False
         first, last = (
-            Step(max(Version(pin.version) for pin in pins), pins) for pins in (self.old, self.new)
+            ReleaseStep(max(Version(pin.version) for pin in pins), pins)
+            for pins in (self.old, self.new)
         )
         return [first, *steps(known, first.version, last.version, pre=pre)[1:-1], last]
 
@@ -45,7 +46,7 @@ class Upgrade:
 
 
 @dataclass(frozen=True)
-class Step:
+class ReleaseStep:
     version: Version
     pins: tuple[Pin, ...]
 
@@ -65,7 +66,7 @@ def upgrades(old: Lock, new: Lock) -> list[Upgrade]:
     return [Upgrade(tuple(before[p.name] for p in pins), tuple(pins)) for pins in groups.values()]
 
 
-def steps(offered: Offered, good: Version, bad: Version, *, pre: bool) -> list[Step]:
+def steps(offered: Offered, good: Version, bad: Version, *, pre: bool) -> list[ReleaseStep]:
     """From `good` to `bad`, upwards or downwards, by every version that any package has.
 
     A package without a step's version stays at its newest below it.
@@ -85,7 +86,7 @@ def steps(offered: Offered, good: Version, bad: Version, *, pre: bool) -> list[S
         if end not in every:
             raise _not_offered(" or ".join(offered), end, every)
     found = [
-        Step(version, tuple(_at_most(version, name, own) for name, own in usable.items()))
+        ReleaseStep(version, tuple(_at_most(version, name, own) for name, own in usable.items()))
         for version in every
         if low <= version <= high
     ]

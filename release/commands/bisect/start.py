@@ -9,7 +9,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.commands.bisect.commit_builder import Kit, Workshop, offered_cases
+from release.commands.bisect.commit_builder import BuiltCommit, CommitBuilder, offered_cases
 from release.commands.bisect.commits import commit_named
 from release.commands.bisect.points import Code, Dependencies, Point
 from release.commands.chosen_case import Subject, run_to_diagnose, subject_in
@@ -28,7 +28,7 @@ from tank.system.progress import Progress
 
 
 @dataclass(frozen=True)
-class Request:
+class BisectRequest:
     case: str
     run: str | None = None
     run_store: str | None = None
@@ -47,7 +47,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Start:
-    workshop: Workshop
+    workshop: CommitBuilder
     code: Code
     subject: Subject | None = None
 
@@ -67,7 +67,7 @@ class Start:
 
 
 @contextlib.contextmanager
-def starting(project: Project, request: Request, progress: Progress) -> Iterator[Start]:
+def starting(project: Project, request: BisectRequest, progress: Progress) -> Iterator[Start]:
     from_named_run = request.run or request.run_store
     if request.bad_commit and (from_named_run or not request.good):
         raise InputError("--bad COMMIT takes the place of a run. Give it --good, and no --run.")
@@ -84,12 +84,16 @@ def from_run(project: Project, subject: Subject, scratch: Path, progress: Progre
     plan, python = run.plan, find_python(subject.backend.locks[0].python)
     gather_local(case, project.cache, root=project.root, run=run.folder)
     code = Code(plan.commit or "", dirty=bool(plan.commit and plan.unreleasable))
-    occasion, given = plan.created.isoformat(), {code: Kit.of(run, lane, case)}
-    shop = Workshop(project, lane, case, python, plan.version, occasion, scratch, progress, given)
+    occasion, given = plan.created.isoformat(), {code: BuiltCommit.of(run, lane, case)}
+    shop = CommitBuilder(
+        project, lane, case, python, plan.version, occasion, scratch, progress, given
+    )
     return Start(shop, code, subject)
 
 
-def from_project(project: Project, request: Request, scratch: Path, progress: Progress) -> Start:
+def from_project(
+    project: Project, request: BisectRequest, scratch: Path, progress: Progress
+) -> Start:
     """By way of the newest run if that is just what would be built, which saves a build."""
     repository, run = project.repository, project.newest_run()
     code = (
@@ -104,11 +108,11 @@ def from_project(project: Project, request: Request, scratch: Path, progress: Pr
     python = pythons_of(project.settings.backends[lane.backend])[0]
     case = _case(project, request.case)
     return Start(
-        Workshop(project, lane, case, python, f"{today}.0", today, scratch, progress), code
+        CommitBuilder(project, lane, case, python, f"{today}.0", today, scratch, progress), code
     )
 
 
-def _subject(run: Run, request: Request) -> Subject:
+def _subject(run: Run, request: BisectRequest) -> Subject:
     """On a backend that has the packages, if the one where the case did worst has not."""
     subject = subject_in(run, request.case, request.backend, request.target)
     having = [
@@ -121,7 +125,7 @@ def _subject(run: Run, request: Request) -> Subject:
     return subject_in(run, request.case, having[0], request.target)
 
 
-def _lane(project: Project, request: Request) -> Lane:
+def _lane(project: Project, request: BisectRequest) -> Lane:
     """The gate's first that fits, with a backend that requires the packages if there is one."""
     settings, targets = project.settings, project.settings.all_targets()
     backend, target = request.backend, request.target and target_name(request.target, targets)

@@ -20,7 +20,7 @@ class NoAnswerError(Exception):
 
 
 @dataclass
-class Notebook:
+class BisectState:
     read: Callable[[Point], Reading]
     tell: Callable[[Tried], None]
     known: KnownFailure | None = None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from release.commands.bisect.points import Point
-from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.state import BisectState, NoAnswerError
 from tank.reports.diagnosis import Conclusion, Mark
 
 Edge = tuple[Point, Point]  # A good point and a bad one.
@@ -16,7 +16,7 @@ class Suspects:
     dependencies: Edge | None = None
 
 
-def separate(good: Point, bad: Point, notebook: Notebook) -> Suspects:
+def separate(good: Point, bad: Point, notebook: BisectState) -> Suspects:
     """`bad` is known to fail. Each edge's ends have been seen, and none is taken on trust."""
     if good.dependencies == bad.dependencies or good.code == bad.code:
         require_good(good, notebook)
@@ -48,7 +48,7 @@ def separate(good: Point, bad: Point, notebook: Notebook) -> Suspects:
     return Suspects(why, commits=(good, bad))
 
 
-def require_good(good: Point, notebook: Notebook, hint: str = "") -> None:
+def require_good(good: Point, notebook: BisectState, hint: str = "") -> None:
     if notebook.mark(good) is Mark.GOOD:
         return
     ran = notebook.readings[good].attempt.status.is_failure

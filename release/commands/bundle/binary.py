@@ -12,7 +12,7 @@ from tank.sources.bundles.captures import Census
 from tank.sources.bundles.coverage import Showing
 from tank.sources.bundles.names import is_bundled
 from tank.sources.bundles.tree import Placed
-from tank.sources.bundles.verifying import Fault
+from tank.sources.bundles.verifying import BundleFault
 from tank.system import processes
 from tank.system.errors import FailedError, InputError
 from tank.system.files import remove, write_atomic
@@ -56,15 +56,19 @@ class Binary(Origin):
                 f"{tail(failed[0].message)}\nRepair them, or leave them out with --gtest_filter."
             )
 
-    def load(self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool) -> list[Fault]:
+    def load(
+        self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool
+    ) -> list[BundleFault]:
         names = [case.name for case in cases]
         flags: list[str | Path] = ["--allow-bundles", "--gd", top.absolute()]
         ran = {entry.name: entry for entry in self._tests(names, flags, work / _AFTER)}
         # ROCm's loader logs a case that it cannot load, drops it, and exits 0.
-        faults = [Fault(name, "the binary did not load it") for name in names if name not in ran]
+        faults = [
+            BundleFault(name, "the binary did not load it") for name in names if name not in ran
+        ]
         # With no baseline to excuse it, a failure may as well be one to load.
         failed = (Showing.of(entry) for entry in ran.values() if last and entry.ending == "failed")
-        return faults + [Fault(showing.name, str(showing.trouble)) for showing in failed]
+        return faults + [BundleFault(showing.name, str(showing.trouble)) for showing in failed]
 
     def before_and_after(
         self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path

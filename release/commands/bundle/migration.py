@@ -8,7 +8,7 @@ from pathlib import Path
 from release.commands.bundle.origin import Origin
 from release.commands.bundle.staging import alone_in, check_apart, snapshot, staged
 from release.commands.bundle.step_results import (
-    Step,
+    StepResult,
     capture_step,
     census_step,
     coverage_step,
@@ -22,7 +22,7 @@ from tank.sources.bundles.coverage import coverage
 from tank.sources.bundles.names import Tier, key_of
 from tank.sources.bundles.placing import place
 from tank.sources.bundles.tree import cases_in
-from tank.sources.bundles.verifying import Fault, by_source
+from tank.sources.bundles.verifying import BundleFault, by_source
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_json, write_atomic
 from tank.system.progress import Progress
@@ -34,7 +34,7 @@ _OURS = ("staged", "before", "after", "built", "before.json", "after.json")
 
 
 @dataclass(frozen=True)
-class Request:
+class MigrationRequest:
     work: Path
     output: Path
     tier: Tier | None = None
@@ -51,11 +51,11 @@ class _Stopped(Exception):
 @dataclass(frozen=True)
 class Migration:
     origin: Origin
-    request: Request
+    request: MigrationRequest
     progress: Progress
-    steps: list[Step] = field(default_factory=list)
+    steps: list[StepResult] = field(default_factory=list)
 
-    def perform(self) -> list[Step]:
+    def perform(self) -> list[StepResult]:
         """The steps that were taken. Only the last can have faults."""
         request = self.request
         check_apart(request.output, *(request.work / name for name in (CAPTURED, _AGAIN, *_OURS)))
@@ -84,11 +84,11 @@ class Migration:
         cases = [home for name in names for home in homes[key_of(name)]]
         with self._step("load"):
             faults = origin.load(top, cases, request.work, last=request.skip_coverage)
-            self._took(Step("load", self._share(len(names), census), faults))
+            self._took(StepResult("load", self._share(len(names), census), faults))
         with self._step("repeat"):
             self._took(self._repeat(census, captured, top, files))
         if request.skip_coverage:
-            self._took(Step("coverage", "skipped, so nothing shows that the bundles pass"))
+            self._took(StepResult("coverage", "skipped, so nothing shows that the bundles pass"))
             return
         with self._step("coverage"):
             before, after = origin.before_and_after(names, top, cases, request.work)
@@ -96,7 +96,7 @@ class Migration:
 
     def _repeat(
         self, census: Census, first: Sequence[Captured], top: Path, files: dict[str, str]
-    ) -> Step:
+    ) -> StepResult:
         """`files` is how the bundles stood before they were loaded."""
         work, excuse = self.request.work, Filter(self.request.unstable)
         self.origin.capture(census, work / _AGAIN, afresh=True)
@@ -111,7 +111,7 @@ class Migration:
             faults = repeating.differing_files(files, snapshot(top))
         said = f"not deterministic at their source: {some(excused, 20)}" if excused else "no change"
         remedy = "Seed what varies, or keep its first capture with --unstable." if differing else ""
-        return Step("repeat", said, faults, {"unstable": excused}, remedy)
+        return StepResult("repeat", said, faults, {"unstable": excused}, remedy)
 
     def _sample(self, census: Census, captured: Sequence[Captured]) -> list[str]:
         """By a hash of each name, so that a seed means one sample on every host and Python."""
@@ -133,9 +133,9 @@ class Migration:
             with self.progress.step(name):
                 yield
         except FailedError as error:
-            self._took(Step(name, "", [Fault("", str(error))]))
+            self._took(StepResult(name, "", [BundleFault("", str(error))]))
 
-    def _took(self, step: Step) -> None:
+    def _took(self, step: StepResult) -> None:
         self.steps.append(step)
         if step.faults:
             raise _Stopped
@@ -148,7 +148,7 @@ def _check_own(work: Path) -> None:
         raise InputError(f"{work} holds {some(found)}, from no migration. Name a new WORK_DIR.")
 
 
-def _hide_from_git(request: Request) -> None:
+def _hide_from_git(request: MigrationRequest) -> None:
     """A dirty tree would keep the next night unreleased. A folder of the user's stays in view."""
     work = request.work.resolve()
     if not (any(work.glob("*")) or request.output.resolve().is_relative_to(work)):

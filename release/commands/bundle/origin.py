@@ -7,7 +7,7 @@ from pathlib import Path
 from tank.sources.bundles.captures import CENSUS, Census
 from tank.sources.bundles.coverage import Showing
 from tank.sources.bundles.tree import Placed
-from tank.sources.bundles.verifying import Fault
+from tank.sources.bundles.verifying import BundleFault
 from tank.system.errors import InputError
 from tank.system.files import remove
 
@@ -21,7 +21,9 @@ class Origin(ABC):
         """With `afresh`, nothing that was worked out before may be used again."""
 
     @abstractmethod
-    def load(self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool) -> list[Fault]:
+    def load(
+        self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool
+    ) -> list[BundleFault]:
         """Has the bundles read by what will run them. `last` says that no coverage follows."""
 
     @abstractmethod

@@ -9,20 +9,20 @@ from release.commands.report.sources import Sources
 from tank.formats import gtest
 from tank.formats.e2eshark import ExitStatus
 from tank.sources.bundles.captures import Captured, Census
-from tank.sources.bundles.coverage import Coverage, Showing
+from tank.sources.bundles.coverage import MigrationCoverage, Showing
 from tank.sources.bundles.names import gtest_name
 from tank.sources.bundles.placing import Placement
 from tank.sources.bundles.tree import SWEEP, Placed
-from tank.sources.bundles.verifying import Fault, against_census, verify
+from tank.sources.bundles.verifying import BundleFault, against_census, verify
 from tank.system.files import files_under
 from tank.system.text import count
 
 
 @dataclass(frozen=True)
-class Step:
+class StepResult:
     name: str
     said: str
-    faults: Sequence[Fault] = ()
+    faults: Sequence[BundleFault] = ()
     figures: dict[str, Any] = field(default_factory=dict)
     remedy: str = ""
 
@@ -37,13 +37,13 @@ class Step:
         return {"step": self.name, "passed": not faults, "faults": faults, **self.figures}
 
 
-def census_step(census: Census) -> Step:
+def census_step(census: Census) -> StepResult:
     others = f"; {len(census.left_out)} more left out" if census.left_out else ""
     figures = {"cases": list(census.cases), "left_out": list(census.left_out)}
-    return Step("census", count(len(census.cases), "case") + others, figures=figures)
+    return StepResult("census", count(len(census.cases), "case") + others, figures=figures)
 
 
-def capture_step(census: Census, captured: Sequence[Captured]) -> Step:
+def capture_step(census: Census, captured: Sequence[Captured]) -> StepResult:
     """Counts what the source gave: each program's files and tensors, or each graph's JSON."""
     sizes = [path.stat().st_size for case in captured for path in case.given]
     skipped = sum(case.is_skipped for case in captured)
@@ -51,28 +51,32 @@ def capture_step(census: Census, captured: Sequence[Captured]) -> Step:
     figures = {"cases": len(captured), "skipped": skipped, "files": len(sizes), "bytes": sum(sizes)}
     note = f"; {skipped} of the cases are skips" if skipped else ""
     remedy = "Leave out with --gtest_filter what builds no graph."
-    return Step("capture", said + note, against_census(census, captured), figures, remedy)
+    return StepResult("capture", said + note, against_census(census, captured), figures, remedy)
 
 
-def place_step(placement: Placement, top: Path) -> Step:
+def place_step(placement: Placement, top: Path) -> StepResult:
     files = files_under(top).values()
     sizes = [path.stat().st_size for path in files]
     bundles = sum(path.name == SWEEP for path in files)
     done = ", ".join(f"{len(names)} {what}" for what, names in asdict(placement).items())
     said = f"{done}; now {count(bundles, 'bundle')}: {_size(sizes)}"
     figures = {**asdict(placement), "bundles": bundles, "files": len(sizes), "bytes": sum(sizes)}
-    return Step("place", said, figures=figures)
+    return StepResult("place", said, figures=figures)
 
 
-def verify_step(census: Census, captured: Sequence[Captured], placed: Sequence[Placed]) -> Step:
+def verify_step(
+    census: Census, captured: Sequence[Captured], placed: Sequence[Placed]
+) -> StepResult:
     said = f"{count(len(census.cases), 'case')} matched by name, and byte for byte"
-    return Step("verify", said, verify(census, captured, placed), {"cases": len(census.cases)})
+    return StepResult(
+        "verify", said, verify(census, captured, placed), {"cases": len(census.cases)}
+    )
 
 
-def coverage_step(found: Coverage) -> Step:
+def coverage_step(found: MigrationCoverage) -> StepResult:
     said = f"{found.passed_before} of {found.tried} passed before, and they all pass now"
     figures = {"tried": found.tried, "passed_before": found.passed_before}
-    return Step("coverage", said, found.faults, figures)
+    return StepResult("coverage", said, found.faults, figures)
 
 
 def read_showings(word: str) -> list[Showing]:

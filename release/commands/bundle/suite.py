@@ -22,7 +22,7 @@ from tank.sources.bundles.captures import Census, write_case
 from tank.sources.bundles.coverage import Showing
 from tank.sources.bundles.names import gtest_name
 from tank.sources.bundles.tree import Placed
-from tank.sources.bundles.verifying import Fault
+from tank.sources.bundles.verifying import BundleFault
 from tank.sources.kinds.bundles import BundlesSettings
 from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError
@@ -81,14 +81,16 @@ class OwnSuite(Origin):
                 write_case(folder, name, ref, program, cache.blob)
                 advance(1)
 
-    def load(self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool) -> list[Fault]:
+    def load(
+        self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool
+    ) -> list[BundleFault]:
         offered, faults = self._bundled(top), []
         for case in cases:
             try:
                 if not (ref := offered[case.name]).skip:
                     fetch_case(ref, self.project.cache, root=self.project.root)
             except InputError as error:
-                faults.append(Fault(case.name, str(error)))
+                faults.append(BundleFault(case.name, str(error)))
         return faults
 
     def before_and_after(

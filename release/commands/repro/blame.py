@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from release.commands.repro.experiments import Trials
+from release.commands.repro.experiments import Experiments
 from tank.model.result import Attempt, Stage, Status
 
 
@@ -31,7 +31,7 @@ class Blame:
         return f"{places[self.fault]}: {self.reason}." + (doubt if self.doubt else "")
 
 
-def blame(trials: Trials, own_tools: Sequence[str]) -> Blame:
+def blame(trials: Experiments, own_tools: Sequence[str]) -> Blame:
     """`own_tools` are the packages of the toolchain that are the project's own wheels."""
     if reason := _against_hooks(trials):
         return Blame(Fault.PROJECT, reason, in_hooks=True)
@@ -49,7 +49,7 @@ def in_words(attempt: Attempt) -> str:
     return f"{attempt.status} at {attempt.stage}: {' '.join(attempt.message.split())}"
 
 
-def _against_hooks(trials: Trials) -> str | None:
+def _against_hooks(trials: Experiments) -> str | None:
     if not trials.has_hooks:
         return None
     if trials.reference_repeats_result:
@@ -69,14 +69,14 @@ def _against_hooks(trials: Trials) -> str | None:
     return None
 
 
-def _shared_with_engine(trials: Trials) -> str:
+def _shared_with_engine(trials: Experiments) -> str:
     alone = trials.rewritten_alone
     if alone and alone.status.is_failure and not trials.flaw_of(trials.rewritten_reference):
         return ". But the model that they make is right on the reference, so IREE is at fault too"
     return ""
 
 
-def _against_toolchain(trials: Trials) -> str:
+def _against_toolchain(trials: Experiments) -> str:
     if not trials.has_hooks:
         return "the backend has no hooks"
     if _same(trials.attempt, trials.without_hooks):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from release.commands.chosen_case import Subject
 from release.commands.repro.observed import Observed
-from release.commands.repro.reproducer import Exhibit, Sample
+from release.commands.repro.reproducer import Reproducer, Sample
 from release.commands.rerun import Rerunner, rerunning
 from tank.formats import arrays
 from tank.formats.onnx_model import read_signature
@@ -27,7 +27,7 @@ _PUBLIC_FUNCTION = re.compile(rb'func\.func (?:public )?@"?([^\s("]+)')
 
 
 @dataclass
-class Lab:
+class CaseRunner:
     subject: Subject
     root: Path
     cache: Cache
@@ -91,7 +91,7 @@ class Lab:
         work = self.program.with_(language="onnx", main="model.onnx", files=digests)
         return self.case.with_(work=work.with_(datasets=datasets))
 
-    def exhibit(self, seen: Observed, case: Case | None = None) -> Exhibit:
+    def exhibit(self, seen: Observed, case: Case | None = None) -> Reproducer:
         """What the engine was given in a run. For a stage that it never reached, the case's own."""
         work = (case or self.case).program
         given = seen.model if seen.model and seen.mlir_is_imported else seen.mlir
@@ -100,7 +100,7 @@ class Lab:
         flags = merge_flags(self.target.flags, work.flags) if seen.flags is None else seen.flags
         named = {flag.partition("=")[2].partition("@")[0] for flag in flags}
         limit = None if self.options.timeout else self.case.timeout
-        return Exhibit(
+        return Reproducer(
             program,
             is_onnx,
             tuple(flags),

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from release.commands.repro.case_runner import Lab
+from release.commands.repro.case_runner import CaseRunner
 from release.commands.repro.observed import Observed, identical
-from release.commands.repro.reference import Reference
+from release.commands.repro.reference import ReferenceTensors
 from release.commands.repro.reproducer import Sample
 from tank.model.outputs import difference
 from tank.model.result import Attempt
@@ -15,8 +15,8 @@ from tank.system.files import files_under, sha256_file
 
 
 @dataclass(frozen=True)
-class Trials:
-    lab: Lab
+class Experiments:
+    lab: CaseRunner
     seen: Observed  # The case as the night ran it.
 
     @property
@@ -75,19 +75,19 @@ class Trials:
         return next(wrong, self.lab.samples[0])
 
     @cached_property
-    def reference(self) -> Reference | str:
+    def reference(self) -> ReferenceTensors | str:
         """Of the case's own model, or why there is none."""
         if self.lab.program.language != "onnx":
             return "it is MLIR"
         return self._reference(self.lab.original, "the case's model")
 
     @cached_property
-    def rewritten_reference(self) -> Reference | str:
+    def rewritten_reference(self) -> ReferenceTensors | str:
         if self.rewritten is None:
             return self.reference
         return self._reference(self.rewritten, "the model that the hooks made")
 
-    def flaw_of(self, reference: Reference | str) -> str | None:
+    def flaw_of(self, reference: ReferenceTensors | str) -> str | None:
         """Why it cannot stand for the expected outputs."""
         if isinstance(reference, str):
             return reference
@@ -111,15 +111,15 @@ class Trials:
         suspect = self.sample.actual and self.flaw_of(self.reference)
         return bool(suspect) and self._agrees_with_engine(self.reference)
 
-    def _agrees_with_engine(self, reference: Reference | str) -> bool:
+    def _agrees_with_engine(self, reference: ReferenceTensors | str) -> bool:
         if isinstance(reference, str):
             return False
         return not difference(self.sample.actual, reference.outputs, self.lab.case.tolerance)
 
-    def _reference(self, model: Path, called: str) -> Reference | str:
+    def _reference(self, model: Path, called: str) -> ReferenceTensors | str:
         with self.lab.progress.step(f"run {called} on the reference"):
             try:
                 inputs, within = self.sample.inputs, self.lab.case.tolerance
-                return Reference.of(model, inputs, within, self.lab.cache)
+                return ReferenceTensors.of(model, inputs, within, self.lab.cache)
             except FailedError as error:
                 return f"it does not run there ({error})"

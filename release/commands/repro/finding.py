@@ -7,7 +7,7 @@ from typing import Any
 
 from release.commands.chosen_case import Subject
 from release.commands.repro.blame import Blame, in_words
-from release.commands.repro.narrowing import Culprit
+from release.commands.repro.narrowing import WrongNode
 from tank.model.result import Attempt, Result, Status
 from tank.reports import markdown as md
 from tank.system.text import count
@@ -29,11 +29,11 @@ _FILES = {
 
 
 @dataclass(frozen=True)
-class Finding:
+class ReproResult:
     subject: Subject
     result: Result
     blame: Blame | None = None
-    culprit: Culprit | str | None = None  # Or why none was found.
+    culprit: WrongNode | str | None = None  # Or why none was found.
     script_shows: bool = False
     cut_shows: bool = False
     limits: tuple[str, ...] = ()
@@ -44,7 +44,7 @@ class Finding:
             yield f"That night: {in_words(night)}"
         if self.blame:
             yield str(self.blame)
-        if isinstance(self.culprit, Culprit):
+        if isinstance(self.culprit, WrongNode):
             yield from _about(self.culprit, self.cut_shows)
         elif self.culprit:
             yield f"No node is named: {self.culprit}."
@@ -66,7 +66,7 @@ class Finding:
             "reproduced": last.status is not Status.PASS,
             "fault": self.blame and self.blame.fault,
             "reason": self.blame and self.blame.reason,
-            "node": _node_json(culprit, self.cut_shows) if isinstance(culprit, Culprit) else None,
+            "node": _node_json(culprit, self.cut_shows) if isinstance(culprit, WrongNode) else None,
             "script_shows": self.script_shows,
             "limits": list(self.limits),
         }
@@ -97,7 +97,7 @@ class Finding:
         return result.attempts[0] if (result := self.subject.finding.result) else None
 
 
-def _about(culprit: Culprit, cut_shows: bool) -> Iterator[str]:
+def _about(culprit: WrongNode, cut_shows: bool) -> Iterator[str]:
     node, made = culprit.node, culprit.rewritten
     named = str(node) if node else f"{made}, which the hooks added"
     yield f"The first to depart from the reference is {named}: {culprit.how or 'another size'}"
@@ -113,7 +113,7 @@ def _about(culprit: Culprit, cut_shows: bool) -> Iterator[str]:
         yield "No smaller model gives the wrong result."
 
 
-def _node_json(culprit: Culprit, cut_shows: bool) -> dict[str, Any]:
+def _node_json(culprit: WrongNode, cut_shows: bool) -> dict[str, Any]:
     node = culprit.node or culprit.rewritten
     assert node is not None
     return {

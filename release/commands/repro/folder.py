@@ -14,7 +14,7 @@ RECORD = "repro.json"
 _REMEDY = "Name a new or empty folder with --output."
 
 
-class Record(Document):
+class WrittenFiles(Document):
     written_by_repro: dict[str, str]  # Digests by path.
     finding: dict[str, Any] = {}
 
@@ -28,7 +28,7 @@ def check_free(folder: Path) -> dict[str, str]:
     if not any(folder.iterdir()):
         return {}
     try:
-        written = Record.read(folder / RECORD).written_by_repro
+        written = WrittenFiles.read(folder / RECORD).written_by_repro
     except (InputError, OSError):
         raise InputError(f"{folder} has files that repro did not write. {_REMEDY}") from None
     present = {n: d for n, d in written.items() if stays_inside(n) and (folder / n).is_file()}
@@ -51,7 +51,7 @@ def put_in_place(made: Path, folder: Path, finding: dict[str, Any]) -> None:
                 (folder / parent).rmdir()
     # The record comes first, so that a folder which was left half full is still known as ours.
     digests = {name: sha256_file(path) for name, path in files.items()}
-    Record(written_by_repro=digests, finding=finding).write(folder / RECORD)
+    WrittenFiles(written_by_repro=digests, finding=finding).write(folder / RECORD)
     for name, path in files.items():
         with replacing(folder / name) as partial:
             shutil.move(path, partial)

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from release.commands.repro.blame import in_words
-from release.commands.repro.experiments import Trials
-from release.commands.repro.reproducer import Exhibit
+from release.commands.repro.experiments import Experiments
+from release.commands.repro.reproducer import Reproducer
 from release.commands.repro.toolchain import Toolchain
 from tank.model.result import Attempt, Stage, Status
 from tank.model.verdict import Outcome
@@ -24,7 +24,7 @@ PASSES_NOW = (
 )
 
 
-def shows(trials: Trials, script: Attempt | str) -> bool:
+def shows(trials: Experiments, script: Attempt | str) -> bool:
     """Whether the script failed as the case did, and for no reason that the hooks would mend."""
     if isinstance(script, str) or not trials.attempt.status.is_failure or trials.ended_in_hook:
         return False
@@ -33,7 +33,7 @@ def shows(trials: Trials, script: Attempt | str) -> bool:
     return _kind(script) == _kind(trials.attempt)
 
 
-def of_outcome(trials: Trials, script: Attempt | str, engine: str) -> Iterator[str]:
+def of_outcome(trials: Experiments, script: Attempt | str, engine: str) -> Iterator[str]:
     """`script` is how it ended here, or why it could not be tried."""
     if trials.attempt.status is Status.PASS:
         yield PASSES_NOW
@@ -43,7 +43,7 @@ def of_outcome(trials: Trials, script: Attempt | str, engine: str) -> Iterator[s
         yield f"repro.sh does not show the failure: {_why_not(trials, script, engine)}."
 
 
-def of_setting(exhibit: Exhibit, toolchain: Toolchain) -> Iterator[str]:
+def of_setting(exhibit: Reproducer, toolchain: Toolchain) -> Iterator[str]:
     if toolchain.subject.finding.outcome is Outcome.FLAKY:
         yield "That night it passed on a retry, so any run here may have passed by chance."
     if toolchain.own:
@@ -58,7 +58,7 @@ def of_setting(exhibit: Exhibit, toolchain: Toolchain) -> Iterator[str]:
             yield f"{flag} names a path on this host, which is not included."
 
 
-def _why_not(trials: Trials, script: Attempt, engine: str) -> str:
+def _why_not(trials: Experiments, script: Attempt, engine: str) -> str:
     seen = trials.seen
     if trials.ended_in_hook:
         return "it runs none of the project's code"

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from release.commands.repro.graph import Node
-from release.commands.repro.reference import Reference
+from release.commands.repro.reference import ReferenceTensors
 from tank.model.outputs import difference
 from tank.worker.tensors import Array
 
@@ -16,8 +16,8 @@ _GLANCE = 16  # So many values rule out nearly every pair, at a small part of th
 
 @dataclass(frozen=True)
 class Matching:
-    ours: Reference
-    theirs: Reference
+    ours: ReferenceTensors
+    theirs: ReferenceTensors
 
     def counterpart(self, tensor: str) -> str | None:
         """Their tensor with the values of ours."""

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from release.commands.repro.blame import Blame
-from release.commands.repro.case_runner import Lab
-from release.commands.repro.experiments import Trials
+from release.commands.repro.case_runner import CaseRunner
+from release.commands.repro.experiments import Experiments
 from release.commands.repro.graph import Node
 from release.commands.repro.matching import Matching
 from release.commands.repro.observed import Observed
-from release.commands.repro.reference import Reference
-from release.commands.repro.reproducer import Exhibit, Sample
+from release.commands.repro.reference import ReferenceTensors
+from release.commands.repro.reproducer import Reproducer, Sample
 from release.commands.repro.search import Departure, first_wrong
 from tank.model.case import Case
 from tank.model.outputs import difference
@@ -24,12 +24,12 @@ _DEPTHS = (1, 2, 4, 16)
 
 @dataclass(frozen=True)
 class Cut:
-    exhibit: Exhibit
+    exhibit: Reproducer
     nodes: int
 
 
 @dataclass(frozen=True)
-class Culprit:
+class WrongNode:
     node: Node | None  # In the case's own model. None for one that the hooks added.
     rewritten: Node | None  # In the model that the hooks made, if they made one.
     how: str | None
@@ -37,7 +37,7 @@ class Culprit:
     unchecked: int = 0
 
 
-def narrow(trials: Trials, blame: Blame) -> Culprit | str:
+def narrow(trials: Experiments, blame: Blame) -> WrongNode | str:
     """The node, or why none can be named."""
     own, made = trials.reference, trials.rewritten_reference
     if trials.changes_tensors:
@@ -48,7 +48,7 @@ def narrow(trials: Trials, blame: Blame) -> Culprit | str:
         return f"the reference does not give the expected outputs either ({flaw})"
     if isinstance(made, str) and blame.in_hooks:
         return f"the model that the hooks make has no reference, since {made}"
-    if isinstance(made, Reference) and trials.rewriting_flaw:
+    if isinstance(made, ReferenceTensors) and trials.rewriting_flaw:
         return _in_rewriting(trials, own, made)
     if isinstance(made, str) or blame.in_hooks or made is own:
         return _in_engine(trials, _Cutter(trials.lab, own, hooks=blame.in_hooks or made is not own))
@@ -57,8 +57,8 @@ def narrow(trials: Trials, blame: Blame) -> Culprit | str:
 
 @dataclass(frozen=True)
 class _Cutter:
-    lab: Lab
-    reference: Reference
+    lab: CaseRunner
+    reference: ReferenceTensors
     hooks: bool
 
     def probe(self, tensors: Sequence[str]) -> Mapping[str, str] | None:
@@ -101,7 +101,9 @@ class _Cutter:
             return self.lab.run(hooks=self.hooks, instead=case), case, len(part.nodes)
 
 
-def _in_engine(trials: Trials, cutter: _Cutter, back: Matching | None = None) -> Culprit | str:
+def _in_engine(
+    trials: Experiments, cutter: _Cutter, back: Matching | None = None
+) -> WrongNode | str:
     """`back` leads from the hooks' model, which is then the one searched, to the case's own."""
     reference, graph = cutter.reference, cutter.reference.graph
     if (wrong := _wrong_output(reference, trials.sample.actual, trials.sample)) is None:
@@ -110,12 +112,14 @@ def _in_engine(trials: Trials, cutter: _Cutter, back: Matching | None = None) ->
     found = first_wrong(graph, reference.values, start, cutter.probe)
     cut = cutter.smallest(found.node, found.tensor, reference.values[found.tensor])
     if back is None:
-        return Culprit(found.node, None, found.how, cut, found.unchecked)
+        return WrongNode(found.node, None, found.how, cut, found.unchecked)
     own = back.theirs.graph.producer.get(back.counterpart(found.tensor) or "")
-    return Culprit(own, found.node, found.how, cut, found.unchecked)
+    return WrongNode(own, found.node, found.how, cut, found.unchecked)
 
 
-def _in_rewriting(trials: Trials, own: Reference, made: Reference) -> Culprit | str:
+def _in_rewriting(
+    trials: Experiments, own: ReferenceTensors, made: ReferenceTensors
+) -> WrongNode | str:
     """Both models run on the reference, so nothing needs compiling to find the node."""
     wrong = [_wrong_output(model, made.outputs, trials.sample) for model in (own, made)]
     if wrong[0] is None or wrong[1] is None:
@@ -127,14 +131,14 @@ def _in_rewriting(trials: Trials, own: Reference, made: Reference) -> Culprit | 
     assert ours and theirs  # The wrong output is lost, if nothing before it is.
     wanted, got = own.values[ours[1]], made.values[theirs[1]]
     if wanted.size != got.size:
-        return Culprit(ours[0], theirs[0], None, None)
+        return WrongNode(ours[0], theirs[0], None, None)
     wanted = wanted.reshape(got.shape)
     cut = _Cutter(trials.lab, made, hooks=False).smallest(*theirs, wanted)
-    return Culprit(ours[0], theirs[0], difference([got], [wanted], own.within(ours[1])), cut)
+    return WrongNode(ours[0], theirs[0], difference([got], [wanted], own.within(ours[1])), cut)
 
 
 def _wrong_output(
-    reference: Reference, actual: Sequence[Array], sample: Sample
+    reference: ReferenceTensors, actual: Sequence[Array], sample: Sample
 ) -> tuple[str, str] | None:
     """The earliest in the graph, and how it is wrong."""
     graph = reference.graph

@@ -25,14 +25,16 @@ _TIMEOUT = 3600
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceTensors:
     file: Path
     graph: Graph
     values: Mapping[str, Array]  # The inputs too. A sequence or a string is left out.
     tolerance: Tolerance
 
     @staticmethod
-    def of(file: Path, inputs: Sequence[Array], within: Tolerance, cache: Cache) -> "Reference":
+    def of(
+        file: Path, inputs: Sequence[Array], within: Tolerance, cache: Cache
+    ) -> "ReferenceTensors":
         """Raises FailedError if the model does not run."""
         with cache.scratch() as scratch:
             feed = [tensors.write(array, scratch / f"in-{k}") for k, array in enumerate(inputs)]
@@ -43,7 +45,7 @@ class Reference:
                 raise FailedError(done.output.strip().rpartition("\n")[2] or f"it {done.ending}")
             written = json.loads((scratch / "values.json").read_text())
             values = {name: tensors.read(tensor) for name, tensor in written.items()}
-        return Reference(file, Graph.read(file), values, within)
+        return ReferenceTensors(file, Graph.read(file), values, within)
 
     @property
     def outputs(self) -> list[Array]:

@@ -7,11 +7,11 @@ from pathlib import Path
 from release.commands.chosen_case import Subject
 from release.commands.repro import limits
 from release.commands.repro.blame import blame
-from release.commands.repro.case_runner import Lab
-from release.commands.repro.experiments import Trials
-from release.commands.repro.finding import Finding
+from release.commands.repro.case_runner import CaseRunner
+from release.commands.repro.experiments import Experiments
+from release.commands.repro.finding import ReproResult
 from release.commands.repro.folder import check_free, put_in_place
-from release.commands.repro.narrowing import Culprit, narrow
+from release.commands.repro.narrowing import WrongNode, narrow
 from release.commands.repro.toolchain import Toolchain, toolchain_of
 from tank.model.case import Call
 from tank.model.plan import Backend
@@ -28,19 +28,19 @@ from tank.system.secrets import mask
 
 def reproduce(
     subject: Subject, folder: Path, root: Path, cache: Cache, options: Options, progress: Progress
-) -> Finding:
+) -> ReproResult:
     check_free(folder)
     _learn_secrets(subject.backend)
     with contextlib.ExitStack() as held:
         # Not from the engine's cache, which would only repeat what the night said.
         options = replace(options, no_cache=True, record=True)
-        lab = Lab(subject, root, cache, options, progress, held)
+        lab = CaseRunner(subject, root, cache, options, progress, held)
         with progress.step(f"run {subject}"):
             seen = lab.run(hooks=True)
-        trials, made = Trials(lab, seen), lab.scratch()
+        trials, made = Experiments(lab, seen), lab.scratch()
         toolchain = held.enter_context(toolchain_of(subject, root, cache))
         if lacking := _why_no_program(lab):
-            finding = Finding(subject, seen.rerun.result, limits=(lacking,))
+            finding = ReproResult(subject, seen.rerun.result, limits=(lacking,))
         else:
             finding = _exhibited(_diagnosed(trials, toolchain), trials, toolchain, made)
             _keep_original(lab, made)
@@ -57,15 +57,15 @@ def _learn_secrets(backend: Backend) -> None:
             expand(address)
 
 
-def _why_no_program(lab: Lab) -> str | None:
+def _why_no_program(lab: CaseRunner) -> str | None:
     try:
         return limits.IS_A_CALL if isinstance(lab.case.work, Call) else None
     except BuildError:
         return limits.WAS_NOT_BUILT
 
 
-def _diagnosed(trials: Trials, toolchain: Toolchain) -> Finding:
-    finding = Finding(trials.lab.subject, trials.seen.rerun.result)
+def _diagnosed(trials: Experiments, toolchain: Toolchain) -> ReproResult:
+    finding = ReproResult(trials.lab.subject, trials.seen.rerun.result)
     if not trials.attempt.status.is_failure:
         return finding
     blamed = blame(trials, toolchain.own)
@@ -73,7 +73,9 @@ def _diagnosed(trials: Trials, toolchain: Toolchain) -> Finding:
     return replace(finding, blame=blamed, culprit=culprit)
 
 
-def _exhibited(finding: Finding, trials: Trials, toolchain: Toolchain, made: Path) -> Finding:
+def _exhibited(
+    finding: ReproResult, trials: Experiments, toolchain: Toolchain, made: Path
+) -> ReproResult:
     """Writes the scripts, and runs them: only what was seen is claimed."""
     lab, exhibit = trials.lab, trials.lab.exhibit(trials.seen)
     exhibit.write(made)
@@ -83,7 +85,7 @@ def _exhibited(finding: Finding, trials: Trials, toolchain: Toolchain, made: Pat
     engine = lab.subject.backend.engine(lab.subject.lane.target)
     said = (*limits.of_outcome(trials, script, engine), *limits.of_setting(exhibit, toolchain))
     finding = replace(finding, script_shows=limits.shows(trials, script), limits=said)
-    if not (isinstance(finding.culprit, Culprit) and finding.culprit.cut):
+    if not (isinstance(finding.culprit, WrongNode) and finding.culprit.cut):
         return finding
     finding.culprit.cut.exhibit.write(made / "cut")
     write_atomic(made / "cut/requirements.txt", toolchain.requirements())
@@ -98,14 +100,14 @@ def _tried(toolchain: Toolchain, folder: Path) -> Attempt | str:
         return mask(" ".join(str(error).split()))
 
 
-def _keep_original(lab: Lab, made: Path) -> None:
+def _keep_original(lab: CaseRunner, made: Path) -> None:
     shown = {sha256_file(path) for path in files_under(made / "program").values()}
     if not shown.issuperset(lab.program.files.values()):
         for name, sha256 in lab.program.files.items():
             copy_atomic(lab.cache.blob(sha256), made / "original" / name)
 
 
-def _describe(finding: Finding, log: str, toolchain: Toolchain, made: Path) -> None:
+def _describe(finding: ReproResult, log: str, toolchain: Toolchain, made: Path) -> None:
     versions = "".join(f"{name} {version}\n" for name, version in toolchain.installed.items())
     write_atomic(made / "versions.txt", versions)
     write_atomic(made / "log.txt", log)

@@ -40,7 +40,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class Reproducer:
     program: Path  # Its folder holds nothing else but its weights.
     is_onnx: bool
     flags: tuple[str, ...]

@@ -9,7 +9,7 @@ from release.project.project import Project
 from tank.sources.base import Suite
 from tank.sources.kinds.sweeps import SweepsSettings, packed
 from tank.sources.sweeps.modules import Module, read_module
-from tank.sources.sweeps.vectors import Place
+from tank.sources.sweeps.vectors import VectorGroup
 from tank.system.errors import InputError, did_you_mean
 
 
@@ -24,10 +24,10 @@ class Choice:
     def has_module(self, source: str, module: str) -> bool:
         return _among(source, self.sources) and _among(module, self.modules)
 
-    def has(self, place: Place) -> bool:
+    def has(self, place: VectorGroup) -> bool:
         return self.has_module(place.source, place.module) and _among(place.suite, self.suites)
 
-    def check(self, places: Collection[Place]) -> None:
+    def check(self, places: Collection[VectorGroup]) -> None:
         """A name that matches nothing is an error, or a typo would pass as a clean run."""
         check_named("suite of sweeps", self.sources, {place.source for place in places})
         check_named(
@@ -58,9 +58,9 @@ class Catalog:
         return {name: suite for name, suite in found.items() if _among(name, self.choice.sources)}
 
     @cached_property
-    def modules(self) -> dict[Place, Module]:
+    def modules(self) -> dict[VectorGroup, Module]:
         """By each of their suites. Only the chosen modules are loaded."""
-        cache, found = self.project.cache, dict[Place, Module]()
+        cache, found = self.project.cache, dict[VectorGroup, Module]()
         folders = {name: packed(suite, cache) for name, suite in self.sources.items()}
         names = {name for folder in folders.values() for name in folder.modules}
         if not names:
@@ -70,7 +70,9 @@ class Catalog:
         for source, folder in folders.items():
             for name in (name for name in folder.modules if self.choice.has_module(source, name)):
                 module = read_module(folder, name, cache)
-                found |= {Place(source=source, module=name, suite=s): module for s in module.suites}
+                found |= {
+                    VectorGroup(source=source, module=name, suite=s): module for s in module.suites
+                }
         check_named("suite", self.choice.suites, {place.suite for place in found})
         return {place: module for place, module in found.items() if self.choice.has(place)}
 

@@ -10,7 +10,7 @@ from tank.model.case import CaseRef
 from tank.sources.kinds.sweeps import case_of
 from tank.sources.sweeps.modules import Module, examine
 from tank.sources.sweeps.stores.base import Heading, VectorStore
-from tank.sources.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.errors import InputError
 from tank.system.progress import Progress
 from tank.system.text import some
@@ -93,7 +93,7 @@ def _module(catalog: Catalog, heading: Heading, progress: Progress) -> Module:
     return module
 
 
-def _check_fit(place: Place, module: Module, vectors: Sequence[Vector]) -> None:
+def _check_fit(place: VectorGroup, module: Module, vectors: Sequence[Vector]) -> None:
     """Values are evaluated, so whoever can write to the store must not get to write code."""
     axes = module.suites[place.suite]
     names = {name for axis in axes for name in axis.names}

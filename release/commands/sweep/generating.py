@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from release.commands.sweep.catalog import Catalog
 from release.project.project import Project
-from tank.sources.sweeps.stores.base import Change, Heading, VectorStore
+from tank.sources.sweeps.stores.base import Heading, VectorChange, VectorStore
 from tank.sources.sweeps.stores.elastic import ElasticStore
 from tank.sources.sweeps.stores.embedded import EmbeddedStore
-from tank.sources.sweeps.vectors import Coverage, Place, check_size, expand
+from tank.sources.sweeps.vectors import Coverage, VectorGroup, check_size, expand
 from tank.system.errors import InputError
 
 _GUARDED_TAG = "ci-main"
@@ -64,10 +64,10 @@ class Covering:
 
 @dataclass(frozen=True)
 class Generated:
-    place: Place
+    place: VectorGroup
     vectors: int
     invalid: int
-    change: Change
+    change: VectorChange
 
 
 def generate(

@@ -10,13 +10,13 @@ from tank.history.details import excerpts
 from tank.model.verdict import Scope
 from tank.sources.sweeps.results import KIND, VectorResult, place_and_label, results_in
 from tank.sources.sweeps.stores.base import VectorStore
-from tank.sources.sweeps.vectors import Place, Vector, vector_id
+from tank.sources.sweeps.vectors import Vector, VectorGroup, vector_id
 from tank.system.errors import InputError
 
 
 @dataclass(frozen=True)
 class Found:
-    vectors: dict[tuple[Place, str], Vector]  # By place and id.
+    vectors: dict[tuple[VectorGroup, str], Vector]  # By place and id.
     results: list[VectorResult]
 
     def only(self, ids: Sequence[str]) -> "Found":

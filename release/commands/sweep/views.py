@@ -10,7 +10,7 @@ from tank.model.verdict import Outcome
 from tank.reports.causes import gist
 from tank.sources.sweeps.results import VectorResult, explanations
 from tank.sources.sweeps.stores.base import as_json
-from tank.sources.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.errors import InputError
 
 View = tuple[str, dict[str, Any]]
@@ -21,7 +21,7 @@ _WIDEST_MESSAGE = 100
 
 
 def summary(found: Found) -> View:
-    counts: dict[tuple[Place, str], Counter[str]] = defaultdict(Counter)
+    counts: dict[tuple[VectorGroup, str], Counter[str]] = defaultdict(Counter)
     for place, vector, lane, result in _entries(found):
         counts[place, lane][_word(vector, result)] += 1
     rows = [(str(place), lane, *(n[c] for c in _COLUMNS)) for (place, lane), n in counts.items()]
@@ -81,15 +81,15 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     )
 
 
-def place_json(place: Place) -> dict[str, str]:
+def place_json(place: VectorGroup) -> dict[str, str]:
     """With the names of the flags that choose each."""
     return {"suite": place.source, "module_name": place.module, "suite_name": place.suite}
 
 
-def _entries(found: Found) -> list[tuple[Place, Vector, str, VectorResult | None]]:
+def _entries(found: Found) -> list[tuple[VectorGroup, Vector, str, VectorResult | None]]:
     """Each vector on each lane that has run any of its suite, with each result or with none."""
-    lanes: dict[Place, set[str]] = defaultdict(set)
-    told: dict[tuple[Place, str, str], list[VectorResult | None]] = defaultdict(list)
+    lanes: dict[VectorGroup, set[str]] = defaultdict(set)
+    told: dict[tuple[VectorGroup, str, str], list[VectorResult | None]] = defaultdict(list)
     for result in sorted(found.results, key=lambda result: result.at):
         lanes[result.place].add(result.lane)
         told[result.place, result.vector, result.lane].append(result)
@@ -126,7 +126,7 @@ def _values(arguments: Any) -> list[str]:
     return [f"  {name} = {text}" for name, text in arguments.items()]
 
 
-def _vector_json(place: Place, vector: Vector) -> dict[str, Any]:
+def _vector_json(place: VectorGroup, vector: Vector) -> dict[str, Any]:
     fields = as_json(vector)
     return {**place_json(place), "case": place.case_name(fields.pop("label")), **fields}
 

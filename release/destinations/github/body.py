@@ -13,7 +13,7 @@ _MARK = re.compile(r"<!-- shiptank (\{.*?\}) -->\s*")
 _CUT = f"\n\nThese notes are cut short. The asset {NOTES} has them whole.\n"
 
 
-class Mark(Document):
+class ReleaseMarker(Document):
     """It is written with the draft, in one request, so two publishers cannot share a draft."""
 
     commit: str
@@ -21,21 +21,25 @@ class Mark(Document):
     withdrawn: bool = False
 
     @staticmethod
-    def of(manifest: Manifest) -> "Mark":
-        return Mark(commit=manifest.commit, manifest=sha256_bytes(manifest.encode()))
+    def of(manifest: Manifest) -> "ReleaseMarker":
+        return ReleaseMarker(commit=manifest.commit, manifest=sha256_bytes(manifest.encode()))
 
     @staticmethod
-    def on(page: Page) -> "Mark | None":
+    def on(page: Page) -> "ReleaseMarker | None":
         found = _MARK.search(page.body or "")
-        return Mark.parse(found[1], f"the mark on the release {page.tag_name}") if found else None
+        return (
+            ReleaseMarker.parse(found[1], f"the mark on the release {page.tag_name}")
+            if found
+            else None
+        )
 
 
 def is_withdrawn(page: Page) -> bool:
-    mark = Mark.on(page)
+    mark = ReleaseMarker.on(page)
     return mark is not None and mark.withdrawn
 
 
-def body_of(mark: Mark, notes: str, limit: int = LIMIT) -> str:
+def body_of(mark: ReleaseMarker, notes: str, limit: int = LIMIT) -> str:
     """Counts bytes, which is within the limit however the forge counts characters."""
     head = f"<!-- shiptank {mark.model_dump_json()} -->\n\n"
     if len((head + notes).encode()) <= limit:
@@ -44,7 +48,7 @@ def body_of(mark: Mark, notes: str, limit: int = LIMIT) -> str:
     return head + (kept.rpartition("\n")[0] or kept) + _CUT
 
 
-def withdrawn_body(page: Page, mark: Mark, reason: str, limit: int = LIMIT) -> str:
+def withdrawn_body(page: Page, mark: ReleaseMarker, reason: str, limit: int = LIMIT) -> str:
     notice = md.section("Withdrawn", md.bullets([reason]))
     notes = _MARK.sub("", page.body or "", count=1)
     return body_of(mark.with_(withdrawn=True), f"{notice}\n\n{notes}", limit)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from release.destinations.base import TakenError
-from release.destinations.github.body import Mark
+from release.destinations.github.body import ReleaseMarker
 from release.destinations.github.forge import Forge, precedence
 from release.manifest import MANIFEST, Manifest
 from tank.system.errors import RefusedError
@@ -17,18 +17,18 @@ def manifest_asset(page: Page) -> Asset | None:
 
 
 @dataclass(frozen=True)
-class Claim:
+class TagClaim:
     """One manifest's claim on a tag."""
 
     forge: Forge
     tag: str
     manifest: Manifest
 
-    def mark_on(self, page: Page) -> Mark | None:
+    def mark_on(self, page: Page) -> ReleaseMarker | None:
         """If someone rewrote the notes, the manifest among the assets still tells."""
-        if mark := Mark.on(page):
+        if mark := ReleaseMarker.on(page):
             return mark
-        asset, ours = manifest_asset(page), Mark.of(self.manifest)
+        asset, ours = manifest_asset(page), ReleaseMarker.of(self.manifest)
         return ours if asset and self.forge.sha256(asset) == ours.manifest else None
 
     def refuse_moved_tag(self) -> None:
@@ -47,7 +47,7 @@ class Claim:
         """
         winner, *losers = persistently(lambda: self._entered(body, prerelease))
         for loser in losers:
-            if loser.draft and Mark.on(loser):
+            if loser.draft and ReleaseMarker.on(loser):
                 self.forge.delete(loser)
         return winner
 

@@ -10,8 +10,8 @@ from release.checkout.versions import parse_all
 from release.destinations.base import Destination, TakenError
 from release.destinations.github import body
 from release.destinations.github.assets import Assets
-from release.destinations.github.body import Mark, is_withdrawn
-from release.destinations.github.drafts import Claim, manifest_asset
+from release.destinations.github.body import ReleaseMarker, is_withdrawn
+from release.destinations.github.drafts import TagClaim, manifest_asset
 from release.destinations.github.forge import Forge
 from release.destinations.github.layout import check_limits, files_of, items_of, plain, wheels_of
 from release.destinations.github.rolling import Rolling
@@ -63,7 +63,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         try:
             return Manifest.parse(data, where)
         except InputError:
-            if Mark.on(page):
+            if ReleaseMarker.on(page):
                 raise
             return None  # Another tool's file of that name.
 
@@ -125,7 +125,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         self._check_publishable(manifest)
         files = (release.file(file) for file in manifest.files if file.path == NOTES)
         notes = "".join(path.read_text(encoding="utf-8") for path in files)
-        text = body.body_of(Mark.of(manifest), notes)
+        text = body.body_of(ReleaseMarker.of(manifest), notes)
         page = self._claim(manifest).contest(text, prerelease=self._is_prerelease(manifest))
         self._refuse_another(page, manifest)
         Assets(self.forge, page).put(files_of(manifest), release)
@@ -201,11 +201,11 @@ class GitHubDestination(Destination[GitHubSettings]):
                 f"{self.name} already has a release {page.tag_name} that shiptank did not make "
                 "from this run. Delete it, or build again under a new version."
             )
-        if mark.manifest != Mark.of(manifest).manifest:
+        if mark.manifest != ReleaseMarker.of(manifest).manifest:
             raise self.taken(manifest)
 
-    def _claim(self, manifest: Manifest) -> Claim:
-        return Claim(self.forge, self._tag(manifest.version), self.share_of(manifest))
+    def _claim(self, manifest: Manifest) -> TagClaim:
+        return TagClaim(self.forge, self._tag(manifest.version), self.share_of(manifest))
 
     def _staged(self, manifest: Manifest) -> Page:
         tag = self._tag(manifest.version)
@@ -217,7 +217,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         self._refuse_another(page, self.share_of(manifest))
         return page
 
-    def _published(self, manifest: Manifest) -> tuple[Page, Mark] | None:
+    def _published(self, manifest: Manifest) -> tuple[Page, ReleaseMarker] | None:
         """Goes by the commit, since `backends` may have changed our share of the manifest."""
         page = self.forge.find(self._tag(manifest.version))
         if page is None:

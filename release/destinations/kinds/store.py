@@ -28,14 +28,14 @@ from tank.system.stores.transfers import in_parallel, send
 _CLAIM = ".claim"
 
 
-class Claim(Document):
+class FolderClaim(Document):
     """Stands in a release's folder until its manifest does, so that two publishers cannot mix."""
 
     manifest: str
 
     @staticmethod
-    def of(manifest: Manifest) -> "Claim":
-        return Claim(manifest=sha256_bytes(manifest.encode()))
+    def of(manifest: Manifest) -> "FolderClaim":
+        return FolderClaim(manifest=sha256_bytes(manifest.encode()))
 
 
 class StoreSettings(PublishSettings):
@@ -100,7 +100,7 @@ class StoreDestination(Destination[StoreSettings]):
         if published is not None:
             if published != manifest.encode():
                 raise self.taken(manifest)
-        elif claim not in (None, Claim.of(manifest).encode()):
+        elif claim not in (None, FolderClaim.of(manifest).encode()):
             raise self.taken(manifest)
 
     def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
@@ -196,7 +196,7 @@ class StoreDestination(Destination[StoreSettings]):
             self.store.delete(f"{folder}/{MANIFEST}")
 
     def _claim(self, manifest: Manifest) -> None:
-        folder, ours = f"releases/{manifest.version}", Claim.of(manifest).encode()
+        folder, ours = f"releases/{manifest.version}", FolderClaim.of(manifest).encode()
         if self.store.stat(f"{folder}/{MANIFEST}") is None:
             self.store.update(f"{folder}/{_CLAIM}", lambda old: old or ours)
         try:
@@ -220,7 +220,7 @@ class StoreDestination(Destination[StoreSettings]):
                 held if (held.commit, held.created) == (manifest.commit, manifest.created) else None
             )
         share, claim = self.share_of(manifest), self.store.read(f"releases/{version}/{_CLAIM}")
-        return share if claim in (None, Claim.of(share).encode()) else None
+        return share if claim in (None, FolderClaim.of(share).encode()) else None
 
     def _digests(self, manifest: Manifest) -> dict[str, str]:
         """By key: every file that the manifest names."""

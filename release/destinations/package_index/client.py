@@ -36,7 +36,7 @@ logging.getLogger("twine").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedFile:
     name: str
     version: Version
     url: str
@@ -52,7 +52,7 @@ class IndexClient:
         self._simple = expand(self.simple_name).rstrip("/") + "/"
         self._session = prepared(requests.Session())
 
-    def files(self, project: str) -> list[Listed]:
+    def files(self, project: str) -> list[ListedFile]:
         """The project's wheels."""
         reply = retrying(
             lambda: self._page(urljoin(self._simple, f"{canonicalize_name(project)}/"))
@@ -65,7 +65,7 @@ class IndexClient:
             ) from error
         return list(_wheels(page.packages)) if page else []
 
-    def sha256(self, file: Listed, *, deep: bool = False) -> str | None:
+    def sha256(self, file: ListedFile, *, deep: bool = False) -> str | None:
         """None if the file is listed, and is not there."""
         return file.sha256 if file.sha256 and not deep else retrying(lambda: self._hashed(file))
 
@@ -134,7 +134,7 @@ class IndexClient:
             raise refusal(self.simple_name, reply, self._remedy(reply, "Correct `simple-url`."))
         return reply if reply.status_code == 200 else None
 
-    def _hashed(self, file: Listed) -> str | None:
+    def _hashed(self, file: ListedFile) -> str | None:
         digest, credential = hashlib.sha256(), self._for_reading(file.url)
         with reaching(self.simple_name):
             with self._session.get(file.url, auth=credential, stream=True) as reply:
@@ -159,11 +159,11 @@ class IndexClient:
         return self._login.remedy if reply.status_code in (401, 403) else otherwise
 
 
-def _wheels(packages: list[pypi_simple.DistributionPackage]) -> Iterator[Listed]:
+def _wheels(packages: list[pypi_simple.DistributionPackage]) -> Iterator[ListedFile]:
     for package in packages:
         with contextlib.suppress(InvalidWheelFilename):
             version = parse_wheel_filename(package.filename)[1]
-            yield Listed(package.filename, version, package.url, package.digests.get("sha256"))
+            yield ListedFile(package.filename, version, package.url, package.digests.get("sha256"))
 
 
 def _origin(url: str) -> tuple[str, str | None, int | None]:

@@ -1,7 +1,7 @@
 """Plans the benchmarks, and brings into the run the earlier wheels that they are held against."""
 
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from tank.model.latency import Against, Limit
 from tank.model.plan import Benchmarks, Plan, Reference
@@ -28,8 +28,8 @@ def planned_benchmarks(project: Project, plan: Plan, run: Run, *, everything: bo
 
 def _earlier(project: Project, plan: Plan) -> dict[str, Against]:
     """With no release yet there is nothing to be slower than."""
-    ledger = Ledger(project)
-    last = ledger.last_release(plan.channel, below=plan.version) or ledger.newest_release()
+    releases = ReleaseLog(project)
+    last = releases.last_release(plan.channel, below=plan.version) or releases.newest_release()
     baseline = project.history.baseline()
     found: dict[str, Against] = {last.version: "release"} if last else {}
     # A baseline that was never released has figures to report against, but no wheels.

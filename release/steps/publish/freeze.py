@@ -6,7 +6,7 @@ from pathlib import Path
 from release.destinations.simple_index import METADATA_SUFFIX
 from release.manifest import MANIFEST, NOTES, Manifest, Release, Released
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps.judge import changes_since, commits_since
 from release.steps.publish import notes, statement
@@ -25,7 +25,7 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     plan = passed.plan
     assert plan.commit is not None
     remove(folder)
-    previous = Ledger(project).last_release(plan.channel, below=plan.version)
+    previous = ReleaseLog(project).last_release(plan.channel, below=plan.version)
     changes = changes_since(project, previous.inputs if previous else None, plan)
     report = Report(passed, run.folder, changes)
     text = notes.render(report, () if previous else commits_since(project, None, plan))

@@ -6,7 +6,7 @@ from typing import Any
 from release.destinations.base import Destination, TakenError
 from release.manifest import MANIFEST, Manifest, Release
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps import gate
 from release.steps.judge import judge_run, write_reports
@@ -58,16 +58,16 @@ def rehearse(project: Project, run: Run) -> tuple[Report, dict[str, list[str]]]:
     }
 
 
-def undraft(project: Project, version: str | None) -> tuple[str, list[str]]:
+def undraft_release(project: Project, version: str | None) -> tuple[str, list[str]]:
     """Makes a finished release public. Returns its version, and where that changed anything."""
-    ledger = Ledger(project)
-    manifest = ledger.manifest(version) if version else ledger.newest_release()
-    if manifest is None or manifest.version in ledger.unfinished():
+    releases = ReleaseLog(project)
+    manifest = releases.manifest(version) if version else releases.newest_release()
+    if manifest is None or manifest.version in releases.unfinished():
         which = manifest.version if manifest else version or "nothing"
         raise InputError(
             f"there is no whole release ({which}) to make public. Run `publish` first."
         )
-    ledger.refuse_barred(manifest.inputs)
+    releases.refuse_barred(manifest.inputs)
     if faults := faults_of(project, manifest):
         raise FailedError(f"{manifest.version} is not whole: {faults[0]}. Run `publish` again.")
     places = project.destinations_for(manifest.channel)
@@ -81,7 +81,7 @@ def _refuse_unreleasable(project: Project, plan: Plan) -> None:
         raise InputError(
             f"{plan.version} cannot be released: {plan.unreleasable}. Commit, and build again."
         )
-    Ledger(project).refuse_barred(Inputs.of(plan))
+    ReleaseLog(project).refuse_barred(Inputs.of(plan))
 
 
 def _destinations(project: Project, plan: Plan) -> list[Destination[Any]]:
@@ -102,7 +102,7 @@ def finish_saved(project: Project, version: str, progress: Progress) -> Report:
 def only_in_history(project: Project, which: str | None) -> str | None:
     """The saved run that `publish` means, on a machine that does not have its folder."""
     if which is None:
-        unfinished = [] if project.newest_run() else Ledger(project).unfinished()
+        unfinished = [] if project.newest_run() else ReleaseLog(project).unfinished()
         return unfinished[0] if unfinished else None
     is_here = project.run_for(which).plan_file.is_file()
     return which if not is_here and which in project.history.saved() else None

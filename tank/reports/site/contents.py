@@ -13,19 +13,19 @@ PAGE = "index.html"
 _LONGEST_REASON = 200
 
 
-class Summary(Value):
+class NightSummary(Value):
     reason: str  # The first.
     reasons: int = 0
     counts: dict[str, dict[str, int]]  # By lane, then by outcome.
     dependencies: tuple[tuple[str, str], ...]  # Changed since the night before: backend, words.
 
     @staticmethod
-    def of(record: Record, before: Inputs | None) -> "Summary":
+    def of(record: Record, before: Inputs | None) -> "NightSummary":
         counts: dict[str, dict[str, int]] = {}
         for (lane, outcome), number in Counter((r.lane, r.outcome) for r in record.rows).items():
             counts.setdefault(lane, {})[outcome.value] = number
         changes = changed_dependencies(before, record.inputs) if before else ()
-        return Summary(
+        return NightSummary(
             reason="".join(record.reasons[:1]).partition("\n")[0][:_LONGEST_REASON],
             reasons=len(record.reasons),
             counts=counts,
@@ -34,7 +34,7 @@ class Summary(Value):
 
 
 class Contents(Document):
-    nights: dict[str, Summary] = {}  # By the night's file.
+    nights: dict[str, NightSummary] = {}  # By the night's file.
 
     @staticmethod
     def claim(site: Store) -> "Contents":

@@ -6,14 +6,14 @@ from typing import Any
 
 from tank.history.details import Details
 from tank.history.records import Record, Row
-from tank.history.summaries import PASSING, Latencies, Sheet, first_failure
+from tank.history.summaries import PASSING, Latencies, RecordSummary, first_failure
 from tank.model.verdict import Outcome
 from tank.reports.causes import gist, signature
 
 
 @dataclass(frozen=True)
 class Past:
-    nights: Sequence[tuple[str, Sheet]]  # Earlier versions, going back.
+    nights: Sequence[tuple[str, RecordSummary]]  # Earlier versions, going back.
     latencies: Callable[[str], Latencies]  # Of one of them.
     whole: bool  # Whether the history starts with the last of them.
 
@@ -28,7 +28,7 @@ def night_data(
 
     That page is told `since` when a case has failed, by lane and case.
     """
-    sheet = Sheet.of(record.rows)
+    sheet = RecordSummary.of(record.rows)
     latencies = sheet.latencies(record.rows)
     lanes: dict[str, dict[str, Any]] = {
         lane: {"name": lane, "marks": marks, "latencies": latencies.get(lane), "notes": {}}
@@ -83,13 +83,13 @@ def _note(row: Row, linked: bool) -> dict[str, object]:
     return {name: value for name, value in note.items() if value}
 
 
-def _since(row: Row, nights: list[tuple[str, Sheet]], whole: bool) -> dict[str, object]:
+def _since(row: Row, nights: list[tuple[str, RecordSummary]], whole: bool) -> dict[str, object]:
     known = whole or any(sheet.mark(row.lane, row.case) in PASSING for _, sheet in nights)
     since = first_failure(row.lane, row.case, nights)
     return {"since": since} if known else {"since": since, "orEarlier": True}
 
 
-def _yesterday(lane: str, tonight: Sheet, past: Past) -> dict[str, object] | None:
+def _yesterday(lane: str, tonight: RecordSummary, past: Past) -> dict[str, object] | None:
     for version, sheet in past.nights:
         if sheet.has_results(lane):
             return {

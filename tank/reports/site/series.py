@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tank.history.summaries import Latencies, Sheet
+from tank.history.summaries import Latencies, RecordSummary
 
 BUCKETS = 16
 
@@ -12,7 +12,9 @@ def bucket_of(case: str) -> int:
     return sum(case.encode()) % BUCKETS
 
 
-def series_data(nights: Sequence[tuple[Sheet, Latencies]]) -> list[dict[str, dict[str, object]]]:
+def series_data(
+    nights: Sequence[tuple[RecordSummary, Latencies]],
+) -> list[dict[str, dict[str, object]]]:
     """By bucket, case and lane: a mark for each night, and the latencies if there are any."""
     cases = sorted({case for sheet, _ in nights for case in sheet.places})
     by_case: dict[str, dict[str, object]] = {case: {} for case in cases}

@@ -15,10 +15,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from tank.history.index import HistoryIndex
-from tank.history.store import Entry
+from tank.history.store import RecordName
 from tank.history.summaries import LEGEND
 from tank.reports.site import shell
-from tank.reports.site.contents import CONTENTS, PAGE, Contents, Summary
+from tank.reports.site.contents import CONTENTS, PAGE, Contents, NightSummary
 from tank.reports.site.night import Past, night_data
 from tank.reports.site.series import BUCKETS, series_data
 from tank.system.files import sha256_bytes, sha256_json
@@ -67,20 +67,22 @@ def update_site(
     return Updated(len(entries), written)
 
 
-def _digest(entries: list[Entry]) -> str:
+def _digest(entries: list[RecordName]) -> str:
     return sha256_bytes("\n".join([_LAYOUT, *(entry.key for entry in entries)]).encode())[:16]
 
 
-def _series_prefix(chunk: list[Entry]) -> str:
+def _series_prefix(chunk: list[RecordName]) -> str:
     return f"data/series/{_digest(chunk)}-"
 
 
-def _series_keys(chunk: list[Entry]) -> list[str]:
+def _series_keys(chunk: list[RecordName]) -> list[str]:
     prefix = _series_prefix(chunk)
     return [f"{prefix}{bucket}.js" for bucket in range(BUCKETS)]
 
 
-def _write_night(index: HistoryIndex, site: Store, key: str, window: list[Entry]) -> Summary:
+def _write_night(
+    index: HistoryIndex, site: Store, key: str, window: list[RecordName]
+) -> NightSummary:
     entry, *earlier = reversed(window)
     past = Past(
         [(e.version, index.sheet(e)) for e in earlier[:HORIZON]],
@@ -90,17 +92,20 @@ def _write_night(index: HistoryIndex, site: Store, key: str, window: list[Entry]
     before = index.read(earlier[0]).inputs if earlier else None
     record = index.read(entry)
     site.put(key, shell.as_script(night_data(record, index.history.details(entry), past)))
-    return Summary.of(record, before)
+    return NightSummary.of(record, before)
 
 
-def _write_series(index: HistoryIndex, site: Store, chunk: list[Entry]) -> None:
+def _write_series(index: HistoryIndex, site: Store, chunk: list[RecordName]) -> None:
     buckets = series_data([(index.sheet(entry), index.latencies(entry)) for entry in chunk])
     scripts = (shell.as_script({"cases": cases}) for cases in buckets)
     in_parallel(lambda file: site.put(*file), zip(_series_keys(chunk), scripts, strict=True))
 
 
 def _page(
-    index: HistoryIndex, name: str, summaries: dict[str, Summary], chunks: list[list[Entry]]
+    index: HistoryIndex,
+    name: str,
+    summaries: dict[str, NightSummary],
+    chunks: list[list[RecordName]],
 ) -> str:
     history = index.history
     published = set(history.finished())

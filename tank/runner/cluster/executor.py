@@ -17,7 +17,7 @@ from typing import Any
 from tank.model.plan import Plan
 from tank.runner.cluster import worker_files
 from tank.runner.cluster.connection import POLL, Cluster, Member, connect
-from tank.runner.cluster.remote_lane import Remote
+from tank.runner.cluster.remote_lane import RemoteLane
 from tank.runner.cluster.worker_lane import FetchInto, LostError
 from tank.runner.jobs import Done, Job
 from tank.runner.options import Options
@@ -54,8 +54,8 @@ class _Dealer:
         self._plan, self._parcels = worker_files.for_lane(work.plan, self._lane, work.host)
         self._threads = ThreadPoolExecutor(_MOST_SLOTS)
         self._waiting = list(range(len(jobs)))  # A heap, so a job that returns keeps its turn.
-        self._free: dict[Remote, int] = {}  # Slots. A worker has none until it is ready.
-        self._calls: dict[Future[Any], tuple[Remote, int | None]] = {}  # None while it opens.
+        self._free: dict[RemoteLane, int] = {}  # Slots. A worker has none until it is ready.
+        self._calls: dict[Future[Any], tuple[RemoteLane, int | None]] = {}  # None while it opens.
         self._refused: dict[str, ShiptankError] = {}
         self._losses: Counter[int | str] = Counter()  # By job, or by host while opening.
         self._fatal: list[str] = []
@@ -103,7 +103,7 @@ class _Dealer:
     def _hire(self, member: Member) -> None:
         work = self._work
         slots = min(member.slots, work.options.jobs or member.slots)
-        remote = Remote(self._cluster, replace(member, slots=slots), work.host)
+        remote = RemoteLane(self._cluster, replace(member, slots=slots), work.host)
         arguments = self._plan, self._parcels, self._lane, replace(work.options, jobs=slots)
         self._free[remote] = 0
         self._calls[self._threads.submit(remote.open, *arguments, work.fetch)] = remote, None
@@ -136,7 +136,7 @@ class _Dealer:
         else:
             self._fatal.append(self._jobs[job].case.id)
 
-    def _drop(self, remote: Remote, why: LostError | ShiptankError) -> None:
+    def _drop(self, remote: RemoteLane, why: LostError | ShiptankError) -> None:
         if self._free.pop(remote, None) is None:
             return
         remote.dismiss()

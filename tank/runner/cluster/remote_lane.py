@@ -16,7 +16,7 @@ from tank.model.plan import Plan
 from tank.model.result import Lane
 from tank.runner.cluster import worker_files, worker_lane
 from tank.runner.cluster.connection import POLL, Cluster, Member
-from tank.runner.cluster.worker_lane import CHUNK, FetchInto, LostError, Reply, case_folder
+from tank.runner.cluster.worker_lane import CHUNK, FetchInto, JobReply, LostError, case_folder
 from tank.runner.jobs import Done, Job
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host
@@ -24,7 +24,7 @@ from tank.system.errors import UnavailableError
 from tank.system.files import replacing, sha256_file
 
 
-class Remote:
+class RemoteLane:
     """Its methods block, and are safe to call from several threads."""
 
     def __init__(self, cluster: Cluster, member: Member, host: Host) -> None:
@@ -38,7 +38,7 @@ class Remote:
     def open(
         self,
         plan: Plan,
-        parcels: Sequence[worker_files.Parcel],
+        parcels: Sequence[worker_files.WorkerFile],
         lane: Lane,
         options: Options,
         fetch: FetchInto,
@@ -53,7 +53,7 @@ class Remote:
 
     def run(self, job: Job) -> Done:
         self._deliver(worker_files.for_case(job.case, self._host))
-        reply: Reply = self._call("run", job, resources={job.lane.target: 1})
+        reply: JobReply = self._call("run", job, resources={job.lane.target: 1})
         for warning in reply.warnings:
             self._host.warn(f"{self.member.address}: {warning}")
         if artifact := reply.done.result.artifact:
@@ -85,7 +85,7 @@ class Remote:
         if any(a and b and a != b for a, b in zip(ours, theirs, strict=False)):
             raise UnavailableError(f"it has shiptank {_shown(theirs)}. {remedy}")
 
-    def _deliver(self, parcels: Sequence[worker_files.Parcel]) -> None:
+    def _deliver(self, parcels: Sequence[worker_files.WorkerFile]) -> None:
         """One that is missing or changed is left out, for the runner to report as it would here."""
         by_name = {parcel.name: parcel for parcel in parcels}
         digests = {name: parcel.sha256 for name, parcel in by_name.items()}
@@ -94,7 +94,7 @@ class Remote:
                 if place.is_file() and self._upload(by_name[name], place):
                     break
 
-    def _upload(self, parcel: worker_files.Parcel, place: Path) -> bool:
+    def _upload(self, parcel: worker_files.WorkerFile, place: Path) -> bool:
         with place.open("rb") as file:
             while True:
                 data = file.read(CHUNK)

@@ -17,25 +17,27 @@ from tank.system.files import files_under, sha256_file
 
 
 @dataclass(frozen=True)
-class Parcel:
+class WorkerFile:
     name: str  # Its path in the station's folder.
     sha256: str
     places: tuple[Path, ...]  # Where it may be on this host.
 
 
-def for_lane(plan: Plan, lane: Lane, host: Host) -> tuple[Plan, list[Parcel]]:
+def for_lane(plan: Plan, lane: Lane, host: Host) -> tuple[Plan, list[WorkerFile]]:
     """The wheels, hooks and local dependencies, and a plan that looks for them where they land."""
     backend = plan.backends[lane.backend]
     lock, origins = backend.locks[0], backend.origins
     files = [*backend.wheels_for(lock.python), *([backend.hooks] if backend.hooks else [])]
-    parcels = [Parcel(file.path, file.sha256, (host.run / file.path,)) for file in files]
+    parcels = [WorkerFile(file.path, file.sha256, (host.run / file.path,)) for file in files]
     moved = {}
     for number, address in enumerate({*origins.find_links, *origins.sources.values()}):
         place = address if is_github(address) else locate(address, host.root)
         if not is_url(place) and Path(place).is_dir():
             pinned = _pinned_in(Path(place), lock)
             moved[address] = f"origins/{number}" if pinned else "."
-            parcels += [Parcel(f"origins/{number}/{p.name}", sha256_file(p), (p,)) for p in pinned]
+            parcels += [
+                WorkerFile(f"origins/{number}/{p.name}", sha256_file(p), (p,)) for p in pinned
+            ]
     origins = origins.with_(
         find_links=tuple(moved.get(at, at) for at in origins.find_links),
         sources={name: moved.get(at, at) for name, at in origins.sources.items()},
@@ -44,9 +46,9 @@ def for_lane(plan: Plan, lane: Lane, host: Host) -> tuple[Plan, list[Parcel]]:
     return plan.with_(backends=backends), parcels
 
 
-def for_case(case: CaseRef, host: Host) -> list[Parcel]:
+def for_case(case: CaseRef, host: Host) -> list[WorkerFile]:
     return [
-        Parcel(
+        WorkerFile(
             f"{case_folder(case)}/files/{sha256}",
             sha256,
             (host.cache.blob(sha256), host.run / "files" / sha256, host.root / path),

@@ -16,7 +16,7 @@ from tank.model.result import Lane
 from tank.runner.jobs import Done, Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
-from tank.runner.prepared_lane import Bench, Host, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, open_bench
 from tank.system.cache import Cache
 from tank.system.errors import ShiptankError
 from tank.system.files import files_under, link_or_copy, remove, safe_name, sha256_file
@@ -28,7 +28,7 @@ _TRIM_EVERY = 60
 
 FetchInto = Callable[..., Case]  # As tank.sources.fetch_case, which this row may not import.
 
-_stations: dict[str, "Station"] = {}
+_stations: dict[str, "WorkerLane"] = {}
 
 
 class LostError(Exception):
@@ -36,7 +36,7 @@ class LostError(Exception):
 
 
 @dataclass(frozen=True)
-class Reply:
+class JobReply:
     done: Done
     kept: dict[str, str]  # What --cleanup keeps: digests, by path in the run's folder.
     warnings: list[str]
@@ -62,7 +62,7 @@ def answer(request: bytes) -> bytes:
     lease, method, arguments = pickle.loads(request)
     try:
         if method == "begin":
-            _stations[lease] = Station(lease)
+            _stations[lease] = WorkerLane(lease)
             return pickle.dumps(None)
         if (station := _stations.get(lease)) is None:
             raise LostError
@@ -74,7 +74,7 @@ def answer(request: bytes) -> bytes:
         return pickle.dumps(error)
 
 
-class Station:
+class WorkerLane:
     """Lasts while the worker holds the client's lease, which Dask drops if the client dies."""
 
     def __init__(self, lease: str) -> None:
@@ -84,7 +84,7 @@ class Station:
         self._cache, self._cache_size = Cache.default(), DEFAULT_SIZE
         self._held = contextlib.ExitStack()
         self._folder = self._held.enter_context(self._cache.scratch())
-        self._bench: Bench | None = None
+        self._bench: PreparedLane | None = None
         self._warnings: list[str] = []
         self._users, self._closing, self._changed = 0, False, threading.Condition()
         threading.Thread(target=self._watch, args=(get_worker(), lease), daemon=True).start()
@@ -121,7 +121,7 @@ class Station:
         self._executor = LocalExecutor(plan, options, host, fetch_here)
         self._bench = self._held.enter_context(open_bench(plan, lane, options, host))
 
-    def run(self, job: Job) -> Reply:
+    def run(self, job: Job) -> JobReply:
         assert self._bench is not None
         done = self._executor.one(job, self._bench)
         remove(self._folder / case_folder(job.case))
@@ -133,7 +133,7 @@ class Station:
         kept = {f"{work}/{name}": sha256_file(path) for name, path in files}
         with self._changed:
             warnings, self._warnings[:] = self._warnings[:], []
-        return Reply(done, kept, warnings)
+        return JobReply(done, kept, warnings)
 
     def send(self, name: str, offset: int) -> bytes:
         """A chunk. After the last, which is short, the file goes."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tank.formats import gtest
 from tank.sources.bundles.names import key_of
 from tank.sources.bundles.tree import Placed
-from tank.sources.bundles.verifying import Fault, by_source
+from tank.sources.bundles.verifying import BundleFault, by_source
 
 
 @dataclass(frozen=True)
@@ -29,20 +29,20 @@ class Showing:
 
 
 @dataclass(frozen=True)
-class Coverage:
+class MigrationCoverage:
     tried: int
     passed_before: int
-    faults: tuple[Fault, ...]
+    faults: tuple[BundleFault, ...]
 
 
 def coverage(
     before: Sequence[Showing], after: Iterable[Showing], placed: Iterable[Placed]
-) -> Coverage:
+) -> MigrationCoverage:
     """A test that has a bundle is judged by it, even where the old test still runs and passes."""
     passed = [showing for showing in before if showing.trouble is None]
     if not passed:
-        empty = Fault("", "no case passed before, so the baseline could show no loss")
-        return Coverage(len(before), 0, (empty,))
+        empty = BundleFault("", "no case passed before, so the baseline could show no loss")
+        return MigrationCoverage(len(before), 0, (empty,))
     homes = by_source(placed)
     now: dict[str, list[Showing]] = {}
     for showing in after:
@@ -51,8 +51,8 @@ def coverage(
     for old in passed:
         names = [home.name for home in homes.get(key_of(old.name), [])] or [old.name]
         if loss := next(filter(None, (_loss(old, name, now) for name in names)), None):
-            faults.append(Fault(old.name, f"passed before{_on(old.lane)}; {loss}"))
-    return Coverage(len(before), len(passed), tuple(faults))
+            faults.append(BundleFault(old.name, f"passed before{_on(old.lane)}; {loss}"))
+    return MigrationCoverage(len(before), len(passed), tuple(faults))
 
 
 def _loss(old: Showing, name: str, now: Mapping[str, list[Showing]]) -> str | None:

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 from tank.sources.bundles.captures import Captured
 from tank.sources.bundles.names import key_of
-from tank.sources.bundles.verifying import Fault, differences_between
+from tank.sources.bundles.verifying import BundleFault, differences_between
 
 
 def differing_cases(
     first: Sequence[Captured], second: Sequence[Captured], spelt: Mapping[str, str]
-) -> list[Fault]:
+) -> list[BundleFault]:
     """`spelt` has the census's names, by key."""
     old, new = ({case.name: case for case in cases} for cases in (first, second))
     faults = []
@@ -19,15 +19,15 @@ def differing_cases(
         else:
             what = "it is new" if name in new else "it is missing"
         if what:
-            faults.append(Fault(spelt.get(key_of(name), name), f"captured again, {what}"))
+            faults.append(BundleFault(spelt.get(key_of(name), name), f"captured again, {what}"))
     return faults
 
 
-def differing_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[Fault]:
+def differing_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[BundleFault]:
     """Each has the files' digests, by name."""
     words = {(True, True): "changed", (True, False): "gone", (False, True): "new"}
     return [
-        Fault(name, f"this file is {words[name in before, name in after]}")
+        BundleFault(name, f"this file is {words[name in before, name in after]}")
         for name in sorted({*before, *after})
         if before.get(name) != after.get(name)
     ]

@@ -17,7 +17,7 @@ from tank.system.errors import InputError
 
 
 @dataclass(frozen=True)
-class Fault:
+class BundleFault:
     case: str
     what: str
 
@@ -33,26 +33,36 @@ def by_source(placed: Iterable[Placed]) -> dict[str, list[Placed]]:
     return dict(found)
 
 
-def against_census(census: Census, captured: Sequence[Captured]) -> list[Fault]:
+def against_census(census: Census, captured: Sequence[Captured]) -> list[BundleFault]:
     listed = {key_of(name): name for name in census.cases}
     taken = {key_of(case.name): case.name for case in captured}
     return [
-        *(Fault(n, "in the census, but not captured") for k, n in listed.items() if k not in taken),
-        *(Fault(n, "captured, but not in the census") for k, n in taken.items() if k not in listed),
+        *(
+            BundleFault(n, "in the census, but not captured")
+            for k, n in listed.items()
+            if k not in taken
+        ),
+        *(
+            BundleFault(n, "captured, but not in the census")
+            for k, n in taken.items()
+            if k not in listed
+        ),
     ]
 
 
-def verify(census: Census, captured: Sequence[Captured], placed: Sequence[Placed]) -> list[Fault]:
+def verify(
+    census: Census, captured: Sequence[Captured], placed: Sequence[Placed]
+) -> list[BundleFault]:
     faults, homes = against_census(census, captured), by_source(placed)
     spelt = {key_of(name): name for name in census.cases}
     for case in captured:
         key = key_of(case.name)
         name = spelt.get(key, case.name)
         if key not in homes:
-            faults.append(Fault(name, "captured, but in no bundle"))
+            faults.append(BundleFault(name, "captured, but in no bundle"))
         for home in homes.get(key, ()):
             if what := difference(case, home):
-                faults.append(Fault(name, f"in {home.name}, {what}"))
+                faults.append(BundleFault(name, f"in {home.name}, {what}"))
     return faults
 
 

@@ -45,7 +45,7 @@ class SharkTankSettings(SuiteSettings):
     prepare_timeout: Seconds = Field(8 * 3600, description="Seconds that `prepare` may take.")
 
 
-class Listing(Document):
+class CachedListing(Document):
     """What a store held when it was last asked, for --offline."""
 
     cases: tuple[CaseRef, ...]
@@ -69,8 +69,8 @@ class SharkTankSource(Source[SharkTankSettings]):
         remembered = cache.root / "listings" / f"{key}.json"
         if not (offline.is_offline() and remembered.exists()):
             offline.refuse_download(f"the list of {store.address}")
-            Listing(cases=tuple(_listed(suite, store, address, cache))).write(remembered)
-        return [*Listing.read(remembered).cases]
+            CachedListing(cases=tuple(_listed(suite, store, address, cache))).write(remembered)
+        return [*CachedListing.read(remembered).cases]
 
     def fetch(self, ref: CaseRef, cache: Cache) -> Program:
         from tank.formats.shark_model import ModelFolder

@@ -11,7 +11,15 @@ from tank.sources.base import Source, Suite
 from tank.sources.sweeps.folder import Packed, pack
 from tank.sources.sweeps.modules import Module, build, read_module
 from tank.sources.sweeps.results import KIND
-from tank.sources.sweeps.vectors import LIMIT, Coverage, Place, Vector, check_size, expand, is_xfail
+from tank.sources.sweeps.vectors import (
+    LIMIT,
+    Coverage,
+    Vector,
+    VectorGroup,
+    check_size,
+    expand,
+    is_xfail,
+)
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 
@@ -59,7 +67,7 @@ def case_of(suite: Suite[SweepsSettings], module: Module, name: str, vector: Vec
     """`name` is that of the module's suite."""
     folder, settings = module.folder, suite.settings
     work = Call(sources=folder.sha256, module=module.name, arguments=dict(vector.arguments))
-    place = Place(source=suite.name, module=module.name, suite=name)
+    place = VectorGroup(source=suite.name, module=module.name, suite=name)
     case = suite.case(place.case_name(vector.label), work.model_dump(), skip=vector.invalid)
     if vector.tolerance:
         case = case.with_(tolerance=Tolerance(rtol=vector.tolerance[0], atol=vector.tolerance[1]))

@@ -10,7 +10,7 @@ from tank.model.case import CaseRef
 from tank.model.result import Stage, Status
 from tank.model.verdict import Outcome, Verdict
 from tank.sources.sweeps.explaining import Explanation, explain
-from tank.sources.sweeps.vectors import Place, vector_id
+from tank.sources.sweeps.vectors import VectorGroup, vector_id
 from tank.system.documents import Document
 from tank.system.files import sha256_json
 
@@ -19,7 +19,7 @@ KIND = "sweeps"
 
 class VectorResult(Document):
     id: str
-    place: Place
+    place: VectorGroup
     vector: str
     label: str
     arguments: dict[str, str]
@@ -56,9 +56,9 @@ class Explained:
         return where | self.explanation.as_json()
 
 
-def place_and_label(case: CaseRef) -> tuple[Place, str]:
+def place_and_label(case: CaseRef) -> tuple[VectorGroup, str]:
     module, suite, label = case.name.split("/", 2)
-    return Place(source=case.suite, module=module, suite=suite), label
+    return VectorGroup(source=case.suite, module=module, suite=suite), label
 
 
 def results_in(verdict: Verdict) -> list[VectorResult]:

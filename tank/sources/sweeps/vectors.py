@@ -35,7 +35,7 @@ class Vector:
     archived: bool = False
 
 
-class Place(Value):
+class VectorGroup(Value):
     """Where a vector belongs."""
 
     source: str  # The project's suite, of kind "sweeps".

@@ -1,6 +1,6 @@
 import pytest
 
-from release.checkout.version_files import Place
+from release.checkout.version_files import VersionPlace
 from release.checkout.version_places import static_places
 from tank.system.errors import InputError
 from tests.support.saving import WAYS, saved
@@ -21,7 +21,7 @@ FILES = [
 
 @pytest.mark.parametrize(("where", "text"), FILES)
 def test_only_the_version_changes_however_the_file_was_saved(tmp_path, where, text):
-    place = Place.parse(where, tmp_path)
+    place = VersionPlace.parse(where, tmp_path)
     for way in WAYS:
         place.path.write_bytes(saved(text.replace("@", "1.0"), way))
         assert place.read() == "1.0", way
@@ -67,9 +67,9 @@ def test_a_dynamic_version_is_followed_to_its_module(tmp_path, table):
 
 @pytest.mark.parametrize("where", ["VERSION", "new/v.json:nightly", "_version.py", "v.toml"])
 def test_a_missing_file_is_created(tmp_path, where):
-    Place.parse(where, tmp_path).write("2.0")
+    VersionPlace.parse(where, tmp_path).write("2.0")
 
-    assert Place.parse(where, tmp_path).read() == "2.0"
+    assert VersionPlace.parse(where, tmp_path).read() == "2.0"
 
 
 @pytest.mark.parametrize(
@@ -83,4 +83,4 @@ def test_a_missing_file_is_created(tmp_path, where):
 def test_a_place_that_cannot_take_the_version_is_explained(tmp_path, where, text, said):
     (tmp_path / "v.json").write_text(text)
     with pytest.raises(InputError, match=said):
-        Place.parse(where, tmp_path).write("2.0")
+        VersionPlace.parse(where, tmp_path).write("2.0")

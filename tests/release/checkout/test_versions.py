@@ -7,7 +7,7 @@ from packaging.version import Version
 
 from release.checkout import versions
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from tank.system.errors import InputError
 from tests.support.projects import PLAIN_SETTINGS, TinyProject
 
@@ -61,7 +61,7 @@ def test_the_hundredth_run_of_a_day_does_not_spill_into_the_date():
 
 
 def next_version(project, run_number=None):
-    return Ledger(Project.at(project.root)).next_version(TODAY, run_number)
+    return ReleaseLog(Project.at(project.root)).next_version(TODAY, run_number)
 
 
 def test_the_run_number_is_the_flags_else_the_cis_else_the_next_free(plain_project, monkeypatch):

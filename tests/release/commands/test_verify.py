@@ -7,7 +7,7 @@ import pytest
 from release.commands import verify
 from release.commands.verify import Verification, release_to_verify
 from release.project.project import Project
-from release.project.release_log import Ledger
+from release.project.release_log import ReleaseLog
 from tank.environments.venv import Environment
 from tank.system.errors import InputError
 from tank.system.files import files_under, sha256_file
@@ -111,7 +111,7 @@ def test_the_default_is_the_newer_of_the_channels_last_releases(project, monkeyp
     nightly = release_to_verify(opened, None)
     stable = nightly.with_(channel="stable", created=nightly.created + timedelta(days))
     last = {"nightly": nightly, "stable": stable}
-    monkeypatch.setattr(Ledger, "last_release", lambda _, channel: last[channel])
+    monkeypatch.setattr(ReleaseLog, "last_release", lambda _, channel: last[channel])
     assert release_to_verify(opened, None) == (stable if days > 0 else nightly)
 
 

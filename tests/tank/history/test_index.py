@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tank.history.index import HistoryIndex
 from tank.history.store import History
-from tank.history.summaries import Sheet, first_failure
+from tank.history.summaries import RecordSummary, first_failure
 from tank.system.errors import InputError
 from tank.system.stores.folder import FolderStore
 from tests.support.nights import (
@@ -80,7 +80,7 @@ def test_trying_an_old_run_again_does_not_make_it_the_latest(history, path):
 
 @given(st.text("pfm-", min_size=1, max_size=12))
 def test_only_a_pass_breaks_a_run_of_failures(story):
-    nights = [(day, Sheet.of(ROWS[letter])) for day, letter in enumerate(story)]
+    nights = [(day, RecordSummary.of(ROWS[letter])) for day, letter in enumerate(story)]
     expected = story.index("f", story.rfind("p") + 1) if story.endswith("f") else None
 
     assert first_failure(CPU, "s/a", reversed(nights)) == expected

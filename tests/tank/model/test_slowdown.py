@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from release.steps.gate import judge
-from tank.model.latency import Comparison, Latency, Limit, Thresholds
+from tank.model.latency import Latency, Limit, PairedLatency, Thresholds
 from tank.model.plan import Benchmarks, Reference
 from tank.model.slowdown import slowdown
 from tank.model.verdict import Outcome, Passed, Waiver
@@ -72,7 +72,7 @@ def gated(pairs_by_kind, waivers=(), thresholds=(), cases=("one", "two")):
         ),
     )
     comparisons = [
-        Comparison(against=r.against, version=r.version, pairs=pairs_by_kind[r.against])
+        PairedLatency(against=r.against, version=r.version, pairs=pairs_by_kind[r.against])
         for r in references
         if r.against in (pairs_by_kind or ())
     ]

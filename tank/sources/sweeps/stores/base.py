@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tank.sources.sweeps.results import VectorResult
-from tank.sources.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.documents import Document
 from tank.system.errors import UnavailableError
 from tank.system.files import sha256_json
@@ -16,20 +16,20 @@ from tank.system.files import sha256_json
 class Heading(Document):
     """Of one suite's vectors. It is written last, so a reader can tell that it has them all."""
 
-    place: Place
+    place: VectorGroup
     parameters: str  # The digest of what they were generated from.
     count: int  # Of those that are not archived.
     ids: str  # Their digest.
     implicit: bool = False  # `sweep run` generated them for itself, and so may again.
 
     @staticmethod
-    def of(place: Place, parameters: str, vectors: Sequence[Vector]) -> "Heading":
+    def of(place: VectorGroup, parameters: str, vectors: Sequence[Vector]) -> "Heading":
         ids = sha256_json(sorted(vector.id for vector in vectors))
         return Heading(place=place, parameters=parameters, count=len(vectors), ids=ids)
 
 
 @dataclass(frozen=True)
-class Change:
+class VectorChange:
     added: int  # Those that come back from the archive too.
     changed: int  # In their reason for being invalid, or their name.
     archived: int
@@ -42,22 +42,24 @@ class VectorStore(ABC):
     def headings(self) -> list[Heading]: ...
 
     @abstractmethod
-    def vectors(self, place: Place) -> Iterator[Vector]:
+    def vectors(self, place: VectorGroup) -> Iterator[Vector]:
         """The archived ones too."""
 
     @abstractmethod
-    def put_vectors(self, place: Place, all_: Iterable[Vector], changed: Sequence[Vector]) -> None:
+    def put_vectors(
+        self, place: VectorGroup, all_: Iterable[Vector], changed: Sequence[Vector]
+    ) -> None:
         """A store may write all of them, or only those that changed."""
 
     @abstractmethod
     def put_heading(self, heading: Heading) -> None: ...
 
     @abstractmethod
-    def add_results(self, place: Place, results: Sequence[VectorResult]) -> None:
+    def add_results(self, place: VectorGroup, results: Sequence[VectorResult]) -> None:
         """Those of one run."""
 
     @abstractmethod
-    def results(self, place: Place) -> Iterator[VectorResult]: ...
+    def results(self, place: VectorGroup) -> Iterator[VectorResult]: ...
 
     def current(self, heading: Heading) -> list[Vector]:
         found = [vector for vector in self.vectors(heading.place) if not vector.archived]
@@ -68,7 +70,9 @@ class VectorStore(ABC):
             )
         return sorted(found, key=lambda vector: vector.label)
 
-    def replace(self, heading: Heading, vectors: Sequence[Vector], old: Heading | None) -> Change:
+    def replace(
+        self, heading: Heading, vectors: Sequence[Vector], old: Heading | None
+    ) -> VectorChange:
         """Makes `vectors` the current ones, and writes nothing if they are."""
         held = {vector.id: vector for vector in self.vectors(heading.place)}
         ids = {vector.id for vector in vectors}
@@ -80,7 +84,7 @@ class VectorStore(ABC):
             self.put_vectors(heading.place, held.values(), changed)
         if heading != old:
             self.put_heading(heading)
-        return Change(added, len(differing) - added, len(gone))
+        return VectorChange(added, len(differing) - added, len(gone))
 
 
 def as_json(vector: Vector) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tank.sources.sweeps.results import VectorResult
 from tank.sources.sweeps.stores.base import Heading, VectorStore, as_json, from_json
 from tank.sources.sweeps.stores.elastic_client import ElasticClient, Json
-from tank.sources.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.documents import FORMAT, Document
 from tank.system.errors import InputError
 from tank.system.files import sha256_json
@@ -30,7 +30,7 @@ class ElasticStore(VectorStore):
         found = self._client.search(HEADINGS, {"tag": self._tag})
         return [Heading.parse(json.dumps(each), self._where(HEADINGS, each)) for each in found]
 
-    def vectors(self, place: Place) -> Iterator[Vector]:
+    def vectors(self, place: VectorGroup) -> Iterator[Vector]:
         for found in self._search(VECTORS, place):
             if found.get("format") != FORMAT:
                 Document.parse(json.dumps(found), self._where(VECTORS, found))
@@ -42,27 +42,29 @@ class ElasticStore(VectorStore):
                     "`shiptank sweep generate`."
                 ) from error
 
-    def put_vectors(self, place: Place, all_: Iterable[Vector], changed: Sequence[Vector]) -> None:
+    def put_vectors(
+        self, place: VectorGroup, all_: Iterable[Vector], changed: Sequence[Vector]
+    ) -> None:
         self._put(VECTORS, place, map(as_json, changed))
 
     def put_heading(self, heading: Heading) -> None:
         self._put(HEADINGS, heading.place, [heading.model_dump(mode="json")])
 
-    def add_results(self, place: Place, results: Sequence[VectorResult]) -> None:
+    def add_results(self, place: VectorGroup, results: Sequence[VectorResult]) -> None:
         self._put(RESULTS, place, (result.model_dump(mode="json") for result in results))
 
-    def results(self, place: Place) -> Iterator[VectorResult]:
+    def results(self, place: VectorGroup) -> Iterator[VectorResult]:
         for found in self._search(RESULTS, place):
             yield VectorResult.parse(json.dumps(found), self._where(RESULTS, found))
 
-    def _put(self, index: str, place: Place, documents: Iterable[Json]) -> None:
+    def _put(self, index: str, place: VectorGroup, documents: Iterable[Json]) -> None:
         """The keys come from the content, so sending a page again adds nothing twice."""
         where = {"format": FORMAT, "tag": self._tag, "place": place.model_dump()}
         start = sha256_json([self._tag, place.digest()])[:16]
         keyed = ({**each, **where, "key": start + each.get("id", "")} for each in documents)
         self._client.put(index, _FIELDS[index], keyed)
 
-    def _search(self, index: str, place: Place) -> Iterator[Json]:
+    def _search(self, index: str, place: VectorGroup) -> Iterator[Json]:
         terms = {f"place.{name}": value for name, value in place.model_dump().items()}
         return self._client.search(index, {"tag": self._tag, **terms})
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from tank.sources.sweeps.results import VectorResult
 from tank.sources.sweeps.stores.base import Heading, VectorStore, as_json, from_json
-from tank.sources.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.cache import Cache
 from tank.system.documents import Document
 from tank.system.errors import InputError
@@ -35,7 +35,7 @@ class EmbeddedStore(VectorStore):
 
         return list(in_parallel(read, list(self._store.list(f"{self._top}/headings"))))
 
-    def vectors(self, place: Place) -> Iterator[Vector]:
+    def vectors(self, place: VectorGroup) -> Iterator[Vector]:
         key = f"{self._key('vectors', place)}.jsonl"
         if (data := self._store.read(key)) is None:
             return
@@ -50,7 +50,9 @@ class EmbeddedStore(VectorStore):
                     "run `shiptank sweep generate`."
                 ) from error
 
-    def put_vectors(self, place: Place, all_: Iterable[Vector], changed: Sequence[Vector]) -> None:
+    def put_vectors(
+        self, place: VectorGroup, all_: Iterable[Vector], changed: Sequence[Vector]
+    ) -> None:
         with self._cache.scratch() as scratch:
             with (scratch / "vectors").open("w", encoding="utf-8") as file:
                 file.write(Document().model_dump_json() + "\n")
@@ -60,14 +62,14 @@ class EmbeddedStore(VectorStore):
     def put_heading(self, heading: Heading) -> None:
         self._store.put(f"{self._key('headings', heading.place)}.json", heading.encode())
 
-    def add_results(self, place: Place, results: Sequence[VectorResult]) -> None:
+    def add_results(self, place: VectorGroup, results: Sequence[VectorResult]) -> None:
         key = f"{self._key('results', place)}/{results[0].at:%Y%m%dT%H%M%S}-{results[0].id}.json"
         self._store.put(key, _Results(results=tuple(results)).model_dump_json().encode())
 
-    def results(self, place: Place) -> Iterator[VectorResult]:
+    def results(self, place: VectorGroup) -> Iterator[VectorResult]:
         for key in self._store.list(self._key("results", place)):
             yield from _Results.parse(self._store.read(key) or b"", self._store.where(key)).results
 
-    def _key(self, part: str, place: Place) -> str:
+    def _key(self, part: str, place: VectorGroup) -> str:
         names = map(safe_name, (place.source, place.module, place.suite))
         return "/".join((self._top, part, *names))

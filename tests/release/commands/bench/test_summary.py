@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from release.commands.bench.changes import compare
-from release.commands.bench.summary import Summary
+from release.commands.bench.summary import BenchmarkSummary
 from tank.formats.google_benchmark import Timing
 from tank.model.latency import Thresholds
 from tests.support.benchmark_files import HOSTILE, google
@@ -88,7 +88,7 @@ def test_a_hostile_name_stays_text(bench):
 def test_the_cut_keeps_whole_rows_within_its_room(spare, stem):
     timings = {f"{stem}{n}": Timing(name=f"{stem}{n}", mean=1 + n / 100) for n in range(40)}
     base = {name: Timing(name=name, mean=1) for name in timings}
-    summary = Summary("Title", compare(timings, base, Thresholds()))
+    summary = BenchmarkSummary("Title", compare(timings, base, Thresholds()))
     room = len(summary.with_tables(0).encode()) + 2 + spare
 
     shown = summary.with_tables(room)

@@ -16,7 +16,7 @@ import pytest
 from release.commands.bisect.bisection import Bisection
 from release.commands.bisect.blocked_night import diagnosed
 from release.commands.bisect.points import Code
-from release.commands.bisect.start import Request, starting
+from release.commands.bisect.start import BisectRequest, starting
 from release.project.project import Project
 from release.steps.gate import judge
 from tank.reports.diagnosis import Mark
@@ -108,7 +108,7 @@ def test_a_blocked_night_names_the_commit_in_its_summary(project, blocked):
 @contextlib.contextmanager
 def started(root, **request):
     """In this process, which saves starting another."""
-    asked = Request("add", **request)
+    asked = BisectRequest("add", **request)
     with starting(Project.at(root), asked, Progress()) as start:
         yield Bisection.of(start, asked)
 

@@ -10,7 +10,7 @@ from release.commands.bisect.commit_search import search_commits
 from release.commands.bisect.ends import paired
 from release.commands.bisect.points import Code, Dependencies, Point, Reading
 from release.commands.bisect.release_search import search_dependencies
-from release.commands.bisect.state import NoAnswerError, Notebook
+from release.commands.bisect.state import BisectState, NoAnswerError
 from release.commands.bisect.suspects import separate
 from tank.model.lock import Lock, Origins, Pin
 from tank.model.result import Attempt, Stage, Status
@@ -67,7 +67,7 @@ def bisect(project, passes, good="m1", bad="m6", old=None, new=None, dirty=False
     def offer(packages, origins):
         return {name: {Version(str(n)): n == 6 for n in range(1, 10)} for name in packages}
 
-    notebook = Notebook(read, lambda tried: None)
+    notebook = BisectState(read, lambda tried: None)
     ends = paired(point(good, old), point(bad, new, dirty))
     notebook.start_from(ends[1])
     suspects = separate(*ends, notebook)

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from release.cli.bundle import command
 from release.commands.bundle import binary
-from release.commands.bundle.migration import Migration, Request
+from release.commands.bundle.migration import Migration, MigrationRequest
 from tank.formats.gtest import Filter
 from tank.sources.bundles.tree import cases_in
 from tank.system.errors import InputError
@@ -30,7 +30,7 @@ def migrate(tmp_path, output, monkeypatch):
     def last_step(quirk="", only=None, **more):
         monkeypatch.setenv("QUIRK", quirk)
         origin = binary.Binary(graph_tests(), only and Filter(only))
-        request = Request(tmp_path / "work", output, **more)
+        request = MigrationRequest(tmp_path / "work", output, **more)
         return Migration(origin, request, Progress()).perform()[-1]
 
     return last_step

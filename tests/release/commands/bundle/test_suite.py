@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from release.commands.bundle.migration import Migration, Request
+from release.commands.bundle.migration import Migration, MigrationRequest
 from release.commands.bundle.suite import OwnSuite
 from release.project.project import Project
 from tank.formats import gtest
@@ -70,7 +70,9 @@ def test_the_repeat_asks_the_source_again_and_not_the_cache(tank_project, tmp_pa
     monkeypatch.setattr(folder.SOURCE, "fetch", unseeded)
     origin = OwnSuite(Project.at(tank_project.root), "mine", Progress())
 
-    last = Migration(origin, Request(tmp_path / "work", tmp_path / "out"), Progress()).perform()[-1]
+    last = Migration(
+        origin, MigrationRequest(tmp_path / "work", tmp_path / "out"), Progress()
+    ).perform()[-1]
 
     assert (last.name, [fault.case for fault in last.faults]) == ("repeat", ["mine.mul"])
 

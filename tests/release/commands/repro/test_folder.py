@@ -1,6 +1,6 @@
 import pytest
 
-from release.commands.repro.folder import RECORD, Record, put_in_place
+from release.commands.repro.folder import RECORD, WrittenFiles, put_in_place
 from tank.system.errors import InputError
 from tank.system.files import sha256_file, write_atomic
 from tests.support.projects import snapshot
@@ -45,7 +45,9 @@ def test_nothing_of_the_users_is_overwritten(put, tmp_path, earlier, theirs, wor
 
 def test_record_that_names_a_file_outside_the_folder_does_not_remove_it(put, tmp_path):
     (outside := tmp_path / "precious").write_text("mine")
-    Record(written_by_repro={"../precious": sha256_file(outside)}).write(tmp_path / "out" / RECORD)
+    WrittenFiles(written_by_repro={"../precious": sha256_file(outside)}).write(
+        tmp_path / "out" / RECORD
+    )
     put("README.md")
     assert outside.read_text() == "mine"
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from release.commands.repro import check
-from release.commands.repro.reproducer import Exhibit, Sample
+from release.commands.repro.reproducer import Reproducer, Sample
 from tank.model.case import Tolerance
 from tank.model.target import Timeouts
 from tank.system.files import write_atomic
@@ -23,7 +23,9 @@ def test_names_reach_the_tools_as_text_and_secrets_do_not(tmp_path, monkeypatch)
         (tmp_path / "bin" / tool).chmod(0o755)
     flags, samples = (f"--x={ODD}", "--y=hunter2hunter2"), (Sample((), ()),)
     program, folder = tmp_path / "case" / f"{ODD}.mlir", tmp_path / ODD
-    Exhibit(program, False, flags, {}, "cpu", ODD, samples, Tolerance(), Timeouts()).write(folder)
+    Reproducer(program, False, flags, {}, "cpu", ODD, samples, Tolerance(), Timeouts()).write(
+        folder
+    )
     path = f"{tmp_path / 'bin'}:{Path(sys.executable).parent}:/usr/bin:/bin"
     subprocess.run([folder / "repro.sh"], cwd=tmp_path, env={"PATH": path}, check=True)
     given = set((folder / "given").read_text().split("\0"))

@@ -7,16 +7,16 @@ import threading
 import pytest
 import requests
 
-from tank.sources.sweeps.stores.base import Change, Heading
+from tank.sources.sweeps.stores.base import Heading, VectorChange
 from tank.sources.sweeps.stores.elastic import VECTORS, ElasticStore
-from tank.sources.sweeps.vectors import Place, Vector
+from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.errors import InputError, UnavailableError
 from tests.support.command import shiptank
 from tests.support.opensearch import opensearch
 from tests.support.servers import free_port
 from tests.support.sweeps import SIZES, sweeping_project
 
-PLACE = Place(source="sweeps", module="eltwise.unary", suite="nightly")
+PLACE = VectorGroup(source="sweeps", module="eltwise.unary", suite="nightly")
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +53,10 @@ def test_one_host_generates_another_runs_and_a_third_asks(url, tmp_path):
 
 def test_more_vectors_than_one_search_gives_are_read_whole_and_written_once(url):
     store = ElasticStore(url, "many")
-    assert generate(store, range(10_050)) == Change(added=10_050, changed=0, archived=0)
+    assert generate(store, range(10_050)) == VectorChange(added=10_050, changed=0, archived=0)
     before = writes(url)
 
-    assert generate(store, range(10_050)) == Change(0, 0, 0)
+    assert generate(store, range(10_050)) == VectorChange(0, 0, 0)
     assert writes(url) == before
 
 
@@ -65,7 +65,7 @@ def test_vectors_that_are_gone_are_archived_and_other_tags_keep_theirs(url):
     generate(ours, [1, 2])
     generate(theirs, [1, 2])
 
-    assert generate(ours, [2, 3]) == Change(added=1, changed=0, archived=1)
+    assert generate(ours, [2, 3]) == VectorChange(added=1, changed=0, archived=1)
     assert [v.label for v in ours.vectors(PLACE) if v.archived] == ["p1=1"]
     assert [v.label for v in theirs.current(theirs.headings()[0])] == ["p1=1", "p2=2"]
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from release.destinations.base import TakenError
-from release.destinations.github.body import Mark, body_of
+from release.destinations.github.body import ReleaseMarker, body_of
 from tank.system.errors import InputError, UnavailableError
 from tests.support.fake_github.releases import add_asset, add_release
 from tests.support.fake_github.server import RefusedError
@@ -242,6 +242,6 @@ def test_the_fake_objects_to_a_request_that_github_does_not_describe(fake, hub):
 
 @given(st.text(max_size=300))
 def test_a_body_keeps_to_its_limit(notes):
-    body = body_of(Mark(commit="c", manifest="m"), notes * 3, limit=200)
+    body = body_of(ReleaseMarker(commit="c", manifest="m"), notes * 3, limit=200)
     assert len(body.encode()) <= 200
     assert body.endswith(notes * 3) or "cut short" in body
