@@ -40,7 +40,8 @@ _shiptank_setup() (
   fi
 
   # uv reads none of pip's settings, so it is started through the module that passes them on.
-  uv() { "$venv/bin/python" -I "$root/tank/environments/pip_settings.py" "$venv/bin/uv" "$@"; }
+  start='import sys; sys.path.insert(0, sys.argv.pop(1)); from tank.environments.pip_settings import main; main()'
+  uv() { "$venv/bin/python" -I -c "$start" "$root" "$venv/bin/uv" "$@"; }
   for group in "${groups[@]}"; do
     lock="$root/build_tools/locks/$group.txt"
     stamp="$venv/.installed-$group"
@@ -48,7 +49,7 @@ _shiptank_setup() (
     [ "$(cat "$stamp" 2>/dev/null)" != "$state" ] || continue
     echo "Installing the $group packages" >&2
     case $group in
-      shiptank) "$venv/bin/python" -m pip install --quiet "$(grep '^uv==' "$lock")" || exit 3 ;;
+      shiptank) "$venv/bin/python" -m pip install --quiet --constraint "$lock" uv beautifulsoup4 || exit 3 ;;
       # These share the compiler's package, so installing one undoes the others.
       iree | shark | importer) rm -f "$venv"/.installed-{iree,shark,importer} ;;
     esac

@@ -22,7 +22,7 @@ from tank.model.latency import Limit, Thresholds
 from tank.model.target import PRESETS, Target, Timeouts, target_name
 from tank.system.addresses import is_url, without_password
 from tank.system.errors import InputError, did_you_mean
-from tank.system.typography import as_seen, slip_in
+from tank.system.text import lookalike_in, strip_invisible
 from tank.worker.engines.base import merge_flags
 
 
@@ -46,14 +46,14 @@ def _words(value: object) -> object:
 
 def _flag(word: str) -> str:
     # The compiler would refuse it, and every case would fail for a reason that cannot be seen.
-    if slip := slip_in(word.partition("=")[0]):
-        raise ValueError(f'has "{word:.60}": {slip}')
+    if character := lookalike_in(word.partition("=")[0]):
+        raise ValueError(f'has "{word:.60}", with the character {character}. Retype it')
     return word
 
 
 def _path(text: str) -> str:
     """As it would be written here, if it was written for Windows."""
-    path = as_seen(text)
+    path = strip_invisible(text)
     if re.search(r"[\0-\x1f]", path):
         raise ValueError(
             "holds a control character: between double quotes a backslash begins an escape, as "
@@ -65,7 +65,7 @@ def _path(text: str) -> str:
 
 
 def _address(text: str) -> str:
-    address = without_password(as_seen(text).strip(" "))
+    address = without_password(strip_invisible(text).strip(" "))
     return address.strip() if is_url(address) else _path(address)
 
 

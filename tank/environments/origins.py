@@ -12,8 +12,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from tank.environments.github_links import Package, Upstream, fixed, is_github, needed, requirements
+from tank.environments.pip_settings import uv_variables
 from tank.environments.pythons import Python
-from tank.environments.uv import pip_variables
 from tank.model.lock import Origins, Pin
 from tank.system.addresses import is_url, locate
 from tank.system.errors import InputError
@@ -90,7 +90,7 @@ class Places:
 
     def flags(self) -> list[str]:
         # uv's flag replaces its variable, where pip's adds to the user's own places.
-        usual = {**pip_variables(), **os.environ}.get("UV_FIND_LINKS", "").split(",")
+        usual = {**uv_variables(os.environ), **os.environ}.get("UV_FIND_LINKS", "").split(",")
         places = [*self.find_links, *usual] if self.find_links else []
         return [f"--find-links={place}" for place in places if place]
 

@@ -1,10 +1,8 @@
 """The user's pip settings, as the variables that uv reads.
 
-This file needs the standard library alone: setup_venv.sh runs it before anything is installed,
-as `pip_settings.py COMMAND...`.
+setup_venv.sh starts uv through `main`, when only uv and beautifulsoup4 are installed.
 """
 
-import codecs
 import configparser
 import os
 import re
@@ -14,28 +12,28 @@ from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-_SINGLE = {
-    "index-url": ("UV_INDEX_URL",),
-    "proxy": ("HTTPS_PROXY", "HTTP_PROXY"),
-    "cert": ("SSL_CERT_FILE",),
-    "client-cert": ("SSL_CLIENT_CERT",),
+from tank.system.errors import InputError
+from tank.system.text_files import decode
+
+_PIP_KEYS = {
+    "UV_INDEX_URL": "index-url",
+    "HTTPS_PROXY": "proxy",
+    "HTTP_PROXY": "proxy",
+    "SSL_CERT_FILE": "cert",
+    "SSL_CLIENT_CERT": "client-cert",
 }
 _LARGEST_KIB = 64
 _YES = ("1", "y", "yes", "t", "true", "on")
 
 
-class PipSettingsError(Exception):
-    """Passing over such a file would send uv to the public index, in place of the user's own."""
-
-
 def uv_variables(environ: Mapping[str, str]) -> dict[str, str]:
     """What to add to `environ` so that uv reaches the indexes that pip would."""
     pip = read_pip_settings(environ)
-    found = {name: pip[key] for key, names in _SINGLE.items() if key in pip for name in names}
-    found["UV_EXTRA_INDEX_URL"] = " ".join(_reachable(pip.get("extra-index-url", "")))
-    found["UV_FIND_LINKS"] = ",".join(_reachable(pip.get("find-links", "")))
+    found = {name: pip[key] for name, key in _PIP_KEYS.items() if key in pip}
+    found["UV_EXTRA_INDEX_URL"] = " ".join(_existing(pip.get("extra-index-url", "")))
+    found["UV_FIND_LINKS"] = ",".join(_existing(pip.get("find-links", "")))
     found["UV_INSECURE_HOST"] = " ".join(pip.get("trusted-host", "").split())
-    found["UV_HTTP_TIMEOUT"] = _whole(pip.get("timeout", pip.get("default-timeout", "")))
+    found["UV_HTTP_TIMEOUT"] = _whole_seconds(pip.get("timeout", pip.get("default-timeout", "")))
     found.setdefault("SSL_CERT_FILE", environ.get("REQUESTS_CA_BUNDLE", ""))
     if found["UV_EXTRA_INDEX_URL"]:
         # pip takes the best version of all its indexes; uv would stop at the first with the name.
@@ -56,7 +54,9 @@ def read_pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
     settings: dict[str, str] = {}
     for section in ("global", "install"):
         if parser.has_section(section):
-            settings |= {key.replace("_", "-"): _bare(text) for key, text in parser.items(section)}
+            settings |= {
+                key.replace("_", "-"): _unquoted(text) for key, text in parser.items(section)
+            }
     for name, value in environ.items():
         if name.startswith("PIP_") and value:
             settings[name[4:].lower().replace("_", "-")] = value
@@ -64,42 +64,33 @@ def read_pip_settings(environ: Mapping[str, str]) -> dict[str, str]:
 
 
 def _add(file: Path, parser: configparser.RawConfigParser) -> None:
+    """Refuses a broken file: to skip it would send uv to the public index, not the user's own."""
     try:
         with file.open("rb") as stream:
             data = stream.read(_LARGEST_KIB * 1024 + 1)
     except OSError:
         return  # As pip does.
     if len(data) > _LARGEST_KIB * 1024:
-        raise PipSettingsError(
-            f"{file} is larger than the limit of {_LARGEST_KIB} KiB. Shorten it."
-        )
-    if "\0" in (text := _decoded(data)):
-        raise PipSettingsError(f"{file} is not UTF-8. Save it as UTF-8.")
+        raise InputError(f"{file} is larger than the limit of {_LARGEST_KIB} KiB. Shorten it.")
+    text = decode(data).text  # A comment in another code page does no harm.
+    if "\0" in text:
+        raise InputError(f"{file} is not UTF-8. Save it as UTF-8.")
     try:
-        parser.read_string(re.sub(r"\r\r\n|\r\n?", "\n", text).replace("\xa0", " "))
+        parser.read_string(text.replace("\xa0", " "))
     except configparser.Error as error:
         # Its own message quotes the line, which may hold a password.
         line = getattr(error, "lineno", None) or getattr(error, "errors", [(1,)])[0][0]
-        raise PipSettingsError(
-            f"{file}, line {line}: this is no setting of pip. Write key = value, under [global]."
+        raise InputError(
+            f"{file}, line {line}: this is not a pip setting. Write key = value, under [global]."
         ) from None
 
 
-def _decoded(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeError:
-        return data.decode("cp1252", errors="replace")
-
-
-def _bare(value: str) -> str:
+def _unquoted(value: str) -> str:
     quoted = re.fullmatch("[\"'\u201c](.*)[\"'\u201d]", value)
     return quoted[1] if quoted else value
 
 
-def _whole(seconds: str) -> str:
+def _whole_seconds(seconds: str) -> str:
     """uv takes no fraction."""
     whole = re.split("[.,]", seconds)[0]
     return "1" if seconds and whole in ("", "0") else whole
@@ -126,7 +117,7 @@ def _config_files(environ: Mapping[str, str]) -> list[Path]:
     return [*system, *user, site]
 
 
-def _reachable(locations: str) -> list[str]:
+def _existing(locations: str) -> list[str]:
     """pip passes over a local folder that is not there, where uv would fail."""
     kept = []
     for location in locations.split():
@@ -141,9 +132,10 @@ def _reachable(locations: str) -> list[str]:
     return kept
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Runs the uv command that the arguments give, with pip's settings."""
     try:
         flags = ["--no-index"] if forbids_index(os.environ) else []
-    except PipSettingsError as error:
+    except InputError as error:
         sys.exit(f"error: {error}")
     os.execve(sys.argv[1], [*sys.argv[1:], *flags], {**os.environ, **uv_variables(os.environ)})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from tank.environments.pip_settings import PipSettingsError, forbids_index, uv_variables
+from tank.environments.pip_settings import forbids_index, uv_variables
 from tank.system import offline, processes
 from tank.system.errors import InputError, UnavailableError
 from tank.system.text import tail
@@ -18,19 +18,12 @@ _PASSING_FAULT = re.compile(
 )
 
 
-def pip_variables() -> dict[str, str]:
-    try:
-        return uv_variables(os.environ)
-    except PipSettingsError as error:
-        raise InputError(str(error)) from None
-
-
 def run_uv(
     *arguments: str | Path, cwd: Path, env: dict[str, str] | None = None
 ) -> processes.Finished:
     """`cwd` should be a folder of ours, since uv reads the settings that it finds there."""
     variables = {
-        **pip_variables(),
+        **uv_variables(os.environ),
         "UV_PYTHON_DOWNLOADS": "never",
         "UV_NO_PROGRESS": "1",
         "UV_NO_WRAP": "1",

@@ -6,7 +6,7 @@ from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage
 from tank.system.errors import InputError
 from tank.system.json_files import read_json5
-from tank.system.typography import as_seen
+from tank.system.text import strip_invisible
 
 _SKIPS = ("skip_run_tests", "skip_compile_tests")
 # Its run failures include wrong outputs, which a failure known at `run` covers too.
@@ -35,7 +35,7 @@ def read_iree_lists(path: Path, reason: str | None = None) -> Expectations:
 
 
 def _last_part(entry: str) -> str:
-    return as_seen(entry).strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return strip_invisible(entry).strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
 
 
 def _document(path: Path) -> dict[str, object]:

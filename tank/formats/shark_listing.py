@@ -11,7 +11,7 @@ from tank.model.result import Stage
 from tank.model.target import Target
 from tank.system.errors import InputError
 from tank.system.limits import lines_of
-from tank.system.typography import as_seen, slip_in
+from tank.system.text import strip_invisible
 
 LISTING = "all_models.csv"
 # The IREE drivers that each xfail column speaks of.
@@ -70,12 +70,12 @@ def parse_listing(text: str, shown: object) -> list[Row]:
             if (first := rows.setdefault(row.folder, row)) is not row:
                 raise ValueError(f"{row.name} ({row.framework}) is on line {first.line} too")
         except ValueError as error:
-            faults.append(f"{shown}, line {line}: {_cause(cells) or f'{error!s:.200}.'}")
+            faults.append(f"{shown}, line {line}: {error!s:.200}.")
             if faults[_MOST_FAULTS:]:
                 break
     if faults:
         more = ["And more."] if faults[_MOST_FAULTS:] else []
-        remedy = f"Correct each row. The columns are: {', '.join(columns):.300}."
+        remedy = f"Fix each row. The columns are: {', '.join(columns):.300}."
         raise InputError("\n".join([*faults[:_MOST_FAULTS], *more, remedy]))
     if not rows:
         raise InputError(f"{shown} lists no models. Add a row for each.")
@@ -107,7 +107,7 @@ def with_xfail(own: Expectations, cases: Iterable[CaseRef], target: Target) -> E
 
 def _records(text: str, shown: object) -> Iterator[Record]:
     """Each row that holds something, with the line that it starts on, less its padding."""
-    lines = lines_of(as_seen(text), shown)
+    lines = lines_of(strip_invisible(text), shown)
     if _EXCEL_HINT.match(lines[0]):
         lines[0] = ""
     delimiter = _delimiter(lines)
@@ -124,7 +124,7 @@ def _records(text: str, shown: object) -> Iterator[Record]:
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{shown}, line {line}: {error}. Correct the quotes there.") from error
+        raise InputError(f"{shown}, line {line}: {error}. Fix the quotes there.") from error
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -137,19 +137,6 @@ def _without_margin(records: list[Record]) -> list[Record]:
     indents = (next(k for k, cell in enumerate(cells) if cell) for _, cells in records)
     margin = min(indents, default=0)
     return [(line, cells[margin:]) for line, cells in records]
-
-
-def _cause(cells: list[str]) -> str | None:
-    """Why a row is faulty, if it is no row of a model at all."""
-    if slip := slip_in(" ".join(cells[: len(_NEEDED)])):
-        return slip
-    if len(cells) == 1 and any(_fits(cells[0], mark) for mark in ",;\t"):
-        return "the whole row is in one cell. Split it into columns, as the other rows are."
-    if len(cells) == 1:
-        return "the row is ragged: it has one cell. If it is a title or a note, start it with #."
-    if len(lacking := [name for name in _NEEDED if name not in _names(cells)]) <= 2:
-        return f"the header has no column {' or '.join(lacking)}." if lacking else None
-    return None
 
 
 def _fits(line: str, delimiter: str) -> bool:
@@ -172,6 +159,8 @@ def _names(cells: list[str]) -> tuple[str, ...]:
 
 
 def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
+    if len(cells) == 1:
+        raise ValueError("the row is all in one cell. Split it, or start a note with #")
     if len(cells) > len(columns):
         raise ValueError(f"the row is ragged: it has {len(cells)} cells, not {len(columns)}")
     named = dict.fromkeys(COLUMNS, "") | dict(zip(columns, cells, strict=False))
@@ -200,7 +189,7 @@ def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
 
 def _margin(named: dict[str, str], column: str) -> float:
     if not _NUMBER.fullmatch(named[column]):
-        raise ValueError(f'{column} is "{named[column]}", which is no number such as 1e-3')
+        raise ValueError(f"{column} is {named[column]!a}, which is not a number such as 1e-3")
     return float(named[column].replace(",", "."))
 
 

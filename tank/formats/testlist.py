@@ -6,10 +6,11 @@ from pathlib import Path
 
 from tank.system import limits
 from tank.system.errors import InputError
+from tank.system.text import lookalike_in, strip_invisible
 from tank.system.text_files import read_text
-from tank.system.typography import as_seen, slip_in
 
 _COMMENT = re.compile(r'(?:^|[\s,;])["\u201c]?#.*')
+_NOT_A_NAME = re.compile(r"[<=>`]{3,7}")  # A merge conflict, or a Markdown fence.
 _AROUND = ",;\"'\u2018\u2019\u201c\u201d\u201e"  # A spreadsheet quotes a cell, or adds empty ones.
 
 
@@ -22,9 +23,12 @@ def read_testlist(path: Path) -> dict[str, int]:
     words = 0
     for number, line in _lines(text, path):
         cells = [word.strip(_AROUND) for word in line.split()]
-        limits.check_count(words := words + len(cells), limits.MOST_LINES, "names", path)
-        if slip := slip_in(" ".join(cells)):
-            raise InputError(f"{path}, line {number}: {slip}")
+        words += len(cells)
+        limits.check_count(words, limits.MOST_LINES, "names", path)
+        if wrong := _NOT_A_NAME.match(line):
+            raise InputError(f'{path}, line {number}: "{wrong[0]}" is not a name. Fix the line.')
+        if character := lookalike_in(" ".join(cells)):
+            raise InputError(f"{path}, line {number}: a name has {character}. Retype it.")
         for name in filter(None, cells):
             names.setdefault(name, number)
     longest = max(map(len, names), default=0)
@@ -38,8 +42,7 @@ def read_digests(path: Path) -> dict[str, str]:
     for number, line in _lines(read_text(path, limits.LIST_MIB), path):
         place = f"{path}, line {number}"
         if not (found := re.fullmatch(r"([0-9a-fA-F]{64})[\s,;]++\*?(\S+)", line)):
-            slip = slip_in(line) or "this is not a sha256 and a name. Correct it."
-            raise InputError(f"{place}: {slip}")
+            raise InputError(f"{place}: this is not a sha256 and a name. Fix the line.")
         name, sha256 = found[2].strip(_AROUND), found[1].lower()
         if digests.setdefault(name, sha256) != sha256:
             raise InputError(f'{place}: "{name}" has two digests. Remove one.')
@@ -48,7 +51,7 @@ def read_digests(path: Path) -> dict[str, str]:
 
 def _lines(text: str, path: Path) -> Iterator[tuple[int, str]]:
     """Those that hold something, without their comments."""
-    for number, line in enumerate(limits.lines_of(as_seen(text), path), start=1):
+    for number, line in enumerate(limits.lines_of(strip_invisible(text), path), start=1):
         line = _COMMENT.sub("", line).strip().replace("\\", "/")
         if line and not line.lstrip('"').startswith("sep="):  # Excel's hint.
             yield number, line

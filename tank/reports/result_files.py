@@ -20,7 +20,6 @@ from tank.system.errors import InputError
 from tank.system.json_files import parse_json
 from tank.system.limits import MOST_LINES, check_count, lines_of
 from tank.system.text_files import read_text
-from tank.system.typography import line_at, slip_in
 
 _OPENS_AS_JSON = re.compile(r"\s*+(?://.*+\s++)?\{")
 
@@ -63,15 +62,13 @@ class _Answer(Document):
 
 def read_results(path: Path) -> Results:
     text = read_text(path)
-    opening = line_at(text.lstrip(), 1)
+    opening = text.lstrip().partition("\n")[0]
     if _is_result_line(opening):
         return Results(str(path), _worst_of(_result_lines(text, path)))
     if _OPENS_AS_JSON.match(text):
         return _from_json(parse_json(text, path), path)
     if e2eshark.is_summary(text):
         return _foreign(e2eshark.from_summary(text, path), path)
-    if slip := slip_in(opening[:40]):
-        raise InputError(f"{path}, at its start: {slip}")
     raise _unknown(path) if opening else InputError(f"{path} is empty. Make it again.")
 
 

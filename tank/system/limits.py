@@ -1,8 +1,5 @@
 """Limits on the files that users write. docs/reference/files.md states the same figures."""
 
-from array import array
-from itertools import accumulate
-
 from tank.system.errors import InputError
 
 TEXT_MIB = 64
@@ -13,11 +10,6 @@ DEEPEST = 64
 MOST_LINES = 500_000
 LONGEST_LINE = 1_000_000
 LONGEST_NAME = 1_000
-MOST_JSON_VALUES = 4_000_000
-MOST_TOML_VALUES = 200_000
-
-_STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"[{]}"))
 
 
 def check_count(found: int, most: int, things: str, where: object) -> None:
@@ -35,13 +27,22 @@ def lines_of(text: str, where: object) -> list[str]:
     return lines
 
 
-def check_depth(depth: int, where: object) -> None:
-    if depth > DEEPEST:
-        raise InputError(
-            f"{where} is nested too deeply: the limit is {DEEPEST} levels. Flatten it."
-        )
+def check_depth(document: object, where: object) -> None:
+    if depth_of(document) > DEEPEST:
+        raise too_deep(where)
 
 
-def bracket_depth(skeleton: bytes) -> int:
-    """How deep the brackets go in a text whose strings and comments were taken out."""
-    return max(accumulate(array("b", skeleton.translate(_STEPS, _NOT_BRACKETS))), default=0)
+def too_deep(where: object) -> InputError:
+    return InputError(f"{where} is nested too deeply: the limit is {DEEPEST} levels. Flatten it.")
+
+
+def depth_of(document: object) -> int:
+    """How many levels of lists and tables it has."""
+    depth = 0
+    level = [document]
+    while containers := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = []
+        for container in containers:
+            level.extend(container.values() if isinstance(container, dict) else container)
+    return depth

@@ -79,7 +79,7 @@ def _readable(program: Program, main: Content, blobs: Blobs) -> Json:
             with contextlib.suppress(UnicodeDecodeError):
                 written = {"lines": bytes_of(main).decode().split("\n")}
     text = json.dumps(written).encode()
-    fits = len(text) <= _LARGEST_GRAPH and limits.bracket_depth(text) <= _DEEPEST
+    fits = len(text) <= _LARGEST_GRAPH and limits.depth_of(written) <= _DEEPEST
     return written if written and fits else {}
 
 

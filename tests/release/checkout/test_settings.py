@@ -40,11 +40,11 @@ A = "[backends.a]\n"
         (A + '[suites.s]\nkind = "fodler"', 'Did you mean "folder"?'),
         (A + 'hooks = "tank\\tools.py"', "[backends.a] hooks holds a control character"),
         (A + "hooks = 'C:\\src\\hooks.py'", "[backends.a] hooks is on a Windows drive"),
-        (A + '[targets.cpu]\ncompile-flags = "\u2013O3"', "typographic dash"),
+        (A + '[targets.cpu]\ncompile-flags = "\u2013O3"', "EN DASH"),
         (A + '[benchmark]\nthreshold = "2,5%"', 'such as "2.5%"'),
         (A + f'[targets.cpu]\ndevice-name = "{"(" * 2000}"', "nest too deeply"),
         ("format = 2\n" + A, "Upgrade shiptank"),
-        (A + "label = ", "Correct the TOML"),
+        (A + "label = ", "line 2, column 9: invalid TOML"),
     ],
 )
 def test_a_fault_is_named_with_its_file_and_place(tmp_path, text, said):

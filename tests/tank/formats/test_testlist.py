@@ -38,8 +38,8 @@ def test_a_name_may_have_windows_slashes(tmp_path):
     ("text", "said"),
     [
         ("\n", "is empty"),
-        ("a\n<<<<<<< HEAD\nb", "line 2: git left a merge conflict"),
-        ("bert\u2013base", "line 1: .*typographic dash"),
+        ("a\n<<<<<<< HEAD\nb", "line 2: .<<<<<<<. is not a name"),
+        ("bert\u2013base", "line 1: .*EN DASH"),
         ("a" * (limits.LONGEST_NAME + 1), "1,000 characters in a name"),
         ("a " * limits.LONGEST_LINE, "1,000,000 characters on one line"),
         ("a\n" * (limits.MOST_LINES + 1), "500,000 lines"),

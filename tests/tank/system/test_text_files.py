@@ -31,9 +31,10 @@ def test_any_bytes_give_text_or_an_input_error(pieces):
         ("a\r\r# 日本語".encode("shift-jis"), "line 3: this is not UTF-8"),
         ("é\n".encode() + "é".encode("cp1252"), "line 2: this is not UTF-8"),
         (b"first\n" + "more".encode("utf-16-le"), "line 2: .*mixes encodings"),
-        ("a\nb".encode("utf-16")[:-1], "line 2: this is not UTF-16"),
-        (b"PK\x03\x04\x14\0", "is a workbook"),
-        (b"{\\rtf1\\ansi add}", "is rich text"),
+        ("a\nb".encode("utf-16")[:-1], "line 1: this is not plain text"),
+        (b"PK\x03\x04\x14\0", "not plain text. It is a workbook"),
+        (b"{\\rtf1\\ansi add}", "not plain text"),
+        (b"\xef\xbb\xbfa\ncaf\xe9", "line 2: this is not UTF-8"),
         (b"# coding: hex\n\x81", "line 2: this is not UTF-8"),
     ],
 )
@@ -46,6 +47,11 @@ def test_a_python_files_own_word_on_its_encoding_is_taken():
     text = "#!/usr/bin/python\n# -*- coding: cp1251 -*-\n# Привет\n"
 
     assert decode_text(text.encode("cp1251"), "f") == text
+
+
+@pytest.mark.parametrize("data", [b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"])
+def test_an_empty_file_is_empty_text_and_logs_nothing(data, caplog):
+    assert (decode_text(data, "f"), caplog.records) == ("", [])
 
 
 def test_a_file_with_no_end_is_refused_at_the_limit():

@@ -2,39 +2,31 @@ import contextlib
 import tomllib
 
 import pytest
-import tomlkit
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.system import limits
 from tank.system.errors import InputError
 from tank.system.toml_files import parse_toml
-
-MARKS = st.text("a.[{\"'\\#=,\n ", max_size=8).map(lambda text: text * 70)
 
 
 @pytest.mark.parametrize(
     ("line", "said"),
     [
-        ("b = \u201cx\u201d", "is a curly quote"),
-        ('b = "x\u201d', "is a curly quote"),
-        ("b =\xa01", "U+00A0 no-break space"),
+        ("b = \u201cx\u201d", "U+201C LEFT DOUBLE QUOTATION MARK"),
+        ('b = "x\u201d', "U+201D RIGHT DOUBLE QUOTATION MARK"),
+        ("b =\xa01", "U+00A0 NO-BREAK SPACE"),
         ("\ufeffb = 1", "U+FEFF"),
-        ("b = \u22121", "typographic dash"),
-        ("b = TRUE", "true or false, in lower case"),
-        ("b = 0,5", "decimal comma"),
-        ('b = "tank\\models.toml"', "Write / in a path"),
-        ('b = "C:\\Users"', "Write / in a path"),
-        ("b = hunter2", "needs quotes"),
-        ("b: 1", "key = value"),
-        ("a = 2", "twice"),
-        ("<<<<<<< HEAD", "merge conflict"),
-        ("```toml", "Markdown fence"),
-        ("b = [1,", "Correct the TOML"),
+        ("b = \u22121", "U+2212 MINUS SIGN"),
+        ("b = TRUE", "column 5: invalid TOML"),
+        ('b = "tank\\models.toml"', "Unescaped"),
+        ("b = hunter2", "column 5: invalid TOML"),
+        ("a = 2", "Cannot overwrite"),
+        ("<<<<<<< HEAD", "column 1: invalid TOML"),
+        ("b = [1,", "column 8: invalid TOML"),
     ],
 )
-def test_a_slip_is_named_with_its_line_and_the_line_is_not_quoted(line, said):
-    with pytest.raises(InputError, match=r"^f, line 2: ") as raised:
+def test_a_syntax_error_names_its_line_and_does_not_quote_it(line, said):
+    with pytest.raises(InputError, match=r"^f, line 2, ") as raised:
         parse_toml(f"a = 1\n{line}\n", "f")
 
     assert said in str(raised.value)
@@ -49,22 +41,17 @@ def test_a_slip_is_named_with_its_line_and_the_line_is_not_quoted(line, said):
         ("a." * 100_000 + "a = 1", "64 levels"),
         ("[" + "'a' . " * 100 + "a]", "64 levels"),
         ("a = " + "{a.a.a.a = " * 20 + "1" + "}" * 20, "64 levels"),
-        ("a = [" + "1," * limits.MOST_TOML_VALUES + "]", "200,000 values"),
         ("a = " + "1" * 5000, "too many digits"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_past_a_limit_it_is_refused(text, said):
     with pytest.raises(InputError, match=said):
         parse_toml(text, "f")
 
 
-@given(MARKS, MARKS)
-def test_marks_in_strings_and_comments_count_for_nothing(key, value):
-    text = tomlkit.dumps({key: value}) + "# " + value.replace("\n", "") + "\n"
-    text += f'b = \'\'\'{value.replace(chr(39), "")}\'\'\'\nc = """"[[\\"""""\n'
-
-    assert parse_toml(text, "f") == tomllib.loads(text)
+def test_a_long_row_of_decimals_is_not_taken_for_a_dotted_key():
+    assert parse_toml("a = [\n" + "0.5, " * 2000 + "]", "f") == {"a": [0.5] * 2000}
 
 
 @given(st.lists(st.sampled_from([*"a.[]{}\"'\\#=,\n 1\xa0", '"""', "a = "])).map("".join))
