@@ -12,7 +12,7 @@ from release.project.project import Project
 from tank.system import secrets
 from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.progress import Progress, printable
-from tank.system.retry import TransientError, retrying
+from tank.system.retry import TransientError, retrying, transient_error
 
 _LONGEST = 3000  # Slack splits a message at 4,000 characters.
 _TIMEOUT = 10
@@ -28,8 +28,8 @@ def notify(start: Path, text: str, document: Mapping[str, Any], progress: Progre
             retrying(lambda: _post(url, body))
         except Exception as error:
             # Any other error's text may hold the address's path, which is the secret.
-            cause = error if isinstance(error, ShiptankError) else type(error).__name__
-            progress.warn(f"the webhook in {variable} was not told: {cause}. Check its address.")
+            cause = error if isinstance(error, ShiptankError) else f"{type(error).__name__}."
+            progress.warn(f"the webhook in {variable} was not told: {cause} Check its address.")
 
 
 def message(project: str, text: str) -> dict[str, Any]:
@@ -54,8 +54,7 @@ def _post(url: str, body: dict[str, Any]) -> None:
     try:
         reply = requests.post(url, json=body, timeout=_TIMEOUT, allow_redirects=False)
     except requests.ConnectionError as error:
-        raise TransientError("it cannot be reached") from error
-    if reply.status_code == 429 or reply.status_code >= 500:
-        raise TransientError(f"it answered {reply.status_code}")
+        raise TransientError("it cannot be reached.") from error
     if not 200 <= reply.status_code < 300:
-        raise UnavailableError(f"it answered {reply.status_code}")
+        answer = f"it answered {reply.status_code}."
+        raise transient_error(reply.status_code, answer) or UnavailableError(answer)

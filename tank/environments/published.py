@@ -9,7 +9,6 @@ from urllib.parse import unquote, urlsplit
 from urllib.request import url2pathname
 
 import pypi_simple
-import requests
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
@@ -17,11 +16,9 @@ from packaging.version import Version
 from tank.environments.origins import Places, is_index
 from tank.environments.pip_settings import forbids_index, uv_variables
 from tank.environments.pythons import Python
-from tank.system import secrets
+from tank.system import http, secrets
 from tank.system.addresses import is_url
-from tank.system.errors import InputError
-from tank.system.http import TIMEOUT
-from tank.system.retry import TransientError, retrying
+from tank.system.errors import InputError, RefusedError
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ def _variables() -> dict[str, str]:
 
 def _files(place: str, package: str) -> list[_File]:
     if is_url(place) and not place.startswith("file:"):
-        page = retrying(lambda: _page(place, package))
+        page = _page(place, package)
     else:
         path = Path(url2pathname(urlsplit(place).path) if is_url(place) else place)
         html = path / "index.html" if path.is_dir() else path
@@ -89,27 +86,22 @@ def _page(url: str, package: str) -> pypi_simple.ProjectPage | None:
     given = uv_variables(os.environ)
     proxy = given.get(f"{parts.scheme.upper()}_PROXY")
     try:
-        reply = requests.get(
+        reply = http.get(
             url,
+            "Check the address and its credentials.",
             headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"},
             verify=False if trusted else told.get("SSL_CERT_FILE") or True,
             cert=told.get("SSL_CLIENT_CERT"),
             proxies={parts.scheme: proxy} if proxy else None,
-            timeout=TIMEOUT,
         )
-    except requests.RequestException as error:
-        raise TransientError(f"cannot reach {url}: {error}. Try again later.") from error
-    answer = f"{url} answered {reply.status_code} {reply.reason}."
-    if reply.status_code in (408, 429) or reply.status_code >= 500:
-        raise TransientError(f"{answer} Try again later.")
-    if reply.status_code == 404:
-        return None
-    if not reply.ok:
-        raise InputError(f"{answer} Check the address and its credentials.")
+    except RefusedError as error:
+        if error.status == 404:
+            return None
+        raise
     try:
         return pypi_simple.ProjectPage.from_response(reply, package)
     except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
-        raise InputError(f"{url} is no page of packages. Correct the address.") from error
+        raise InputError(f"{url} is not a package index page. Fix the address.") from error
 
 
 def _version(file: _File, package: str, python: Python) -> Version | None:

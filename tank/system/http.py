@@ -1,17 +1,62 @@
-"""Downloads that go on from where they broke off."""
+"""HTTP requests with our errors, and downloads that resume."""
 
+import contextlib
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import requests
 
 from tank.system import offline
 from tank.system.errors import InputError, RefusedError
 from tank.system.partial import Partial
-from tank.system.retry import TransientError, retrying
+from tank.system.retry import TransientError, retrying, transient_error
+from tank.system.secrets import mask
 
 TIMEOUT = (15, 120)
 _CHUNK = 2**16  # What a broken connection can lose.
+
+
+@contextlib.contextmanager
+def reaching(name: str) -> Iterator[None]:
+    """Turns the errors of `requests` into ours. `name` is the server's name in messages."""
+    try:
+        yield
+    except requests.RequestException as error:
+        if isinstance(error, ValueError):
+            raise InputError(f"{name} is not an HTTP address. Fix it.") from error
+        raise TransientError(mask(f"cannot reach {name}: {error}. Try again later.")) from error
+
+
+def raise_for_status(name: str, reply: requests.Response, remedy: str) -> None:
+    if not reply.ok:
+        status = reply.status_code
+        message = f"{name} answered {status} {reply.reason}."
+        transient = transient_error(status, message, reply.headers)
+        raise transient or RefusedError(f"{message} {remedy}", status)
+
+
+def get(url: str, remedy: str, **options: Any) -> requests.Response:
+    """With retries. `remedy` ends the message of a refusal."""
+
+    def attempt() -> requests.Response:
+        with reaching(url):
+            reply = requests.get(url, timeout=TIMEOUT, **options)
+        raise_for_status(url, reply, remedy)
+        return reply
+
+    return retrying(attempt)
+
+
+def bearer_auth(token: str | None) -> Callable[[Any], Any] | None:
+    """A plain header would lose to ~/.netrc. requests drops this on a redirect to another host."""
+
+    def authorize(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers["Authorization"] = f"Bearer {token}"
+        return request
+
+    return authorize if token else None
 
 
 def download(url: str, path: Path, token: str | None = None) -> None:
@@ -31,45 +76,30 @@ def download(url: str, path: Path, token: str | None = None) -> None:
 
 
 def _attempt(url: str, partial: Partial, token: str | None) -> None:
-    def authorized(request: requests.PreparedRequest) -> requests.PreparedRequest:
-        # As a header it would lose to ~/.netrc. requests drops it on a redirect to another host.
-        request.headers["Authorization"] = f"Bearer {token}"
-        return request
-
     headers = {"Accept-Encoding": "identity"}
     if validator := partial.validator:
         headers |= {"Range": f"bytes={partial.size}-", "If-Range": validator}
-    try:
-        with requests.get(
-            url, headers=headers, auth=authorized if token else None, stream=True, timeout=TIMEOUT
-        ) as reply:
-            total = _accept(url, reply, partial)
-            partial.append(reply.iter_content(_CHUNK), total)
-    except requests.RequestException as error:
-        if isinstance(error, ValueError):
-            raise InputError(f"{url} is not an HTTP address. Correct it.") from error
-        raise TransientError(f"cannot download {url}: {error}. Try again later.") from error
+    auth = bearer_auth(token)
+    with (
+        reaching(url),
+        requests.get(url, headers=headers, auth=auth, stream=True, timeout=TIMEOUT) as reply,
+    ):
+        total = _accept(url, reply, partial)
+        partial.append(reply.iter_content(_CHUNK), total)
     if total is not None and partial.size != total:
         raise TransientError(f"{url} sent {partial.size} of {total} bytes. Try again later.")
 
 
 def _accept(url: str, reply: requests.Response, partial: Partial) -> int | None:
     """Readies `partial` for the reply's body, and returns the whole file's size if that is told."""
-    status, answer = reply.status_code, f"{url} answered {reply.status_code} {reply.reason}."
-    if status in (408, 429) or status >= 500:
-        after = reply.headers.get("Retry-After", "")
-        raise TransientError(
-            f"{answer} Try again later.", int(after) if after.isdecimal() else None
-        )
-    if status in (206, 416):
+    if reply.status_code in (206, 416):
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("Content-Range", ""))
         # Some servers honour Range and ignore If-Range.
         if span and int(span[1]) == partial.size and _validator(reply) == partial.validator:
             return int(span[2])
         partial.start_over()
-        raise TransientError(f"{answer} It cannot resume the download. Try again later.", 0)
-    if not reply.ok:
-        raise RefusedError(f"{answer} Check the address and its credentials.", status)
+        raise TransientError(f"{url} cannot resume the download. Try again later.", 0)
+    raise_for_status(url, reply, "Check the address and its credentials.")
     partial.start_over(_validator(reply))
     length = reply.headers.get("Content-Length", "")
     return int(length) if length.isdecimal() and not _is_encoded(reply) else None

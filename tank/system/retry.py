@@ -1,8 +1,8 @@
-"""Trying again after a fault that may pass, with backoff and within a limit."""
+"""The retry policy: which failures are tried again, how often, and after what wait."""
 
 import os
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 from tank.system.errors import InputError, UnavailableError
@@ -22,22 +22,44 @@ class TransientError(UnavailableError):
     def __init__(self, message: str, after: float | None = None) -> None:
         super().__init__(message)
         self.after = after
+        self.exhausted = False  # So that a retry around a retry does not start it all over.
+
+
+def transient_error(
+    status: int, message: str, headers: Mapping[str, str] | None = None
+) -> TransientError | None:
+    """The error for an HTTP status that is worth another try, and None for any other."""
+    if status not in (408, 429) and status < 500:
+        return None
+    return TransientError(f"{message} Try again later.", retry_after(headers or {}))
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    seconds = headers.get("Retry-After", "")
+    return float(seconds) if seconds.isdecimal() else None
 
 
 def retrying(action: Callable[[], Answer]) -> Answer:
     """`action` must be safe to repeat: a reply may be lost after the service has acted."""
     import tenacity
 
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(_worth_waiting),
+    policy = tenacity.Retrying(
+        retry=tenacity.retry_if_exception(_should_retry),
         stop=tenacity.stop_after_attempt(ATTEMPTS),
         wait=_wait,
         reraise=True,
-    )(action)
+    )
+    try:
+        return policy(action)
+    except TransientError as error:
+        error.exhausted = True
+        raise
 
 
-def _worth_waiting(error: BaseException) -> bool:
-    return isinstance(error, TransientError) and (error.after or 0) <= _LONGEST_WAIT
+def _should_retry(error: BaseException) -> bool:
+    if not isinstance(error, TransientError) or error.exhausted:
+        return False
+    return (error.after or 0) <= _LONGEST_WAIT
 
 
 def _wait(state: "tenacity.RetryCallState") -> float:

@@ -10,8 +10,7 @@ from release.destinations.github.layout import Item
 from release.manifest import Release
 from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import Asset, Page
-from tank.system.github.transport import persistently
-from tank.system.retry import TransientError
+from tank.system.retry import TransientError, retrying
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Assets:
         before = self.forge.assets(self.page)
         missing = [item for item in items if not self._tidied(item, before)]
         for item in missing:
-            persistently(functools.partial(self._send, item, release, itertools.count()))
+            retrying(functools.partial(self._send, item, release, itertools.count()))
         if missing and self.forge.api.is_gitea:  # It takes a name twice, as from two publishers.
             after = self.forge.assets(self.page)
             for item in missing:
@@ -85,14 +84,16 @@ class Assets:
             # A broken upload holds the name; or a rival with the same bytes has taken ours for
             # broken and deleted it, or has finished the release. The next try looks first.
             if error.status in (404, 422):
-                raise TransientError(str(error)) from None
+                raise TransientError(f"{error} Try again later.") from None
             raise
         if asset.name != item.name:
             self.forge.delete_asset(self.page, asset)
             raise InputError(f"the forge renames {item.name} to {asset.name}. Rename the file.")
         if not self._is(item, asset):
             self.forge.delete_asset(self.page, asset)
-            raise TransientError(f"{item.name} arrived damaged at {self.forge.repository}.")
+            raise TransientError(
+                f"{item.name} arrived damaged at {self.forge.repository}. Try again."
+            )
 
 
 def _named(item: Item, listed: Sequence[Asset]) -> list[Asset]:

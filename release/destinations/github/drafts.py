@@ -8,8 +8,7 @@ from release.destinations.github.forge import Forge, precedence
 from release.manifest import MANIFEST, Manifest
 from tank.system.errors import RefusedError
 from tank.system.github.releases import Asset, Page
-from tank.system.github.transport import persistently
-from tank.system.retry import TransientError
+from tank.system.retry import TransientError, retrying
 
 
 def manifest_asset(page: Page) -> Asset | None:
@@ -45,7 +44,7 @@ class TagClaim:
 
         Drafts can share a tag, so every publisher keeps the oldest, and deletes the others.
         """
-        winner, *losers = persistently(lambda: self._entered(body, prerelease))
+        winner, *losers = retrying(lambda: self._entered(body, prerelease))
         for loser in losers:
             if loser.draft and ReleaseMarker.on(loser):
                 self.forge.delete(loser)
@@ -60,7 +59,7 @@ class TagClaim:
             )
         except RefusedError as error:
             if error.status == 409:  # Gitea has one release a tag, and a rival has just made it.
-                raise TransientError(str(error)) from None
+                raise TransientError(f"{error} Try again later.") from None
             raise
         pages = [made, *self.forge.rivals(self.tag)]  # The list may lag.
         return sorted({page.id: page for page in pages}.values(), key=precedence)

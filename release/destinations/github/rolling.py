@@ -9,7 +9,7 @@ from release.destinations.github.layout import MOST_ASSETS, Item
 from release.manifest import Release
 from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import Page
-from tank.system.github.transport import persistently
+from tank.system.retry import retrying
 from tank.system.text import some
 
 _BODY = "The wheels of the nightly releases. This tag does not follow their commits.\n"
@@ -26,7 +26,7 @@ class Rolling:
             self._check(page, wheels)
 
     def add(self, wheels: Sequence[Item], release: Release) -> None:
-        page = persistently(lambda: self._opened(release.manifest.commit))
+        page = retrying(lambda: self._opened(release.manifest.commit))
         self._check(page, wheels)
         Assets(self.forge, page).put(wheels, release)
 

@@ -19,9 +19,10 @@ from requests.auth import HTTPBasicAuth
 from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
 
 from release.destinations.package_index.login import Login
-from release.destinations.package_index.replies import prepared, reaching, refusal
+from release.destinations.package_index.replies import prepared, refusal
 from tank.system.addresses import expand
 from tank.system.errors import InputError
+from tank.system.http import reaching
 from tank.system.retry import retrying
 
 _PYPI_SIMPLE = {

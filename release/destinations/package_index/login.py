@@ -9,9 +9,10 @@ from urllib.parse import urljoin
 import requests
 from requests.auth import HTTPBasicAuth
 
-from release.destinations.package_index.replies import prepared, reaching, refusal
+from release.destinations.package_index.replies import prepared, refusal
 from tank.system import secrets
 from tank.system.errors import InputError
+from tank.system.http import reaching
 from tank.system.retry import retrying
 
 _TOKEN_USER = "__token__"

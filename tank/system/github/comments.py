@@ -5,7 +5,8 @@ from functools import cached_property
 from tank.system.documents import Value
 from tank.system.errors import RefusedError
 from tank.system.github.releases import Reply
-from tank.system.github.transport import Api, persistently
+from tank.system.github.transport import Api
+from tank.system.retry import retrying
 
 BODY_LIMIT = 65_536
 _ACTIONS = "github-actions[bot]"
@@ -89,7 +90,7 @@ class StickyComment:
             tried = True
             return Comment.of(self._api.once("POST", self._thread, json={"body": body}))
 
-        return persistently(attempt)
+        return retrying(attempt)
 
     def _keep_first(self, ours: list[Comment], body: str) -> Comment | None:
         """None, if someone has just deleted them."""

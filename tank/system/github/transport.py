@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from tank.system import secrets
-from tank.system.errors import InputError, RefusedError, UnavailableError
-from tank.system.retry import TransientError, retrying
+from tank.system.errors import InputError, RefusedError
+from tank.system.retry import TransientError, retry_after, retrying, transient_error
 
 if TYPE_CHECKING:
     import requests
@@ -33,17 +33,11 @@ _REMEDIES = {
 }
 
 
-def persistently(action: Callable[[], Answer]) -> Answer:
-    """Retries. Once it gives up, a retry around it does not start it all over."""
-    try:
-        return retrying(action)
-    except TransientError as error:
-        raise UnavailableError(f"{error} Try again later.") from None
-
-
 class Api:
     def __init__(self, url: str | None = None, variables: Sequence[str] = TOKEN_VARIABLES) -> None:
         import requests  # Every project loads this module, and few of them talk to a forge.
+
+        from tank.system.http import bearer_auth
 
         self.url = (url or os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         if not re.match(r"https?://[^/]", self.url):
@@ -54,8 +48,7 @@ class Api:
         if not re.fullmatch(r"[!-~]*", self._token):
             raise InputError(f"{self.variable} holds characters that no token has. Set it again.")
         self._session = requests.Session()
-        # As a header it would lose to ~/.netrc. requests drops it on a redirect to another host.
-        self._session.auth = self._authorized if self._token else None
+        self._session.auth = bearer_auth(self._token)
 
     @property
     def has_token(self) -> bool:
@@ -68,7 +61,7 @@ class Api:
 
     def call(self, method: str, path: str, **options: Any) -> Any:
         """For a request that is safe to repeat."""
-        return persistently(lambda: self.once(method, path, **options))
+        return retrying(lambda: self.once(method, path, **options))
 
     def once(self, method: str, path: str, **options: Any) -> Any:
         """The caller must look before it tries again: the forge may have acted."""
@@ -101,7 +94,7 @@ class Api:
 
         for page in itertools.count(1):
             try:
-                items, more = persistently(functools.partial(fetch, page))
+                items, more = retrying(functools.partial(fetch, page))
             except RefusedError as error:
                 if error.status == 422 and page > 1:  # GitHub stops at 1,000.
                     return
@@ -123,11 +116,7 @@ class Api:
             with self._exchange("GET", path, stream=True, headers={"Accept": _BINARY}) as reply:
                 return take(reply.iter_content(2**20))
 
-        return persistently(attempt)
-
-    def _authorized(self, request: requests.PreparedRequest) -> requests.PreparedRequest:
-        request.headers["Authorization"] = f"Bearer {self._token}"
-        return request
+        return retrying(attempt)
 
     def _address(self, path: str) -> str:
         """A whole address comes from a reply, and gets the token only if it is the forge's."""
@@ -164,17 +153,17 @@ class Api:
             said = secrets.mask(f"{method} {url} failed with {type(error).__name__}.")
             if isinstance(error, ValueError):
                 raise InputError(f"{said} Correct the API's address.") from None
-            raise TransientError(said) from None
+            raise TransientError(f"{said} Try again later.") from None
 
     def _failure(self, asked: str, reply: requests.Response) -> Exception:
         status, words = reply.status_code, secrets.mask(_words(reply))[:300].rstrip(".")
         said = secrets.mask(f"{asked} answered {status}: {words}.")
         if (wait := _asked_wait(reply)) is not None:
-            return TransientError(f"{said} It asks for a wait of {wait:.0f} s.", wait)
-        if status >= 500 or status in (408, 429):
-            return TransientError(said)
+            return TransientError(
+                f"{said} It asks for a wait of {wait:.0f} s. Try again later.", wait
+            )
         remedy = _REMEDIES.get(status, "").format(variable=self.variable)
-        return RefusedError(f"{said} {remedy}".strip(), status)
+        return transient_error(status, said) or RefusedError(f"{said} {remedy}".strip(), status)
 
     def _json(self, reply: requests.Response) -> Any:
         try:
@@ -199,11 +188,11 @@ def _words(reply: requests.Response) -> str:
 
 
 def _asked_wait(reply: requests.Response) -> float | None:
-    after, reset = (reply.headers.get(name, "") for name in ("Retry-After", "X-RateLimit-Reset"))
-    if after.isdecimal():
-        return float(after)
+    if (seconds := retry_after(reply.headers)) is not None:
+        return seconds
     if reply.status_code not in (403, 429):
         return None
+    reset = reply.headers.get("X-RateLimit-Reset", "")
     if reply.headers.get("X-RateLimit-Remaining") == "0" and reset.isdecimal():
         return max(int(reset) - time.time(), 0) + 1
     return 60 if "rate limit" in _words(reply).lower() else None

@@ -82,7 +82,7 @@ class AzureStore(CloudStore[ContainerClient]):
         if code == "Md5Mismatch" or "contentMD5" in str(error):
             return self.faults.damaged(key)
         status = 503 if code in _RACED else reply.status_code
-        return self.faults.answered(key, status, code, reply.headers.get("Retry-After"))
+        return self.faults.answered(key, status, code, reply.headers)
 
     def _stat(self, name: str) -> Stat:
         found = self._blob(name).get_blob_properties()

@@ -1,9 +1,10 @@
 """What goes wrong with a store in a cloud, in our own words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from tank.system.errors import InputError
-from tank.system.retry import TransientError
+from tank.system.retry import TransientError, transient_error
 from tank.system.secrets import mask
 from tank.system.stores.address import CloudAddress
 from tank.system.stores.base import ConflictError
@@ -14,7 +15,7 @@ class Faults:
     place: CloudAddress
     usual_credentials: str  # What to check if the address names no variable.
 
-    def answered(self, key: str, status: int, said: str, after: str | None = None) -> Exception:
+    def answered(self, key: str, status: int, said: str, headers: Mapping[str, str]) -> Exception:
         answer = mask(f"answered {status} {said}").strip().partition("\n")[0][:300].rstrip(".")
         if status == 404:
             return FileNotFoundError(2, "No such file", self._where(key))
@@ -22,10 +23,9 @@ class Faults:
             return ConflictError(key)
         if status in (401, 403):
             return self.refused(f"it {answer}")
-        if status in (408, 429) or status >= 500:
-            wait = float(after) if after and after.isdigit() else None
-            return TransientError(f"{self._where(key)} {answer}. Try again later.", wait)
-        return InputError(f"{self._where(key)} {answer}. Check the store's address and settings.")
+        message = f"{self._where(key)} {answer}."
+        transient = transient_error(status, message, headers)
+        return transient or InputError(f"{message} Check the store's address and settings.")
 
     def refused(self, cause: str) -> InputError:
         if self.place.anonymous:

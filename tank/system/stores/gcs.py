@@ -78,7 +78,7 @@ class GcsStore(CloudStore[Any]):
             return self.faults.damaged(key)
         if status < 400 or (reply.request.method == "PUT" and status in (404, 410)):
             status = 503  # A resumable upload that went astray or expired is begun again.
-        return self.faults.answered(key, status, said, reply.headers.get("Retry-After"))
+        return self.faults.answered(key, status, said, reply.headers)
 
     def _stat(self, name: str) -> Stat:
         blob = self._loaded(name)

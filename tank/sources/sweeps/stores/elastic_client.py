@@ -12,7 +12,7 @@ import requests
 from tank.system import secrets
 from tank.system.errors import InputError, UnavailableError
 from tank.system.http import TIMEOUT
-from tank.system.retry import TransientError, retrying
+from tank.system.retry import TransientError, retrying, transient_error
 
 Json = dict[str, Any]
 
@@ -91,19 +91,19 @@ class ElasticClient:
         answer = _parsed(reply)
         cause = (answer or {}).get("error") or reply.reason
         if reply.status_code >= 300 and not (excusing and excusing in str(cause)):
-            raise self._refusal(reply.status_code, cause)
+            raise self._refusal(reply.status_code, cause, reply.headers)
         if answer is None:
             raise self._stranger()
         return answer
 
-    def _refusal(self, status: int, cause: Any) -> Exception:
+    def _refusal(
+        self, status: int, cause: Any, headers: Mapping[str, str] | None = None
+    ) -> Exception:
         why = cause.get("reason") if isinstance(cause, dict) else cause
         said = f"{self.url} answered {status}: {why!s:.300}."
-        if status in (408, 429) or status >= 500:
-            return TransientError(f"{said} Try again later.")
         if status in (401, 403):
             return InputError(f"{said} Check {_LOGIN}, and that they may use shiptank-sweep-*.")
-        return InputError(f"{said} Check the address.")
+        return transient_error(status, said, headers) or InputError(f"{said} Check the address.")
 
     def _stranger(self) -> InputError:
         return InputError(f"{self.url} is no Elasticsearch or OpenSearch. Check the address.")
