@@ -58,7 +58,7 @@ _shiptank_setup() (
       --requirements "$lock" || exit 3
     if [ "$group" = shiptank ]; then
       uv pip install --quiet --python "$venv/bin/python" --no-deps --editable "$root" || exit 3
-      "$venv/bin/python" -m compileall -q -x init/starter "$root/release" "$root/tank" || true
+      "$venv/bin/python" -m compileall -q -x init/starter "$root"/{shiptank,release,tank} || true
     fi
     echo "$state" >"$stamp"
   done

@@ -3,8 +3,8 @@
 from pydantic.json_schema import GenerateJsonSchema
 
 from release.checkout.settings import Settings
-from release.destinations import destination_kinds
-from tank.sources import sources
+from release.destinations import DESTINATIONS
+from tank.sources import SOURCES
 from tank.sources.kinds.models import ModelsFile
 
 # By the validator that expands it: the short form that a setting may take.
@@ -35,10 +35,10 @@ def settings_schema():
     schema = _schema_of(Settings, "shiptank.toml")
     suites = [
         _nested(schema, source.settings, {"properties": {"kind": {"const": kind}}})
-        for kind, source in sorted(sources().items())
+        for kind, source in SOURCES.load_all().items()
     ]
     destinations = [
-        _nested(schema, kind.settings_type, {}) for _, kind in sorted(destination_kinds().items())
+        _nested(schema, kind.settings_type, {}) for _, kind in DESTINATIONS.load_all().items()
     ]
     schema["properties"]["suites"]["additionalProperties"] = {"oneOf": suites}
     schema["properties"]["publish"]["items"] = {"oneOf": destinations}

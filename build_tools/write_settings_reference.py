@@ -8,10 +8,10 @@ from pydantic.fields import FieldInfo
 
 from build_tools.settings_schema import models_schema, settings_schema
 from release.checkout import settings
-from release.destinations import destination_kinds
+from release.destinations import DESTINATIONS
 from release.destinations.base import PublishSettings
 from tank.settings import BenchmarkSettings, CacheSettings, SuiteSettings, Table, TargetSettings
-from tank.sources import sources
+from tank.sources import SOURCES
 from tank.sources.kinds.models import Model
 from tank.sources.recipes import Recipe
 
@@ -45,10 +45,10 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     yield "`[reports]`", settings.ReportsSettings, Table
     yield "`[notify]`", settings.NotifySettings, Table
     yield "`[[publish]]`", PublishSettings, Table
-    for key, destination in sorted(destination_kinds().items()):
+    for key, destination in DESTINATIONS.load_all().items():
         yield f"`[[publish]]` with `{key}`", destination.settings_type, PublishSettings
     yield "`[suites.NAME]`", SuiteSettings, Table
-    for kind, source in sorted(sources().items()):
+    for kind, source in SOURCES.load_all().items():
         yield f'`[suites.NAME]` with `kind = "{kind}"`', source.settings, SuiteSettings
     yield "`[models.NAME]` in `models.toml`", Model, Table
     yield "A recipe in a model's `inputs`", Recipe, Table

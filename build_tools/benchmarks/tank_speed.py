@@ -17,7 +17,7 @@ from pathlib import Path
 import psutil
 
 from build_tools.benchmarks.iree_tools import ToolCase, run_with_tools, toolchain
-from tank.sources import fetch_case, list_cases, sources
+from tank.sources import SOURCES, fetch_case, list_cases
 from tank.system import machine
 from tank.system.cache import Cache
 from tank.system.files import remove
@@ -92,7 +92,7 @@ def floor(cases: list[ToolCase], tools: Path, outcomes: dict[str, tuple]) -> flo
 
 
 def measure(folder: Path, cache: Cache, number: int) -> None:
-    settings = {"ops": sources()["onnx-node"].settings.model_validate(SUITE)}
+    settings = {"ops": SOURCES.load("onnx-node").settings.model_validate(SUITE)}
     runnable = [case for case in list_cases(settings, folder, cache) if not case.skip]
     many = random.Random(0).sample(runnable, 10 * number)
     fetched = [fetch_case(case, cache, root=folder) for case in many]

@@ -33,7 +33,7 @@ from tank.settings import (
     Table,
     TargetSettings,
 )
-from tank.sources import sources
+from tank.sources import SOURCES
 from tank.system.errors import did_you_mean
 from tank.worker.engines import engine_classes
 
@@ -60,11 +60,11 @@ def _suite(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     kind = str(value.get("kind", ""))
-    if kind not in sources():
+    if kind not in SOURCES:
         wrong = f'has the unknown kind "{kind}".' if kind else 'needs the setting "kind".'
-        said = f"{wrong} {did_you_mean(kind, sources())}"
+        said = f"{wrong} {did_you_mean(kind, SOURCES.names())}"
         raise PydanticCustomError("table", "{said}", {"said": said})
-    return sources()[kind].settings.model_validate(value)
+    return SOURCES.load(kind).settings.model_validate(value)
 
 
 def _tag(pattern: str) -> str:

@@ -15,6 +15,7 @@ def command(progress: Progress, no_publish: bool) -> Answer:
 
     project = Project.at(Path.cwd())
     found = doctor.examine(project, channels=()) if no_publish else doctor.examine(project)
+    found += doctor.examine_plugins()
     width = max(len(diagnosis.topic) for diagnosis in found)
     error = doctor.worst(found)
     rows = [{"topic": d.topic, "status": d.status, "message": printable(d.message)} for d in found]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from release.checkout import ci
+from release.destinations import DESTINATIONS
 from release.destinations.base import Destination
 from release.project.project import Project
 from release.steps.build.backend import pythons_of, ready_made
@@ -16,9 +17,12 @@ from tank.environments.origins import Places
 from tank.model.plan import Channel
 from tank.runner.cluster.connection import look_for_workers
 from tank.runner.hardware import look_for
+from tank.sources import SOURCES
 from tank.system.addresses import is_url
 from tank.system.errors import InputError, ShiptankError, UnavailableError
+from tank.system.plugins import Plugin, Registry
 from tank.system.progress import Progress
+from tank.system.stores import STORES
 from tank.system.text import count, some
 from tank.system.text_files import read_text
 from tank.validate import check_servable
@@ -50,6 +54,32 @@ def examine(
     scheduler: str | None = None,
 ) -> list[DoctorFinding]:
     return [_diagnose(*probe) for probe in _probes(project, validating, channels, scheduler)]
+
+
+def examine_plugins() -> list[DoctorFinding]:
+    """Lists the plug-ins. One that does not load is a warning, as this project does not use it."""
+    found = []
+    for registry in (SOURCES, DESTINATIONS, STORES):
+        usable, warnings = [], []
+        for plugin in registry.plugins:
+            try:
+                usable.append(_loaded(registry, plugin))
+            except InputError as error:
+                warnings.append(DoctorFinding(f"plug-in {plugin.name}", "warning", str(error)))
+        found += [DoctorFinding(f"{registry.what}s", "ok", ", ".join(usable)), *warnings]
+    return found
+
+
+def _loaded(registry: Registry[Any], plugin: Plugin) -> str:
+    if plugin.built_in and plugin.distribution:
+        return plugin.name
+    if registry.find(plugin.name) != plugin:
+        raise InputError(
+            f'the {registry.what} "{plugin.name}" of {plugin.package} is ignored, '
+            "because a built-in one has that name. Rename or uninstall it."
+        )
+    registry.load(plugin.name)
+    return f"{plugin.name} ({plugin.package})"
 
 
 def preflight(

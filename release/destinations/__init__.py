@@ -1,31 +1,33 @@
 """Destinations: where a passed run goes."""
 
-import functools
-import importlib
-import pkgutil
 from typing import Any
 
-from release.destinations import kinds
 from release.destinations.base import Context, Destination
 from tank.system.errors import InputError, did_you_mean
+from tank.system.plugins import Registry, subclass_of
 
 
-@functools.cache
-def destination_kinds() -> dict[str, type[Destination[Any]]]:
-    """By the setting that names a destination of that kind."""
-    names = (f"{kinds.__name__}.{module.name}" for module in pkgutil.iter_modules(kinds.__path__))
-    found = (importlib.import_module(name).DESTINATION for name in names)
-    return {kind.key: kind for kind in found}
+def _key_of(kind: object) -> str:
+    return str(subclass_of(Destination, kind).key)
+
+
+# By the setting that names a destination of that kind.
+DESTINATIONS = Registry[type[Destination[Any]]](
+    "destination", _key_of, folder="release.destinations.kinds"
+)
 
 
 def open_destination(table: dict[str, Any], position: int, context: Context) -> Destination[Any]:
     """Checks one [[publish]] table. Contacts nothing."""
-    place, known = f"{context.settings_file}: [publish #{position + 1}]", destination_kinds()
+    place = f"{context.settings_file}: [publish #{position + 1}]"
+    known = DESTINATIONS.names()
     keys = [key for key in known if key in table]
+    # A plug-in may have the name of a built-in kind's setting, such as `tank`.
+    keys = [key for key in keys if DESTINATIONS.is_built_in(key)] or keys
     if len(keys) != 1:
         hint = "" if keys or not table else f" {did_you_mean(next(iter(table)), known)}"
-        raise InputError(f"{place} needs exactly one of: {', '.join(sorted(known))}.{hint}")
-    kind = known[keys[0]]
+        raise InputError(f"{place} needs exactly one of: {', '.join(known)}.{hint}")
+    kind = DESTINATIONS.load(keys[0])
     settings = kind.settings_type.parse(table, context.settings_file, ("publish", position))
     backends = context.settings.backends
     for name in settings.backends or ():

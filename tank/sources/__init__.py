@@ -1,9 +1,6 @@
 """Sources of cases: listing a project's tank, and fetching one case of it."""
 
 import contextlib
-import functools
-import importlib
-import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,24 +8,26 @@ from typing import Any
 from tank.formats.testlist import read_testlist
 from tank.model.case import Call, Case, CaseRef, Program
 from tank.settings import SuiteSettings
-from tank.sources import kinds
 from tank.sources.base import Source, Suite
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
+from tank.system.plugins import Registry
 from tank.system.text import count
 
 
-@functools.cache
-def sources() -> dict[str, Source[Any]]:
-    names = (f"{kinds.__name__}.{module.name}" for module in pkgutil.iter_modules(kinds.__path__))
-    found = (importlib.import_module(name).SOURCE for name in names)
-    return {source.kind: source for source in found}
+def _kind_of(source: object) -> str:
+    if not isinstance(source, Source):
+        raise TypeError("it is not an instance of shiptank.Source")
+    return source.kind
+
+
+SOURCES = Registry[Source[Any]]("source", _kind_of, folder="tank.sources.kinds")
 
 
 def list_cases(suites: Mapping[str, SuiteSettings], root: Path, cache: Cache) -> list[CaseRef]:
     cases = []
     for name, settings in suites.items():
-        offered = sources()[settings.kind].list(Suite(name, settings, root), cache)
+        offered = SOURCES.load(settings.kind).list(Suite(name, settings, root), cache)
         cases += listed_in(root / settings.testsfile, offered) if settings.testsfile else offered
     return cases
 
@@ -49,27 +48,28 @@ def listed_in(testsfile: Path, cases: Sequence[CaseRef]) -> list[CaseRef]:
 
 def fetch_case(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None) -> Case:
     """The case, with its files in the cache. Fetching it again costs nothing."""
-    if ref.kind not in sources():
-        raise InputError(f'{ref.id} is of the unknown kind "{ref.kind}". Upgrade shiptank.')
+    source = SOURCES.load(ref.kind)
     work: Program | Call
     if ref.call:
         gather_local(ref, cache, root=root, run=run)
         work = Call.model_validate(ref.spec)
     else:
-        work = _program(ref, cache, root, run)
+        work = _program(source, ref, cache, root, run)
     return Case(
         suite=ref.suite, name=ref.name, work=work, tolerance=ref.tolerance, timeout=ref.timeout
     )
 
 
-def _program(ref: CaseRef, cache: Cache, root: Path, run: Path | None) -> Program:
+def _program(
+    source: Source[Any], ref: CaseRef, cache: Cache, root: Path, run: Path | None
+) -> Program:
     key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
     remembered = cache.root / "cases" / f"{key}.json"
     with cache.lock(f"case-{key[:3]}"):
         program = _recall(remembered, cache)
         if program is None:
             gather_local(ref, cache, root=root, run=run)
-            program = sources()[ref.kind].fetch(ref, cache)
+            program = source.fetch(ref, cache)
             program.write(remembered)
     return program
 

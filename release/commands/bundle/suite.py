@@ -17,7 +17,7 @@ from tank.model.result import Lane, Problem, Result, Status
 from tank.runner.evidence import read_results
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host
-from tank.sources import fetch_case, list_cases, sources
+from tank.sources import SOURCES, fetch_case, list_cases
 from tank.sources.bundles.captures import Census, write_case
 from tank.sources.bundles.coverage import Showing
 from tank.sources.bundles.names import gtest_name
@@ -76,7 +76,7 @@ class OwnSuite(Origin):
             cases = self._listed(cache) if afresh else self._cases
             for name in filter(cases.__contains__, census.cases):
                 ref = cases[name]
-                has_files = not ref.skip or sources()[ref.kind].fetches_skips
+                has_files = not ref.skip or SOURCES.load(ref.kind).fetches_skips
                 program = fetch_case(ref, cache, root=root).program if has_files else None
                 write_case(folder, name, ref, program, cache.blob)
                 advance(1)

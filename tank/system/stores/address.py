@@ -25,11 +25,6 @@ class CloudAddress:
         place, _, query = address.partition("?")
         scheme, _, path = place.partition("://")
         shown = secrets.mask(place)
-        if scheme not in FORMS:
-            raise InputError(
-                f"{shown} is not a kind of store that shiptank knows. "
-                f"Name a folder, {' or '.join(FORMS.values())}."
-            )
         found = re.fullmatch(rf"({_TOPS[scheme]})(/.*)?", path)
         if found is None or {".", ".."} & {*path.split("/")}:
             raise InputError(f"{shown} is not a store's address. Write it as {FORMS[scheme]}.")

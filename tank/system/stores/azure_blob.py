@@ -31,6 +31,7 @@ _RACED = ("InvalidBlockList", "PendingCopyOperation")
 
 
 class AzureStore(CloudStore[ContainerClient]):
+    scheme = "az"
     usual_credentials = f"{_CONNECTION}, or run `az login`"
     stale_token = '"0x1"'
 

@@ -36,6 +36,7 @@ class Stat:
 class Store(ABC):
     """Keys are relative paths with forward slashes. A write is whole or absent."""
 
+    scheme: ClassVar[str]  # What its addresses start with, before "://". A folder has none.
     address: str
     takes_folder_keys: ClassVar[bool] = False  # Whether a key may end in a slash.
 

@@ -39,10 +39,10 @@ class CloudStore(Store, Generic[Client]):
     usual_credentials: ClassVar[str]
     stale_token: ClassVar[str]  # One that no object has.
 
-    def __init__(self, place: CloudAddress) -> None:
-        self.place = place
-        self.address = str(place)
-        self.faults = Faults(place, self.usual_credentials)
+    def __init__(self, address: str) -> None:
+        self.place = CloudAddress.parse(address)
+        self.address = str(self.place)
+        self.faults = Faults(self.place, self.usual_credentials)
         self._connecting = threading.Lock()
 
     @property

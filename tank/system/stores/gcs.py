@@ -31,6 +31,7 @@ _NETWORK = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionE
 
 
 class GcsStore(CloudStore[Any]):
+    scheme = "gs"
     usual_credentials = (
         "GOOGLE_APPLICATION_CREDENTIALS, or run `gcloud auth application-default login`"
     )

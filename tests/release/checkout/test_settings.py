@@ -4,7 +4,7 @@ import pytest
 
 from release.checkout.settings import Settings
 from release.project.project import Project
-from tank.sources import sources
+from tank.sources import SOURCES
 from tank.system.errors import InputError
 
 A = "[backends.a]\n"
@@ -99,7 +99,7 @@ def test_the_search_for_settings_stops_at_the_repository(tmp_path):
 
 
 def test_every_setting_has_a_description():
-    tables = [Settings, *(source.settings for source in sources().values())]
+    tables = [Settings, *(source.settings for source in SOURCES.load_all().values())]
     for schema in (table.model_json_schema() for table in tables):
         for table in (schema, *schema.get("$defs", {}).values()):
             fields = table.get("properties", {}).items()

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from tank.sources import fetch_case, list_cases, sources
+from tank.sources import SOURCES, fetch_case, list_cases
 
 
 @pytest.fixture
@@ -11,7 +11,7 @@ def listed(tmp_path, cache):
     """Lists one suite of the project in `tmp_path`."""
 
     def listed(**table):
-        settings = sources()[table["kind"]].settings.parse(table, "shiptank.toml")
+        settings = SOURCES.load(table["kind"]).settings.parse(table, "shiptank.toml")
         return {case.name: case for case in list_cases({"s": settings}, tmp_path, cache)}
 
     return listed

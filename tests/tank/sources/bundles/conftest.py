@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tank.sources import fetch_case, list_cases, sources
+from tank.sources import SOURCES, fetch_case, list_cases
 from tank.sources.bundles.captures import Census, read_capture, write_case
 from tank.sources.bundles.placing import place
 from tank.sources.bundles.tree import cases_in
@@ -24,7 +24,7 @@ class Workbench:
         write_onnx_case(folder, ports, f"y = {operator} (x)", ([x], [-x]))
 
     def listed(self, kind, name="old", **table):
-        settings = sources()[kind].settings.parse({"kind": kind, **table}, "shiptank.toml")
+        settings = SOURCES.load(kind).settings.parse({"kind": kind, **table}, "shiptank.toml")
         return list_cases({name: settings}, self.root, self.cache)
 
     def bundled(self, **table):

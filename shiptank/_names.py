@@ -1,0 +1,48 @@
+"""What `from shiptank import ...` offers. Each name keeps working in every later release."""
+
+from pydantic import Field
+
+from release.destinations.base import Destination, PublishSettings
+from release.manifest import Manifest, Release
+from tank.model.case import CaseRef, Dataset, Program, Tensor, Tolerance
+from tank.model.plan import File, Wheel
+from tank.settings import SuiteSettings
+from tank.sources.base import LocalFiles, Source, Suite
+from tank.sources.model_archive import program_in
+from tank.sources.recipes import InputDefaults
+from tank.system.cache import Cache
+from tank.system.errors import FailedError, InputError, UnavailableError
+from tank.system.files import copy_atomic, sha256_file
+from tank.system.stores.base import ABSENT, ConflictError, DamagedError, Stat, Store
+
+__all__ = [
+    "ABSENT",
+    "Cache",
+    "CaseRef",
+    "ConflictError",
+    "DamagedError",
+    "Dataset",
+    "Destination",
+    "FailedError",
+    "Field",
+    "File",
+    "InputDefaults",
+    "InputError",
+    "LocalFiles",
+    "Manifest",
+    "Program",
+    "PublishSettings",
+    "Release",
+    "Source",
+    "Stat",
+    "Store",
+    "Suite",
+    "SuiteSettings",
+    "Tensor",
+    "Tolerance",
+    "UnavailableError",
+    "Wheel",
+    "copy_atomic",
+    "program_in",
+    "sha256_file",
+]
