@@ -40,7 +40,9 @@ class NightlyRequest:
     @property
     def channels(self) -> tuple[Channel, ...]:
         """Those that it may publish to."""
-        return ("stable" if self.version else "nightly",) if self.publish else ()
+        if not self.publish:
+            return ()
+        return ("stable",) if self.version else ("nightly",)
 
 
 @dataclass(frozen=True)
@@ -78,34 +80,40 @@ def settle_earlier_nights(
     project: Project, request: NightlyRequest, progress: Progress
 ) -> Report | Unchanged | None:
     """Finishes what is unfinished. Returns an outcome if that leaves tonight nothing to do."""
-    releases, finished = ReleaseLog(project), None
+    releases = ReleaseLog(project)
+    finished = None
     for version in releases.unfinished():
         progress.say(f"{version} passed, and has not reached every destination. Finishing it.")
         finished = finish_saved(project, version, progress)
         if finished.verdict.reasons:
             return finished
     with progress.step("look for changes"):
-        last = _already_out(project, request)
+        last = _already_released(project, request)
         if last is None:
-            for bad in (bad for bad in releases.barred() if is_unchanged(project, bad)):
-                raise barred_error(bad)
+            for bad in releases.barred():
+                if is_unchanged(project, bad):
+                    raise barred_error(bad)
             return None
         faults = faults_of(project, last)
     if not faults:
         return finished or Unchanged(last)
     progress.say(f"{last.version} is not complete: {faults[0]}.")
-    saved = last.version in project.history.saved()
-    return finish_saved(project, last.version, progress) if saved else None
+    if last.version in project.history.saved():
+        return finish_saved(project, last.version, progress)
+    return None
 
 
-def _already_out(project: Project, request: NightlyRequest) -> Manifest | None:
+def _already_released(project: Project, request: NightlyRequest) -> Manifest | None:
     """The release that tonight's would only repeat."""
     releases = ReleaseLog(project)
     if request.version:
         same = releases.manifest(request.version)
-        standing = same and same.version not in releases.withdrawn()
-        return same if same and standing and same.commit == project.repository.head() else None
-    last = None if request.even_if_unchanged else releases.last_release("nightly")
+        if same is None or same.version in releases.withdrawn():
+            return None
+        return same if same.commit == project.repository.head() else None
+    if request.even_if_unchanged:
+        return None
+    last = releases.last_release("nightly")
     return last if last and is_unchanged(project, last.inputs) else None
 
 
@@ -122,19 +130,25 @@ def _interrupted_run(project: Project, request: NightlyRequest, progress: Progre
     run = project.newest_run()
     if run is None or _is_decided(run):
         return None
-    plan, version = run.plan, Version(run.plan.version)
-    day, number = versions.day_and_count(version) or (0, 0)
-    tonights = str(day) == f"{request.today:%Y%m%d}" and request.run_number in (None, number)
+    plan = run.plan
+    if not _asks_for(request, plan.version):
+        return None
     released = versions.in_channel(ReleaseLog(project).released(), plan.channel)
-    if (
-        not (plan.version == request.version if request.version else tonights)
-        or any(version <= other for other in released)
-        or (request.options.benchmark and len(plan.benchmarks.cases) < len(plan.cases))
-        or not is_current(project, plan)
-    ):
+    if released and Version(plan.version) <= released[-1]:
+        return None
+    if request.options.benchmark and len(plan.benchmarks.cases) < len(plan.cases):
+        return None
+    if not is_current(project, plan):
         return None
     progress.say(f"Resuming {plan.version}")
     return run
+
+
+def _asks_for(request: NightlyRequest, version: str) -> bool:
+    if request.version:
+        return version == request.version
+    day, number = versions.day_and_count(Version(version)) or (0, 0)
+    return str(day) == f"{request.today:%Y%m%d}" and request.run_number in (None, number)
 
 
 def _is_decided(run: Run) -> bool:

@@ -36,7 +36,7 @@ def _pattern(text: str) -> str:
     try:
         re.compile(text)
     except (re.error, OverflowError) as error:
-        raise ValueError(f"is no regular expression: {error}") from error
+        raise ValueError(f"is not a valid regular expression: {error}") from error
     return text
 
 
@@ -104,7 +104,9 @@ class Table(BaseModel):
     @classmethod
     def _known_keys(cls, table: Any) -> Any:
         known = {field.alias or name for name, field in cls.model_fields.items()}
-        for key in table if isinstance(table, dict) else ():
+        if not isinstance(table, dict):
+            return table
+        for key in table:
             if key not in known:
                 said = f'has no setting "{key:.80}". {did_you_mean(key, known)}'
                 raise PydanticCustomError("table", "{said}", {"said": said})
@@ -149,8 +151,10 @@ def _explain(error: ErrorDetails, within: tuple[str | int, ...]) -> str:
         said = f"must be {_EXPECTED[error['type']]}"
     if error["type"] == "value_error" and isinstance(error["input"], dict):
         return f"{_table(place)} {_sentence(said)}"
-    given = "" if error["type"] == "value_error" else f", not {error['input']!r:.60}"
-    return f"{_table(place[:-1])} {place[-1] if place else ''} {_sentence(said + given)}"
+    if error["type"] != "value_error":
+        said += f", not {error['input']!r:.60}"
+    setting = place[-1] if place else ""
+    return f"{_table(place[:-1])} {setting} {_sentence(said)}"
 
 
 def _sentence(text: str) -> str:
@@ -197,7 +201,7 @@ class TargetSettings(Table):
         start = PRESETS.get(target_name(self.preset or name, PRESETS))
         if start is None and (self.preset or self.device is None):
             raise ValueError(
-                f'"{self.preset or name}" is no preset, so the target needs a `device` or a '
+                f'"{self.preset or name}" is not a preset, so the target needs a `device` or a '
                 f"`preset`. {did_you_mean(self.preset or name, PRESETS)}"
             )
         start = start or Target(name=name, device="", flags=())
@@ -230,7 +234,7 @@ LimitText = Annotated[str, AfterValidator(_limit)]
 
 class BenchmarkSettings(Table):
     gate: bool = Field(True, description="Whether a confirmed slowdown blocks the night.")
-    warmup: int = Field(3, ge=0, description="Calls before the clock starts.")
+    warmup: int = Field(3, ge=0, description="Warm-up calls, which are not timed.")
     repetitions: int = Field(20, ge=1, le=10_000, description="Calls that are recorded.")
     threshold: LimitText = Field("5%", description='Against the last release; or a time, as "2ms".')
     thresholds: dict[Pattern, LimitText] = Field(

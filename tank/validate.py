@@ -70,7 +70,9 @@ class Selection:
         try:
             matches = re.compile(self.pattern or "").match
         except re.error as error:
-            raise InputError(f"-t {self.pattern} is no regular expression: {error}.") from error
+            raise InputError(
+                f"-t {self.pattern} is not a valid regular expression: {error}."
+            ) from error
         return [
             case
             for case in chosen
@@ -144,7 +146,9 @@ def benchmark(
     """Measures cases that have passed, one at a time, on this host."""
     fetch = functools.partial(fetch_case, cache=host.cache, root=host.root, run=host.run)
     problems = {}
-    for lane, cases in ((lane, cases) for lane, cases in work.items() if cases):
+    for lane, cases in work.items():
+        if not cases:
+            continue
         try:
             with (
                 progress.step(f"benchmark {lane}"),
@@ -182,7 +186,10 @@ def _tell(plan: Plan, result: Result, progress: Progress) -> None:
     last = result.last
     line = f"  {result.id}: {last.status}" + (f" at {last.stage}" if last.stage else "")
     news = last.status.is_failure and result.id not in plan.expected(result.lane).failures
-    (progress.say if news else progress.detail)(line)
+    if news:
+        progress.say(line)
+    else:
+        progress.detail(line)
 
 
 def _all_known(what: str, names: Sequence[str], known: Sequence[str]) -> None:

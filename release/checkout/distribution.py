@@ -78,4 +78,5 @@ def _modules_in(folder: Path, distribution: str) -> Iterator[Path]:
     own = [path for path in loose if path.stem.lower() == named]
     yield from own
     yield from (path for path in packages if path.name.isidentifier())
-    yield from () if own or packages or folder.name in ("python", "lib") else loose[:1]
+    if not own and not packages and folder.name not in ("python", "lib"):
+        yield from loose[:1]

@@ -43,17 +43,19 @@ def _requirement(line: str) -> str:
         Requirement(line)
     except InvalidRequirement as error:
         cause = str(error).splitlines()[0]
-        raise ValueError(f'has "{line}", which is no requirement: {cause}') from error
+        raise ValueError(f'has "{line}", which is not a valid requirement: {cause}') from error
     return line
 
 
 def _engines(value: Any) -> Any:
     engines = {"default": value} if isinstance(value, str) else value
-    for engine in engines.values() if isinstance(engines, dict) else ():
+    if not isinstance(engines, dict):
+        return engines
+    for engine in engines.values():
         if str(engine) not in engine_classes():
             choice = did_you_mean(str(engine), engine_classes())
             raise ValueError(f'names the unknown engine "{engine}". {choice}')
-    return {"default": "iree", **engines} if isinstance(engines, dict) else engines
+    return {"default": "iree", **engines}
 
 
 def _suite(value: Any) -> Any:
@@ -114,7 +116,9 @@ class BackendSettings(Table):
         {"default": "iree"}, description="An engine, or a table of them by target with `default`."
     )
     requires: Requirements = Field((), description="The toolchain, beside the wheels' own needs.")
-    hooks: PathText | None = Field(None, description="The file that puts the wheel's code to work.")
+    hooks: PathText | None = Field(
+        None, description="The file of hooks, which call the wheel's code."
+    )
     targets: Several[str] | None = Field(None, description="The gate's targets that apply.")
     label: Annotated[str, Field(pattern=r"^([A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?$")] | None = Field(
         None, description='The local version; by default the backend\'s name. "" for none.'
@@ -194,7 +198,7 @@ class GateSettings(Table):
     against: Literal["files", "last-release"] = Field(
         "files", description="Whose failures are known: those `files`, or the `last-release`."
     )
-    retries: Retries = Field(0, description="Tries more for a new failure, each in a new process.")
+    retries: Retries = Field(0, description="Retries of a new failure, each in a new process.")
     audit_only: Several[str] = Field((), description="Patterns of wheels that no host can install.")
     diagnose: bool = Field(False, description="Have a blocked `nightly` bisect its new failures.")
     diagnose_timeout: Seconds = Field(1800, description="The seconds that it may spend on that.")
@@ -228,7 +232,7 @@ class Settings(Table):
     # Before the tables that name targets, which are checked in this order.
     targets: dict[Name, TargetSettings] = Field({}, description="Changed presets, and new targets.")
     backends: dict[Name, BackendSettings] = Field(
-        min_length=1, description="The project's flavours."
+        min_length=1, description="The variants of the project that are built and released."
     )
     suites: dict[Name, Annotated[SerializeAsAny[SuiteSettings], BeforeValidator(_suite)]] = Field(
         {}, description="The tank."
@@ -239,7 +243,7 @@ class Settings(Table):
     cache: CacheSettings = _section(CacheSettings, "The cache of models, imports and compiles.")
     history: HistorySettings = _section(HistorySettings, "The record of past runs.")
     reports: ReportsSettings = _section(ReportsSettings, "Where copies of the reports go.")
-    notify: NotifySettings = _section(NotifySettings, "Who hears of a bad night.")
+    notify: NotifySettings = _section(NotifySettings, "Who is told of a blocked or failed night.")
     publish: tuple[dict[str, Any], ...] = Field((), description="Where passed runs go.")
 
     @field_validator("backends", "gate", mode="after")

@@ -30,16 +30,18 @@ def static_places(folder: Path) -> list[VersionPlace]:
     dynamic = {directive[1]: directive[2]} if directive else dynamic
     keys = ("hatch.version.path", "pdm.version.path", "scikit-build.metadata.version.input")
     files = [dynamic.get("file"), *(project.setting(f"tool.{key}") for key in keys)]
-    in_meson = _MESON_VERSION.search(project.text("meson.build"))
     places = [
         VersionPlace(folder / "pyproject.toml", "project.version"),
         VersionPlace(folder / "pyproject.toml", "tool.poetry.version"),
         VersionPlace(folder / "setup.cfg"),
         *_setup_py_places(project),
-        *(_within(folder / (file if isinstance(file, str) else file[0])) for file in files if file),
-        *_attribute_places(project, dynamic.get("attr") or _flit_attribute(project)),
-        *([VersionPlace(folder / "meson.build", "version")] if in_meson else []),
     ]
+    for file in filter(None, files):
+        name = file if isinstance(file, str) else file[0]
+        places.append(_within(folder / name))
+    places += _attribute_places(project, dynamic.get("attr") or _flit_attribute(project))
+    if _MESON_VERSION.search(project.text("meson.build")):
+        places.append(VersionPlace(folder / "meson.build", "version"))
     return [place for place in places if place.read()]
 
 
@@ -79,7 +81,10 @@ def _likely_files(project: Distribution) -> Iterator[Path]:
     text = "" if variables_read(project.folder) else project.text("setup.py")
     names = [name for name in _FILE_NAME.findall(text) if ".." not in name and name[0] != "/"]
     for module in project.modules():
-        yield from (module / name for name in (*_MODULES, *names)) if module.is_dir() else [module]
+        if module.is_dir():
+            yield from (module / name for name in (*_MODULES, *names))
+        else:
+            yield module
     yield from (project.folder / name for name in names if not name.endswith((".md", ".rst")))
 
 

@@ -72,7 +72,8 @@ def nightly_version(scheme: Scheme, today: date, count: int, base: Version) -> V
             f'the scheme "{scheme}" has two digits for the day\'s count, and this is run {count}. '
             'Use a run number up to 99, or the scheme "date".'
         )
-    return Version(f"{base}{'.dev' if scheme == 'dev' else 'rc'}{today:%Y%m%d}{count:02}")
+    marker = ".dev" if scheme == "dev" else "rc"
+    return Version(f"{base}{marker}{today:%Y%m%d}{count:02}")
 
 
 def check_rises(version: Version, released: Iterable[Version]) -> None:
@@ -91,7 +92,7 @@ def stable_version(text: str) -> str:
     found = parse_all([text])
     if not found or found[0].local or found[0].is_devrelease or channel_of(found[0]) != "stable":
         raise InputError(
-            f'"{text}" is no stable version. Write one such as 1.3.0 or 1.3.0rc1, '
+            f'"{text}" is not a stable version. Write one such as 1.3.0 or 1.3.0rc1, '
             "with no date, .dev or +label."
         )
     return str(found[0])

@@ -12,7 +12,7 @@ from release.destinations import DESTINATIONS
 from release.destinations.base import Destination
 from release.project.project import Project
 from release.steps.build.backend import pythons_of, ready_made
-from release.steps.build.planning import expectations, strangers
+from release.steps.build.planning import expectations, unknown_cases
 from tank.environments.origins import Places
 from tank.model.plan import Channel
 from tank.runner.cluster.connection import look_for_workers
@@ -194,7 +194,7 @@ def _compiles(hooks: Path) -> None:
 
 def _tank(project: Project) -> str:
     settings, cases = project.settings, project.cases
-    absent = strangers(expectations(project).values(), cases)
+    absent = unknown_cases(expectations(project).values(), cases)
     if unknown := [case for case in absent if not _is_turned_off(project, case)]:
         raise CautionError(
             f"{settings.gate.known_failures} names cases that are not in the tank: {some(unknown)}"

@@ -14,7 +14,7 @@ from release.project.project import Project
 from release.project.run import Run
 from release.steps.checks.checker import project_checks, wheel_checks
 from release.wheels.contents import WheelInfo, installed_by
-from release.wheels.intake import given_wheels, lock_all
+from release.wheels.intake import given_wheels, lock_all, wheel_files
 from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
@@ -51,7 +51,7 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
     project = None if request.engine and not request.backend else project
     if request.backend and project is None:
         raise InputError("--backend names a backend of a project, and here is none. Use --engine.")
-    if not (wheels := given_wheels(_files(request.wheels))):
+    if not (wheels := given_wheels(wheel_files(request.wheels))):
         raise InputError(f"{request.wheels[0]} holds no wheel. Name the wheels, or their folder.")
     cache = project.cache if project else Cache.default()
     run = new_local_run((project.make_state() if project else cache.root) / "local")
@@ -170,10 +170,6 @@ def _names(lines: Sequence[str]) -> set[str]:
 
 def _is_pin(requirement: Requirement) -> bool:
     return not requirement.marker and any(c.operator == "==" for c in requirement.specifier)
-
-
-def _files(paths: Sequence[Path]) -> list[Path]:
-    return [f for path in paths for f in (sorted(path.glob("*.whl")) if path.is_dir() else [path])]
 
 
 def new_local_run(folder: Path) -> Run:

@@ -60,7 +60,9 @@ def comparisons_of(
             yield LaneComparison(lane, against, found)
 
 
-def look_back(project: Project, verdict: Verdict, record: Record, warnings: list[str]) -> Overnight:
+def compare_with_history(
+    project: Project, verdict: Verdict, record: Record, warnings: list[str]
+) -> Overnight:
     """Never raises: no fault in earlier nights' files may stop tonight's release."""
     if not verdict.findings:
         return Overnight(warnings=tuple(warnings))
@@ -68,24 +70,27 @@ def look_back(project: Project, verdict: Verdict, record: Record, warnings: list
     comparisons: list[LaneComparison] = []
     since: dict[tuple[str, str], str] = {}
     rates: dict[tuple[str, str], Rate] = {}
-    with noting(warnings, "Not compared with earlier nights"), open_index(project) as index:
+    with (
+        errors_as_warnings(warnings, "Not compared with earlier nights"),
+        open_index(project) as index,
+    ):
         for against in TOLERANCES:
-            with noting(warnings, f"Not compared with {against}"):
+            with errors_as_warnings(warnings, f"Not compared with {against}"):
                 comparisons.extend(comparisons_of(index, record, results, against))
-        with noting(warnings, "Not known when the failures began"):
+        with errors_as_warnings(warnings, "Not known when the failures began"):
             # Not for known failures: on a fresh machine, that would read years of records.
             for finding in verdict.having(Outcome.FAILED):
                 lane, case = str(finding.lane), finding.case
                 if first := index.failing_since(lane, case, verdict.plan.version):
                     since[lane, case] = first
         if verdict.having(Outcome.FLAKY):
-            with noting(warnings, "Not known how often cases are flaky"):
+            with errors_as_warnings(warnings, "Not known how often cases are flaky"):
                 rates = flaky_rates(index.recent(USUAL_RUNS, verdict.plan.version))
     return Overnight(tuple(comparisons), since, tuple(warnings), rates)
 
 
 @contextlib.contextmanager
-def noting(warnings: list[str], what: str) -> Iterator[None]:
+def errors_as_warnings(warnings: list[str], what: str) -> Iterator[None]:
     """Turns any failure into a warning, for work that only informs."""
     try:
         yield

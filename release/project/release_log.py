@@ -136,6 +136,6 @@ class ReleaseLog:
                 return Version(str(place.read()))
             except InvalidVersion as error:
                 raise InputError(
-                    f'{place.path}: "{place.read()}" is no version under PEP 440. Correct it.'
+                    f'{place.path}: "{place.read()}" is not a valid PEP 440 version. Correct it.'
                 ) from error
         return None

@@ -112,10 +112,13 @@ def waivers_for(names: Sequence[str], reasons: Sequence[str], ids: Sequence[str]
 
 def case_id(name: str, ids: Sequence[str]) -> str:
     """`suite/name`, given that or a name that only one suite has."""
-    found = [name] if name in ids else [id_ for id_ in ids if id_.partition("/")[2] == name]
+    if name in ids:
+        return name
+    short = {id_: id_.partition("/")[2] for id_ in ids}
+    found = [id_ for id_ in ids if short[id_] == name]
     if len(found) > 1:
         raise InputError(f'"{name}" is in several suites. Write {" or ".join(found)}.')
     if not found:
-        spellings = ids if "/" in name else [id_.partition("/")[2] for id_ in ids]
+        spellings = ids if "/" in name else short.values()
         raise InputError(f'there is no case "{name}". {did_you_mean(name, spellings)}')
     return found[0]

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from tank.model.case import CaseRef
 from tank.model.latency_gate import with_latency
@@ -37,7 +38,8 @@ def judge(
     scope = Scope(tuple(plan.backends), plan.lanes, cases, plan.checks)
     part = review(plan, evidence, scope, waivers, unserved)
     reasons = (*part.reasons, *map(_problem, _gaps(plan, evidence, part.findings)))
-    return (Blocked if reasons else Passed)(plan, part.findings, part.checks, part.waivers, reasons)
+    verdict = Blocked if reasons else Passed
+    return verdict(plan, part.findings, part.checks, part.waivers, reasons)
 
 
 def review(
@@ -53,10 +55,13 @@ def review(
     checks = [_check(plan, c, evidence) for c in scope.checks if c.backend not in unbuilt]
     reasons = [_check_reason(c) for c in checks if not (c.passed or c.check.advisory)]
     for backend in backends:
-        reasons += [backend.problem] if backend.problem else []
+        if backend.problem:
+            reasons.append(backend.problem)
         reasons += map(_problem, _changed_files(backend, evidence))
     findings: list[Finding] = []
-    for lane in (lane for lane in scope.lanes if lane.backend not in unbuilt):
+    for lane in scope.lanes:
+        if lane.backend in unbuilt:
+            continue
         on_lane = list(_findings(plan, lane, evidence, scope, waivers))
         findings += on_lane
         if problem := (unserved or {}).get(lane):
@@ -66,7 +71,8 @@ def review(
     if not (scope.lanes or scope.checks or reasons):
         reasons.append(_problem("the selection is empty, so nothing was shown"))
     used = {finding.case for finding in findings if finding.outcome is Outcome.WAIVED}
-    return (Blocked if reasons else PartlyPassed)(
+    verdict = Blocked if reasons else PartlyPassed
+    return verdict(
         plan,
         tuple(findings),
         tuple(checks),
@@ -124,8 +130,10 @@ def _finding(result: Result, known: KnownFailure | None) -> Finding:
 
 
 def _lost_shards(results: Iterable[list[Result]]) -> list[str]:
-    seen = {result.shard for some_ in results for result in some_ if result.shard}
-    wanted = (Shard(number=n + 1, of=of) for of in sorted({s.of for s in seen}) for n in range(of))
+    seen = {result.shard for result in chain.from_iterable(results) if result.shard}
+    wanted = []
+    for total in sorted({shard.of for shard in seen}):
+        wanted += [Shard(number=number, of=total) for number in range(1, total + 1)]
     return [str(shard) for shard in wanted if shard not in seen]
 
 
@@ -147,7 +155,9 @@ def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope)
             _problem(f"{count(len(slower), 'confirmed slowdown')} on {lane}: {some(slower)}")
         )
     missing = defaultdict(list)
-    for finding in (f for f in findings if f.outcome is Outcome.MISSING):
+    for finding in findings:
+        if finding.outcome is not Outcome.MISSING:
+            continue
         if finding.result and finding.result.last.code != 1:
             last = finding.result.last
             reasons.append(Problem(message=last.message, code=last.code))
@@ -205,14 +215,15 @@ def _gaps(plan: Plan, evidence: Evidence, findings: Sequence[Finding]) -> Iterat
         if not any(case.suite == suite for case in plan.cases):
             yield f'the suite "{suite}" selects no cases. Give it some, or remove it'
     for backend in plan.backends.values():
-        yield from () if backend.problem else _unproven(plan, backend)
+        if not backend.problem:
+            yield from _missing_evidence(plan, backend)
     for finding in findings:
         artifact = finding.result.artifact if finding.result else None
         if artifact and evidence.files.get(artifact.path) != artifact.sha256:
             yield f"{artifact.path}, the MLIR of {finding.case}, is missing or changed"
 
 
-def _unproven(plan: Plan, backend: Backend) -> Iterator[str]:
+def _missing_evidence(plan: Plan, backend: Backend) -> Iterator[str]:
     blocking = [c for c in plan.checks if c.backend == backend.name and not c.advisory]
     if plan.suites and not any(lane.backend == backend.name for lane in plan.lanes):
         yield f"no lane validates the backend {backend.name}"

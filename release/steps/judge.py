@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
-from release.project.overnight import look_back, noting
+from release.project.overnight import compare_with_history, errors_as_warnings
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
@@ -27,7 +27,7 @@ def judge_run(project: Project, run: Run, unserved: Mapping[Lane, Problem] | Non
     closing = f"It cannot be released: {plan.unreleasable}." if plan.unreleasable else ""
     warnings: list[str] = []
     changes = None
-    with noting(warnings, "Not known what has changed"):
+    with errors_as_warnings(warnings, "Not known what has changed"):
         changes = changes_since(project, ReleaseLog(project).last_good(plan), plan)
     report = Report(
         verdict, run.folder, changes, "Nothing was published." if verdict.reasons else closing
@@ -35,7 +35,7 @@ def judge_run(project: Project, run: Run, unserved: Mapping[Lane, Problem] | Non
     record = Record.of(verdict)
     try:
         project.history.add(record, page.details_of(report))
-        report = replace(report, overnight=look_back(project, verdict, record, warnings))
+        report = replace(report, overnight=compare_with_history(project, verdict, record, warnings))
     finally:  # A history that cannot be reached must not hide the verdict too.
         write_reports(run, report)
         _write_for_others(run, report)

@@ -75,21 +75,22 @@ class Validation:
         lanes, shard, device = selection.lanes(plan), selection.shard, self.options.device
         if device and not selection.targets:
             lanes = [lane for lane in lanes if plan.targets[lane.target].runs_on(device)] or lanes
-        cases = selection.cases(plan.cases, plan.suites)
-        names = (
-            [lane.backend for lane in lanes] if plan.suites else selection.backends or plan.backends
-        )
-        backends = tuple(dict.fromkeys(names))
-        later_shard = shard is not None and shard.number > 1
-        whole = not (selection.narrows_cases or self.options.compile_only or later_shard)
-        return Scope(
+        if plan.suites:
+            backends = tuple(dict.fromkeys(lane.backend for lane in lanes))
+        else:
+            backends = tuple(dict.fromkeys(selection.backends or plan.backends))
+        scope = Scope(
             backends,
             tuple(lanes) if plan.suites else (),
-            frozenset(case.id for case in cases),
-            tuple(_checks_with(plan, backends, lanes)) if whole else (),
-            self.options.compile_only,
-            {lane: share_of(plan, lane, shard) for lane in lanes} if shard else None,
+            frozenset(case.id for case in selection.cases(plan.cases, plan.suites)),
+            compile_only=self.options.compile_only,
         )
+        if shard:
+            scope = replace(scope, shard={lane: share_of(plan, lane, shard) for lane in lanes})
+        later_shard = shard is not None and shard.number > 1
+        if selection.narrows_cases or self.options.compile_only or later_shard:
+            return scope
+        return replace(scope, checks=tuple(_checks_with(plan, backends, lanes)))
 
     def _to_measure(
         self, scope: Scope, lanes: Sequence[Lane], resume: bool
@@ -107,12 +108,9 @@ class Validation:
         return {lane: [case for case in plan.cases if (lane, case.id) in due] for lane in lanes}
 
     def _host(self) -> Host:
-        root, cache = (
-            (self.project.root, self.project.cache)
-            if self.project
-            else (Path.cwd(), Cache.default())
-        )
-        return Host(self.run.folder, root, cache, self.progress.warn)
+        if self.project:
+            return Host(self.run.folder, self.project.root, self.project.cache, self.progress.warn)
+        return Host(self.run.folder, Path.cwd(), Cache.default(), self.progress.warn)
 
     def _with_settings(self) -> Options:
         """The plan's settings serve a host that has no checkout."""

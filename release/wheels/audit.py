@@ -19,7 +19,7 @@ from tank.system import processes
 from tank.system.text import some
 
 
-def sound_wheel(path: Path) -> WheelInfo:
+def read_valid_wheel(path: Path) -> WheelInfo:
     """Raises BadWheelError unless the wheel is whole, and is what its name says."""
     wheel = read_wheel(path)
     with opened(path) as archive:

@@ -110,7 +110,7 @@ def read_wheel(path: Path) -> WheelInfo:
     try:
         name, version, _, tags = parse_wheel_filename(path.name)
     except InvalidWheelFilename as error:
-        raise BadWheelError("is not named as a wheel is, name-version-tags.whl") from error
+        raise BadWheelError("is not a valid wheel filename, name-version-tags.whl") from error
     with opened(path) as archive:
         members = tuple(member for member in archive.namelist() if not member.endswith("/"))
         infos = {top for member in members if (top := member.split("/")[0]).endswith(".dist-info")}
@@ -129,6 +129,9 @@ def read_wheel(path: Path) -> WheelInfo:
 
 def installed_by(python: Python, wheels: Iterable[WheelInfo]) -> list[WheelInfo]:
     """The wheel of each distribution that pip would choose for `python`."""
-    ranked = ((wheel.rank_for(python), wheel) for wheel in wheels)
-    fitting = sorted(((r, wheel) for r, wheel in ranked if r is not None), key=lambda p: -p[0])
-    return sorted({wheel.name: wheel for _, wheel in fitting}.values(), key=lambda w: w.name)
+    best: dict[str, tuple[int, WheelInfo]] = {}
+    for wheel in wheels:
+        rank = wheel.rank_for(python)
+        if rank is not None and (wheel.name not in best or rank <= best[wheel.name][0]):
+            best[wheel.name] = rank, wheel
+    return [best[name][1] for name in sorted(best)]

@@ -29,8 +29,12 @@ def needs(
             return
         name = canonicalize_name(requirement.name)
         if name not in own:
-            found.add(_written(requirement, requirement.specifier if not requirement.url else None))
-        for wanted in ("", *requirement.extras) if name in own and not no_deps else ():
+            asked = f" @ {requirement.url}" if requirement.url else str(requirement.specifier)
+            found.add(_written(requirement, asked))
+            return
+        if no_deps:
+            return
+        for wanted in ("", *requirement.extras):
             if (name, wanted) not in seen:
                 seen.add((name, wanted))
                 for further in own[name].requirements:
@@ -55,27 +59,25 @@ def pinned(requires: Iterable[str], locks: Sequence[Lock]) -> list[str]:
 
 def constraints(locks: Sequence[Lock]) -> list[str]:
     """Every locked package, for `pip install -c`."""
-    names = sorted({pin.name for lock in locks for pin in lock.pins})
-    return [
-        f"{name}{specifier}" + (f" ; {marker}" if marker else "")
-        for name in names
-        for specifier, marker in _by_python(name, locks)
-    ]
+    lines = []
+    for name in sorted({pin.name for lock in locks for pin in lock.pins}):
+        for specifier, marker in _by_python(name, locks):
+            lines.append(f"{name}{specifier} ; {marker}" if marker else f"{name}{specifier}")
+    return lines
 
 
 def _by_python(name: str, locks: Sequence[Lock]) -> list[tuple[str, str]]:
     """A package's specifiers, with markers only where the Pythons resolved differently."""
     pythons = defaultdict(list)
     for lock in locks:
-        for pin in (pin for pin in lock.pins if pin.name == name):
-            pythons[pin.specifier].append(f'python_version == "{lock.python.rstrip("t")}"')
-    return [
-        (spec, " or ".join(tests) if len(pythons) > 1 else "") for spec, tests in pythons.items()
-    ]
+        for pin in lock.pins:
+            if pin.name == name:
+                pythons[pin.specifier].append(f'python_version == "{lock.python.rstrip("t")}"')
+    if len(pythons) == 1:
+        return [(specifier, "") for specifier in pythons]
+    return [(specifier, " or ".join(tests)) for specifier, tests in pythons.items()]
 
 
-def _written(requirement: Requirement, specifier: object | None) -> str:
+def _written(requirement: Requirement, specifier: str) -> str:
     extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-    return (
-        f"{requirement.name}{extras}{f' @ {requirement.url}' if specifier is None else specifier}"
-    )
+    return f"{requirement.name}{extras}{specifier}"

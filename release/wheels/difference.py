@@ -34,13 +34,13 @@ def backend_differences(old: Backend, old_run: Path, new: Backend, new_run: Path
 
 def differences(old: WheelInfo, new: WheelInfo, *, siblings: Collection[str]) -> list[str]:
     """What differs, other than the version and the requirements on `siblings`."""
-    before, after = _essence(old, siblings), _essence(new, siblings)
+    before, after = _compared_parts(old, siblings), _compared_parts(new, siblings)
     return sorted(
         part for part in before.keys() | after.keys() if before.get(part) != after.get(part)
     )
 
 
-def _essence(wheel: WheelInfo, siblings: Collection[str]) -> dict[str, object]:
+def _compared_parts(wheel: WheelInfo, siblings: Collection[str]) -> dict[str, object]:
     parts: dict[str, object] = {"its name": wheel.name, "its tags": wheel.tags}
     stem = wheel.dist_info.removesuffix("dist-info")
     with opened(wheel.path) as archive:

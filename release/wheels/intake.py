@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from release.wheels.audit import sound_wheel
+from release.wheels.audit import read_valid_wheel
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by
 from release.wheels.dependencies import needs
 from tank.environments.locking import resolve
@@ -14,12 +14,20 @@ from tank.system.cache import Cache
 from tank.system.errors import InputError
 
 
+def wheel_files(paths: Iterable[Path]) -> list[Path]:
+    """With each folder replaced by the wheels in it."""
+    files = []
+    for path in paths:
+        files += sorted(path.glob("*.whl")) if path.is_dir() else [path]
+    return files
+
+
 def given_wheels(paths: Iterable[Path]) -> list[WheelInfo]:
     """Wheels that the user brings. A bad one is bad input."""
     wheels: dict[str, WheelInfo] = {}
     for path in paths:
         try:
-            wheel = sound_wheel(path)
+            wheel = read_valid_wheel(path)
         except BadWheelError as error:
             raise InputError(f"{path} {error}. Build or download it again.") from error
         except OSError as error:

@@ -67,8 +67,9 @@ def _copy(source: IO[bytes], new: zipfile.ZipFile, info: zipfile.ZipInfo) -> tup
 def _metadata(data: bytes, version: str, siblings: Mapping[str, str], pins: Sequence[str]) -> bytes:
     # As text: the email package would fold and re-encode the headers that we leave alone.
     head, *body = re.split(r"(?<=\n)(?=\r?\n)", data.decode("utf-8", "surrogateescape"), maxsplit=1)
+    head = head.removesuffix("\n") + "\n"
     fields = []
-    for field in re.split(r"(?<=\n)(?=\S)", head if head.endswith("\n") else f"{head}\n"):
+    for field in re.split(r"(?<=\n)(?=\S)", head):
         key, _, value = field.partition(":")
         if key.lower() == "version":
             field = f"Version: {version}\n"

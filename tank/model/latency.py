@@ -20,7 +20,9 @@ class Limit(Value):
     def parse(text: str) -> "Limit":
         found = re.fullmatch(r"\s*(\d++\.?\d*+|\.\d+)\s*(%|ns|us|ms|s)\s*", text)
         if not found or not float(found[1]):
-            raise ValueError(f'has "{text}", which is no limit. Write one such as "2.5%" or "2ms"')
+            raise ValueError(
+                f'has "{text}", which is not a valid limit. Write one such as "2.5%" or "2ms"'
+            )
         if found[2] == "%":
             return Limit(fraction=float(found[1]) / 100)
         return Limit(

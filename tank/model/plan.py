@@ -207,9 +207,11 @@ class Plan(Document):
     def artifact_lanes(self) -> dict[str, Lane]:
         """Whose MLIR goes into the published tank: the first lane where a case should pass."""
         chosen: dict[str, Lane] = {}
-        for lane in self.lanes if self.unreleasable is None else ():
+        for lane in self.lanes:
+            if self.unreleasable or not self.backends[lane.backend].publish:
+                continue
             excused = {*self.expected(lane).failures, *self.expected(lane).skips}
-            for case in self.cases if self.backends[lane.backend].publish else ():
+            for case in self.cases:
                 if case.publish and case.id not in excused:
                     chosen.setdefault(case.id, lane)
         return chosen

@@ -40,10 +40,13 @@ class Slowdown:
 def slowdown(pairs: Sequence[tuple[float, float]], limit: Limit) -> Slowdown:
     changes = sorted(new / max(old, 1e-9) - 1 for old, new in pairs)
     outside = _outside(len(changes))
+    low, high = -1.0, math.inf
+    if outside:
+        low, high = changes[outside - 1], changes[-outside]
     return Slowdown(
         estimate=statistics.median(changes),
-        low=changes[outside - 1] if outside else -1,
-        high=changes[-outside] if outside else math.inf,
+        low=low,
+        high=high,
         limit=limit.as_fraction_of(statistics.median(old for old, _ in pairs)),
         rounds=len(changes),
     )

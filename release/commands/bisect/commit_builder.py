@@ -10,7 +10,7 @@ from release.commands.bisect.commits import how_to_get
 from release.commands.bisect.points import Code
 from release.project.project import Project
 from release.project.run import Run
-from release.steps.build.backend import BackendBuilder, outline, ready_made
+from release.steps.build.backend import BackendBuilder, ready_made, unbuilt_backend
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.dependencies import needs
 from release.wheels.intake import given_wheels
@@ -98,7 +98,7 @@ class CommitBuilder:
             settings = whole.backends[name]
             hooks, case = self._hooks(settings, source, run), self._case_in(whole, source)
             wheels = installed_by(self.python, self._wheels(code, whole, source, scratch))
-            backend = outline(name, settings).with_(
+            backend = unbuilt_backend(name, settings).with_(
                 origins=as_of_now(settings.origins),
                 wheels=run.take_wheels(name, wheels, [self.python]),
                 hooks=hooks,

@@ -9,7 +9,7 @@ from pathlib import Path
 from release.commands.bundle.origin import Origin
 from release.project.project import Project
 from release.project.run import Run
-from release.steps.build.scratch_run import build_aside
+from release.steps.build.scratch_run import build_scratch_run
 from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Benchmarks, Plan
@@ -126,7 +126,7 @@ class OwnSuite(Origin):
         if self.lanes.run or project.newest_run():
             return project.open_run(self.lanes.run)
         only = self.lanes.selection.backends
-        return build_aside(project, Run(work / "built"), self.progress, only)
+        return build_scratch_run(project, Run(work / "built"), self.progress, only)
 
     def _run(self, built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> list[Showing]:
         plan = _plan_for(built, work, folder)

@@ -2,7 +2,7 @@
 
 from release.project.project import Project
 from release.project.run import Run
-from release.steps.build.scratch_run import build_aside
+from release.steps.build.scratch_run import build_scratch_run
 from tank.sources.kinds.sweeps import SweepsSettings
 from tank.system.progress import Progress
 
@@ -25,7 +25,7 @@ def _own_build(project: Project, progress: Progress) -> Run:
     reusable = run.folder / f"of-{project.repository.head()}"
     with project.exclusively():
         if (edited := _is_edited(project)) or not reusable.exists():
-            backends = build_aside(project, run, progress).plan.backends.values()
+            backends = build_scratch_run(project, run, progress).plan.backends.values()
             if not edited and not any(backend.problem for backend in backends):
                 reusable.touch()
     return run

@@ -15,10 +15,10 @@ from release.checkout.versions import labelled
 from release.project.project import Project
 from release.project.run import Run
 from release.wheels import dependencies
-from release.wheels.audit import sound_wheel
+from release.wheels.audit import read_valid_wheel
 from release.wheels.build import Build, version_variables, write_version
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by, read_wheel
-from release.wheels.intake import given_wheels, lock_all
+from release.wheels.intake import given_wheels, lock_all, wheel_files
 from release.wheels.stamp import stamp
 from tank.environments.origins import Places, as_of_now
 from tank.environments.pythons import Python, find_python
@@ -27,7 +27,7 @@ from tank.model.plan import Backend, File
 from tank.system.errors import FailedError, InputError
 
 
-def outline(name: str, settings: BackendSettings) -> Backend:
+def unbuilt_backend(name: str, settings: BackendSettings) -> Backend:
     """The backend as its settings alone describe it."""
     return Backend(
         name=name,
@@ -44,9 +44,10 @@ def pythons_of(settings: BackendSettings) -> list[Python]:
 
 
 def ready_made(root: Path, settings: BackendSettings) -> list[Path]:
-    wheels = [path for pattern in settings.wheels for path in _matches(pattern, [root], "wheels")]
-    inside = (sorted(path.glob("*.whl")) if path.is_dir() else [path] for path in wheels)
-    return list(dict.fromkeys(path for paths in inside for path in paths))
+    wheels = []
+    for pattern in settings.wheels:
+        wheels += wheel_files(_matches(pattern, [root], "wheels"))
+    return list(dict.fromkeys(wheels))
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class BackendBuilder:
         installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
         required = [canonicalize_name(Requirement(line).name) for line in settings.requires]
         watched = [pin.name for pin in locks[0].pins if pin.name in required]
-        return outline(self.name, settings).with_(
+        return unbuilt_backend(self.name, settings).with_(
             origins=origins,
             wheels=taken,
             files=files,
@@ -120,7 +121,7 @@ class BackendBuilder:
     def _checked(self, path: Path) -> WheelInfo:
         """Before stamping, which would give a damaged wheel a sound RECORD."""
         try:
-            wheel = sound_wheel(path)
+            wheel = read_valid_wheel(path)
         except BadWheelError as error:
             raise FailedError(f"{path.name} {error}. Correct the build.") from error
         reached = Version(wheel.version.public) == Version(self.version)

@@ -9,7 +9,7 @@ from release.checkout.versions import channel_of, parse_all
 from release.project.known_failures import to_excuse
 from release.project.project import Project
 from release.project.run import Run
-from release.steps.build.backend import BackendBuilder, outline
+from release.steps.build.backend import BackendBuilder, unbuilt_backend
 from release.steps.build.benchmarks import planned_benchmarks
 from release.steps.build.planning import expectations, keep_local_files, recorded_costs
 from release.steps.checks.checker import Checker, project_checks, wheel_checks
@@ -76,7 +76,9 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         settings=settings.model_dump(
             mode="json", by_alias=True, exclude_defaults=True, exclude=private
         ),
-        backends={name: outline(name, backend) for name, backend in settings.backends.items()},
+        backends={
+            name: unbuilt_backend(name, backend) for name, backend in settings.backends.items()
+        },
         targets=settings.all_targets(),
         lanes=settings.lanes(),
         suites=tuple(settings.suites),
@@ -100,4 +102,4 @@ def _built(builder: BackendBuilder, progress: Progress) -> Backend:
     except ShiptankError as error:
         problem = Problem.of(error)
         problem = problem.with_(message=f"backend {builder.name}: {problem.message}")
-        return outline(builder.name, builder.settings).with_(problem=problem)
+        return unbuilt_backend(builder.name, builder.settings).with_(problem=problem)

@@ -48,7 +48,7 @@ def recorded_costs(project: Project) -> dict[str, dict[str, Cost]]:
     return costs
 
 
-def strangers(expected: Iterable[Expectations], cases: Sequence[CaseRef]) -> list[str]:
+def unknown_cases(expected: Iterable[Expectations], cases: Sequence[CaseRef]) -> list[str]:
     """Names among the known failures and skips that match no case, and so excuse nothing."""
     named = {case for lane in expected for case in (*lane.failures, *lane.skips)}
     return sorted(named - {case.id for case in cases})

@@ -10,7 +10,9 @@ from release.steps.build.build_run import build_run
 from tank.system.progress import Progress
 
 
-def build_aside(project: Project, into: Run, progress: Progress, only: Collection[str] = ()) -> Run:
+def build_scratch_run(
+    project: Project, into: Run, progress: Progress, only: Collection[str] = ()
+) -> Run:
     """Without the tank and the checks, neither of which should stand in the way."""
     settings = project.settings
     backends = {n: b for n, b in settings.backends.items() if n in only} or settings.backends

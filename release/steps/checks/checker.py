@@ -9,9 +9,9 @@ from pathlib import Path
 
 from release.checkout.settings import CheckSettings
 from release.project.run import Run
-from release.steps.checks.output import clues, idle_fault
+from release.steps.checks.output import all_skipped, hints
 from release.steps.checks.tools import explaining_conflicts, tools_for
-from release.wheels.audit import sound_wheel, twine_check
+from release.wheels.audit import read_valid_wheel, twine_check
 from release.wheels.contents import BadWheelError, read_wheel
 from release.wheels.difference import ORIGIN, backend_differences
 from release.wheels.source_copies import point_at_installed
@@ -144,7 +144,7 @@ class Checker:
         paths = [self.run.folder / wheel.path for wheel in self._backend(check).wheels]
         for path in paths:
             try:
-                sound_wheel(path)
+                read_valid_wheel(path)
             except (BadWheelError, FileNotFoundError) as error:
                 return f"{path.name} {error}", ""
         return _judged(twine_check(paths), "twine check")
@@ -176,8 +176,8 @@ class Checker:
         finished = processes.run(check.run, cwd=source, env=variables, timeout=check.timeout)
         fault, log = _judged(finished, _program(check.run))
         if fault is None:
-            return idle_fault(finished), log
-        return ". ".join([fault.rstrip("."), *clues(check, finished, self.root)]), log
+            return all_skipped(finished), log
+        return ". ".join([fault.rstrip("."), *hints(check, finished, self.root)]), log
 
     def _backend(self, check: Check) -> Backend:
         assert check.backend is not None
@@ -185,6 +185,11 @@ class Checker:
 
 
 def _judged(finished: processes.Finished, what: str) -> tuple[str | None, str]:
-    last = "".join(finished.output.strip().splitlines()[-1:]).strip("= ")[:300]
-    fault = None if finished.ok else f"{what} {finished.ending}" + (f": {last}" if last else "")
-    return fault, f"$ {finished.command}\n{finished.output}"
+    log = f"$ {finished.command}\n{finished.output}"
+    if finished.ok:
+        return None, log
+    fault = f"{what} {finished.ending}"
+    last_line = finished.output.strip().rpartition("\n")[2].strip("= ")
+    if last_line:
+        fault += f": {last_line[:300]}"
+    return fault, log

@@ -18,14 +18,14 @@ _ONLY_SKIPS = re.compile(r"=* ?\d+ skipped(, \d+ (deselected|warnings?))* in [\d
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
-def idle_fault(finished: Finished) -> str | None:
+def all_skipped(finished: Finished) -> str | None:
     """pytest exits 0 when it skips every test, as `importorskip` does for a broken wheel."""
     lines = _COLOUR.sub("", finished.stdout).strip().splitlines()
     idle = lines and _ONLY_SKIPS.fullmatch(lines[-1])
     return "pytest skipped every test, so it shows nothing. Add -rs to see why" if idle else None
 
 
-def clues(check: Check, finished: Finished, source: Path) -> Iterator[str]:
+def hints(check: Check, finished: Finished, source: Path) -> Iterator[str]:
     """Sentences about a failure, without their full stops."""
     output = _COLOUR.sub("", finished.output)
     if tests := list(dict.fromkeys(_FAILED_TEST.findall(output))):

@@ -23,7 +23,7 @@ A = "[backends.a]\n"
         (A + 'paths = ["/src/lib"]', "Write it relative to this file."),
         (A + 'pin = "maybe"', "[backends.a] pin must be true or false"),
         (A + "env = {JOBS = 4}", "[backends.a.env] JOBS must be text in quotes"),
-        (A + 'requires = ["numpy=2"]', 'has "numpy=2", which is no requirement'),
+        (A + 'requires = ["numpy=2"]', 'has "numpy=2", which is not a valid requirement'),
         (A + 'engine = "ire"', 'Did you mean "iree"?'),
         (A + 'label = "a b"', "[backends.a] label"),
         (A + 'command = "make"\nwheels = ["dist"]', "may have only one of"),

@@ -83,7 +83,7 @@ def test_the_base_is_the_projects_until_a_tag_takes_it(tmp_path, monkeypatch, sc
 
 
 @pytest.mark.parametrize(
-    ("text", "said"), [('{"v": "soon"}', "no version under PEP 440"), ("{}", "there is no version")]
+    ("text", "said"), [('{"v": "soon"}', "not a valid PEP 440"), ("{}", "there is no version")]
 )
 def test_a_base_that_is_no_version_is_named(tmp_path, text, said):
     settings = f'[version]\nscheme = "dev"\nbase = "v.json:v"\n{PLAIN_SETTINGS}'

@@ -79,7 +79,7 @@ def test_results_from_a_gpu_are_carried_over_and_the_notes_say_so(tmp_path):
     ("arguments", "said"),
     [
         (("1.2.0.dev2026122502", "--as", "1.2.0"), f'Did you mean "{NIGHTLY}"?'),
-        ((NIGHTLY, "--as", "20261225.1"), "is no stable version"),
+        ((NIGHTLY, "--as", "20261225.1"), "is not a stable version"),
         ((NIGHTLY, "--as", "1.9.0"), "the tag v1.9.0 is on"),
     ],
 )

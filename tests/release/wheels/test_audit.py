@@ -1,6 +1,6 @@
 import pytest
 
-from release.wheels.audit import sound_wheel, twine_check
+from release.wheels.audit import read_valid_wheel, twine_check
 from release.wheels.contents import BadWheelError, read_wheel
 from release.wheels.intake import given_wheels
 from tank.system.errors import InputError
@@ -22,10 +22,10 @@ INFO = "sample-1.0.dist-info"
 )
 def test_a_wheel_that_differs_from_its_record_is_refused(tmp_path, changes, said):
     wheel = make_wheel(tmp_path)
-    assert sound_wheel(wheel).name == "sample"
+    assert read_valid_wheel(wheel).name == "sample"
     alter(wheel, changes)
     with pytest.raises(BadWheelError, match=said):
-        sound_wheel(wheel)
+        read_valid_wheel(wheel)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_a_wheel_that_differs_from_its_record_is_refused(tmp_path, changes, said
 )
 def test_a_wheel_that_is_not_what_its_name_says_is_refused(tmp_path, files, said):
     with pytest.raises(BadWheelError, match=said):
-        sound_wheel(make_wheel(tmp_path, files=files))
+        read_valid_wheel(make_wheel(tmp_path, files=files))
 
 
 def test_damage_to_any_byte_is_refused_or_harmless(tmp_path):
@@ -49,7 +49,7 @@ def test_damage_to_any_byte_is_refused_or_harmless(tmp_path):
     for at in range(len(whole)):
         wheel.write_bytes(whole[:at] + bytes([whole[at] ^ 0x81]) + whole[at + 1 :])
         try:
-            assert sound_wheel(wheel).members == sound.members
+            assert read_valid_wheel(wheel).members == sound.members
         except BadWheelError:
             continue
 

@@ -1,6 +1,6 @@
 import zipfile
 
-from release.wheels.audit import sound_wheel
+from release.wheels.audit import read_valid_wheel
 from release.wheels.dependencies import pinned
 from release.wheels.stamp import stamp
 from tank.model.lock import Lock, Pin
@@ -15,9 +15,9 @@ def test_stamping_keeps_everything_else_byte_for_byte(tmp_path):
     head = ["Author: Zoë", "License: one\n        two", 'Requires-Dist: Core>=1; extra == "x"']
     old = make_wheel(tmp_path, files=files, head=head)
 
-    new = stamp(sound_wheel(old), tmp_path / "out", "2+a", {"core": "2+a"}, ["numpy==2.0"])
+    new = stamp(read_valid_wheel(old), tmp_path / "out", "2+a", {"core": "2+a"}, ["numpy==2.0"])
 
-    assert str(sound_wheel(new).version) == "2+a"
+    assert str(read_valid_wheel(new).version) == "2+a"
     wanted = {name.replace("sample-1.0", "sample-2+a"): data for name, data in members(old).items()}
     info, got = "sample-2+a.dist-info", members(new)
     wanted[f"{info}/RECORD"] = got[f"{info}/RECORD"]

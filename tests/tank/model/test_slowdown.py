@@ -55,7 +55,7 @@ def test_a_threshold_is_a_percentage_or_a_time(limit, confirmed):
 
 @pytest.mark.parametrize("text", ["5", "0%", "-1ms", "5 percent", ""])
 def test_a_limit_needs_a_size_and_a_unit(text):
-    with pytest.raises(ValueError, match="is no limit"):
+    with pytest.raises(ValueError, match="is not a valid limit"):
         Limit.parse(text)
 
 

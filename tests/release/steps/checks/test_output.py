@@ -1,6 +1,6 @@
 import pytest
 
-from release.steps.checks.output import clues, idle_fault
+from release.steps.checks.output import all_skipped, hints
 from tank.model.plan import Check
 from tank.system.processes import Finished
 from tests.support.projects import TinyProject
@@ -29,7 +29,7 @@ def finished(output, code=1):
 def test_a_failure_comes_with_what_to_do(tmp_path, when, output, code, said):
     TinyProject(tmp_path).write({"src/lib/__init__.py": ""})
 
-    (clue,) = clues(Check(name="tests", when=when), finished(output, code), tmp_path)
+    (clue,) = hints(Check(name="tests", when=when), finished(output, code), tmp_path)
 
     assert said in clue
 
@@ -44,4 +44,4 @@ def test_a_failure_comes_with_what_to_do(tmp_path, when, output, code, said):
     ],
 )
 def test_skipping_every_test_is_no_pass(last, is_fault):
-    assert bool(idle_fault(finished(f"{last}\n", 0))) is is_fault
+    assert bool(all_skipped(finished(f"{last}\n", 0))) is is_fault
