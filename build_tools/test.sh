@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Sets up, then runs lint, types, import rules and tests. Arguments go to pytest.
+# With --fast first, it runs only the tests marked `fast`, which need no network or servers.
 set -euo pipefail
 root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 
@@ -9,6 +10,12 @@ unset PYTHONDONTWRITEBYTECODE # The tests start Python thousands of times.
 # shellcheck source=setup_venv.sh
 . "$root/setup_venv.sh"
 cd "$root"
+
+if [ "${1:-}" = --fast ]; then
+  shift
+  exec pytest -ra -m fast "$@"
+fi
+
 build_tools/install_test_servers.sh
 
 ruff check .

@@ -1,4 +1,5 @@
 import os
+import socket
 
 import pytest
 from hypothesis import settings
@@ -38,6 +39,18 @@ def isolated_environment(tmp_path_factory):
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "shiptank tests")
             patch.setenv(f"GIT_{role}_EMAIL", "tests@example.invalid")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def no_network_in_fast_tests(request):
+    def refuse(*arguments):
+        pytest.fail("a test marked `fast` used a socket. Remove the mark, or the socket.")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.node.get_closest_marker("fast"):
+            patch.setattr(socket.socket, "connect", refuse)
+            patch.setattr(socket.socket, "listen", refuse)
         yield
 
 

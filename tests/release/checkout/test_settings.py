@@ -7,6 +7,8 @@ from release.project.project import Project
 from tank.sources import SOURCES
 from tank.system.errors import InputError
 
+pytestmark = pytest.mark.fast
+
 A = "[backends.a]\n"
 
 

@@ -5,6 +5,8 @@ from release.checkout.version_places import static_places
 from tank.system.errors import InputError
 from tests.support.saving import WAYS, saved
 
+pytestmark = pytest.mark.fast
+
 FILES = [
     ("VERSION", "@\n"),
     ("v.json", '{"llvm": "1.0",\n\t"package-version":  "@"}\n'),

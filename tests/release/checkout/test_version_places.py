@@ -9,6 +9,8 @@ from release.project.release_log import ReleaseLog
 from release.wheels.build import write_version
 from tests.support.projects import TinyProject
 
+pytestmark = pytest.mark.fast
+
 FLIT = 'build-system.build-backend = "flit_core"\n[project]\nname = "lib"\ndynamic = ["version"]'
 SCM = '[build-system]\nrequires = ["hatchling", "hatch-vcs"]'
 PKG_INFO = "Metadata-Version: 2.4\nName: lib\nVersion: @\n"

@@ -22,6 +22,7 @@ stables = st.builds(
 )
 
 
+@pytest.mark.fast
 @given(schemes, days, st.lists(st.tuples(st.sampled_from([0, 0, 1, 40]), st.booleans())), stables)
 def test_each_run_is_valid_and_sorts_above_the_last(scheme, day, nights, declared):
     taken, last = [], None
@@ -38,6 +39,7 @@ def test_each_run_is_valid_and_sorts_above_the_last(scheme, day, nights, declare
         last = version
 
 
+@pytest.mark.fast
 @given(st.sampled_from(["dev", "rc"]), st.none() | stables, st.lists(stables))
 def test_a_nightly_outranks_every_stable_release(scheme, declared, released):
     base = versions.nightly_base(declared, released)
@@ -45,16 +47,19 @@ def test_a_nightly_outranks_every_stable_release(scheme, declared, released):
     assert all(versions.nightly_version(scheme, TODAY, 1, base) > old for old in released)
 
 
+@pytest.mark.fast
 def test_the_count_goes_on_when_the_base_itself_looks_like_a_date():
     assert versions.next_count(TODAY, [Version("20250101.0.dev2026122501")]) == 2
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize("version", ["20261225.2", "20261225.1", "20261224.9"])
 def test_a_nightly_that_does_not_rise_is_refused(version):
     with pytest.raises(InputError, match=r"does not sort above the last release, 20261225\.2"):
         versions.check_rises(Version(version), [Version("20261225.2"), Version("1.0")])
 
 
+@pytest.mark.fast
 def test_the_hundredth_run_of_a_day_does_not_spill_into_the_date():
     with pytest.raises(InputError, match="two digits"):
         versions.nightly_version("dev", TODAY, 100, Version("1.0"))
@@ -64,6 +69,7 @@ def next_version(project, run_number=None):
     return ReleaseLog(Project.at(project.root)).next_version(TODAY, run_number)
 
 
+@pytest.mark.fast
 def test_the_run_number_is_the_flags_else_the_cis_else_the_next_free(plain_project, monkeypatch):
     (plain_project.root / ".shiptank/runs/20261225.4").mkdir(parents=True)
     assert next_version(plain_project) == "20261225.5"
@@ -72,6 +78,7 @@ def test_the_run_number_is_the_flags_else_the_cis_else_the_next_free(plain_proje
     assert next_version(plain_project, 7) == "20261225.7"
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize(("scheme", "part"), [("dev", ".dev"), ("rc", "rc")])
 def test_the_base_is_the_projects_until_a_tag_takes_it(tmp_path, monkeypatch, scheme, part):
     monkeypatch.setenv("GITHUB_RUN_NUMBER", "412")
@@ -82,6 +89,7 @@ def test_the_base_is_the_projects_until_a_tag_takes_it(tmp_path, monkeypatch, sc
     assert next_version(project) == f"1.4.1{part}2026122501"
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize(
     ("text", "said"), [('{"v": "soon"}', "not a valid PEP 440"), ("{}", "there is no version")]
 )

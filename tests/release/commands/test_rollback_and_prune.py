@@ -102,6 +102,7 @@ def test_prune_leaves_the_baseline_and_what_it_did_not_publish(project):
     assert pointer(project) == NIGHTS[3]
 
 
+@pytest.mark.fast
 @given(
     st.sets(st.integers(1, 25)),
     st.sets(st.integers(1, 25)),

@@ -16,6 +16,7 @@ from tests.support.projects import write_case
 FILE = "tank/known_failures/iree.cpu.toml"
 
 
+@pytest.mark.fast
 @pytest.mark.parametrize(
     ("before", "in_file", "fails_at", "verdict"),
     [

@@ -10,6 +10,8 @@ from tank.model.result import Problem, Stage, Status
 from tank.model.verdict import Blocked, Outcome, Passed, Scope, Waiver
 from tests.support.plans import A100, BACKEND, CPU, INSTALL, WHEEL, evidence, make_plan, result
 
+pytestmark = pytest.mark.fast
+
 TESTS = Check(name="tests", when="installed", backend="iree", run=("pytest",))
 
 

@@ -1,10 +1,14 @@
 import zipfile
 
+import pytest
+
 from release.wheels.audit import read_valid_wheel
 from release.wheels.dependencies import pinned
 from release.wheels.stamp import stamp
 from tank.model.lock import Lock, Pin
 from tests.support.wheels import make_wheel, members
+
+pytestmark = pytest.mark.fast
 
 
 def test_stamping_keeps_everything_else_byte_for_byte(tmp_path):

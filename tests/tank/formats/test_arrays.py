@@ -6,6 +6,8 @@ import pytest
 from tank.formats import arrays
 from tank.system.errors import InputError
 
+pytestmark = pytest.mark.fast
+
 
 def test_a_pickled_array_is_refused(tmp_path):
     np.savez(path := tmp_path / "a.npz", np.array([{}], object))

@@ -3,6 +3,8 @@ import pytest
 from tank.formats.iree_benchmarks import BenchmarkResults
 from tests.support.benchmark_files import BERT, iree_entry
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     ("changes", "name"),

@@ -8,6 +8,8 @@ from tank.model.result import Stage
 from tank.system.errors import InputError
 from tests.support.saving import saved, ways
 
+pytestmark = pytest.mark.fast
+
 TEXT = st.text(min_size=1, max_size=12)
 FAILURE = st.builds(KnownFailure, stage=st.sampled_from(list(Stage)[1:]), reason=TEXT)
 FAILURES = st.dictionaries(st.sampled_from(["s/a", "s/b", "s/c.d"]) | TEXT, FAILURE, max_size=4)

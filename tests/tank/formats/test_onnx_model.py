@@ -11,6 +11,8 @@ from tank.formats.onnx_model import Port, read_signature
 from tank.system.errors import InputError
 from tests.support.cases import onnx_model
 
+pytestmark = pytest.mark.fast
+
 
 def heavy(values):
     branches = "then_branch = t () => (float[2] z) { z = Neg(a) }, "

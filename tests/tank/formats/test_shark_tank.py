@@ -8,6 +8,8 @@ import pytest
 from tank.formats import arrays, shark_tank
 from tank.model.case import CaseRef, Dataset, Program
 
+pytestmark = pytest.mark.fast
+
 MLIR = b"module {}\n"
 
 

@@ -6,6 +6,8 @@ from tank.formats.testlist import read_digests, read_testlist
 from tank.system import limits
 from tank.system.errors import InputError
 
+pytestmark = pytest.mark.fast
+
 
 @given(
     st.lists(st.from_regex(r"[a-z][a-z0-9_/.#-]{0,8}", fullmatch=True), unique=True, min_size=1),

@@ -1,7 +1,11 @@
+import pytest
+
 from tank.history.details import ALL_LOGS, LONGEST_LOG, Details, excerpts
 from tank.history.store import History
 from tank.system.stores.folder import FolderStore
 from tests.support.nights import failing, night
+
+pytestmark = pytest.mark.fast
 
 
 def test_a_long_log_keeps_its_start_and_its_end(tmp_path):

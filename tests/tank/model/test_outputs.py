@@ -8,6 +8,8 @@ from hypothesis.extra import numpy as npst
 from tank.model.case import Tolerance
 from tank.model.outputs import difference
 
+pytestmark = pytest.mark.fast
+
 EXACT, LOOSE = Tolerance(rtol=0, atol=0), Tolerance(rtol=10, atol=1e30)
 FLOATS = npst.floating_dtypes(endianness="=")
 INTEGERS = npst.integer_dtypes(endianness="=") | npst.unsigned_integer_dtypes(endianness="=")

@@ -13,6 +13,8 @@ from tank.model.verdict import Outcome, Passed, Waiver
 from tank.runner.benchmark import in_turns
 from tests.support.plans import CPU, evidence, make_plan, result
 
+pytestmark = pytest.mark.fast
+
 FIVE_PERCENT = Limit.parse("5%")
 
 

@@ -14,6 +14,8 @@ from tank.reports.report import Report
 from tests.support.plans import evidence, make_plan, result
 from tests.tank.reports.test_reports import HOSTILE, RENDERER, Parsed
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     ("one", "other"),

@@ -3,6 +3,7 @@ from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -15,6 +16,8 @@ from tank.reports import console, gtest_json, markdown, page, summary
 from tank.reports.changes import Changes
 from tank.reports.report import Report
 from tests.support.plans import CPU, evidence, make_plan, result
+
+pytestmark = pytest.mark.fast
 
 HOSTILE = "<script>|*x*@team"
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

@@ -2,6 +2,7 @@ import json
 import shutil
 import threading
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,6 +18,7 @@ def plan_costing(seconds):
     return make_plan(cases=[str(k) for k in range(len(seconds))], costs={"iree/cpu": costs})
 
 
+@pytest.mark.fast
 @given(st.lists(st.floats(0.01, 500), max_size=40), st.integers(1, 12))
 def test_shards_cover_each_case_once_and_differ_by_one_case_at_most(seconds, shards):
     plan = plan_costing(seconds)
@@ -27,11 +29,13 @@ def test_shards_cover_each_case_once_and_differ_by_one_case_at_most(seconds, sha
     assert max(loads) - min(loads) <= max(seconds, default=0) + 1e-6
 
 
+@pytest.mark.fast
 def test_the_longest_start_first():
     plan = plan_costing([2, 90, 5])
     assert [case.name for case in longest_first(plan, CPU, plan.cases)] == ["1", "2", "0"]
 
 
+@pytest.mark.fast
 def test_a_case_waits_for_memory_and_one_too_large_for_any_budget_runs_alone():
     budget, started = MemoryBudget(10), threading.Event()
 

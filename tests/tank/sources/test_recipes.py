@@ -1,8 +1,11 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tank.sources.recipes import Recipe
+
+pytestmark = pytest.mark.fast
 
 
 def made(**recipe):

@@ -7,6 +7,8 @@ import pytest
 from tank.system.archives import open_archive
 from tank.system.errors import InputError
 
+pytestmark = pytest.mark.fast
+
 
 def write(path, *members, method=zipfile.ZIP_DEFLATED):
     with zipfile.ZipFile(path, "w", method) as archive:

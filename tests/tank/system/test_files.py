@@ -8,6 +8,8 @@ from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.files import replacing, safe_name
 
+pytestmark = pytest.mark.fast
+
 
 @given(st.text(), st.text())
 def test_a_safe_name_is_one_plain_file_name_for_one_text(one, other):

@@ -9,6 +9,8 @@ from tank.system import limits
 from tank.system.errors import InputError
 from tank.system.json_files import parse_json, read_json5
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     ("line", "said"),

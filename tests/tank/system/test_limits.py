@@ -4,6 +4,8 @@ import pytest
 
 from tank.system import limits
 
+pytestmark = pytest.mark.fast
+
 PAGE = (Path(__file__).parents[3] / "docs/reference/files.md").read_text(encoding="utf-8")
 
 

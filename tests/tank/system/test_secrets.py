@@ -13,6 +13,8 @@ from tank.system.errors import InputError
 from tank.system.progress import printable
 from tank.system.secrets import mask
 
+pytestmark = pytest.mark.fast
+
 SECRETS = st.text(string.ascii_letters + string.digits + "/+=-_%\\é", min_size=8, max_size=40)
 NAMES = st.sampled_from(["HF_TOKEN", "TWINE_PASSWORD", "AZ_PRIVATE_CONNECTION", "my_api_key"])
 PRINTED = st.sampled_from([str, repr, json.dumps, lambda secret: quote(secret, safe="")])

@@ -9,6 +9,8 @@ from tank.system.errors import InputError
 from tank.system.text_files import decode_text, read_text, rewrite_text
 from tests.support.saving import WAYS, saved, ways
 
+pytestmark = pytest.mark.fast
+
 WORDS = st.sampled_from(["a", "größe", "café", "\u201cso\u201d", "5 €", "#", "\n", "\n\n"])
 TEXTS = st.lists(WORDS).map(lambda words: " ".join(["# top\n", *words]))
 

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from tank.system.errors import InputError
 from tank.system.toml_files import parse_toml
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     ("line", "said"),

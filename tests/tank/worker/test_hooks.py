@@ -6,6 +6,8 @@ from tank.worker.context import HooksError, Target
 from tank.worker.engines import open_engine
 from tank.worker.hooks import Hooks
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.fixture
 def hooks(tmp_path):

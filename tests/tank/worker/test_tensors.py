@@ -8,6 +8,8 @@ from tank.worker import tensors
 from tank.worker.context import EngineError
 from tank.worker.engines.base import merge_flags
 
+pytestmark = pytest.mark.fast
+
 
 @given(st.lists(st.integers(-8, 7), max_size=9))
 def test_narrow_integers_are_packed_for_a_device_and_come_back(values):

@@ -3,6 +3,8 @@ import pytest
 from release.commands.bench.ci_build import repository_name
 from tank.system.errors import InputError
 
+pytestmark = pytest.mark.fast
+
 
 @pytest.mark.parametrize(
     "remote",

@@ -7,6 +7,8 @@ import pytest
 from tank.reports.report import Report
 from tests.support.benchmark_files import google, iree, iree_entry, measured, rows
 
+pytestmark = pytest.mark.fast
+
 A, B = "a" * 40, "b" * 40
 
 

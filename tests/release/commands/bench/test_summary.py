@@ -13,6 +13,8 @@ from tank.formats.google_benchmark import Timing
 from tank.model.latency import Thresholds
 from tests.support.benchmark_files import HOSTILE, google
 
+pytestmark = pytest.mark.fast
+
 
 def kinds(bench, old, new, *flags):
     files = google(Path("new.json"), new), "--base", google(Path("old.json"), old)

@@ -9,6 +9,8 @@ from tank.model.plan import KnownFailure
 from tank.model.result import Attempt, Stage, Status
 from tank.reports.diagnosis import Mark
 
+pytestmark = pytest.mark.fast
+
 
 def searched(marks):
     asked = []

@@ -1,8 +1,11 @@
 import numpy as np
 import onnx
+import pytest
 
 from tests.support.cases import onnx_model
 from tests.support.references import SIGNATURE, reference_of
+
+pytestmark = pytest.mark.fast
 
 BRANCHING = """
     two = Constant <value = float {2}> ()

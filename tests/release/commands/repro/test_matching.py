@@ -5,6 +5,8 @@ from release.commands.repro.matching import Matching
 from tests.support.cases import onnx_model
 from tests.support.references import SIGNATURE, reference_of
 
+pytestmark = pytest.mark.fast
+
 BODY = """
     k = Constant <value = float {3}> ()
     t1 = Mul(x, k)

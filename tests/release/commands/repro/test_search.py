@@ -4,6 +4,8 @@ from release.commands.repro.graph import Graph
 from release.commands.repro.search import Departure, first_wrong
 from tests.support.cases import onnx_model
 
+pytestmark = pytest.mark.fast
+
 SIZE = 400
 
 

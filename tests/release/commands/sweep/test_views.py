@@ -1,3 +1,5 @@
+import pytest
+
 from release.commands.sweep import views
 from release.commands.sweep.querying import Found
 from release.steps.gate import judge
@@ -6,6 +8,8 @@ from tank.model.result import Attempt, Stage, Status
 from tank.sources.sweeps.results import results_in
 from tank.sources.sweeps.vectors import Vector
 from tests.support.plans import evidence, make_plan, result
+
+pytestmark = pytest.mark.fast
 
 
 def test_a_vector_that_passed_only_on_a_retry_is_never_shown_as_plainly_passed():

@@ -5,6 +5,8 @@ from tank.model.plan import Check
 from tank.system.processes import Finished
 from tests.support.projects import TinyProject
 
+pytestmark = pytest.mark.fast
+
 ABSENT = "E   ModuleNotFoundError: No module named '{}'\n"
 
 

@@ -5,11 +5,14 @@ import sys
 from importlib.resources import files
 
 import jsonschema
+import pytest
 from referencing import Registry, Resource
 
 from release.steps.publish import sbom
 from tank.model.lock import Lock, Pin
 from tests.support.plans import BACKEND, WHEEL, make_plan
+
+pytestmark = pytest.mark.fast
 
 NUMPY = Pin(name="numpy", version="2.0", hashes=tuple(f"sha256:{c * 64}" for c in "123"))
 BY_URL = Pin(name="fork", url="https://${TOKEN}@example.org/fork-1+x-py3-none-any.whl")

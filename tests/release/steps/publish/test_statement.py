@@ -1,10 +1,14 @@
 import json
 
+import pytest
+
 from release.steps import gate
 from release.steps.publish import statement
 from tank.model.result import Stage, Status
 from tank.model.verdict import Waiver
 from tests.support.plans import WHEEL, evidence, make_plan, result
+
+pytestmark = pytest.mark.fast
 
 PLAN = make_plan()
 

@@ -3,6 +3,8 @@ import pytest
 from tank.sources.bundles.coverage import Showing, coverage
 from tank.sources.bundles.tree import cases_in
 
+pytestmark = pytest.mark.fast
+
 
 def lost(before, after, placed=()):
     return [str(fault) for fault in coverage(before, after, placed).faults]

@@ -8,6 +8,8 @@ from tank.sources.bundles import readable
 from tank.sources.bundles.templates import expand, generalise
 from tank.sources.bundles.tree import graph_of
 
+pytestmark = pytest.mark.fast
+
 LEAVES = st.sampled_from([0, 1, 1.0, True, None, -0.0, 1e-07, "a", "${case.a}", "${case.dims}"])
 KEYS = st.sampled_from(["a", "b", "a.b", "0", "uid", "dims", "tensors"])
 VALUES = st.recursive(

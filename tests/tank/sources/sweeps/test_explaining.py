@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from tank.sources.sweeps.explaining import explain
 
+pytestmark = pytest.mark.fast
+
 AXES = {
     "op": ["add", "mul", "div", "pow"],
     "dtype": ["float32", "float16", "int8"],

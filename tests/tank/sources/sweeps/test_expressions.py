@@ -14,6 +14,8 @@ from tank.sources.sweeps.expressions import expression
 from tank.sources.sweeps.vectors import Coverage, short
 from tank.worker.sweep_modules import evaluate
 
+pytestmark = pytest.mark.fast
+
 ATOMS = st.none() | st.booleans() | st.integers() | st.floats() | st.text() | st.binary()
 VALUES = st.recursive(
     ATOMS,

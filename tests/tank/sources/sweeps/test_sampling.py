@@ -1,10 +1,13 @@
 import itertools
 import math
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tank.sources.sweeps.sampling import pairwise, sample
+
+pytestmark = pytest.mark.fast
 
 SIZES = st.lists(st.integers(1, 4), min_size=1, max_size=5)
 
