@@ -194,7 +194,7 @@ class RunStore:
 
     def _put_if_later(self, key: str, ours: Newest) -> None:
         def later(old: bytes | None) -> bytes | None:
-            stays = old and Newest.parse(old, self.store.where(key)).created >= ours.created
+            stays = old and ours.parse(old, self.store.where(key)).created >= ours.created
             return None if stays else ours.encode()
 
         self.store.update(key, later)

@@ -14,8 +14,9 @@ from tank.reports.changes import Changes
 from tank.reports.diagnosis import Diagnosis
 from tank.reports.overnight import Overnight
 from tank.sources.sweeps.results import Explained, explanations, results_in
-from tank.system.documents import FORMAT
 from tank.system.text import some
+
+VERDICT_FORMAT = 1  # Of verdict.json, and of the same document from --json.
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Report:
     def as_json(self) -> dict[str, Any]:
         verdict, changes = self.verdict, self.changes
         return {
-            "format": FORMAT,
+            "format": VERDICT_FORMAT,
             "version": verdict.plan.version,
             "verdict": verdict.name,
             "reasons": [reason.message for reason in verdict.reasons],

@@ -14,6 +14,7 @@ from tank.history.records import Record
 from tank.model.result import Result, Stage, Status
 from tank.model.verdict import Outcome
 from tank.reports.merging import badness
+from tank.reports.report import VERDICT_FORMAT
 from tank.reports.results import Key, Results
 from tank.system.documents import Document, Many, Value
 from tank.system.errors import InputError
@@ -55,6 +56,8 @@ class _Reported(Value):
 
 class _Answer(Document):
     """What --json prints, and verdict.json holds."""
+
+    FORMAT = VERDICT_FORMAT
 
     version: str | None = None
     results: Many[_Reported]

@@ -2,14 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, FailFast, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, ValidationError, model_validator
 
 from tank.system.errors import InputError
 from tank.system.files import sha256_json, write_atomic
-
-FORMAT = 1
 
 Item = TypeVar("Item")
 Many = Annotated[tuple[Item, ...], FailFast()]  # Or a million faults would each be described.
@@ -28,7 +26,27 @@ class Value(BaseModel):
 
 
 class Document(Value):
-    format: int = FORMAT
+    """A kind of stored file. To change its format, set `FORMAT = 2` in that class alone.
+
+    A new value gets its class's FORMAT. One that was read keeps the number that it was stored
+    with, and so its digest.
+    """
+
+    FORMAT: ClassVar[int] = 1
+
+    format: int = 1  # Never raise this: digests leave defaults out.
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "FORMAT" not in vars(cls):
+            cls.FORMAT = 1  # Not inherited, since a subclass is another kind of file.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_format(cls, fields: Any) -> Any:
+        if isinstance(fields, dict) and "format" not in fields:
+            return {**fields, "format": cls.FORMAT}
+        return fields
 
     @classmethod
     def parse(cls, data: bytes | str, where: object) -> Self:
@@ -43,9 +61,9 @@ class Document(Value):
         version = raw.get("format") if isinstance(raw, dict) else None
         if not isinstance(version, int):
             raise _damaged(where, 'it has no format version, such as "format": 1')
-        if version > FORMAT:
+        if version > cls.FORMAT:
             raise InputError(
-                f"{where} has format {version}, and this shiptank reads up to {FORMAT}. "
+                f"{where} has format {version}, and this shiptank reads up to {cls.FORMAT}. "
                 "Upgrade shiptank."
             )
         try:

@@ -9,6 +9,7 @@ from release.project.run import Run
 from tank.formats.google_benchmark import GoogleBenchmark, Timing
 from tank.formats.iree_benchmarks import BenchmarkResults, Time
 from tank.model.verdict import Outcome
+from tank.reports.report import VERDICT_FORMAT
 from tank.system.documents import Document, Many, Value, explain
 from tank.system.errors import InputError
 from tank.system.json_files import read_json
@@ -60,6 +61,8 @@ class _Result(Value):
 
 
 class _Verdict(Document):
+    FORMAT = VERDICT_FORMAT
+
     commit: str | None = None
     results: Many[_Result]
 

@@ -37,6 +37,16 @@ class FolderClaim(Document):
     def of(manifest: Manifest) -> "FolderClaim":
         return FolderClaim(manifest=sha256_bytes(manifest.encode()))
 
+    @staticmethod
+    def allows(stored: bytes | None, manifest: Manifest) -> bool:
+        """Whether there is no claim, or it is this manifest's, in any format that we read."""
+        if stored is None:
+            return True
+        try:
+            return FolderClaim.parse(stored, _CLAIM).manifest == FolderClaim.of(manifest).manifest
+        except InputError:
+            return False
+
 
 class StoreSettings(PublishSettings):
     store: Address = Field(
@@ -100,7 +110,7 @@ class StoreDestination(Destination[StoreSettings]):
         if published is not None:
             if published != manifest.encode():
                 raise self.taken(manifest)
-        elif claim not in (None, FolderClaim.of(manifest).encode()):
+        elif not FolderClaim.allows(claim, manifest):
             raise self.taken(manifest)
 
     def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
@@ -220,7 +230,7 @@ class StoreDestination(Destination[StoreSettings]):
                 held if (held.commit, held.created) == (manifest.commit, manifest.created) else None
             )
         share, claim = self.share_of(manifest), self.store.read(f"releases/{version}/{_CLAIM}")
-        return share if claim in (None, FolderClaim.of(share).encode()) else None
+        return share if FolderClaim.allows(claim, share) else None
 
     def _digests(self, manifest: Manifest) -> dict[str, str]:
         """By key: every file that the manifest names."""

@@ -7,8 +7,8 @@ from importlib import resources
 import jinja2
 
 from tank.history.summaries import LEGEND
-from tank.system.documents import FORMAT
 
+DATA_FORMAT = 1
 _SCRIPTS = ("dom", "data", "overview", "table", "night", "chart", "case", "main")
 
 
@@ -21,7 +21,7 @@ def render(data: Mapping[str, object], title: str, **plain: object) -> str:
         title=title,
         style=_asset("style.css"),
         code="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
-        data=as_json({"format": FORMAT, "legend": LEGEND, **data}),
+        data=as_json({"format": DATA_FORMAT, "legend": LEGEND, **data}),
         **plain,
     )
 
@@ -33,7 +33,7 @@ def as_json(value: object) -> str:
 
 def as_script(value: Mapping[str, object]) -> bytes:
     """A page opened from a file may not fetch, but it may load a script."""
-    return f"shiptankData({as_json({'format': FORMAT, **value})});\n".encode()
+    return f"shiptankData({as_json({'format': DATA_FORMAT, **value})});\n".encode()
 
 
 def _asset(name: str) -> str:

@@ -28,7 +28,7 @@ from tank.system.stores.transfers import in_parallel
 CHUNK = 16  # Nights in a file of series. A new night rewrites only the last chunk.
 HORIZON = 30  # Earlier nights that a night's page draws on, so that its cost has a bound.
 
-_LAYOUT = sha256_json([1, LEGEND])  # Raise the number when the data files change shape.
+_LAYOUT = sha256_json([shell.DATA_FORMAT, LEGEND])  # A new one has every night written again.
 _DATA_FILE = re.compile(r"data/(nights/[0-9a-f]{16}|series/[0-9a-f]{16}-\d+)\.js")
 
 

@@ -15,10 +15,11 @@ from tank.sources.bundles.payloads import Blobs, Content, Locate, bytes_of, size
 from tank.sources.bundles.templates import Json
 from tank.system import limits
 from tank.system.archives import stays_inside
-from tank.system.documents import FORMAT
 from tank.system.files import sha256_bytes, sha256_json
 
-NO_PROGRAM: Json = {"format": FORMAT, "language": None}  # For a skipped case that has no files.
+GRAPH_FORMAT = 1
+# For a skipped case that has no files. Stored ones are compared with it, so it stays at format 1.
+NO_PROGRAM: Json = {"format": 1, "language": None}
 
 _LARGEST_PARSED = 8 * 2**20
 _LARGEST_GRAPH = 2**20  # As JSON. Nobody reviews more.
@@ -49,14 +50,15 @@ def parts_of(program: Program) -> Iterator[tuple[str, str]]:
 def pack(unpacked: Unpacked, blobs: Blobs) -> tuple[Json, Json]:
     """The graph and the golden data."""
     program, contents = unpacked.program, unpacked.contents
-    said = program.model_dump(mode="json", exclude={"files", "datasets"}, exclude_defaults=True)
+    apart = {"format", "files", "datasets"}
+    said = program.model_dump(mode="json", exclude=apart, exclude_defaults=True)
     readable = _readable(program, contents[program.files[program.main]], blobs)
     files = {
         name: blobs.refer(sha256, contents[sha256])
         for name, sha256 in program.files.items()
         if name != program.main or not readable
     }
-    graph = {"format": FORMAT, **said, **readable, **({"files": files} if files else {})}
+    graph = {"format": GRAPH_FORMAT, **said, **readable, **({"files": files} if files else {})}
     datasets = [
         {
             "inputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.inputs],
@@ -92,7 +94,7 @@ def _packed(tensor: Tensor, content: Content, blobs: Blobs) -> Json:
 
 def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
     """Raises one of `tree.DAMAGE` where an edit has spoilt the JSON."""
-    if graph["format"] > FORMAT:
+    if graph["format"] > GRAPH_FORMAT:
         raise ValueError(f"it has format {graph['format']}, which needs a newer shiptank")
     contents: dict[str, Content] = {}
 

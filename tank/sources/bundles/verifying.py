@@ -98,11 +98,13 @@ def differences_between(was: Content, now: Content) -> Iterator[str]:
     yield from _in_json(was.metadata, now.metadata, "metadata")
     yield from _in_json(was.graph, now.graph, "graph")
     old, new = was.unpacked, now.unpacked
-    if old and new and old.program != new.program:
+    if not (old and new):
+        return
+    before = old.program.model_dump(mode="json", exclude={"format"})
+    after = new.program.model_dump(mode="json", exclude={"format"})
+    if before != after:
         yield from _in_bytes(old, new)
-        yield from _in_json(
-            old.program.model_dump(mode="json"), new.program.model_dump(mode="json"), "program"
-        )
+        yield from _in_json(before, after, "program")
 
 
 def _in_bytes(old: Unpacked, new: Unpacked) -> Iterator[str]:

@@ -13,6 +13,10 @@ from tank.system.errors import UnavailableError
 from tank.system.files import sha256_json
 
 
+class VectorsHeader(Document):
+    """The format of stored vectors, which are too many to be a Document each."""
+
+
 class Heading(Document):
     """Of one suite's vectors. It is written last, so a reader can tell that it has them all."""
 

@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from tank.sources.sweeps.results import VectorResult
-from tank.sources.sweeps.stores.base import Heading, VectorStore, as_json, from_json
+from tank.sources.sweeps.stores.base import Heading, VectorsHeader, VectorStore, as_json, from_json
 from tank.sources.sweeps.stores.elastic_client import ElasticClient, Json
 from tank.sources.sweeps.vectors import Vector, VectorGroup
-from tank.system.documents import FORMAT, Document
 from tank.system.errors import InputError
 from tank.system.files import sha256_json
 
@@ -32,8 +31,8 @@ class ElasticStore(VectorStore):
 
     def vectors(self, place: VectorGroup) -> Iterator[Vector]:
         for found in self._search(VECTORS, place):
-            if found.get("format") != FORMAT:
-                Document.parse(json.dumps(found), self._where(VECTORS, found))
+            if found.get("format") != VectorsHeader.FORMAT:
+                VectorsHeader.parse(json.dumps(found), self._where(VECTORS, found))
             try:
                 yield from_json(found)
             except (ValueError, KeyError, TypeError) as error:
@@ -45,7 +44,8 @@ class ElasticStore(VectorStore):
     def put_vectors(
         self, place: VectorGroup, all_: Iterable[Vector], changed: Sequence[Vector]
     ) -> None:
-        self._put(VECTORS, place, map(as_json, changed))
+        header = VectorsHeader().model_dump()
+        self._put(VECTORS, place, (header | as_json(vector) for vector in changed))
 
     def put_heading(self, heading: Heading) -> None:
         self._put(HEADINGS, heading.place, [heading.model_dump(mode="json")])
@@ -59,7 +59,7 @@ class ElasticStore(VectorStore):
 
     def _put(self, index: str, place: VectorGroup, documents: Iterable[Json]) -> None:
         """The keys come from the content, so sending a page again adds nothing twice."""
-        where = {"format": FORMAT, "tag": self._tag, "place": place.model_dump()}
+        where = {"tag": self._tag, "place": place.model_dump()}
         start = sha256_json([self._tag, place.digest()])[:16]
         keyed = ({**each, **where, "key": start + each.get("id", "")} for each in documents)
         self._client.put(index, _FIELDS[index], keyed)

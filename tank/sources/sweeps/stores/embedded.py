@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 
 from tank.sources.sweeps.results import VectorResult
-from tank.sources.sweeps.stores.base import Heading, VectorStore, as_json, from_json
+from tank.sources.sweeps.stores.base import Heading, VectorsHeader, VectorStore, as_json, from_json
 from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.cache import Cache
 from tank.system.documents import Document
@@ -21,6 +21,8 @@ from tank.system.stores.transfers import in_parallel
 
 
 class _Results(Document):
+    FORMAT = VectorResult.FORMAT
+
     results: tuple[VectorResult, ...]
 
 
@@ -40,7 +42,7 @@ class EmbeddedStore(VectorStore):
         if (data := self._store.read(key)) is None:
             return
         lines = io.BytesIO(data)
-        Document.parse(lines.readline(), self._store.where(key))
+        VectorsHeader.parse(lines.readline(), self._store.where(key))
         for number, line in enumerate(lines, start=2):
             try:
                 yield from_json(json.loads(line))
@@ -55,7 +57,7 @@ class EmbeddedStore(VectorStore):
     ) -> None:
         with self._cache.scratch() as scratch:
             with (scratch / "vectors").open("w", encoding="utf-8") as file:
-                file.write(Document().model_dump_json() + "\n")
+                file.write(VectorsHeader().model_dump_json() + "\n")
                 file.writelines(json.dumps(as_json(vector)) + "\n" for vector in all_)
             self._store.put(f"{self._key('vectors', place)}.jsonl", scratch / "vectors")
 

@@ -117,3 +117,14 @@ def test_the_login_is_sent_and_a_wrong_answer_is_explained(monkeypatch, status, 
         with pytest.raises(InputError, match=said):
             ElasticStore(f"http://127.0.0.1:{server.server_port}", "t").headings()
     assert seen == ["Basic " + base64.b64encode("me:pässword-1".encode()).decode()]
+
+
+def test_headings_and_vectors_each_have_their_own_format(url, monkeypatch):
+    store = ElasticStore(url, "formats")
+    with monkeypatch.context() as patch:
+        patch.setattr(Heading, "FORMAT", 2)
+        generate(store, [1])
+
+    assert len(list(store.vectors(PLACE))) == 1
+    with pytest.raises(InputError, match="has format 2"):
+        store.headings()

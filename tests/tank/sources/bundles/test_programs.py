@@ -12,6 +12,8 @@ from tank.sources.bundles.payloads import Blobs
 from tank.system.files import sha256_bytes
 from tests.support.cases import onnx_model
 
+pytestmark = pytest.mark.fast
+
 DTYPES = ["float32", "float64", "float16", "bfloat16", "float8_e4m3fn", "int4", "uint64", "bool"]
 SIGNATURE = "(float[N, 3] x) => (float[?] y)"
 
@@ -119,3 +121,14 @@ def test_topology_is_the_wiring_whatever_the_names_and_shapes():
     assert first[0] == "NegAdd"
     assert place("(int8[2] p) => (int8[2] r)", "q = Neg (p) r = Add (p, q)") == first
     assert place(SIGNATURE, "t = Neg (x) y = Add (t, t)") != first
+
+
+def test_a_bundles_format_is_apart_from_its_programs(monkeypatch):
+    monkeypatch.setattr(Program, "FORMAT", 2)
+    text = b"module {}"
+    sha256 = sha256_bytes(text)
+    program = Program(language="mlir", main="m.mlir", files={"m.mlir": sha256}, datasets=())
+
+    graph, _ = programs.pack(programs.Unpacked(program, {sha256: text}), Blobs())
+
+    assert (program.format, graph["format"]) == (2, programs.GRAPH_FORMAT)
