@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from release.commands.expect import expect_from
@@ -9,8 +7,8 @@ from tank.formats.known_failures import read_expectations
 from tank.system.errors import InputError
 from tank.validate import Selection
 from tests.support.command import shiptank
+from tests.support.samples import sample_id, samples
 
-SAMPLES = sorted((Path(__file__).parents[4] / "shared/data/onnx_ops").glob("*"))
 SETTINGS = """
 [backends.iree]
 [backends.shark]
@@ -79,8 +77,8 @@ def test_a_list_that_cannot_be_used_is_refused(root, text, targets, said):
         expect_from(Project.at(root), root / "list.json", Selection(targets=targets), None)
 
 
-@pytest.mark.parametrize("path", SAMPLES, ids=lambda path: path.name)
-def test_every_name_in_irees_own_lists_is_read(path):
+@pytest.mark.parametrize("path", samples("onnx_ops/*"), ids=sample_id)
+def test_every_name_in_irees_lists_is_read(path):
     lines = (line.strip() for line in path.read_text().splitlines())
     names = {line.split('"')[1].rpartition("/")[2] for line in lines if line.startswith('"onnx/')}
 

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 
@@ -10,13 +9,15 @@ from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Stage, Status
 from tank.system.progress import Progress
 from tests.support.plans import A100, CPU, evidence, make_plan, result
+from tests.support.samples import sample_id, samples
 
-SAMPLES = Path(__file__).parents[4] / "shared/data/e2eshark"
-SUMMARIES = [p for p in sorted(SAMPLES.glob("[jr]*/**/*.md")) if "comparison" not in p.name]
+pytestmark = pytest.mark.fast
+
+SUMMARIES = [p for p in samples("e2eshark/[jr]*/**/*.md") if "comparison" not in p.name]
 
 
-@pytest.mark.parametrize("path", SUMMARIES, ids=lambda path: "/".join(path.parts[-2:]))
-def test_a_real_summary_is_written_to_the_letter(path):
+@pytest.mark.parametrize("path", SUMMARIES, ids=sample_id)
+def test_a_summary_is_written_to_the_letter(path):
     text = path.read_text()
     arguments, _, _, _, *rows = text.partition("arguments:\n")[2].splitlines()
     cells = ([cell.strip() for cell in row.split("|")[1:4]] for row in rows)
@@ -25,8 +26,8 @@ def test_a_real_summary_is_written_to_the_letter(path):
     assert E2esharkReport(entries, arguments).as_markdown() == text
 
 
-@pytest.mark.parametrize("path", sorted(SAMPLES.glob("json/*.json")), ids=lambda path: path.name)
-def test_a_real_json_report_is_written_to_the_letter(path):
+@pytest.mark.parametrize("path", samples("e2eshark/json/*.json"), ids=sample_id)
+def test_a_json_report_is_written_to_the_letter(path):
     tests = reversed(json.loads(path.read_text()).items())
     entries = {
         name: Entry(ExitStatus(t.pop("exit_status")), t.pop("time_ms"), details=t)

@@ -1,5 +1,4 @@
 import statistics
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -7,8 +6,9 @@ from hypothesis import strategies as st
 
 from tank.formats.google_benchmark import MILLISECONDS, GoogleBenchmark
 from tests.support.benchmark_files import rows
+from tests.support.samples import OWN, PUBLIC, if_public, sample_id
 
-REAL = Path(__file__).parents[4] / "shared/data/gbench"
+pytestmark = pytest.mark.fast
 
 
 def timings(benchmarks):
@@ -57,15 +57,44 @@ def test_a_time_that_is_none_is_refused(time):
         timings([{"name": "a", "real_time": time}])
 
 
-@pytest.mark.skipif(not REAL.exists(), reason="the public samples are not beside this checkout")
-def test_real_files():
-    def read(name):
-        return GoogleBenchmark.model_validate_json((REAL / name).read_bytes()).timings()
+def read(path):
+    return GoogleBenchmark.model_validate_json(path.read_bytes()).timings()
 
-    copies = read("NUMA_Memcpy_HostToGPU-0-0.json")
 
-    assert len(copies) == 26
-    assert (copies[0].mean, copies[-1].median) == pytest.approx((0.0138437757, 312.82444298))
-    assert [t.name for t in read("googlecpp_output.json")] == ["fib_10", "fib_20"]
+@pytest.mark.parametrize(
+    ("path", "number", "first_mean", "last_median"),
+    [
+        (OWN / "gbench/old_aggregates.json", 2, 0.012, 250),
+        *if_public(
+            (PUBLIC / "gbench/NUMA_Memcpy_HostToGPU-0-0.json", 26, 0.0138437757, 312.82444298)
+        ),
+    ],
+    ids=sample_id,
+)
+def test_a_file_with_aggregates_is_folded(path, number, first_mean, last_median):
+    timings = read(path)
+
+    assert len(timings) == number
+    assert (timings[0].mean, timings[-1].median) == pytest.approx((first_mean, last_median))
+
+
+@pytest.mark.parametrize(
+    ("path", "names"),
+    [
+        (OWN / "gbench/single_runs.json", ["sort_10", "sort_20"]),
+        *if_public((PUBLIC / "gbench/googlecpp_output.json", ["fib_10", "fib_20"])),
+    ],
+    ids=sample_id,
+)
+def test_a_file_of_single_runs_keeps_their_names(path, names):
+    assert [timing.name for timing in read(path)] == names
+
+
+@pytest.mark.parametrize(
+    "path",
+    [OWN / "gbench/only_stddev.json", *if_public(PUBLIC / "gbench/missing.json")],
+    ids=sample_id,
+)
+def test_a_file_with_only_deviations_is_refused(path):
     with pytest.raises(ValueError, match="neither a repetition nor a mean"):
-        read("missing.json")
+        read(path)

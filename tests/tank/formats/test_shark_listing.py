@@ -1,6 +1,5 @@
 import contextlib
 import re
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -12,8 +11,10 @@ from tank.model.plan import Expectations, KnownFailure
 from tank.model.target import PRESETS
 from tank.system.errors import InputError
 from tank.system.text_files import read_text
+from tests.support.samples import sample_id, samples
 
-SAMPLES = Path(__file__).parents[4] / "shared/data/tank"
+pytestmark = pytest.mark.fast
+
 PLAIN = 'org/net,linalg,torch,1e-2,1e-3,default,None,False,True,False,"slow, wrong",""\n'
 
 
@@ -64,8 +65,8 @@ def test_a_faulty_row_is_named_by_its_line(bad, said):
         parse_listing(f"{PLAIN}\n{bad}\n", "f.csv")
 
 
-@pytest.mark.parametrize("file", sorted(SAMPLES.glob("*.csv")), ids=lambda file: file.name)
-def test_sharks_own_files_are_read_or_their_shifted_rows_named(file):
+@pytest.mark.parametrize("file", samples("tank/*.csv"), ids=sample_id)
+def test_sharks_files_are_read_or_their_shifted_rows_named(file):
     lines = read_text(file).splitlines()
     if shifted := [n for n, line in enumerate(lines, 1) if ",None,nhcw-nhwc," in line]:
         with pytest.raises(InputError) as error:

@@ -1,4 +1,4 @@
-from pathlib import Path
+import re
 
 import pytest
 from hypothesis import given
@@ -11,11 +11,14 @@ from tank.reports.merging import merge
 from tank.reports.result_files import read_results
 from tank.reports.results import Key, Results
 from tank.system.errors import InputError
+from tests.support.samples import OWN, PUBLIC, if_public, sample_id
 from tests.tank.reports.test_reports import HOSTILE, RENDERER, Parsed
 
-DAYS = Path(__file__).parents[4] / "shared/data/e2eshark/reports/rocm"
+pytestmark = pytest.mark.fast
+
+OWN_DAYS = OWN / "e2eshark/reports"
+PUBLIC_DAYS = PUBLIC / "e2eshark/reports/rocm"
 PASS, SETUP = Entry(ExitStatus.PASS), Entry(ExitStatus.SETUP)
-real = pytest.mark.skipif(not DAYS.is_dir(), reason="needs the real reports")
 
 
 def flat(entries, source="a.json"):
@@ -26,16 +29,22 @@ def timed(time):
     return flat({"model": Entry(ExitStatus.PASS, time)})
 
 
-@real
 @pytest.mark.parametrize(
     ("old", "new", "counts"),
-    [("2024-10-31", "2024-11-01", (16, 80, 0)), ("2024-11-01", "2024-11-02", (81, 47, 529))],
+    [
+        (OWN_DAYS / "monday", OWN_DAYS / "tuesday", (1, 2, 1)),
+        *if_public(
+            (PUBLIC_DAYS / "2024-10-31", PUBLIC_DAYS / "2024-11-01", (16, 80, 0)),
+            (PUBLIC_DAYS / "2024-11-01", PUBLIC_DAYS / "2024-11-02", (81, 47, 529)),
+        ),
+    ],
+    ids=sample_id,
 )
-def test_real_comparisons_have_every_published_row_and_the_added_tests(old, new, counts):
-    found = compare(*(read_results(DAYS / day / "summary.md") for day in (old, new)), Tolerances())
+def test_comparisons_have_every_row_of_e2esharks_and_the_added_tests(old, new, counts):
+    found = compare(*(read_results(day / "summary.md") for day in (old, new)), Tolerances())
 
-    ours = comparison_markdown.render(found).partition("## No Added")[0].partition("## 529 Add")[0]
-    published = (DAYS / new / "yesterday_comparison.md").read_text()
+    ours = re.split(r"## \w+ Added", comparison_markdown.render(found))[0]
+    published = (new / "yesterday_comparison.md").read_text()
     assert [sorted(part.splitlines()) for part in ours.split("## ")] == [
         sorted(part.splitlines()) for part in published.split("## ")
     ]
@@ -43,16 +52,29 @@ def test_real_comparisons_have_every_published_row_and_the_added_tests(old, new,
     assert tuple(len(document[key]) for key in ("regressions", "progressions", "added")) == counts
 
 
-@real
-def test_the_real_groups_merge_into_that_days_cases():
-    order = ["vai-int8-p0p1", "vai-hf-cnn-fp32", "nlp", "shark-test-suite", "vai-vision-int8"]
-    groups = [read_results(DAYS / f"2024-12-11/groups/{name}.md") for name in [*order, "migraphx"]]
+@pytest.mark.parametrize(
+    ("day", "order", "cases", "duplicates"),
+    [
+        (OWN_DAYS / "tuesday", "vision text", 6, 1),
+        *if_public(
+            (
+                PUBLIC_DAYS / "2024-12-11",
+                "vai-int8-p0p1 vai-hf-cnn-fp32 nlp shark-test-suite vai-vision-int8 migraphx",
+                2305,
+                35,
+            )
+        ),
+    ],
+    ids=sample_id,
+)
+def test_a_days_groups_merge_into_that_days_cases(day, order, cases, duplicates):
+    groups = [read_results(day / f"groups/{name}.md") for name in order.split()]
 
     merged = merge(groups, "last")
 
-    assert len(merged.entries) == 2305
-    assert flat(merged.entries).entries == read_results(DAYS / "2024-12-11/summary.md").entries
-    assert (merged.duplicates, merged.disagreements) == (35, ())
+    assert len(merged.entries) == cases
+    assert flat(merged.entries).entries == read_results(day / "summary.md").entries
+    assert (merged.duplicates, merged.disagreements) == (duplicates, ())
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -15,9 +14,11 @@ from tank.reports.result_files import read_results
 from tank.reports.results import Key
 from tank.system.errors import InputError
 from tests.support.plans import evidence, make_plan, result
+from tests.support.samples import OWN, PUBLIC, if_public, sample_id
 from tests.support.saving import WAYS, saved
 
-SAMPLES = Path(__file__).parents[4] / "shared/data/e2eshark"
+pytestmark = pytest.mark.fast
+
 ENTRIES = {
     "add": Entry(ExitStatus.PASS, 1.25),
     "<script>|*x*@team": Entry(ExitStatus.NUMERICS, "ERROR"),
@@ -102,22 +103,22 @@ def test_a_bar_that_e2eshark_left_in_a_name_is_part_of_it(read):
     assert "m|l" in read(TEXTS["summary"].replace("| mul |", "| m|l |"))
 
 
-@pytest.mark.skipif(not SAMPLES.is_dir(), reason="needs the real reports")
 @pytest.mark.parametrize(
-    ("report", "summary", "total"),
+    ("stem", "summary_suffix", "total"),
     [
-        ("old_format/test_conv.json", "old_format/test_conv.md", 15),
-        (
-            "json/2026-01-27_others_llvm-cpu.json",
-            "json/2026-01-27_others_llvm-cpu.summary.md",
-            2361,
+        (OWN / "e2eshark/old_format/ops", ".md", 2),
+        (OWN / "e2eshark/json/cpu", ".summary.md", 3),
+        *if_public(
+            (PUBLIC / "e2eshark/old_format/test_conv", ".md", 15),
+            (PUBLIC / "e2eshark/json/2026-01-27_others_llvm-cpu", ".summary.md", 2361),
         ),
     ],
+    ids=sample_id,
 )
-def test_a_real_report_and_its_summary_read_alike(report, summary, total):
+def test_a_report_and_its_summary_read_alike(stem, summary_suffix, total):
     one, other = (
-        {key: (e.exit_status, e.time_ms) for key, e in read_results(SAMPLES / name).entries.items()}
-        for name in (report, summary)
+        {key: (e.exit_status, e.time_ms) for key, e in read_results(path).entries.items()}
+        for path in (stem.with_suffix(".json"), stem.with_suffix(summary_suffix))
     )
 
     assert one == other

@@ -1,7 +1,6 @@
 import io
 import shutil
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,9 +13,9 @@ from tank.system.stores import open_store
 from tests.support.cases import onnx_model
 from tests.support.command import shiptank
 from tests.support.file_server import file_server
+from tests.support.samples import samples
 from tests.support.stores import service_of
 
-LISTS = Path(__file__).parents[4] / "shared/data/e2eshark/lists"
 SUB = onnx_model("(float[N] a, float[N] b) => (float[N] y)", "y = Sub(a, b)").SerializeToString()
 
 
@@ -69,13 +68,12 @@ def values(program, cache):
     return [arrays.load(t, cache).tolist() for t in (*data.inputs, *data.outputs)]
 
 
-@pytest.mark.skipif(not LISTS.is_dir(), reason="the samples are not here")
 @pytest.mark.parametrize(
     ("line", "encoding"),
     [("{}\n", "utf-8"), ("{}\r\n", "utf-16"), ('"{}",,\r\n', "utf-8-sig"), ("{};\r", "utf-8")],
 )
 def test_e2esharks_lists_are_read_however_they_were_saved(tmp_path, listed, line, encoding):
-    files = sorted(LISTS.iterdir())
+    files = samples("e2eshark/lists/*")
     for file in files:
         text = "".join(map(line.format, file.read_text().split()))
         (tmp_path / file.name).write_bytes(text.encode(encoding))
