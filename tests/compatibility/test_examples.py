@@ -1,11 +1,12 @@
-"""The page's three new files, in a copy of shiptank with nothing else changed."""
+"""A release's documented examples, in a copy of shiptank with nothing else changed."""
 
 import json
 import shutil
 import subprocess
 import sys
+import tomllib
 
-from tests.support.manual import CHECKOUT, blocks
+from tests.support.manual import CHECKOUT
 from tests.support.projects import HOOKS, IREE, TinyProject, write_case
 
 SETTINGS = f"""
@@ -23,10 +24,12 @@ wheelhouse = "wheels"
 """
 
 
-def test_a_source_an_engine_and_a_destination_are_each_one_new_file(tmp_path):
-    for package in ("release", "tank"):
+def test_a_source_an_engine_and_a_destination_are_each_one_new_file(release, tmp_path):
+    build = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    for package in build["targets"]["wheel"]["packages"]:
         shutil.copytree(CHECKOUT / package, tmp_path / package)
-    for example in blocks(CHECKOUT / "docs/explanation/architecture.md", "python"):
+    for path in (release / "examples").iterdir():
+        example = path.read_text()
         with (tmp_path / example.splitlines()[0].removeprefix("# ")).open("x") as file:
             file.write(example)
     project = TinyProject.plain(tmp_path / "project", SETTINGS)
