@@ -13,8 +13,8 @@ from release.project.run import Run
 from release.steps.build.build_run import build_run
 from release.steps.build.unchanged import is_current
 from tank.formats import shark_tank
+from tank.formats.mlir_text import default_entry
 from tank.formats.shark_listing import COLUMNS, LISTING, XFAIL_DRIVERS, rows_as_written
-from tank.formats.shark_mlir import default_entry
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Stage, Status

@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from tank.environments.responder import StageError
+from tank.environments.worker_process import StageError
 from tank.model.case import Case, CaseRef
 from tank.model.latency import Latency, Limit, PairedLatency
 from tank.model.plan import Benchmarks, Plan, Reference

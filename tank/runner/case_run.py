@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tank.environments.responder import Log, Message, StageError
+from tank.environments.worker_process import Log, Message, StageError
 from tank.model.case import Call, Case, Program, Tensor
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tank.environments.responder import Log, StageError
+from tank.environments.worker_process import Log, StageError
 from tank.model.result import Status
 from tank.model.target import Target
 from tank.runner.pool import Pool, Setup

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tank.environments.responder import Log, StageError
 from tank.environments.venv import Environment
+from tank.environments.worker_process import Log, StageError
 from tank.model.target import Target
 from tank.runner.shared_cache import SharedCache
 from tank.runner.worker import Worker

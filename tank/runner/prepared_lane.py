@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tank.environments.reuse import backend_environment
+from tank.environments.cached import backend_environment
 from tank.environments.toolchain import toolchain_digest
 from tank.model.plan import Backend, Plan
 from tank.model.result import Lane, Stage, Status

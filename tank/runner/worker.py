@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from tank.environments.responder import Log, Message, Responder, StageError
 from tank.environments.venv import Environment
+from tank.environments.worker_process import Log, Message, Responder, StageError
 from tank.model.result import Status
 from tank.runner.shared_cache import SharedCache
 

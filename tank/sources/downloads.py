@@ -10,7 +10,7 @@ from tank.system.addresses import is_url
 from tank.system.cache import Cache
 from tank.system.errors import InputError, RefusedError, UnavailableError
 from tank.system.files import remove, sha256_bytes, sha256_file
-from tank.system.partial import Partial
+from tank.system.partial_download import Partial
 from tank.system.stores import is_in_store, open_store
 from tank.system.stores.base import DamagedError
 

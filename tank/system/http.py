@@ -10,7 +10,7 @@ import requests
 
 from tank.system import offline
 from tank.system.errors import InputError, RefusedError
-from tank.system.partial import Partial
+from tank.system.partial_download import Partial
 from tank.system.retry import TransientError, retrying, transient_error
 from tank.system.secrets import mask
 

@@ -15,9 +15,9 @@ from release.wheels.audit import read_valid_wheel, twine_check
 from release.wheels.contents import BadWheelError, read_wheel
 from release.wheels.difference import ORIGIN, backend_differences
 from release.wheels.source_copies import point_at_installed
+from tank.environments.cached import backend_environment, verified_wheels
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
-from tank.environments.reuse import backend_environment, verified_wheels
 from tank.environments.venv import Environment
 from tank.model.lock import Pin
 from tank.model.plan import Backend, Check, Plan

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tank.environments.responder import Log, Message, Responder, StageError
+from tank.environments.worker_process import Log, Message, Responder, StageError
 from tank.model.case import Program
 from tank.model.result import Status
 from tank.sources.sweeps.folder import Packed, unpacked

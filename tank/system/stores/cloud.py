@@ -13,7 +13,7 @@ from tank.system.errors import InputError, ShiptankError, UnavailableError
 from tank.system.retry import retrying
 from tank.system.stores.address import CloudAddress
 from tank.system.stores.base import ConflictError, Stat, Store
-from tank.system.stores.faults import Faults
+from tank.system.stores.cloud_errors import Faults
 from tank.system.stores.ranges import Ranges
 
 CHUNK = 8 * 2**20  # What one transfer holds in memory. GCS needs a multiple of 256 KiB.

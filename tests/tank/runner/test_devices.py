@@ -2,7 +2,7 @@
 
 import pytest
 
-from tank.environments.responder import StageError
+from tank.environments.worker_process import StageError
 from tank.model.result import Status
 from tank.model.target import PRESETS
 from tank.runner.devices import Device, Devices

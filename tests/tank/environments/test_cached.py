@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tank.environments import pythons, reuse
+from tank.environments import pythons
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.model.lock import Pin
@@ -22,7 +22,7 @@ def use(cache, tmp_path, monkeypatch):
         environment.install_pins([Pin(name="sample", version="1.0")], Places((str(wheel.parent),)))
 
     def use(key="key"):
-        return reuse.cached_environment(find_python(), [key], fill, cache)
+        return cached.cached_environment(find_python(), [key], fill, cache)
 
     use.fills = []
     return use
@@ -62,7 +62,7 @@ def test_a_changed_environment_is_made_again_without_the_change(use, change):
 
 
 def test_old_environments_go_unless_they_are_in_use(use, monkeypatch):
-    monkeypatch.setattr(reuse, "KEPT", 1)
+    monkeypatch.setattr(cached, "KEPT", 1)
     with use("busy") as busy:
         with use("idle") as idle:
             pass
