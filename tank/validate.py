@@ -23,10 +23,9 @@ from tank.runner.prepared_lane import Host
 from tank.runner.schedule import longest_first
 from tank.sources import fetch_case, listed_in
 from tank.sources.bundles.names import gtest_name
-from tank.system.cache import Cache
+from tank.system.cache import Cache, trim
 from tank.system.errors import InputError, ShiptankError, did_you_mean
 from tank.system.progress import Progress
-from tank.system.trimming import trim
 from tank.worker.engines import engine_classes
 
 _TRIM_EVERY = 60
@@ -120,7 +119,7 @@ def validate(
         try:
             with (
                 progress.step(f"{'compile' if options.compile_only else 'validate'} {lane}"),
-                host.cache.turn(alone=False),
+                host.cache.host_lock(exclusive=False),
                 recording(host.run, folder, {case.id for case in cases}, host.cache) as record,
                 progress.counting(str(lane), len(jobs)) as advance,
                 _trimming(host.cache, options.cache_size) as trim_if_due,
@@ -152,7 +151,7 @@ def benchmark(
         try:
             with (
                 progress.step(f"benchmark {lane}"),
-                host.cache.turn(alone=True),
+                host.cache.host_lock(exclusive=True),
                 progress.counting(str(lane), len(cases)) as advance,
             ):
                 for latency in measure_lane(plan, lane, cases, options, host, fetch):

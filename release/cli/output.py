@@ -53,9 +53,9 @@ def answering(*, verdict: bool = False) -> Callable[[Callable[..., Answer]], Cal
             answer = _answer(lambda: function(progress, **arguments), progress, verdict)
             if as_json or before.get("as_json"):
                 document = json.dumps({"format": 1, **answer.document}, indent=1)
-                click.echo(ci_logs.inert_json(document))
+                click.echo(ci_logs.escape_json_commands(document))
             elif answer.text:
-                click.echo(ci_logs.inert(printable(answer.text)))
+                click.echo(ci_logs.escape_commands(printable(answer.text)))
             unattended.tell_ci(answer.text, answer.document, answer.summary, progress)
             unattended.tell_webhook(answer.text, answer.document, answer.code, progress)
             sys.exit(answer.code)

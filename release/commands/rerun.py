@@ -79,7 +79,7 @@ def rerunning(
     fields = {**dict(plan or run.plan), "expectations": {}, "unreleasable": "it is a rerun"}
     plan = Plan.model_construct(**fields)
     options = replace(options or Options(), jobs=1, cleanup=_KEEP_ALL)
-    with cache.turn(alone=False), cache.scratch() as scratch:
+    with cache.host_lock(exclusive=False), cache.scratch() as scratch:
         # The runner reads the wheels and writes its files in one folder, so it gets a stand-in.
         for entry in run.folder.iterdir():
             (scratch / entry.name).symlink_to(entry.absolute())

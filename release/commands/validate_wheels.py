@@ -15,7 +15,7 @@ from release.project.run import Run
 from release.steps.checks.checker import project_checks, wheel_checks
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.intake import given_wheels, lock_all, wheel_files
-from tank.environments.origins import Places, as_of_now
+from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
 from tank.formats.shark_listing import with_xfail
@@ -117,7 +117,7 @@ def _backend(
     pins = [str(wanted) for wheel in wheels for wanted in wheel.requirements if _is_pin(wanted)]
     decided = _names([*more, *pins])
     requires = [line for line in settings.requires if not _names([line]) & decided]
-    origins = as_of_now(settings.origins)
+    origins = with_latest_pinned(settings.origins)
     places = Places.of(origins, root)
     return Backend(
         name=name,

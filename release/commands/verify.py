@@ -16,7 +16,7 @@ from release.project.release_log import ReleaseLog
 from release.wheels.contents import modules_among
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import find_python
-from tank.environments.uv import run_uv, succeeded
+from tank.environments.uv import check_uv, run_uv
 from tank.environments.venv import Environment
 from tank.model.lock import Lock, Origins
 from tank.model.plan import Wheel
@@ -128,7 +128,7 @@ def _install(environment: Environment, wheels: list[Wheel], source: str) -> None
         flags += ["--no-index", f"--find-links={source}"]
     command = ("--no-config", "pip", "install", f"--python={environment.python}", *flags)
     done = run_uv(*command, cwd=environment.folder, env=variables)
-    succeeded(done, "install the released wheels", "`publish` sends what is missing.")
+    check_uv(done, "install the released wheels", "`publish` sends what is missing.")
 
 
 def _intact_modules(environment: Environment, wheel: Wheel) -> list[str]:

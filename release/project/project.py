@@ -23,7 +23,7 @@ from tank.sources import list_cases
 from tank.system.addresses import is_url, locate
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
-from tank.system.locks import alone
+from tank.system.locks import lock_or_fail
 from tank.system.stores import open_store
 from tank.system.text_files import read_text
 from tank.system.toml_files import read_toml
@@ -137,4 +137,4 @@ class Project:
 
     def exclusively(self) -> AbstractContextManager[None]:
         doing = f"already running a nightly, a build or a publish in {self.root}"
-        return alone(filelock.FileLock(self.make_state() / "lock"), doing)
+        return lock_or_fail(filelock.FileLock(self.make_state() / "lock"), doing)

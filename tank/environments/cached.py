@@ -19,7 +19,7 @@ from tank.system.errors import FailedError
 from tank.system.files import remove, sha256_file, sha256_json
 
 KEPT = 8
-_SEAL = ".seal"
+_FINGERPRINT_FILE = ".seal"
 
 
 @contextlib.contextmanager
@@ -72,15 +72,16 @@ def cached_environment(
             if not _is_intact(folder):
                 remove(folder)
                 fill(Environment.create(folder, python))
-                (folder / _SEAL).write_text(_fingerprint(folder))
+                (folder / _FINGERPRINT_FILE).write_text(_fingerprint(folder))
                 _evict(cache)
-            (folder / _SEAL).touch()
-            fcntl.flock(held.enter_context((folder / _SEAL).open()), fcntl.LOCK_SH)
+            (folder / _FINGERPRINT_FILE).touch()
+            fcntl.flock(held.enter_context((folder / _FINGERPRINT_FILE).open()), fcntl.LOCK_SH)
         yield Environment(folder)
 
 
 def _is_intact(folder: Path) -> bool:
-    return (folder / _SEAL).is_file() and (folder / _SEAL).read_text() == _fingerprint(folder)
+    stamp = folder / _FINGERPRINT_FILE
+    return stamp.is_file() and stamp.read_text() == _fingerprint(folder)
 
 
 def _fingerprint(folder: Path) -> str:
@@ -88,22 +89,22 @@ def _fingerprint(folder: Path) -> str:
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         seen.append(f"{parent} {folders}")
-        for name in sorted({*names} - {_SEAL}):
+        for name in sorted({*names} - {_FINGERPRINT_FILE}):
             found = os.lstat(f"{parent}/{name}")
             seen.append(f"{name} {found.st_size} {found.st_mtime_ns} {found.st_ctime_ns}")
     return sha256_json(seen)
 
 
 def _evict(cache: Cache) -> None:
-    seals = []
-    for seal in (cache.root / "envs").glob(f"*/{_SEAL}"):
+    stamps = []
+    for stamp in (cache.root / "envs").glob(f"*/{_FINGERPRINT_FILE}"):
         with contextlib.suppress(FileNotFoundError):
-            seals.append((seal.stat().st_mtime, seal))
-    for _, seal in sorted(seals, reverse=True)[KEPT:]:
+            stamps.append((stamp.stat().st_mtime, stamp))
+    for _, stamp in sorted(stamps, reverse=True)[KEPT:]:
         with (
             contextlib.suppress(OSError, filelock.Timeout),
-            cache.lock(f"env-{seal.parent.name}").acquire(blocking=False),
-            seal.open() as in_use,
+            cache.lock(f"env-{stamp.parent.name}").acquire(blocking=False),
+            stamp.open() as in_use,
         ):
             fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            remove(seal.parent)
+            remove(stamp.parent)

@@ -20,7 +20,7 @@ from tank.model.lock import Pin
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import link_or_copy, sha256_json
-from tank.system.github.releases import REPOSITORY, Asset, Page, Releases
+from tank.system.github.releases import REPOSITORY, Asset, ForgeRelease, Releases
 from tank.system.github.transport import Api
 
 _SCHEME = "github:"
@@ -37,7 +37,7 @@ class Package:
 
     @staticmethod
     def of(asset: Asset) -> "Package | None":
-        if not asset.whole or "/" in asset.name:
+        if not asset.is_complete or "/" in asset.name:
             return None
         try:
             if not asset.name.endswith(".whl"):
@@ -57,7 +57,7 @@ def is_github(address: str) -> bool:
     return address.startswith(_SCHEME)
 
 
-def fixed(address: str) -> str:
+def pin_latest(address: str) -> str:
     """With the tag that `latest` means now. Any other address comes back as it is."""
     if not is_github(address) or not address.endswith("@latest"):
         return address
@@ -65,7 +65,7 @@ def fixed(address: str) -> str:
     return f"{_SCHEME}{releases.repository}@{_EXACT}{page.tag_name}"
 
 
-class Upstream:
+class UpstreamRelease:
     """One release's packages."""
 
     def __init__(self, address: str) -> None:
@@ -83,9 +83,11 @@ class Upstream:
             and wanted.specifier.contains(package.version, prereleases=True)
         ]
         versions = sorted(package.version for package in fitting)
-        newest = {*versions[-1:], *[v for v in versions if not v.is_prerelease][-1:]}
-        built = {package.version for package in fitting if package.tags}
-        return [p for p in fitting if p.version in newest and (p.tags or p.version not in built)]
+        finals = [version for version in versions if not version.is_prerelease]
+        newest = versions[-1:] + finals[-1:]
+        with_wheels = {package.version for package in fitting if package.tags}
+        usable = (p for p in fitting if p.tags or p.version not in with_wheels)
+        return [package for package in usable if package.version in newest]
 
     def installable(self, python: Python) -> list[Package]:
         accepted = set(python.tags)
@@ -132,11 +134,11 @@ class Upstream:
         return self._cache.blob(known)
 
 
-def needed(
-    upstreams: Sequence[Upstream], wanted: Iterable[Requirement], python: Python
-) -> dict[Upstream, set[Package]]:
+def needed_packages(
+    upstreams: Sequence[UpstreamRelease], wanted: Iterable[Requirement], python: Python
+) -> dict[UpstreamRelease, set[Package]]:
     """What `wanted` names in these releases, and what those packages name in turn."""
-    chosen: dict[Upstream, set[Package]] = {upstream: set() for upstream in upstreams}
+    chosen: dict[UpstreamRelease, set[Package]] = {upstream: set() for upstream in upstreams}
     waiting = list(wanted)
     while waiting:
         requirement = waiting.pop()
@@ -158,14 +160,14 @@ def requirements(lines: Iterable[str]) -> list[Requirement]:
     return [requirement for requirement in found if not requirement.url]
 
 
-def _look_up(address: str) -> tuple[Releases, Page]:
+def _look_up(address: str) -> tuple[Releases, ForgeRelease]:
     if not (found := _ADDRESS.fullmatch(address)):
         raise InputError(f'"{address}" names no release. Write github:OWNER/REPO@TAG, or @latest.')
     releases, tag = Releases(Api(), found[1]), found[2]
     page = releases.latest() if tag == "latest" else releases.tagged(tag.removeprefix(_EXACT))
     if page is None:
         raise InputError(
-            f"{releases.api.url} shows no release for {address}. Correct it, or for a private "
+            f"{releases.api.url} shows no release for {address}. Fix it, or for a private "
             f"repository put a token in {releases.api.variable}. Drafts are never found, and "
             "`latest` is never a prerelease."
         )

@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import Python
-from tank.environments.uv import run_uv, succeeded
+from tank.environments.uv import check_uv, run_uv
 from tank.model.lock import Lock, Pin
 from tank.system.addresses import expand
 from tank.system.cache import Cache
@@ -39,11 +39,12 @@ def resolve(
 
     tied = {package for package, _ in places.sources} - {*map(_name, asked)}
     likely = {*asked, *tied}
-    pins = places.serving(likely, python, pins_from)
+    pins = places.with_downloads(likely, python, pins_from)
     # What an index's packages need of a GitHub release shows only now. Try its next best of each.
-    while untried := [at for at in places.passed_over(pins, asked, python) if at not in likely]:
-        likely |= {*{_name(line): line for line in reversed(untried)}.values()}
-        pins = places.serving(likely, python, pins_from)
+    while untried := [at for at in places.alternatives(pins, asked, python) if at not in likely]:
+        newest = {_name(line): line for line in reversed(untried)}
+        likely.update(newest.values())
+        pins = places.with_downloads(likely, python, pins_from)
     pins = tuple(map(places.with_all_hashes, pins))
     return Lock(python=python.version, wanted=asked, without=tuple(without), pins=pins)
 
@@ -74,7 +75,7 @@ def _compile(
             *(["--no-deps"] if places.no_deps else []),
             cwd=scratch,
         )
-        succeeded(finished, f"resolve the dependencies for Python {python.version}", _REMEDY)
+        check_uv(finished, f"resolve the dependencies for Python {python.version}", _REMEDY)
         return _pins((scratch / "lock.txt").read_text(), asked)
 
 

@@ -11,7 +11,14 @@ from urllib.parse import urlsplit
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tank.environments.github_links import Package, Upstream, fixed, is_github, needed, requirements
+from tank.environments.github_links import (
+    Package,
+    UpstreamRelease,
+    is_github,
+    needed_packages,
+    pin_latest,
+    requirements,
+)
 from tank.environments.pip_settings import uv_variables
 from tank.environments.pythons import Python
 from tank.model.lock import Origins, Pin
@@ -27,17 +34,19 @@ class Places:
     sources: tuple[tuple[str, str], ...] = ()  # A package, and its one origin.
     pre: bool = False
     no_deps: bool = False
-    upstreams: dict[str, Upstream] = field(default_factory=dict)  # By `github:` address.
+    upstreams: dict[str, UpstreamRelease] = field(default_factory=dict)  # By `github:` address.
 
     @staticmethod
     def of(origins: Origins, root: Path) -> "Places":
         sources = ((canonicalize_name(n), _place(at, root)) for n, at in origins.sources.items())
         links = (_place(address, root) for address in origins.find_links)
         addresses = dict.fromkeys((*origins.find_links, *origins.sources.values()))
-        upstreams = {address: Upstream(address) for address in addresses if is_github(address)}
+        upstreams = {
+            address: UpstreamRelease(address) for address in addresses if is_github(address)
+        }
         return Places(tuple(links), tuple(sources), origins.pre, origins.no_deps, upstreams)
 
-    def serving(
+    def with_downloads(
         self, wanted: Iterable[str], python: Python, use: Callable[["Places"], Answer]
     ) -> Answer:
         """Calls `use` with a folder in place of each GitHub release.
@@ -46,14 +55,14 @@ class Places:
         """
         if not self.upstreams:
             return use(self)
-        likely = needed([*self.upstreams.values()], requirements(wanted), python)
+        likely = needed_packages([*self.upstreams.values()], requirements(wanted), python)
         whole = {upstream: {*upstream.installable(python)} for upstream in likely}
         if likely != whole:
             with contextlib.suppress(InputError):
                 return use(self._with_folders(likely))
         return use(self._with_folders(whole))
 
-    def passed_over(self, pins: Sequence[Pin], asked: Sequence[str], python: Python) -> list[str]:
+    def alternatives(self, pins: Sequence[Pin], asked: Sequence[str], python: Python) -> list[str]:
         """`name==version` for each package in a GitHub release that might serve in a pin's place.
 
         The newest come first.
@@ -64,22 +73,26 @@ class Places:
         for upstream, package in held:
             if package.tags and pinned.get(package.name) == package.version:
                 bounds += upstream.needs_of(package)
-        found = {
-            (package.version, package.name)
-            for _, package in held
-            if package.name in pinned and package.version >= pinned[package.name]
-            if self.pre or pinned[package.name].is_prerelease or not package.version.is_prerelease
-            if all(package.meets(bound) for bound in bounds)
-        }
+        found = set()
+        for _, package in held:
+            current = pinned.get(package.name)
+            if current is None or package.version < current:
+                continue
+            if package.version.is_prerelease and not (self.pre or current.is_prerelease):
+                continue
+            if all(package.meets(bound) for bound in bounds):
+                found.add((package.version, package.name))
         return [f"{name}=={version}" for version, name in sorted(found, reverse=True)]
 
     def with_all_hashes(self, pin: Pin) -> Pin:
         tied = dict(self.sources).get(pin.name)
-        origins = (self.upstreams.get(at) for at in ([tied] if tied else self.find_links))
-        hashes = {digest for origin in origins if origin for digest in origin.hashes_of(pin)}
-        return pin.with_(hashes=tuple(sorted({*pin.hashes, *hashes})))
+        hashes = set(pin.hashes)
+        for address in [tied] if tied else self.find_links:
+            if address in self.upstreams:
+                hashes |= self.upstreams[address].hashes_of(pin)
+        return pin.with_(hashes=tuple(sorted(hashes)))
 
-    def _with_folders(self, chosen: dict[Upstream, set[Package]]) -> "Places":
+    def _with_folders(self, chosen: dict[UpstreamRelease, set[Package]]) -> "Places":
         folders = {at: str(up.folder_of(chosen[up])) for at, up in self.upstreams.items()}
         return replace(
             self,
@@ -95,9 +108,9 @@ class Places:
         return [f"--find-links={place}" for place in places if place]
 
 
-def as_of_now(origins: Origins) -> Origins:
-    """With each `@latest` fixed, so that every host finds the same release."""
-    addresses = {at: fixed(at) for at in {*origins.find_links, *origins.sources.values()}}
+def with_latest_pinned(origins: Origins) -> Origins:
+    """With each `@latest` pin_latest, so that every host finds the same release."""
+    addresses = {at: pin_latest(at) for at in {*origins.find_links, *origins.sources.values()}}
     return origins.with_(
         find_links=tuple(addresses[at] for at in origins.find_links),
         sources={name: addresses[at] for name, at in origins.sources.items()},
@@ -116,5 +129,5 @@ def _place(address: str, root: Path) -> str:
         return address
     place = locate(address, root)
     if not is_url(place) and not Path(place).exists():
-        raise InputError(f"{place} does not exist. Correct `find-links` or `sources`.")
+        raise InputError(f"{place} does not exist. Fix `find-links` or `sources`.")
     return place

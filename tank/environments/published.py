@@ -22,7 +22,7 @@ from tank.system.errors import InputError, RefusedError
 
 
 @dataclass(frozen=True)
-class _File:
+class _IndexFile:
     name: str
     requires_python: str | None = None
     yanked: bool = False
@@ -33,7 +33,7 @@ def published(package: str, places: Places, python: Python) -> dict[Version, boo
     versions: dict[Version, bool] = {}
     for place, indexed in _origins(package, places):
         if upstream := places.upstreams.get(place):
-            files = [_File(found.asset.name) for found in upstream.installable(python)]
+            files = [_IndexFile(found.asset.name) for found in upstream.installable(python)]
         else:
             files = _files(f"{place.rstrip('/')}/{package}/" if indexed else place, package)
         for file in files:
@@ -47,42 +47,44 @@ def _origins(package: str, places: Places) -> Iterator[tuple[str, bool]]:
     if tied := dict(places.sources).get(package):
         yield tied, is_index(tied, package)
         return
-    told = _variables()
-    links = (*places.find_links, *told.get("UV_FIND_LINKS", "").split(","))
+    variables = _variables()
+    links = (*places.find_links, *variables.get("UV_FIND_LINKS", "").split(","))
     yield from ((place, False) for place in links if place)
     if not forbids_index(os.environ):
-        usual = told.get("UV_DEFAULT_INDEX") or told.get("UV_INDEX_URL")
-        more = f"{told.get('UV_INDEX', '')} {told.get('UV_EXTRA_INDEX_URL', '')}".split()
+        usual = variables.get("UV_DEFAULT_INDEX") or variables.get("UV_INDEX_URL")
+        more = f"{variables.get('UV_INDEX', '')} {variables.get('UV_EXTRA_INDEX_URL', '')}".split()
         for index in (*more, usual or pypi_simple.PYPI_SIMPLE_ENDPOINT):
             # uv lets an index be written as NAME=URL.
-            yield index if is_url(index) else index.partition("=")[2] or index, True
+            if "=" in index and not is_url(index):
+                index = index.partition("=")[2]
+            yield index, True
 
 
 def _variables() -> dict[str, str]:
     return {**uv_variables(os.environ), **os.environ}
 
 
-def _files(place: str, package: str) -> list[_File]:
+def _files(place: str, package: str) -> list[_IndexFile]:
     if is_url(place) and not place.startswith("file:"):
         page = _page(place, package)
     else:
         path = Path(url2pathname(urlsplit(place).path) if is_url(place) else place)
         html = path / "index.html" if path.is_dir() else path
         if not html.is_file():
-            return [_File(file.name) for file in path.glob("*")]
+            return [_IndexFile(file.name) for file in path.glob("*")]
         page = pypi_simple.ProjectPage.from_html(package, html.read_bytes())
     return [
         # A page of links may call a file anything, and a flat one may list other packages too.
-        _File(unquote(urlsplit(f.url).path.rpartition("/")[2]), f.requires_python, f.is_yanked)
+        _IndexFile(unquote(urlsplit(f.url).path.rpartition("/")[2]), f.requires_python, f.is_yanked)
         for f in (page.packages if page else ())
     ]
 
 
 def _page(url: str, package: str) -> pypi_simple.ProjectPage | None:
-    told, parts = _variables(), urlsplit(url)
+    variables, parts = _variables(), urlsplit(url)
     if parts.password:
         secrets.register(parts.password)
-    trusted = {parts.hostname, parts.netloc} & {*told.get("UV_INSECURE_HOST", "").split()}
+    trusted = {parts.hostname, parts.netloc} & {*variables.get("UV_INSECURE_HOST", "").split()}
     given = uv_variables(os.environ)
     proxy = given.get(f"{parts.scheme.upper()}_PROXY")
     try:
@@ -90,8 +92,8 @@ def _page(url: str, package: str) -> pypi_simple.ProjectPage | None:
             url,
             "Check the address and its credentials.",
             headers={"Accept": pypi_simple.ACCEPT_JSON_PREFERRED, "Cache-Control": "max-age=0"},
-            verify=False if trusted else told.get("SSL_CERT_FILE") or True,
-            cert=told.get("SSL_CLIENT_CERT"),
+            verify=False if trusted else variables.get("SSL_CERT_FILE") or True,
+            cert=variables.get("SSL_CLIENT_CERT"),
             proxies={parts.scheme: proxy} if proxy else None,
         )
     except RefusedError as error:
@@ -104,7 +106,7 @@ def _page(url: str, package: str) -> pypi_simple.ProjectPage | None:
         raise InputError(f"{url} is not a package index page. Fix the address.") from error
 
 
-def _version(file: _File, package: str, python: Python) -> Version | None:
+def _version(file: _IndexFile, package: str, python: Python) -> Version | None:
     with contextlib.suppress(InvalidSpecifier):
         if not SpecifierSet(file.requires_python or "").contains(python.full_version):
             return None

@@ -11,7 +11,7 @@ from tank.system import offline, processes
 from tank.system.errors import InputError, UnavailableError
 from tank.system.text import tail
 
-_PASSING_FAULT = re.compile(
+_TRANSIENT_FAILURE = re.compile(
     r"error sending request|request failed after|dns error|timed out|connection (refused|reset)"
     r"|server error|status client error \(429|no space left",
     re.I,
@@ -32,18 +32,19 @@ def run_uv(
     if offline.is_offline():  # uv refuses to be told both.
         arguments = tuple(word for word in arguments if not str(word).startswith("--refresh"))
     looks_up = arguments[:2] in (("pip", "install"), ("pip", "compile"))
-    barred = looks_up and "--no-index" not in arguments and forbids_index(os.environ)
-    command = [find_uv_bin(), *arguments[:2], *["--no-index"] * barred, *arguments[2:]]
+    command: list[str | Path] = [find_uv_bin(), *arguments]
+    if looks_up and "--no-index" not in arguments and forbids_index(os.environ):
+        command.insert(3, "--no-index")
     return processes.run(command, cwd=cwd, env={**variables, **(env or {})})
 
 
-def succeeded(finished: processes.Finished, doing: str, remedy: str) -> str:
+def check_uv(finished: processes.Finished, doing: str, remedy: str) -> str:
     """uv's output. A failure is the network's if uv says so, and else the input's."""
     if finished.ok:
         return finished.stdout
     if offline.is_offline():
         remedy = "With --offline, uv has only its cache. Run this once with a network."
-    elif _PASSING_FAULT.search(finished.output):
+    elif _TRANSIENT_FAILURE.search(finished.output):
         raise UnavailableError(
             f"cannot {doing}:\n{tail(finished.output)}\n"
             "Check the network, the disk and your index settings, then try again."

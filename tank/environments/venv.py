@@ -8,7 +8,7 @@ from pathlib import Path
 from tank.environments.locking import as_requirements
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import Python, find_python
-from tank.environments.uv import run_uv, succeeded
+from tank.environments.uv import check_uv, run_uv
 from tank.model.lock import Pin
 from tank.system import processes
 from tank.system.addresses import expand
@@ -27,7 +27,7 @@ class Environment:
     def create(folder: Path, python: Python) -> "Environment":
         folder.parent.mkdir(parents=True, exist_ok=True)
         made = run_uv("venv", "--no-project", f"--python={python.path}", folder, cwd=folder.parent)
-        succeeded(made, f"make an environment with {python.path}", "Check that Python.")
+        check_uv(made, f"make an environment with {python.path}", "Check that Python.")
         return Environment(folder)
 
     @property
@@ -50,7 +50,9 @@ class Environment:
         wanted = sorted(requirements)
         if wanted and places.upstreams:
             lines = [*wanted, *(pin.name + pin.specifier for pin in keeping)]
-            places.serving(lines, self._base(), lambda local: self.install(wanted, local, keeping))
+            places.with_downloads(
+                lines, self._base(), lambda local: self.install(wanted, local, keeping)
+            )
         elif wanted:
             held = self.folder / "constraints.txt"
             held.write_text(as_requirements((pin for pin in keeping if not pin.url), hashes=False))
@@ -61,7 +63,7 @@ class Environment:
         """Exactly these files, each from its own origin if it is tied to one."""
         if places.upstreams:
             lines = (pin.name + pin.specifier for pin in pins)
-            places.serving(lines, self._base(), lambda local: self.install_pins(pins, local))
+            places.with_downloads(lines, self._base(), lambda local: self.install_pins(pins, local))
             return
         tied = dict(places.sources)
         self._install_exactly([pin for pin in pins if pin.name not in tied], places.flags())
@@ -81,8 +83,10 @@ class Environment:
     def inconsistencies(self) -> list[str]:
         """uv's sentence for each requirement that the installed packages do not meet."""
         checked = run_uv("pip", "check", f"--python={self.python}", cwd=self.folder)
+        if checked.ok:
+            return []
         found = [line for line in checked.output.splitlines() if line.startswith("The package")]
-        return [] if checked.ok else found or [checked.output.strip()]
+        return found or [checked.output.strip()]
 
     def try_importing(self, modules: Iterable[str], cwd: Path, *flags: str) -> processes.Finished:
         command: processes.Command = [self.python, "-I", *flags, "-c", _IMPORT_ALL, *modules]
@@ -104,6 +108,4 @@ class Environment:
         # Through uv's usual hard links, a file edited here would change in every later install.
         flags = ("--link-mode=copy", f"--python={self.python}")
         done = run_uv("pip", "install", *flags, *arguments, cwd=self.folder)
-        succeeded(
-            done, doing, "Check the names and versions, and that their origin still has them."
-        )
+        check_uv(done, doing, "Check the names and versions, and that their origin still has them.")

@@ -1,4 +1,4 @@
-"""A warm child process that answers requests: it is asked, watched and, if need be, killed."""
+"""A long-lived child process that answers JSON requests within limits of time and memory."""
 
 import json
 import os
@@ -18,7 +18,7 @@ Message = dict[str, Any]
 
 _WATCH_EVERY = 0.25
 _STACK_WAIT = 3
-_BLOATED = 2 * 2**30
+_MOST_IDLE_MEMORY = 2 * 2**30
 _KEPT_LOG = 2**19  # Bytes kept from each end of a case's output.
 
 
@@ -48,7 +48,7 @@ class Log:
         return (self._data[:_KEPT_LOG] + gap + self._data[_KEPT_LOG:]).decode(errors="replace")
 
 
-class Responder:
+class WorkerProcess:
     def __init__(
         self, command: Command, cwd: Path, env: Mapping[str, str], memory_limit: int
     ) -> None:
@@ -76,11 +76,10 @@ class Responder:
     def is_running(self) -> bool:
         return self.alive and self._child.process.poll() is None
 
-    def is_bloated(self) -> bool:
+    def holds_too_much_memory(self) -> bool:
         """Whether what earlier cases left in memory could get the next one killed."""
-        return self.alive and self._child.memory(descendants=False) > min(
-            self._memory_limit / 2, _BLOATED
-        )
+        limit = min(self._memory_limit / 2, _MOST_IDLE_MEMORY)
+        return self.alive and self._child.memory(descendants=False) > limit
 
     def kill(self) -> None:
         """Safe from any thread. Whoever is waiting for a reply sees a crash."""
@@ -117,7 +116,8 @@ class Responder:
                 if self._replies in ready:
                     if not (data := os.read(self._replies, 2**16)):
                         raise self._died(log)
-                    if (line := line + data).endswith(b"\n"):
+                    line += data
+                    if line.endswith(b"\n"):
                         self._drain(log)
                         reply: Message = json.loads(line)
                         return reply
@@ -156,7 +156,7 @@ class Responder:
             code = None
         self.stop(log)
         if code == -signal.SIGKILL:
-            return StageError(Status.CRASH, "killed with SIGKILL, most likely for want of memory")
+            return StageError(Status.CRASH, "killed with SIGKILL, most likely out of memory")
         return StageError(
             Status.CRASH, "stopped answering" if code is None else describe_exit(code)
         )

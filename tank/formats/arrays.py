@@ -65,9 +65,11 @@ def _read_numpy(path: Path, name: str) -> dict[str, Array]:
     with loaded:
         names = list(loaded.files)
         numbered = [f"arr_{k}" for k in range(len(names))]
-        found = {key: loaded[key] for key in (numbered if set(names) == set(numbered) else names)}
+        if set(names) == set(numbered):
+            names = numbered
+        found = {name: loaded[name] for name in names}
     if strays := [key for key, held in found.items() if not isinstance(held, np.ndarray)]:
-        raise ValueError(f"{strays[0]} is no array")
+        raise ValueError(f"{strays[0]} is not an array")
     return found
 
 

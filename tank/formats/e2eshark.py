@@ -69,7 +69,11 @@ class Entry:
         if finding.result is None:
             return Entry(ExitStatus.SETUP, note=finding.note)
         last, latency = finding.result.last, finding.latency
-        time: Time = (latency.median or ("ERROR" if latency.error else None)) if latency else None
+        time: Time = None
+        if latency and latency.median:
+            time = latency.median
+        elif latency and latency.error:
+            time = "ERROR"
         return Entry.ended(last.status, last.stage, finding.outcome, last.message, time)
 
     @staticmethod
@@ -104,8 +108,10 @@ class E2esharkReport:
             for finding in verdict.findings
             if finding.lane == lane and finding.outcome is not Outcome.SKIPPED
         }
-        told = f"version={verdict.plan.version!r}, lane={str(lane)!r}, verdict={verdict.name!r}"
-        return E2esharkReport(entries, f"Namespace({told})")
+        arguments = (
+            f"version={verdict.plan.version!r}, lane={str(lane)!r}, verdict={verdict.name!r}"
+        )
+        return E2esharkReport(entries, f"Namespace({arguments})")
 
     def as_json(self) -> str:
         tests = {

@@ -87,7 +87,7 @@ def _character(number: int) -> str:
 def _status(word: object, place: str) -> ExitStatus:
     if str(word) not in _STATUSES:
         choice = did_you_mean(str(word), _STATUSES)
-        raise InputError(f'{place}: "{str(word)[:80]}" is no exit status. {choice}')
+        raise InputError(f'{place}: "{str(word)[:80]}" is not an exit status. {choice}')
     return _STATUSES[str(word)]
 
 
@@ -103,5 +103,5 @@ def _time(value: object, place: str) -> Time:
     except ValueError:
         pass
     raise InputError(
-        f'{place}: "{word[:80]}" is no time. Write milliseconds, as in 12.5, or "ERROR".'
+        f'{place}: "{word[:80]}" is not a time. Write milliseconds, as in 12.5, or "ERROR".'
     )

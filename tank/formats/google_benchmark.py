@@ -34,7 +34,7 @@ class Timing(Value):
         )
 
 
-class Row(Value):
+class BenchmarkRow(Value):
     name: str
     real_time: float | None = None
     time_unit: Unit = "ns"  # The oldest versions name none.
@@ -53,16 +53,16 @@ class Row(Value):
 
 
 class GoogleBenchmark(Value):
-    benchmarks: Many[Row]
+    benchmarks: Many[BenchmarkRow]
 
     def timings(self) -> list[Timing]:
         return timings_of(self.benchmarks)
 
 
-def timings_of(rows: Sequence[Row]) -> list[Timing]:
+def timings_of(rows: Sequence[BenchmarkRow]) -> list[Timing]:
     """Folds each benchmark's repetitions and aggregates. Raises ValueError for unusable rows."""
     names = Counter(row.name for row in rows)
-    grouped: dict[str, dict[str, list[Row]]] = {}
+    grouped: dict[str, dict[str, list[BenchmarkRow]]] = {}
     for row in rows:
         aggregate = _aggregate(row, names)
         if aggregate in ("", "mean", "median", "stddev") and not row.skipped:
@@ -71,7 +71,7 @@ def timings_of(rows: Sequence[Row]) -> list[Timing]:
     return [_folded(name, kinds) for name, kinds in grouped.items()]
 
 
-def _aggregate(row: Row, names: Counter[str]) -> str:
+def _aggregate(row: BenchmarkRow, names: Counter[str]) -> str:
     """What the row says of the repetitions; nothing, if it is one of them."""
     if row.aggregate_name or row.run_type == "iteration":
         return row.aggregate_name
@@ -85,7 +85,7 @@ def _aggregate(row: Row, names: Counter[str]) -> str:
     return ending if ending in _AGGREGATES and (names[stem] > 1 or any(siblings)) else ""
 
 
-def _folded(name: str, kinds: dict[str, list[Row]]) -> Timing:
+def _folded(name: str, kinds: dict[str, list[BenchmarkRow]]) -> Timing:
     repetitions = kinds.pop("", [])
     numbers = [row.repetition_index for row in repetitions if row.repetition_index is not None]
     if len(numbers) > len({*numbers}) or any(len(rows) > 1 for rows in kinds.values()):

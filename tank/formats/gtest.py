@@ -32,7 +32,9 @@ class Filter:
     @cached_property
     def _sides(self) -> tuple[re.Pattern[str], re.Pattern[str]]:
         wanted, dash, unwanted = self.text.partition("-")
-        return _any_of(wanted or ("*" if dash else "")), _any_of(unwanted)
+        if dash and not wanted:
+            wanted = "*"
+        return _any_of(wanted), _any_of(unwanted)
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -52,7 +54,7 @@ def filter_for(names: Iterable[str]) -> str:
 
 
 @dataclass(frozen=True)
-class Entry:
+class TestResult:
     suite: str
     test: str
     ending: Ending
@@ -74,18 +76,19 @@ class _Test(Value):
     name: str
     # A word that passed for a skip would take its test out of what must go on passing.
     status: Literal["", "RUN", "NOTRUN", "SKIPPED"] = ""
-    result: Literal["COMPLETED", "SKIPPED", "SUPPRESSED"] = (
-        "COMPLETED"  # Old versions leave it out.
-    )
+    # Old versions leave it out.
+    result: Literal["COMPLETED", "SKIPPED", "SUPPRESSED"] = "COMPLETED"
     failures: Many[_Note] = ()
     skipped: Many[_Note] = ()
 
-    def entry(self, suite: str) -> Entry:
+    def entry(self, suite: str) -> TestResult:
         if self.failures:  # A failed test says COMPLETED too.
-            return Entry(suite, self.name, "failed", self.failures[0].failure)
+            return TestResult(suite, self.name, "failed", self.failures[0].failure)
         if (self.status, self.result) == ("RUN", "COMPLETED"):
-            return Entry(suite, self.name, "passed")
-        return Entry(suite, self.name, "skipped", self.skipped[0].message if self.skipped else "")
+            return TestResult(suite, self.name, "passed")
+        return TestResult(
+            suite, self.name, "skipped", self.skipped[0].message if self.skipped else ""
+        )
 
 
 class _Suite(Value):
@@ -102,7 +105,7 @@ def is_report(path: Path) -> bool:
     return bool(re.match(r"\s*\{", text) and re.search(r'(?<!\\)"testsuites"\s*:', text))
 
 
-def read_report(path: Path) -> list[Entry]:
+def read_report(path: Path) -> list[TestResult]:
     """Also reads what `--gtest_list_tests` writes, in which no test has passed."""
     try:
         report = _Report.model_validate(read_json(path))
@@ -114,8 +117,8 @@ def read_report(path: Path) -> list[Entry]:
     return [test.entry(suite.name) for suite in report.testsuites for test in suite.testsuite]
 
 
-def render_report(entries: Sequence[Entry], when: datetime) -> str:
-    suites: dict[str, list[Entry]] = {}
+def render_report(entries: Sequence[TestResult], when: datetime) -> str:
+    suites: dict[str, list[TestResult]] = {}
     for entry in entries:
         suites.setdefault(entry.suite, []).append(entry)
     stamp = f"{when:%Y-%m-%dT%H:%M:%SZ}"
@@ -123,12 +126,11 @@ def render_report(entries: Sequence[Entry], when: datetime) -> str:
         {**_totals(name, held, stamp), "testsuite": [_test(entry, stamp) for entry in held]}
         for name, held in suites.items()
     ]
-    return (
-        json.dumps({**_totals("AllTests", entries, stamp), "testsuites": listed}, indent=2) + "\n"
-    )
+    report = {**_totals("AllTests", entries, stamp), "testsuites": listed}
+    return json.dumps(report, indent=2) + "\n"
 
 
-def _totals(name: str, entries: Sequence[Entry], stamp: str) -> dict[str, Any]:
+def _totals(name: str, entries: Sequence[TestResult], stamp: str) -> dict[str, Any]:
     return {
         "name": name,
         "tests": len(entries),
@@ -140,7 +142,7 @@ def _totals(name: str, entries: Sequence[Entry], stamp: str) -> dict[str, Any]:
     }
 
 
-def _test(entry: Entry, stamp: str) -> dict[str, Any]:
+def _test(entry: TestResult, stamp: str) -> dict[str, Any]:
     notes: dict[Ending, dict[str, Any]] = {
         "passed": {"flaky": entry.message} if entry.flaky else {},  # As RecordProperty writes.
         "failed": {"failures": [{"failure": entry.message, "type": ""}]},

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import ConfigDict, Field, RootModel
 
-from tank.formats.google_benchmark import MILLISECONDS, Row, Timing, Unit, timings_of
+from tank.formats.google_benchmark import MILLISECONDS, BenchmarkRow, Timing, Unit, timings_of
 from tank.system.documents import Many, Value
 
 Time = Annotated[float, Field(ge=0, lt=1e30)]
@@ -57,7 +57,7 @@ class _Benchmark(Value):
 
 class _Entry(Value):
     benchmark: _Benchmark
-    results: Many[Row]
+    results: Many[BenchmarkRow]
 
     def timing(self) -> Timing:
         name, found = self.benchmark.name, timings_of(self.results)
@@ -82,9 +82,11 @@ class _Sample(Value):
 class DashboardBuild(RootModel[dict[str, object]]):
     def timings(self, names: set[str]) -> list[Timing]:
         """Only those asked for: a dashboard also has series of sizes and counts."""
-        return [_from_dashboard(name, told) for name, told in self.root.items() if name in names]
+        return [
+            _from_dashboard(name, reported) for name, reported in self.root.items() if name in names
+        ]
 
 
-def _from_dashboard(name: str, told: object) -> Timing:
-    found = _Sample.model_validate(told if isinstance(told, dict) else {"sample": told})
+def _from_dashboard(name: str, reported: object) -> Timing:
+    found = _Sample.model_validate(reported if isinstance(reported, dict) else {"sample": reported})
     return Timing(name=name, mean=found.sample * MILLISECONDS[found.unit])

@@ -20,17 +20,16 @@ def read_iree_lists(path: Path, reason: str | None = None) -> Expectations:
     def names(key: str) -> dict[str, str]:
         listed = document.get(key, [])
         if not isinstance(listed, list) or not all(isinstance(entry, str) for entry in listed):
-            raise InputError(f"{path}: {key} must be a list of paths in quotes. Correct it.")
+            raise InputError(f"{path}: {key} must be a list of paths in quotes. Fix it.")
         last_parts = map(_last_part, listed)
         return dict.fromkeys(last_parts, reason or f"in {key} of {path.name}")
 
     skips = {name: why for key in _SKIPS for name, why in names(key).items()}
-    failures = {
-        name: KnownFailure(stage=stage, reason=why)
-        for key, stage in _FAILURES.items()
-        for name, why in names(key).items()
-        if name not in skips
-    }
+    failures = {}
+    for key, stage in _FAILURES.items():
+        for name, why in names(key).items():
+            if name not in skips:
+                failures[name] = KnownFailure(stage=stage, reason=why)
     return Expectations(failures=failures, skips=skips)
 
 

@@ -33,7 +33,7 @@ class _Failure(Table):
     reason: Reason
 
 
-class _File(Table):
+class _KnownFailuresFile(Table):
     format: Literal[1] = 1
     failures: dict[str, _Failure] = {}
     skips: dict[str, Reason] = {}
@@ -46,7 +46,7 @@ def path_for(folder: Path, lane: Lane) -> Path:
 def read_expectations(path: Path) -> Expectations:
     if not path.exists():
         return Expectations()
-    file = _File.parse(read_toml(path), path)
+    file = _KnownFailuresFile.parse(read_toml(path), path)
     failures = {
         case: KnownFailure(stage=Stage(failure.stage), reason=failure.reason)
         for case, failure in file.failures.items()

@@ -22,8 +22,9 @@ def default_entry(mlir: Path) -> str | None:
     """The function that an engine would choose. None for bytecode."""
     with _text(mlir) as text:
         public = [found[1].decode(errors="replace") for found in _FUNCTION.finditer(text)]
-    usual = public if len(public) == 1 else [n for n in ("main", "forward") if n in public]
-    return usual[0] if usual else None
+    if len(public) == 1:
+        return public[0]
+    return next((name for name in ("main", "forward") if name in public), None)
 
 
 def result_ranks(mlir: Path, entry: str | None) -> list[int]:

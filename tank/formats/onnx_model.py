@@ -29,7 +29,7 @@ class Signature:
 
 
 def read_signature(path: Path, name: str) -> Signature:
-    """Raises InputError if the file, which its user knows as `name`, is no ONNX model."""
+    """Raises InputError if the file, which its user knows as `name`, is not an ONNX model."""
     import onnx
     from google.protobuf.message import DecodeError
 
@@ -46,18 +46,13 @@ def read_signature(path: Path, name: str) -> Signature:
     def port(value: onnx.ValueInfoProto) -> Port:
         if not (tensor := value.type.tensor_type).elem_type:
             return Port(value.name, None, None)
-        sizes = (
-            size.dim_value
-            if size.HasField("dim_value") and size.dim_value >= 0
-            else size.dim_param or "?"
-            for size in tensor.shape.dim
-        )
         if tensor.elem_type not in onnx.helper.get_all_tensor_dtypes():
             raise InputError(
                 f'{name}: "{value.name}" has the element type {tensor.elem_type}, which onnx '
                 f"{onnx.__version__} does not know. Upgrade onnx, or save the model again."
             )
         dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type).name
+        sizes = map(_dimension, tensor.shape.dim)
         return Port(value.name, dtype, tuple(sizes) if tensor.HasField("shape") else None)
 
     weights = {tensor.name for tensor in graph.initializer}
@@ -77,17 +72,23 @@ def read_signature(path: Path, name: str) -> Signature:
     return Signature(inputs, len(graph.output), tuple(sorted(external)))
 
 
+def _dimension(size: Any) -> int | str:
+    if size.HasField("dim_value") and size.dim_value >= 0:
+        return int(size.dim_value)
+    return size.dim_param or "?"
+
+
 def _tensors(holder: Any) -> Iterator[Any]:
     """Those of a graph or a function, and of the graphs within it."""
     yield from getattr(holder, "initializer", ())
     for sparse in getattr(holder, "sparse_initializer", ()):
         yield from (sparse.values, sparse.indices)
-    for attribute in (attribute for node in holder.node for attribute in node.attribute):
-        yield from (attribute.t, *attribute.tensors)
-        for graph in (
-            (attribute.g, *attribute.graphs) if attribute.g.node or attribute.graphs else ()
-        ):
-            yield from _tensors(graph)
+    for node in holder.node:
+        for attribute in node.attribute:
+            yield from (attribute.t, *attribute.tensors)
+            if attribute.g.node or attribute.graphs:
+                for graph in (attribute.g, *attribute.graphs):
+                    yield from _tensors(graph)
 
 
 def _without_weights(file: IO[bytes], end: int, message: Any) -> bytes:
@@ -128,9 +129,9 @@ def _read_varint(file: IO[bytes]) -> int:
 
 
 def _varint(number: int) -> bytes:
-    return (
-        bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
-    )
+    if number < 0x80:
+        return bytes([number])
+    return bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
 
 
 def _corrupt(path: Path, name: str, cause: str) -> InputError:

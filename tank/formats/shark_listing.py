@@ -37,7 +37,7 @@ Record = tuple[int, list[str]]  # The line that a row starts on, and its cells.
 
 
 @dataclass(frozen=True)
-class Row:
+class ListingRow:
     line: int
     name: str
     dialect: str
@@ -54,12 +54,12 @@ class Row:
         return f"{self.model}_{self.framework}"
 
 
-def parse_listing(text: str, shown: object) -> list[Row]:
+def parse_listing(text: str, shown: object) -> list[ListingRow]:
     """A faulty row is refused, since guessing at a shifted one would excuse the wrong target."""
     records = _without_margin(list(_records(text, shown)))
     start = next((k + 1 for k, (_, cells) in enumerate(records) if _header(cells)), 0)
     columns = _header(records[start - 1][1]) if start else COLUMNS
-    rows: dict[str, Row] = {}
+    rows: dict[str, ListingRow] = {}
     faults = []
     for number, (line, cells) in enumerate(records):
         title = number < start and sum(map(bool, cells)) < len(_NEEDED)
@@ -67,14 +67,15 @@ def parse_listing(text: str, shown: object) -> list[Row]:
             continue
         try:
             row = _row(line, cells, columns)
-            if (first := rows.setdefault(row.folder, row)) is not row:
+            first = rows.setdefault(row.folder, row)
+            if first is not row:
                 raise ValueError(f"{row.name} ({row.framework}) is on line {first.line} too")
         except ValueError as error:
             faults.append(f"{shown}, line {line}: {error!s:.200}.")
-            if faults[_MOST_FAULTS:]:
+            if len(faults) > _MOST_FAULTS:
                 break
     if faults:
-        more = ["And more."] if faults[_MOST_FAULTS:] else []
+        more = ["And more."] if len(faults) > _MOST_FAULTS else []
         remedy = f"Fix each row. The columns are: {', '.join(columns):.300}."
         raise InputError("\n".join([*faults[:_MOST_FAULTS], *more, remedy]))
     if not rows:
@@ -118,7 +119,7 @@ def _records(text: str, shown: object) -> Iterator[Record]:
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
-            if any(_swallowed_a_row(cell, delimiter) for cell in cells):
+            if any(_contains_a_row(cell, delimiter) for cell in cells):
                 raise csv.Error("a quote is never closed")
             if cells and not next(filter(None, cells)).startswith("#"):
                 yield line, cells
@@ -128,8 +129,8 @@ def _records(text: str, shown: object) -> Iterator[Record]:
 
 
 def _delimiter(lines: list[str]) -> str:
-    telling = [line for line in lines if line and not line.startswith("#")]
-    return max(",;\t|", key=lambda mark: sum(_fits(line, mark) for line in telling))
+    data_lines = [line for line in lines if line and not line.startswith("#")]
+    return max(",;\t|", key=lambda mark: sum(_fits(line, mark) for line in data_lines))
 
 
 def _without_margin(records: list[Record]) -> list[Record]:
@@ -143,7 +144,7 @@ def _fits(line: str, delimiter: str) -> bool:
     return line.count(delimiter) >= len(_NEEDED) - 1
 
 
-def _swallowed_a_row(cell: str, delimiter: str) -> bool:
+def _contains_a_row(cell: str, delimiter: str) -> bool:
     return any(_fits(line, delimiter) for line in cell.splitlines()[1:])
 
 
@@ -158,7 +159,7 @@ def _names(cells: list[str]) -> tuple[str, ...]:
     return tuple("model_name" if name in ("name", "model") else name for name in names)
 
 
-def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
+def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> ListingRow:
     if len(cells) == 1:
         raise ValueError("the row is all in one cell. Split it, or start a note with #")
     if len(cells) > len(columns):
@@ -169,7 +170,7 @@ def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
             raise ValueError(f"the row is ragged: it has no {column}")
     for column in ("dialect", "framework"):
         if not re.fullmatch(r"[A-Za-z][\w-]*", named[column]):
-            raise ValueError(f'the row is ragged: "{named[column]}" is no {column}')
+            raise ValueError(f'the row is ragged: "{named[column]}" is not a {column}')
     if named["out_type"].isdigit():
         raise ValueError("the row is ragged: a decimal comma has split a number. Write a point")
     if not named["model_name"].isprintable():
@@ -177,17 +178,17 @@ def _row(line: int, cells: list[str], columns: tuple[str, ...]) -> Row:
     for column in ("out_type", "flags", "xfail_reason"):
         if named[column].lower() in (*_TRUE, *_FALSE):
             raise ValueError(f'the row is ragged: {column} is "{named[column]}"')
-    return Row(
+    return ListingRow(
         line=line,
         name=named["model_name"],
         dialect=named["dialect"].lower(),
         framework=named["framework"].lower(),
-        tolerance=Tolerance(rtol=_margin(named, "rtol"), atol=_margin(named, "atol")),
+        tolerance=Tolerance(rtol=_tolerance(named, "rtol"), atol=_tolerance(named, "atol")),
         xfail=_xfail(named, [column for column in XFAIL_DRIVERS if column in columns]),
     )
 
 
-def _margin(named: dict[str, str], column: str) -> float:
+def _tolerance(named: dict[str, str], column: str) -> float:
     if not _NUMBER.fullmatch(named[column]):
         raise ValueError(f"{column} is {named[column]!a}, which is not a number such as 1e-3")
     return float(named[column].replace(",", "."))
@@ -196,7 +197,9 @@ def _margin(named: dict[str, str], column: str) -> float:
 def _xfail(named: dict[str, str], columns: list[str]) -> dict[str, str]:
     reason = " ".join(named["xfail_reason"].split())
     drivers: dict[str, str] = {}
-    for column in columns if any(named[column] for column in columns) else ():
+    if not any(named[column] for column in columns):
+        columns = []  # An older, narrower row.
+    for column in columns:
         truth = _TRUTH.get(named[column].lower())
         if truth is None:
             raise ValueError(f'the row is ragged: {column} is "{named[column]}", not True or False')

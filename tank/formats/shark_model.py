@@ -29,12 +29,13 @@ class ModelFolder:
     def program(self, main: str, *, hashed: bool) -> Program:
         """`hashed` says that hash.npy speaks of `main`, as it does of the static MLIR alone."""
         mlir = self._path(main)
-        if hashed and self._word("hash.npy").lower() != shark_hash(mlir):
+        if hashed and self._string("hash.npy").lower() != shark_hash(mlir):
             raise InputError(f"{self.shown}/hash.npy does not match {main}. {_REMEDY}")
-        entry, flags = self._word("function_name.npy") or None, tuple[str, ...]()
+        entry = self._string("function_name.npy") or None
+        flags: tuple[str, ...] = ()
         if "case.json" in self.files:
             ours = self._case_file()
-            datasets, flags = self._described(ours), ours.flags
+            datasets, flags = self._datasets(ours), ours.flags
         else:
             inputs, pieces = (self._numbers(name) for name in dataset_files(0))
             datasets = [(inputs, _joined(pieces, inputs, result_ranks(mlir, entry)))]
@@ -60,15 +61,16 @@ class ModelFolder:
             outputs=tuple(arrays.store(array, self.cache) for array in outputs),
         )
 
-    def _described(self, ours: CaseFile) -> list[tuple[list[Array], list[Array]]]:
-        first, datasets = Layouts(inputs=ours.inputs, outputs=ours.outputs), []
+    def _datasets(self, ours: CaseFile) -> list[tuple[list[Array], list[Array]]]:
+        first = Layouts(inputs=ours.inputs, outputs=ours.outputs)
+        datasets = []
         for number, layouts in enumerate((first, *ours.more)):
             inputs, outputs = dataset_files(number)
             datasets.append((self._as(inputs, layouts.inputs), self._as(outputs, layouts.outputs)))
         return datasets
 
     def _as(self, name: str, layouts: Sequence[Layout]) -> list[Array]:
-        held = self._held(name)
+        held = self._arrays(name)
         try:
             if len(layouts) == 1 and [piece.shape for piece in held] != [layouts[0].shape]:
                 held = [np.stack(held)]
@@ -81,14 +83,14 @@ class ModelFolder:
     def _numbers(self, name: str) -> list[Array]:
         return [*arrays.read_arrays(self._path(name), f"{self.shown}/{name}").values()]
 
-    def _word(self, name: str) -> str:
-        held = self._held(name)
+    def _string(self, name: str) -> str:
+        held = self._arrays(name)
         if len(held) != 1 or held[0].size != 1 or held[0].dtype.kind not in "US":
             raise InputError(f"{self.shown}/{name} does not hold one string. {_REMEDY}")
         word = held[0].item()
         return (word.decode(errors="replace") if isinstance(word, bytes) else str(word)).strip()
 
-    def _held(self, name: str) -> list[Array]:
+    def _arrays(self, name: str) -> list[Array]:
         return [*arrays.read_any_arrays(self._path(name), f"{self.shown}/{name}").values()]
 
     def _path(self, name: str) -> Path:

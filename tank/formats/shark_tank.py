@@ -77,8 +77,8 @@ def write_model(
         more=tuple(more),
     ).write(folder / "case.json")
     dialect = "torch" if framework == "onnx" else "linalg"
-    margins = [str(case.tolerance.rtol), str(case.tolerance.atol)]
-    return [name, dialect, framework, *margins, "default", "None", *["False"] * 3, "", ""]
+    tolerances = [str(case.tolerance.rtol), str(case.tolerance.atol)]
+    return [name, dialect, framework, *tolerances, "default", "None", *["False"] * 3, "", ""]
 
 
 def write_listing(tank: Path, rows: Iterable[Sequence[str]]) -> None:
@@ -106,9 +106,8 @@ def _as_shark_stores(outputs: list[Array]) -> list[Array]:
 
 def _save(path: Path, values: Iterable[Array]) -> None:
     # numpy cannot name ml_dtypes' types in a file, so they go as plain bytes of that size.
-    plain = (a if a.dtype.type.__module__ == "numpy" else _raw(a) for a in values)
+    plain = []
+    for array in values:
+        is_native = array.dtype.type.__module__ == "numpy"
+        plain.append(array if is_native else array.view(f"V{array.dtype.itemsize}"))
     np.savez(path, *plain)
-
-
-def _raw(array: Array) -> Array:
-    return array.view(f"V{array.dtype.itemsize}")

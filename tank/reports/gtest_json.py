@@ -17,7 +17,7 @@ def render(verdict: Verdict, lane: Lane) -> str:
     return gtest.render_report(entries, verdict.plan.created)
 
 
-def _entry(finding: Finding) -> gtest.Entry:
+def _entry(finding: Finding) -> gtest.TestResult:
     suite, _, case = finding.case.partition("/")
     group, _, test = gtest_name(suite, case).partition(".")
     last = finding.result.last if finding.result else None
@@ -26,5 +26,5 @@ def _entry(finding: Finding) -> gtest.Entry:
     ending = _ENDINGS.get(finding.outcome, "skipped")
     seconds = sum(last.times.values()) if last else 0
     if finding.outcome is Outcome.FLAKY:
-        return gtest.Entry(group, test, ending, finding.note, seconds, flaky=True)
-    return gtest.Entry(group, test, ending, f"{what}: {message_of(finding)}", seconds)
+        return gtest.TestResult(group, test, ending, finding.note, seconds, flaky=True)
+    return gtest.TestResult(group, test, ending, f"{what}: {message_of(finding)}", seconds)

@@ -15,7 +15,7 @@ from tank.system.cache import Cache
 from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.files import link_or_copy, safe_name, sha256_file, write_atomic
-from tank.system.locks import alone
+from tank.system.locks import lock_or_fail
 
 RESULTS = "results.jsonl"
 
@@ -29,7 +29,9 @@ def recording(
     """Gives a function that adds one result to results/<name>/, as soon as it is known."""
     folder = run / "results" / name
     with contextlib.ExitStack() as held:
-        held.enter_context(alone(cache.lock(safe_name(str(folder.resolve()))), f"writing {folder}"))
+        held.enter_context(
+            lock_or_fail(cache.lock(safe_name(str(folder.resolve()))), f"writing {folder}")
+        )
         old, _ = _read_lines(folder / RESULTS, run)
         earlier = {result.id: result for result in old}
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from tank.model.result import Stage
 from tank.model.target import Target, Timeouts
+from tank.system.cache import DEFAULT_SIZE
 from tank.system.errors import InputError
-from tank.system.trimming import DEFAULT_SIZE
 
 _DEVICE = re.compile(r"(local-task|local-sync|(?!local)[a-z]+)(://\d+)?")
 

@@ -60,7 +60,7 @@ class Pool:
                 raise
             yield worker
         finally:
-            if worker is not None and worker.is_bloated():
+            if worker is not None and worker.holds_too_much_memory():
                 worker.stop()
             self._idle.put(worker)
 

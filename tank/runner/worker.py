@@ -3,14 +3,14 @@
 from pathlib import Path
 
 from tank.environments.venv import Environment
-from tank.environments.worker_process import Log, Message, Responder, StageError
+from tank.environments.worker_process import Log, Message, StageError, WorkerProcess
 from tank.model.result import Status
 from tank.runner.shared_cache import SharedCache
 
 _LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 
 
-class Worker(Responder):
+class Worker(WorkerProcess):
     def __init__(
         self, environment: Environment, cwd: Path, memory_limit: int, shared: SharedCache | None
     ) -> None:

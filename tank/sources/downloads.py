@@ -10,7 +10,7 @@ from tank.system.addresses import is_url
 from tank.system.cache import Cache
 from tank.system.errors import InputError, RefusedError, UnavailableError
 from tank.system.files import remove, sha256_bytes, sha256_file
-from tank.system.partial_download import Partial
+from tank.system.partial_download import PartialDownload
 from tank.system.stores import is_in_store, open_store
 from tank.system.stores.base import DamagedError
 
@@ -62,7 +62,7 @@ def _from_store(address: str, path: Path) -> None:
     store = open_store(folder + mark + signing_in, Path.cwd())
     if (found := store.stat(key)) is None:
         raise InputError(f"there is no file at {place}. Check the address.")
-    partial = Partial(path, place)
+    partial = PartialDownload(path, place)
     with store.open(key) as stream:
         if partial.validator == found.token:
             stream.seek(partial.size)

@@ -1,9 +1,11 @@
 """The user's cache: files by digest, and folders that are made once."""
 
+import contextlib
 import fcntl
 import os
 import platform
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +14,18 @@ from pathlib import Path
 import filelock
 import platformdirs
 
-from tank.system.files import copy_atomic, replacing, sha256_bytes, sha256_file, write_atomic
+from tank.system.files import (
+    copy_atomic,
+    remove,
+    replacing,
+    sha256_bytes,
+    sha256_file,
+    write_atomic,
+)
+
+DEFAULT_SIZE = 20 * 10**9
+_IN_USE_FOR = 3600  # Seconds. A blob this fresh may be about to be read by another run.
+_ABANDONED_AFTER = 3 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -74,11 +87,11 @@ class Cache:
         return filelock.FileLock(self.root / "locks" / name.replace("/", "-"))
 
     @contextmanager
-    def turn(self, *, alone: bool) -> Iterator[None]:
+    def host_lock(self, *, exclusive: bool) -> Iterator[None]:
         """Validations share the host with each other. A benchmark waits to have it alone."""
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
         with (self.root / "locks" / f"host-{platform.node()}").open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+            fcntl.flock(file, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
             yield
 
     def once(self, name: str, make: Callable[[Path], object]) -> Path:
@@ -90,3 +103,33 @@ class Cache:
                     with replacing(path) as partial:
                         make(partial)
         return path
+
+
+def trim(cache: Cache, size: int) -> None:
+    """Keeps the cache within `size`, dropping the least recently used first.
+
+    An engine's entry can go at any time, since its reader makes a missing one again.
+    """
+    now = time.time()
+    entries = _entries(cache.root / "engine") + _entries(cache.root / "blobs")
+    excess = sum(bytes_ for _, bytes_, _ in entries) - size
+    for used, bytes_, path in sorted(entries):
+        if excess <= 0:
+            break
+        if now - used > _IN_USE_FOR or "blobs" not in Path(path).parts[-3:]:
+            remove(Path(path))
+            excess -= bytes_
+    for left in (cache.root / "tmp").glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if now - left.stat().st_mtime > _ABANDONED_AFTER:
+                remove(left)
+
+
+def _entries(top: Path) -> list[tuple[float, int, str]]:
+    found = []
+    for folder in top.glob("*"):
+        with contextlib.suppress(OSError), os.scandir(folder) as files:
+            for file in files:
+                with contextlib.suppress(FileNotFoundError):
+                    found.append((file.stat().st_mtime, file.stat().st_size, file.path))
+    return found

@@ -10,7 +10,7 @@ def service() -> str | None:
     return "buildkite" if os.environ.get("BUILDKITE") == "true" else None
 
 
-def inert(text: str) -> str:
+def escape_commands(text: str) -> str:
     """`text` with a space in whatever the service would obey."""
     if service() == "github":
         # The runner finds the older form, ##[command], anywhere in a line.
@@ -20,14 +20,14 @@ def inert(text: str) -> str:
     return text
 
 
-def inert_json(text: str) -> str:
+def escape_json_commands(text: str) -> str:
     """The same document. No line of it can start with a command."""
     return text.replace("##[", "#\\u0023[")
 
 
 def fold(title: str) -> tuple[str, str] | None:
     """The lines before and after a folded part."""
-    title = " ".join(inert(title).split())
+    title = " ".join(escape_commands(title).split())
     if service() == "github":
         return f"::group::{title.replace('%', '%25')}", "::endgroup::"
     return (f"--- {title}", "") if service() == "buildkite" else None

@@ -1,7 +1,8 @@
 """Every failure that a user can meet, with its exit code."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class ShiptankError(Exception):
@@ -34,6 +35,16 @@ class UnavailableError(ShiptankError):
     """The machine or a service failed. Trying again may help."""
 
     code = 3
+
+
+@contextlib.contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """As contextlib.suppress, for a RefusedError with one of these HTTP statuses."""
+    try:
+        yield
+    except RefusedError as error:
+        if error.status not in statuses:
+            raise
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

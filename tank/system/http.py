@@ -10,7 +10,7 @@ import requests
 
 from tank.system import offline
 from tank.system.errors import InputError, RefusedError
-from tank.system.partial_download import Partial
+from tank.system.partial_download import PartialDownload
 from tank.system.retry import TransientError, retrying, transient_error
 from tank.system.secrets import mask
 
@@ -61,7 +61,7 @@ def bearer_auth(token: str | None) -> Callable[[Any], Any] | None:
 
 def download(url: str, path: Path, token: str | None = None) -> None:
     """Goes on with `path` if an earlier call left it unfinished, and the origin is unchanged."""
-    partial, furthest = Partial(path, url.partition("?")[0]), 0
+    partial, furthest = PartialDownload(path, url.partition("?")[0]), 0
     offline.refuse_download(partial.shown)
     while True:
         try:
@@ -75,7 +75,7 @@ def download(url: str, path: Path, token: str | None = None) -> None:
             return partial.finish()
 
 
-def _attempt(url: str, partial: Partial, token: str | None) -> None:
+def _attempt(url: str, partial: PartialDownload, token: str | None) -> None:
     headers = {"Accept-Encoding": "identity"}
     if validator := partial.validator:
         headers |= {"Range": f"bytes={partial.size}-", "If-Range": validator}
@@ -90,7 +90,7 @@ def _attempt(url: str, partial: Partial, token: str | None) -> None:
         raise TransientError(f"{url} sent {partial.size} of {total} bytes. Try again later.")
 
 
-def _accept(url: str, reply: requests.Response, partial: Partial) -> int | None:
+def _accept(url: str, reply: requests.Response, partial: PartialDownload) -> int | None:
     """Readies `partial` for the reply's body, and returns the whole file's size if that is told."""
     if reply.status_code in (206, 416):
         span = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("Content-Range", ""))

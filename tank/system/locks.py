@@ -9,8 +9,8 @@ from tank.system.errors import UnavailableError
 
 
 @contextlib.contextmanager
-def alone(lock: filelock.BaseFileLock, doing: str) -> Iterator[None]:
-    """`doing` says what a holder of the lock is at."""
+def lock_or_fail(lock: filelock.BaseFileLock, doing: str) -> Iterator[None]:
+    """`doing` says what a holder of the lock is doing."""
     try:
         held = lock.acquire(blocking=False)
     except filelock.Timeout as error:

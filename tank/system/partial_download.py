@@ -11,7 +11,7 @@ from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.progress import Progress
 
-WORTH_TELLING = 50 * 10**6
+LARGE_DOWNLOAD = 50 * 10**6
 
 
 class _Origin(Document):
@@ -19,7 +19,7 @@ class _Origin(Document):
 
 
 @dataclass(frozen=True)
-class Partial:
+class PartialDownload:
     path: Path
     shown: str
 
@@ -31,35 +31,35 @@ class Partial:
     def validator(self) -> str | None:
         """None if there is nothing to go on from."""
         with contextlib.suppress(FileNotFoundError, InputError):
-            return _Origin.read(self._note).validator if self.size else None
+            return _Origin.read(self._origin_file).validator if self.size else None
         return None
 
     def start_over(self, validator: str | None = None) -> None:
         self.path.write_bytes(b"")
         self.finish()
         if validator:
-            _Origin(validator=validator).write(self._note)
+            _Origin(validator=validator).write(self._origin_file)
 
     def append(self, chunks: Iterable[bytes], total: int | None) -> None:
-        done, told = self.size, time.monotonic()
+        done, reported = self.size, time.monotonic()
         interval = 3 if sys.stderr.isatty() else 30
-        large = (total or 0) >= WORTH_TELLING
+        large = (total or 0) >= LARGE_DOWNLOAD
         if large:
-            self._tell(done, total)
+            self._report(done, total)
         with self.path.open("ab") as file:
             for chunk in chunks:
                 done += file.write(chunk)
-                if time.monotonic() - told > interval or (large and done == total):
-                    told = time.monotonic()
-                    self._tell(done, total)
+                if time.monotonic() - reported > interval or (large and done == total):
+                    reported = time.monotonic()
+                    self._report(done, total)
 
     def finish(self) -> None:
-        self._note.unlink(missing_ok=True)
+        self._origin_file.unlink(missing_ok=True)
 
     @property
-    def _note(self) -> Path:
+    def _origin_file(self) -> Path:
         return self.path.with_name(f"{self.path.name}.origin.json")
 
-    def _tell(self, done: int, total: int | None) -> None:
+    def _report(self, done: int, total: int | None) -> None:
         of = f" of {total / 1e6:,.0f}" if total else ""
         Progress().say(f"  download {self.shown}: {done / 1e6:,.0f}{of} MB")

@@ -29,7 +29,7 @@ class Progress:
         self._folded = threading.Lock()  # Folds do not nest.
 
     def say(self, text: str) -> None:
-        self._print(ci_logs.inert(printable(text)))
+        self._print(ci_logs.escape_commands(printable(text)))
 
     def unfold(self) -> None:
         """Puts what comes next in view."""
@@ -91,13 +91,13 @@ class Progress:
 
     @contextmanager
     def _lines(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
-        done, told = 0, time.monotonic()
+        done, reported = 0, time.monotonic()
 
         def advance(amount: int) -> None:
-            nonlocal done, told
+            nonlocal done, reported
             done += amount
-            if done >= total or time.monotonic() - told > _PLAIN_INTERVAL:
-                told = time.monotonic()
+            if done >= total or time.monotonic() - reported > _PLAIN_INTERVAL:
+                reported = time.monotonic()
                 self.say(f"  {name}: {done}/{total}")
 
         yield advance

@@ -14,7 +14,7 @@ from release.steps.build.backend import BackendBuilder, ready_made, unbuilt_back
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.dependencies import needs
 from release.wheels.intake import given_wheels
-from tank.environments.origins import as_of_now
+from tank.environments.origins import with_latest_pinned
 from tank.environments.pythons import Python
 from tank.model.case import CaseRef
 from tank.model.plan import Backend, File
@@ -99,7 +99,7 @@ class CommitBuilder:
             hooks, case = self._hooks(settings, source, run), self._case_in(whole, source)
             wheels = installed_by(self.python, self._wheels(code, whole, source, scratch))
             backend = unbuilt_backend(name, settings).with_(
-                origins=as_of_now(settings.origins),
+                origins=with_latest_pinned(settings.origins),
                 wheels=run.take_wheels(name, wheels, [self.python]),
                 hooks=hooks,
                 own=tuple(wheel.name for wheel in wheels),

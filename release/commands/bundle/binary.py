@@ -79,7 +79,7 @@ class Binary(Origin):
 
     def _tests(
         self, names: Iterable[str], flags: Sequence[str | Path], report: Path
-    ) -> list[gtest.Entry]:
+    ) -> list[gtest.TestResult]:
         """Raises if the binary ended badly for any reason but a test that failed."""
         choice = f"--gtest_filter={gtest.filter_for(names)}"
         if len(choice) > _LONGEST_ARGUMENT:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import PARTIAL_SUFFIX, files_under, remove, sha256_file, sha256_json
-from tank.system.locks import alone
+from tank.system.locks import lock_or_fail
 
 
 def snapshot(folder: Path) -> dict[str, str]:
@@ -29,7 +29,7 @@ def check_apart(output: Path, *others: Path) -> None:
 
 def alone_in(folder: Path) -> contextlib.AbstractContextManager[None]:
     lock = Cache.default().lock(f"bundles-{sha256_json(str(folder.resolve()))[:16]}")
-    return alone(lock, f"writing {folder}")
+    return lock_or_fail(lock, f"writing {folder}")
 
 
 @contextlib.contextmanager

@@ -9,14 +9,14 @@ from release.destinations.github.forge import Forge
 from release.destinations.github.layout import Item
 from release.manifest import Release
 from tank.system.errors import InputError, RefusedError
-from tank.system.github.releases import Asset, Page
+from tank.system.github.releases import Asset, ForgeRelease
 from tank.system.retry import TransientError, retrying
 
 
 @dataclass(frozen=True)
 class Assets:
     forge: Forge
-    page: Page
+    page: ForgeRelease
 
     def put(self, items: Sequence[Item], release: Release) -> None:
         before = self.forge.assets(self.page)
@@ -32,7 +32,7 @@ class Assets:
         listed = self.forge.assets(self.page)
         for item in items:
             for asset in _named(item, listed):
-                if not asset.whole or self._is(item, asset):
+                if not asset.is_complete or self._is(item, asset):
                     self.forge.delete_asset(self.page, asset)
 
     def faults(self, items: Sequence[Item], *, deep: bool = False) -> list[str]:
@@ -47,12 +47,12 @@ class Assets:
 
     def clashes(self, items: Sequence[Item]) -> list[str]:
         """The names that other bytes have taken."""
-        whole = [asset for asset in self.forge.assets(self.page) if asset.whole]
+        whole = [asset for asset in self.forge.assets(self.page) if asset.is_complete]
         return [i.name for i in items if any(self._is(i, a) is False for a in _named(i, whole))]
 
     def _is(self, item: Item, asset: Asset, *, deep: bool = False) -> bool | None:
         """None if a rival has just deleted the asset, as a duplicate."""
-        likely = asset.whole and asset.size == item.size
+        likely = asset.is_complete and asset.size == item.size
         try:
             return likely and self.forge.sha256(asset, deep=deep) == item.sha256
         except RefusedError as error:

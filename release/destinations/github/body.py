@@ -6,7 +6,7 @@ from release.manifest import NOTES, Manifest
 from tank.reports import markdown as md
 from tank.system.documents import Document
 from tank.system.files import sha256_bytes
-from tank.system.github.releases import Page
+from tank.system.github.releases import ForgeRelease
 
 LIMIT = 125_000
 _MARK = re.compile(r"<!-- shiptank (\{.*?\}) -->\s*")
@@ -25,7 +25,7 @@ class ReleaseMarker(Document):
         return ReleaseMarker(commit=manifest.commit, manifest=sha256_bytes(manifest.encode()))
 
     @staticmethod
-    def on(page: Page) -> "ReleaseMarker | None":
+    def on(page: ForgeRelease) -> "ReleaseMarker | None":
         found = _MARK.search(page.body or "")
         return (
             ReleaseMarker.parse(found[1], f"the mark on the release {page.tag_name}")
@@ -34,7 +34,7 @@ class ReleaseMarker(Document):
         )
 
 
-def is_withdrawn(page: Page) -> bool:
+def is_withdrawn(page: ForgeRelease) -> bool:
     mark = ReleaseMarker.on(page)
     return mark is not None and mark.withdrawn
 
@@ -48,7 +48,7 @@ def body_of(mark: ReleaseMarker, notes: str, limit: int = LIMIT) -> str:
     return head + (kept.rpartition("\n")[0] or kept) + _CUT
 
 
-def withdrawn_body(page: Page, mark: ReleaseMarker, reason: str, limit: int = LIMIT) -> str:
+def withdrawn_body(page: ForgeRelease, mark: ReleaseMarker, reason: str, limit: int = LIMIT) -> str:
     notice = md.section("Withdrawn", md.bullets([reason]))
     notes = _MARK.sub("", page.body or "", count=1)
     return body_of(mark.with_(withdrawn=True), f"{notice}\n\n{notes}", limit)

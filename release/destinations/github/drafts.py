@@ -7,12 +7,14 @@ from release.destinations.github.body import ReleaseMarker
 from release.destinations.github.forge import Forge, precedence
 from release.manifest import MANIFEST, Manifest
 from tank.system.errors import RefusedError
-from tank.system.github.releases import Asset, Page
+from tank.system.github.releases import Asset, ForgeRelease
 from tank.system.retry import TransientError, retrying
 
 
-def manifest_asset(page: Page) -> Asset | None:
-    return next((asset for asset in page.assets if asset.name == MANIFEST and asset.whole), None)
+def manifest_asset(page: ForgeRelease) -> Asset | None:
+    return next(
+        (asset for asset in page.assets if asset.name == MANIFEST and asset.is_complete), None
+    )
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class TagClaim:
     tag: str
     manifest: Manifest
 
-    def mark_on(self, page: Page) -> ReleaseMarker | None:
+    def mark_on(self, page: ForgeRelease) -> ReleaseMarker | None:
         """If someone rewrote the notes, the manifest among the assets still tells."""
         if mark := ReleaseMarker.on(page):
             return mark
@@ -39,7 +41,7 @@ class TagClaim:
                 "new version."
             )
 
-    def contest(self, body: str, *, prerelease: bool) -> Page:
+    def contest(self, body: str, *, prerelease: bool) -> ForgeRelease:
         """The release that holds the tag, perhaps a rival's. A draft is made if there is none.
 
         Drafts can share a tag, so every publisher keeps the oldest, and deletes the others.
@@ -50,7 +52,7 @@ class TagClaim:
                 self.forge.delete(loser)
         return winner
 
-    def _entered(self, body: str, prerelease: bool) -> list[Page]:
+    def _entered(self, body: str, prerelease: bool) -> list[ForgeRelease]:
         if pages := self.forge.rivals(self.tag):
             return pages
         try:

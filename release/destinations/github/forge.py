@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tank.system.errors import InputError, RefusedError
-from tank.system.github.releases import Asset, Page, Releases
+from tank.system.github.releases import Asset, ForgeRelease, Releases
 from tank.system.github.transport import Api
 
 
@@ -46,46 +46,50 @@ class Forge(Releases):
             found = self.api.call("GET", f"{self.path}/git/tags/{found['object']['sha']}")
         return None if found is None else str(found["object"]["sha"])
 
-    def pages(self) -> list[Page]:
+    def pages(self) -> list[ForgeRelease]:
         """The public ones, then the drafts from the oldest: of those on one tag, the first wins."""
-        listed = {page.id: page for page in map(Page.of, self.api.pages(f"{self.path}/releases"))}
+        listed = {
+            page.id: page for page in map(ForgeRelease.of, self.api.pages(f"{self.path}/releases"))
+        }
         pages = sorted(listed.values(), key=precedence)
         self._numbers = {page.tag_name: page.id for page in reversed(pages)}
         return pages
 
-    def rivals(self, tag: str) -> list[Page]:
+    def rivals(self, tag: str) -> list[ForgeRelease]:
         """Every release on the tag. A long list omits old releases, and get-by-tag drafts."""
         found = [page for page in (*self.pages(), self.tagged(tag)) if page]
         return sorted({p.id: p for p in found if p.tag_name == tag}.values(), key=precedence)
 
-    def find(self, tag: str) -> Page | None:
+    def find(self, tag: str) -> ForgeRelease | None:
         """The first of `rivals`, without listing them all again for each of many tags."""
         if public := self.tagged(tag):
             return public
         known = self.numbered(self._numbers[tag]) if tag in self._numbers else None
         return known if known and known.tag_name == tag else next(iter(self.rivals(tag)), None)
 
-    def create(self, tag: str, commit: str, **fields: Any) -> Page:
+    def create(self, tag: str, commit: str, **fields: Any) -> ForgeRelease:
         """Tries once, since a second request would make a second draft."""
         fields |= {"tag_name": tag, "target_commitish": commit, "name": tag}
         with self._naming_the_scope():
-            return Page.of(self.api.once("POST", f"{self.path}/releases", json=fields))
+            return ForgeRelease.of(self.api.once("POST", f"{self.path}/releases", json=fields))
 
-    def edit(self, page: Page, **fields: Any) -> Page:
+    def edit(self, page: ForgeRelease, **fields: Any) -> ForgeRelease:
         fields["tag_name"] = page.tag_name  # Without it a draft loses its tag.
         with self._naming_the_scope():
-            return Page.of(self.api.call("PATCH", f"{self.path}/releases/{page.id}", json=fields))
+            return ForgeRelease.of(
+                self.api.call("PATCH", f"{self.path}/releases/{page.id}", json=fields)
+            )
 
-    def delete(self, page: Page) -> None:
+    def delete(self, page: ForgeRelease) -> None:
         self.api.delete(f"{self.path}/releases/{page.id}")
 
-    def upload(self, page: Page, name: str, content: Path | bytes) -> Asset:
+    def upload(self, page: ForgeRelease, name: str, content: Path | bytes) -> Asset:
         """Tries once, since a failure may leave an asset behind."""
         own = f"{self.path}/releases/{page.id}/assets"
         where = own if self.api.is_gitea else page.upload_url.partition("{")[0]
         return Asset.of(self.api.upload(where, name, content))
 
-    def delete_asset(self, page: Page, asset: Asset) -> None:
+    def delete_asset(self, page: ForgeRelease, asset: Asset) -> None:
         within = f"{page.id}/" if self.api.is_gitea else ""
         self.api.delete(f"{self.path}/releases/{within}assets/{asset.id}")
 
@@ -103,5 +107,5 @@ class Forge(Releases):
             ) from None
 
 
-def precedence(page: Page) -> tuple[bool, int]:
+def precedence(page: ForgeRelease) -> tuple[bool, int]:
     return page.draft, page.id

@@ -8,7 +8,7 @@ from release.destinations.github.forge import Forge
 from release.destinations.github.layout import MOST_ASSETS, Item
 from release.manifest import Release
 from tank.system.errors import InputError, RefusedError
-from tank.system.github.releases import Page
+from tank.system.github.releases import ForgeRelease
 from tank.system.retry import retrying
 from tank.system.text import some
 
@@ -39,7 +39,7 @@ class Rolling:
             return Assets(self.forge, page).faults(wheels, deep=deep)
         return [f"there is no rolling release {self.tag}"]
 
-    def _opened(self, commit: str) -> Page:
+    def _opened(self, commit: str) -> ForgeRelease:
         """A tag has one public release at most, so a race makes no second one."""
         try:
             return self.forge.tagged(self.tag) or self.forge.create(
@@ -50,7 +50,7 @@ class Rolling:
                 return page
             raise
 
-    def _check(self, page: Page, wheels: Sequence[Item]) -> None:
+    def _check(self, page: ForgeRelease, wheels: Sequence[Item]) -> None:
         it = f"the rolling release {self.tag} of {self.forge.repository}"
         if page.immutable:
             raise InputError(

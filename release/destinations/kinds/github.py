@@ -20,7 +20,7 @@ from release.manifest import MANIFEST, NOTES, Manifest, Release
 from tank.system.addresses import expand
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_file
-from tank.system.github.releases import Page
+from tank.system.github.releases import ForgeRelease
 from tank.system.github.transport import TOKEN_VARIABLES, Api
 from tank.system.text import some
 
@@ -111,7 +111,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         if part is None or not part.wheels:
             yield None
             return
-        assets = {a.name: a for a in self.forge.assets(self._staged(manifest)) if a.whole}
+        assets = {a.name: a for a in self.forge.assets(self._staged(manifest)) if a.is_complete}
         with self.context.cache.scratch() as folder:
             for wheel in part.wheels:
                 if asset := assets.get(plain(wheel.filename)):
@@ -195,7 +195,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         if rolling := self._rolling(manifest):
             rolling.check(wheels_of(manifest))
 
-    def _refuse_another(self, page: Page, manifest: Manifest) -> None:
+    def _refuse_another(self, page: ForgeRelease, manifest: Manifest) -> None:
         if (mark := self._claim(manifest).mark_on(page)) is None:
             raise TakenError(
                 f"{self.name} already has a release {page.tag_name} that shiptank did not make "
@@ -207,7 +207,7 @@ class GitHubDestination(Destination[GitHubSettings]):
     def _claim(self, manifest: Manifest) -> TagClaim:
         return TagClaim(self.forge, self._tag(manifest.version), self.share_of(manifest))
 
-    def _staged(self, manifest: Manifest) -> Page:
+    def _staged(self, manifest: Manifest) -> ForgeRelease:
         tag = self._tag(manifest.version)
         if (page := self.forge.find(tag)) is None:
             raise FailedError(
@@ -217,7 +217,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         self._refuse_another(page, self.share_of(manifest))
         return page
 
-    def _published(self, manifest: Manifest) -> tuple[Page, ReleaseMarker] | None:
+    def _published(self, manifest: Manifest) -> tuple[ForgeRelease, ReleaseMarker] | None:
         """Goes by the commit, since `backends` may have changed our share of the manifest."""
         page = self.forge.find(self._tag(manifest.version))
         if page is None:
@@ -225,7 +225,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         mark = self._claim(manifest).mark_on(page)
         return (page, mark) if mark and mark.commit == manifest.commit else None
 
-    def _make_public(self, page: Page, manifest: Manifest) -> None:
+    def _make_public(self, page: ForgeRelease, manifest: Manifest) -> None:
         if page.draft:
             self._claim(manifest).refuse_moved_tag()
             self.forge.edit(
@@ -242,7 +242,7 @@ class GitHubDestination(Destination[GitHubSettings]):
                 return
             moved = self.forge.edit(highest, make_latest="true").id
 
-    def _by_version(self) -> dict[str, Page]:
+    def _by_version(self) -> dict[str, ForgeRelease]:
         pages = reversed(self.forge.pages())
         return {version: page for page in pages if (version := self._version_in(page.tag_name))}
 
@@ -262,7 +262,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         return version if version and parse_all([version]) else None
 
 
-def _may_be_latest(page: Page) -> bool:
+def _may_be_latest(page: ForgeRelease) -> bool:
     return not page.draft and not page.prerelease
 
 

@@ -20,7 +20,7 @@ from release.wheels.build import Build, version_variables, write_version
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by, read_wheel
 from release.wheels.intake import given_wheels, lock_all, wheel_files
 from release.wheels.stamp import stamp
-from tank.environments.origins import Places, as_of_now
+from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import Python, find_python
 from tank.model.lock import Lock
 from tank.model.plan import Backend, File
@@ -65,7 +65,7 @@ class BackendBuilder:
 
     def build(self) -> Backend:
         settings, root, cache = self.settings, self.project.root, self.project.cache
-        origins = as_of_now(settings.origins)
+        origins = with_latest_pinned(settings.origins)
         pythons, places = pythons_of(settings), Places.of(origins, root)
         with cache.scratch() as scratch:
             if settings.builds:

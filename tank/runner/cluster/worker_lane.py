@@ -17,10 +17,9 @@ from tank.runner.jobs import Done, Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host, PreparedLane, open_bench
-from tank.system.cache import Cache
+from tank.system.cache import DEFAULT_SIZE, Cache, trim
 from tank.system.errors import ShiptankError
 from tank.system.files import files_under, link_or_copy, remove, safe_name, sha256_file
-from tank.system.trimming import DEFAULT_SIZE, trim
 
 CHUNK = 4 * 2**20  # Dask warns of a task over 10 MB, which its scheduler has to hold.
 _WATCH_EVERY = 0.25

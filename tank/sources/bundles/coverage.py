@@ -23,7 +23,7 @@ class Showing:
         return Showing(name, lane, f"{trouble}: {gist}" if trouble and gist else trouble)
 
     @staticmethod
-    def of(entry: gtest.Entry) -> "Showing":
+    def of(entry: gtest.TestResult) -> "Showing":
         trouble = {"passed": None, "failed": "fails", "skipped": "is skipped"}[entry.ending]
         return Showing.told(entry.name, "", trouble, entry.message)
 

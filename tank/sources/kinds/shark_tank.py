@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from tank.formats.shark_listing import LISTING, Row, parse_listing
+from tank.formats.shark_listing import LISTING, ListingRow, parse_listing
 from tank.model.case import CaseRef, Program
 from tank.settings import Address, CommandLine, PathText, Seconds, SuiteSettings
 from tank.sources.base import Source, Suite
@@ -122,7 +122,7 @@ def _listed(
     ]
 
 
-def _rows(suite: Suite[SharkTankSettings], store: Store) -> list[Row]:
+def _rows(suite: Suite[SharkTankSettings], store: Store) -> list[ListingRow]:
     if suite.settings.file:
         file = suite.root / suite.settings.file
         return parse_listing(read_text(file, LIST_MIB), file)
@@ -134,7 +134,7 @@ def _rows(suite: Suite[SharkTankSettings], store: Store) -> list[Row]:
     return parse_listing(decode_text(data, store.where(LISTING), LIST_MIB), store.where(LISTING))
 
 
-def _folders(store: Store, rows: list[Row]) -> dict[str, list[str]]:
+def _folders(store: Store, rows: list[ListingRow]) -> dict[str, list[str]]:
     """Each row's folders: the plain one, and one for each batch size."""
     found: dict[str, list[str]] = {row.folder: [] for row in rows}
     wanted = {row.folder for row in rows if row.dialect != "mhlo"}
@@ -160,7 +160,7 @@ def _is_read(name: str) -> bool:
 
 
 def _cases(
-    suite: Suite[SharkTankSettings], row: Row, folder: str, pins: dict[str, Pin]
+    suite: Suite[SharkTankSettings], row: ListingRow, folder: str, pins: dict[str, Pin]
 ) -> Iterator[CaseRef]:
     """The static program's case, whether its file is there or not, and the dynamic one's if so."""
     batch = folder.removeprefix(row.folder)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tank.environments.worker_process import Log, Message, Responder, StageError
+from tank.environments.worker_process import Log, Message, StageError, WorkerProcess
 from tank.model.case import Program
 from tank.model.result import Status
 from tank.sources.sweeps.folder import Packed, unpacked
@@ -19,7 +19,7 @@ from tank.system.files import sha256_json
 
 _LOADING = 120  # Seconds to import a module, or to examine one batch of its vectors.
 _BATCH = 2000
-_idle: "queue.LifoQueue[Responder]" = queue.LifoQueue()
+_idle: "queue.LifoQueue[WorkerProcess]" = queue.LifoQueue()
 
 Arguments = Mapping[str, str]  # Each value as a Python expression.
 Examined = tuple[str | None, tuple[float, float] | None]  # Why it is invalid; its tolerance.
@@ -102,7 +102,7 @@ def _about(folder: Packed, name: str, cache: Cache) -> Message:
     return {"folder": str(unpacked(folder.sha256, cache)), "path": folder.path, "module": name}
 
 
-def _ask(child: Responder, request: Message, timeout: float, log: Log) -> Message:
+def _ask(child: WorkerProcess, request: Message, timeout: float, log: Log) -> Message:
     child.peak = 0
     reply = child.exchange(request, timeout, log)
     if "error" in reply:
@@ -111,9 +111,9 @@ def _ask(child: Responder, request: Message, timeout: float, log: Log) -> Messag
 
 
 @contextlib.contextmanager
-def _child() -> Iterator[Responder]:
+def _child() -> Iterator[WorkerProcess]:
     """There are as many as threads have wanted at once."""
-    child = _warm() or Responder(
+    child = _warm() or WorkerProcess(
         processes.own_module("tank.sources.sweeps.child"),
         Path(tempfile.gettempdir()),
         {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"},
@@ -130,7 +130,7 @@ def _child() -> Iterator[Responder]:
     _keep(child)
 
 
-def _warm() -> Responder | None:
+def _warm() -> WorkerProcess | None:
     with contextlib.suppress(queue.Empty):
         while not (child := _idle.get_nowait()).is_running():
             child.stop()
@@ -138,8 +138,8 @@ def _warm() -> Responder | None:
     return None
 
 
-def _keep(child: Responder) -> None:
-    if child.is_bloated():
+def _keep(child: WorkerProcess) -> None:
+    if child.holds_too_much_memory():
         child.stop()
     elif child.alive:
         _idle.put(child)

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from tank.system.documents import Value
-from tank.system.errors import RefusedError
+from tank.system.errors import suppress_status
 from tank.system.github.releases import Reply
 from tank.system.github.transport import Api
 from tank.system.retry import retrying
@@ -55,7 +55,9 @@ class StickyComment:
         # A rival build, or a request that we took for lost, may have made one meanwhile.
         author = new.user.login if new.user else None
         ours = [comment for comment in self._marked() if comment.is_by(author)]
-        kept = (self._keep_first(ours, body) if len(ours) > 1 else None) or new
+        kept = new
+        if len(ours) > 1:
+            kept = self._keep_first(ours, body) or new
         missed = any(comment.id == kept.id for comment in self._seen)
         return Posted(
             url=kept.html_url, created=not missed, learnt_author=author if missed else None
@@ -67,12 +69,9 @@ class StickyComment:
 
     @cached_property
     def _author(self) -> str:
-        try:
+        with suppress_status(403, 404):  # An app's token, as that of Actions, has no user.
             return self._named or _User.of(self._api.call("GET", "/user")).login
-        except RefusedError as error:
-            if error.status not in (403, 404):  # An app's token, as that of Actions, has no user.
-                raise
-            return _ACTIONS
+        return _ACTIONS
 
     def _marked(self) -> list[Comment]:
         listed = {comment.id: comment for comment in map(Comment.of, self._api.pages(self._thread))}
@@ -102,10 +101,7 @@ class StickyComment:
         return None
 
     def _edit(self, comment: Comment, body: str) -> Comment | None:
-        try:
+        with suppress_status(404):
             self._api.call("PATCH", f"{self._issues}/comments/{comment.id}", json={"body": body})
-        except RefusedError as error:
-            if error.status != 404:
-                raise
-            return None
-        return comment
+            return comment
+        return None

@@ -1,6 +1,6 @@
 """Secret gists. Gitea has none, and the token of GitHub Actions may not make one."""
 
-from tank.system.errors import RefusedError
+from tank.system.errors import suppress_status
 from tank.system.github.releases import Reply
 from tank.system.github.transport import Api
 
@@ -13,10 +13,7 @@ class Gist(Reply):
 def write_gist(api: Api, description: str, name: str, content: str, reusing: str | None) -> Gist:
     fields = {"description": description, "files": {name: {"content": content}}}
     if reusing:
-        try:
+        with suppress_status(403, 404):
             return Gist.of(api.call("PATCH", f"/gists/{reusing}", json=fields))
-        except RefusedError as error:
-            if error.status not in (403, 404):
-                raise
     # A lost reply leaves a secret gist that nothing links to, which harms nobody.
     return Gist.of(api.call("POST", "/gists", json={**fields, "public": False}))

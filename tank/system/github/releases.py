@@ -1,6 +1,5 @@
 """Reads a repository's releases and their assets."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -10,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from tank.system.documents import Value
 from tank.system.errors import InputError
+from tank.system.files import sha256_chunks
 from tank.system.github.transport import Api
 
 REPOSITORY = r"[A-Za-z0-9_][A-Za-z0-9_.-]*/[A-Za-z0-9_.-]*[A-Za-z0-9_-]"
@@ -36,7 +36,7 @@ class Asset(Reply):
     uuid: str = ""  # Gitea's.
 
     @property
-    def whole(self) -> bool:
+    def is_complete(self) -> bool:
         return self.state == "uploaded"
 
     @property
@@ -45,8 +45,8 @@ class Asset(Reply):
         return value if kind == "sha256" else None
 
 
-class Page(Reply):
-    """What the forge calls a release."""
+class ForgeRelease(Reply):
+    """A release on GitHub or Gitea."""
 
     id: int
     tag_name: str
@@ -66,25 +66,25 @@ class Releases:
         self.path = f"/repos/{repository}"
         self._read: dict[int, str] = {}
 
-    def latest(self) -> Page | None:
-        return self._page("latest")
+    def latest(self) -> ForgeRelease | None:
+        return self._release("latest")
 
-    def numbered(self, number: int) -> Page | None:
-        return self._page(str(number))
+    def numbered(self, number: int) -> ForgeRelease | None:
+        return self._release(str(number))
 
-    def tagged(self, tag: str) -> Page | None:
+    def tagged(self, tag: str) -> ForgeRelease | None:
         """GitHub omits drafts here, and Gitea does not."""
-        return self._page(f"tags/{quote(tag, safe='')}")
+        return self._release(f"tags/{quote(tag, safe='')}")
 
-    def assets(self, page: Page) -> list[Asset]:
-        listed = map(Asset.of, self.api.pages(f"{self.path}/releases/{page.id}/assets"))
+    def assets(self, release: ForgeRelease) -> list[Asset]:
+        listed = map(Asset.of, self.api.pages(f"{self.path}/releases/{release.id}/assets"))
         return sorted({asset.id: asset for asset in listed}.values(), key=lambda asset: asset.id)
 
     def sha256(self, asset: Asset, *, deep: bool = False) -> str:
-        """The forge's word, or that of the bytes themselves if it has none, or with `deep`."""
+        """The digest that the forge reports. With `deep`, or if it has none, that of the bytes."""
         if not deep and (known := asset.sha256 or self._read.get(asset.id)):
             return known
-        self._read[asset.id] = self.api.download(self._content(asset), _digest)
+        self._read[asset.id] = self.api.download(self._content(asset), sha256_chunks)
         return self._read[asset.id]
 
     def read(self, asset: Asset) -> bytes:
@@ -102,13 +102,6 @@ class Releases:
             return f"{self.api.url.removesuffix('/api/v1')}/attachments/{quote(asset.uuid)}"
         return f"{self.path}/releases/assets/{asset.id}"
 
-    def _page(self, which: str) -> Page | None:
+    def _release(self, which: str) -> ForgeRelease | None:
         found = self.api.find(f"{self.path}/releases/{which}")
-        return None if found is None else Page.of(found)
-
-
-def _digest(chunks: Iterator[bytes]) -> str:
-    digest = hashlib.sha256()
-    for chunk in chunks:
-        digest.update(chunk)
-    return digest.hexdigest()
+        return None if found is None else ForgeRelease.of(found)

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import urlsplit
 
 from tank.system import secrets
-from tank.system.errors import InputError, RefusedError
+from tank.system.errors import InputError, RefusedError, suppress_status
 from tank.system.retry import TransientError, retry_after, retrying, transient_error
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
 _BINARY = "application/octet-stream"
 _REMEDIES = {
     401: "Put a valid token in {variable}.",
-    403: "Check the rights of the token in {variable}.",
+    403: "Check the permissions of the token in {variable}.",
     404: "Check the repository's name, and that the token in {variable} may use it.",
     413: "Raise the server's limit on the size of a file.",
 }
@@ -41,12 +41,14 @@ class Api:
 
         self.url = (url or os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         if not re.match(r"https?://[^/]", self.url):
-            raise InputError(f"{self.url} is not an HTTP address. Correct the API's address.")
+            raise InputError(f"{self.url} is not an HTTP address. Fix the API's address.")
         given = [name for name in variables if os.environ.get(name, "").strip()]
         self.variable = given[0] if given else " or ".join(variables)
         self._token = secrets.register(os.environ[given[0]].strip()) if given else ""
         if not re.fullmatch(r"[!-~]*", self._token):
-            raise InputError(f"{self.variable} holds characters that no token has. Set it again.")
+            raise InputError(
+                f"{self.variable} has characters that are not valid in a token. Set it again."
+            )
         self._session = requests.Session()
         self._session.auth = bearer_auth(self._token)
 
@@ -70,19 +72,13 @@ class Api:
 
     def find(self, path: str) -> Any:
         """None for what is not there."""
-        try:
+        with suppress_status(404, 409):  # An empty repository answers 409.
             return self.call("GET", path)
-        except RefusedError as error:
-            if error.status not in (404, 409):  # An empty repository answers 409.
-                raise
-            return None
+        return None
 
     def delete(self, path: str) -> None:
-        try:
+        with suppress_status(404):
             self.call("DELETE", path)
-        except RefusedError as error:
-            if error.status != 404:
-                raise
 
     def pages(self, path: str) -> Iterator[Any]:
         """The items of a list, as far as the forge will show it."""
@@ -144,26 +140,28 @@ class Api:
                 method, url, headers=headers, timeout=TIMEOUT, **options
             ) as reply:
                 if reply.request.method != method:
-                    raise InputError(f"{url} has moved. Correct the repository or the address.")
+                    raise InputError(f"{url} has moved. Fix the repository or the address.")
                 if not reply.ok:
                     raise self._failure(f"{method} {url}", reply)
                 yield reply
         except requests.RequestException as error:
             # Its own words may hold the signed address of a download.
-            said = secrets.mask(f"{method} {url} failed with {type(error).__name__}.")
+            message = secrets.mask(f"{method} {url} failed with {type(error).__name__}.")
             if isinstance(error, ValueError):
-                raise InputError(f"{said} Correct the API's address.") from None
-            raise TransientError(f"{said} Try again later.") from None
+                raise InputError(f"{message} Fix the API's address.") from None
+            raise TransientError(f"{message} Try again later.") from None
 
     def _failure(self, asked: str, reply: requests.Response) -> Exception:
-        status, words = reply.status_code, secrets.mask(_words(reply))[:300].rstrip(".")
-        said = secrets.mask(f"{asked} answered {status}: {words}.")
-        if (wait := _asked_wait(reply)) is not None:
+        status = reply.status_code
+        words = secrets.mask(_error_text(reply))[:300].rstrip(".")
+        message = secrets.mask(f"{asked} answered {status}: {words}.")
+        if (wait := _requested_wait(reply)) is not None:
             return TransientError(
-                f"{said} It asks for a wait of {wait:.0f} s. Try again later.", wait
+                f"{message} It asks for a wait of {wait:.0f} s. Try again later.", wait
             )
         remedy = _REMEDIES.get(status, "").format(variable=self.variable)
-        return transient_error(status, said) or RefusedError(f"{said} {remedy}".strip(), status)
+        refusal = RefusedError(f"{message} {remedy}".strip(), status)
+        return transient_error(status, message) or refusal
 
     def _json(self, reply: requests.Response) -> Any:
         try:
@@ -175,19 +173,22 @@ class Api:
             ) from None
 
 
-def _words(reply: requests.Response) -> str:
+def _error_text(reply: requests.Response) -> str:
     try:
         body = reply.json()
-        details = (
-            e.get("message") or f"{e.get('field')} {e.get('code')}" if isinstance(e, dict) else e
-            for e in body.get("errors") or ()
-        )
+        details = [_detail(error) for error in body.get("errors") or ()]
         return "; ".join(map(str, [body["message"], *details]))
     except (ValueError, KeyError, AttributeError, TypeError):
         return reply.reason
 
 
-def _asked_wait(reply: requests.Response) -> float | None:
+def _detail(error: object) -> object:
+    if isinstance(error, dict):
+        return error.get("message") or f"{error.get('field')} {error.get('code')}"
+    return error
+
+
+def _requested_wait(reply: requests.Response) -> float | None:
     if (seconds := retry_after(reply.headers)) is not None:
         return seconds
     if reply.status_code not in (403, 429):
@@ -195,4 +196,4 @@ def _asked_wait(reply: requests.Response) -> float | None:
     reset = reply.headers.get("X-RateLimit-Reset", "")
     if reply.headers.get("X-RateLimit-Remaining") == "0" and reset.isdecimal():
         return max(int(reset) - time.time(), 0) + 1
-    return 60 if "rate limit" in _words(reply).lower() else None
+    return 60 if "rate limit" in _error_text(reply).lower() else None

@@ -52,7 +52,7 @@ class AzureStore(CloudStore[ContainerClient]):
             elif usual:
                 raise InputError(
                     f"{self.place.variable or _CONNECTION} is for the account "
-                    f"{client.account_name}, and {self.address} is in {account}. Correct one of "
+                    f"{client.account_name}, and {self.address} is in {account}. Fix one of "
                     "them, or end the address in ?credential=VARIABLE."
                 )
         return ContainerClient.from_container_url(url, self._credential(given), **_OPTIONS)
@@ -73,17 +73,17 @@ class AzureStore(CloudStore[ContainerClient]):
         if reply is None or reply.status_code < 400 or isinstance(error, IncompleteReadError):
             # The SDK reports a key that it cannot sign with as AzureSigningError, a subclass.
             if isinstance(error, ClientAuthenticationError):
-                return self.faults.refused("no usable credential was found")
-            return self.faults.unreachable(error)
+                return self.errors.refused("no usable credential was found")
+            return self.errors.unreachable(error)
         code = reply.headers.get("x-ms-error-code") or reply.reason or ""
         if code == "ContainerNotFound":
-            return self.faults.absent("container")
+            return self.errors.absent("container")
         if code == "BlobAlreadyExists":
             return ConflictError(key)
         if code == "Md5Mismatch" or "contentMD5" in str(error):
-            return self.faults.damaged(key)
+            return self.errors.damaged(key)
         status = 503 if code in _RACED else reply.status_code
-        return self.faults.answered(key, status, code, reply.headers)
+        return self.errors.answered(key, status, code, reply.headers)
 
     def _stat(self, name: str) -> Stat:
         found = self._blob(name).get_blob_properties()
@@ -95,7 +95,7 @@ class AzureStore(CloudStore[ContainerClient]):
         download = self._blob(name).download_blob()
         data: bytes = download.readall()
         if download.properties.metadata.get("sha256") not in (None, sha256_bytes(data)):
-            raise self.faults.damaged(name.removeprefix(self._name("")))
+            raise self.errors.damaged(name.removeprefix(self._name("")))
         return bytes(data)
 
     def _range(self, name: str, token: str, start: int, length: int) -> bytes:
@@ -117,7 +117,8 @@ class AzureStore(CloudStore[ContainerClient]):
             # Named for all the bytes so far, so that racing writers cannot take each other's.
             blocks.append(sha256.hexdigest()[:40])
             blob.stage_block(blocks[-1], chunk, validate_content=True)
-            sha256.update(chunk := upload.stream.read(CHUNK))
+            chunk = upload.stream.read(CHUNK)
+            sha256.update(chunk)
         upload.accept(sha256.hexdigest())
         options: dict[str, Any] = {
             "metadata": {"sha256": sha256.hexdigest()},

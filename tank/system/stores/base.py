@@ -1,6 +1,5 @@
 """What every store offers."""
 
-import hashlib
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -10,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, ClassVar
 
 from tank.system.errors import InputError, UnavailableError
-from tank.system.files import replacing, sha256_file
+from tank.system.files import replacing, sha256_chunks, sha256_file
 
 ABSENT = "absent"
 """For `if_match`: write only if the key does not exist."""
@@ -96,14 +95,11 @@ class Store(ABC):
 
     def digest(self, key: str) -> str | None:
         """The sha256 of the bytes as they are read back, whatever the service says of them."""
-        digest = hashlib.sha256()
         try:
             with self.open(key) as stream:
-                while chunk := stream.read(2**20):
-                    digest.update(chunk)
+                return sha256_chunks(iter(lambda: stream.read(2**20), b""))
         except FileNotFoundError:
             return None
-        return digest.hexdigest()
 
     def download(self, key: str, path: Path, sha256: str | None = None) -> None:
         """Checks the bytes against `sha256`, or else against the digest that the store keeps."""
@@ -134,7 +130,9 @@ class Store(ABC):
             except ConflictError:
                 continue
             return new
-        raise UnavailableError(f"{self.where(key)} keeps changing under us. Try again later.")
+        raise UnavailableError(
+            f"{self.where(key)} keeps being changed by another writer. Try again later."
+        )
 
     def _check_key(self, key: str) -> None:
         parts = PurePosixPath(key)

@@ -1,5 +1,6 @@
 """What the clouds' stores share: keys, paging, and retries that are safe to make."""
 
+import contextlib
 import io
 import threading
 from abc import abstractmethod
@@ -13,8 +14,7 @@ from tank.system.errors import InputError, ShiptankError, UnavailableError
 from tank.system.retry import retrying
 from tank.system.stores.address import CloudAddress
 from tank.system.stores.base import ConflictError, Stat, Store
-from tank.system.stores.cloud_errors import Faults
-from tank.system.stores.ranges import Ranges
+from tank.system.stores.cloud_errors import CloudErrors
 
 CHUNK = 8 * 2**20  # What one transfer holds in memory. GCS needs a multiple of 256 KiB.
 Answer = TypeVar("Answer")
@@ -42,7 +42,7 @@ class CloudStore(Store, Generic[Client]):
     def __init__(self, address: str) -> None:
         self.place = CloudAddress.parse(address)
         self.address = str(self.place)
-        self.faults = Faults(self.place, self.usual_credentials)
+        self.errors = CloudErrors(self.place, self.usual_credentials)
         self._connecting = threading.Lock()
 
     @property
@@ -56,7 +56,7 @@ class CloudStore(Store, Generic[Client]):
             return self._connect()
         except (ValueError, KeyError, TypeError):
             # An SDK's complaint about a credential may quote it.
-            raise self.faults.refused("the credential is malformed") from None
+            raise self.errors.refused("the credential is malformed") from None
 
     def open(self, key: str) -> IO[bytes]:
         if (found := self.stat(key)) is None:
@@ -66,10 +66,12 @@ class CloudStore(Store, Generic[Client]):
             try:
                 return self._call(key, lambda name: self._range(name, found.token, start, length))
             except (ConflictError, FileNotFoundError):
-                said = f"{self.where(key)} changed while it was being read. Try again."
-                raise UnavailableError(said) from None
+                message = f"{self.where(key)} changed while it was being read. Try again."
+                raise UnavailableError(message) from None
 
-        return io.BufferedReader(Ranges(fetch, found.size, CHUNK), max(1, min(found.size, CHUNK)))
+        return io.BufferedReader(
+            _RangeReader(fetch, found.size, CHUNK), max(1, min(found.size, CHUNK))
+        )
 
     def read(self, key: str) -> bytes | None:
         try:
@@ -98,14 +100,15 @@ class CloudStore(Store, Generic[Client]):
         if_match: str | None = None,
         sha256: str | None = None,
     ) -> None:
-        sent: dict[int, str] = {}  # By attempt.
+        sent: str | None = None  # The sha256 of what the last attempt sent.
 
         def accept(actual: str) -> None:
+            nonlocal sent
             self._check_content(key, content, actual, sha256)
-            sent[len(sent)] = actual
+            sent = actual
 
         def attempt(name: str) -> None:
-            earlier = sent.get(len(sent) - 1)
+            earlier = sent
             # An earlier attempt may have landed, and only its reply been lost.
             if earlier and self.holds(key, earlier):
                 return
@@ -123,10 +126,8 @@ class CloudStore(Store, Generic[Client]):
         self._call(key, partial(self._copy, self._name(source)))
 
     def delete(self, key: str) -> None:
-        try:
+        with contextlib.suppress(FileNotFoundError):
             self._call(key, self._delete)
-        except FileNotFoundError:
-            return
 
     def check_writable(self) -> None:
         """The service checks permission first, so a condition that cannot hold writes nothing."""
@@ -142,7 +143,8 @@ class CloudStore(Store, Generic[Client]):
         )
 
     def _names(self, folder: str, *, folders: bool) -> Iterator[str]:
-        key, token = f"{folder.rstrip('/')}/" if folder else "", None
+        key = f"{folder.rstrip('/')}/" if folder else ""
+        token = None
         while True:
             names, token = self._call(key, partial(self._page, folders=folders, token=token))
             yield from names
@@ -195,3 +197,35 @@ class CloudStore(Store, Generic[Client]):
 
     @abstractmethod
     def _delete(self, name: str) -> None: ...
+
+
+class _RangeReader(io.RawIOBase):
+    """Reads a file by ranges, so that a broken connection costs one range."""
+
+    def __init__(self, fetch: Callable[[int, int], bytes], size: int, chunk: int) -> None:
+        self._fetch, self._size, self._chunk, self._at = fetch, size, chunk, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        start = {io.SEEK_SET: 0, io.SEEK_CUR: self._at, io.SEEK_END: self._size}[whence]
+        self._at = max(0, min(start + offset, self._size))
+        return self._at
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._next(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def readall(self) -> bytes:
+        return b"".join(iter(lambda: self._next(self._chunk), b""))
+
+    def _next(self, most: int) -> bytes:
+        length = min(most, self._size - self._at)
+        data = self._fetch(self._at, length) if length else b""
+        self._at += len(data)
+        return data

@@ -11,12 +11,14 @@ from tank.system.stores.base import ConflictError
 
 
 @dataclass(frozen=True)
-class Faults:
+class CloudErrors:
     place: CloudAddress
     usual_credentials: str  # What to check if the address names no variable.
 
-    def answered(self, key: str, status: int, said: str, headers: Mapping[str, str]) -> Exception:
-        answer = mask(f"answered {status} {said}").strip().partition("\n")[0][:300].rstrip(".")
+    def answered(
+        self, key: str, status: int, message: str, headers: Mapping[str, str]
+    ) -> Exception:
+        answer = mask(f"answered {status} {message}").strip().partition("\n")[0][:300].rstrip(".")
         if status == 404:
             return FileNotFoundError(2, "No such file", self._where(key))
         if status == 412:
@@ -44,7 +46,7 @@ class Faults:
         )
 
     def damaged(self, key: str) -> TransientError:
-        return TransientError(f"{self._where(key)} was damaged on the way. Try again.")
+        return TransientError(f"{self._where(key)} was corrupted in transit. Try again.")
 
     def _where(self, key: str) -> str:
         return f"{self.place}/{key}"

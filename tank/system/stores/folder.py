@@ -12,6 +12,8 @@ from tank.system.errors import InputError, UnavailableError
 from tank.system.files import PARTIAL_SUFFIX, files_under, sha256_bytes, sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, Stat, Store
 
+_LOCK_ATTEMPTS = 21
+
 
 class FolderStore(Store):
     def __init__(self, root: Path) -> None:
@@ -96,7 +98,7 @@ class FolderStore(Store):
         """Locks the folder itself, which leaves no lock file for readers to find."""
         with contextlib.ExitStack() as held:
             # Whoever deletes a folder's last file removes the folder, perhaps while we wait.
-            for last in (*[False] * 20, True):
+            for attempt in range(1, _LOCK_ATTEMPTS + 1):
                 try:
                     folder.mkdir(parents=True, exist_ok=True)
                     handle = os.open(folder, os.O_RDONLY)
@@ -105,7 +107,7 @@ class FolderStore(Store):
                     if os.path.samestat(os.fstat(handle), folder.stat()):
                         break
                 except (FileNotFoundError, FileExistsError):
-                    if last:
+                    if attempt == _LOCK_ATTEMPTS:
                         raise
                 held.close()
             yield

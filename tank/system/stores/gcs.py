@@ -56,30 +56,30 @@ class GcsStore(CloudStore[Any]):
         if isinstance(error, GoogleAPICallError | InvalidResponse) and error.response is not None:
             return self._from_reply(error.response, key)
         if isinstance(error, DataCorruption):
-            return self.faults.damaged(key)
+            return self.errors.damaged(key)
         if isinstance(error, (*_NETWORK, auth_errors.TransportError)):
-            return self.faults.unreachable(error)
+            return self.errors.unreachable(error)
         if isinstance(error, auth_errors.DefaultCredentialsError):
-            return self.faults.refused("no usable credential was found")
+            return self.errors.refused("no usable credential was found")
         if isinstance(error, auth_errors.GoogleAuthError):
             if error.retryable:
-                return self.faults.unreachable(error)
-            return self.faults.refused("the credential was refused")
+                return self.errors.unreachable(error)
+            return self.errors.refused("the credential was refused")
         return None
 
     def _from_reply(self, reply: requests.Response, key: str) -> Exception:
         try:
-            said = str(reply.json()["error"]["message"])
+            message = str(reply.json()["error"]["message"])
         except (ValueError, KeyError, TypeError, RuntimeError):
-            said = reply.reason or ""
+            message = reply.reason or ""
         status = reply.status_code
-        if status == 404 and "bucket does not exist" in said:
-            return self.faults.absent("bucket")
-        if status == 400 and "match calculated" in said:
-            return self.faults.damaged(key)
+        if status == 404 and "bucket does not exist" in message:
+            return self.errors.absent("bucket")
+        if status == 400 and "match calculated" in message:
+            return self.errors.damaged(key)
         if status < 400 or (reply.request.method == "PUT" and status in (404, 410)):
             status = 503  # A resumable upload that went astray or expired is begun again.
-        return self.faults.answered(key, status, said, reply.headers)
+        return self.errors.answered(key, status, message, reply.headers)
 
     def _stat(self, name: str) -> Stat:
         blob = self._loaded(name)

@@ -31,9 +31,9 @@ def github(tmp_path, monkeypatch):
 def test_no_text_is_a_workflow_command(text):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GITHUB_ACTIONS", "true")
-        lines = re.split("[\r\n]", ci_logs.inert(printable(text)))
+        lines = re.split("[\r\n]", ci_logs.escape_commands(printable(text)))
     assert not [line for line in lines if line.lstrip().startswith("::") or "##[" in line]
-    document = ci_logs.inert_json(json.dumps(text))
+    document = ci_logs.escape_json_commands(json.dumps(text))
     assert "##[" not in document and json.loads(document) == text
 
 

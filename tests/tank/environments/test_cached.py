@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tank.environments import pythons
+from tank.environments import cached, pythons
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.model.lock import Pin

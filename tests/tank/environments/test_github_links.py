@@ -1,7 +1,7 @@
 import pytest
 
 from tank.environments.locking import resolve
-from tank.environments.origins import Places, as_of_now
+from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import find_python
 from tank.environments.venv import Environment
 from tank.model.lock import Origins
@@ -76,7 +76,7 @@ def test_what_another_origin_needs_is_found(hub, upstream, tmp_path, cache, offl
 
 def test_latest_is_fixed_and_replaced_bytes_are_refused(hub, upstream, tmp_path, cache, offline):
     release(hub, upstream, "latest", make_wheel(tmp_path, "up_base"))
-    origins = as_of_now(Origins(find_links=(f"github:{upstream}@latest",)))
+    origins = with_latest_pinned(Origins(find_links=(f"github:{upstream}@latest",)))
     release(hub, upstream, "v2", make_wheel(tmp_path, "up_base", "2.0"))
     lock = resolve(["up-base"], find_python(), Places.of(origins, tmp_path), cache)
     assert versions(lock) == {"up-base": "1.0"}
@@ -108,7 +108,9 @@ def test_a_private_release_on_gitea_serves_too(
         server.call("POST", f"{path}/{made}/assets", files=files)
         monkeypatch.setenv("GITHUB_API_URL", server.api_url)
         monkeypatch.setenv("GITHUB_TOKEN", server.read_token)
-        places = Places.of(as_of_now(Origins(find_links=(f"github:{name}@latest",))), tmp_path)
+        places = Places.of(
+            with_latest_pinned(Origins(find_links=(f"github:{name}@latest",))), tmp_path
+        )
         environment = Environment.create(tmp_path / "env", find_python())
         lock = resolve(["up-base"], find_python(), places, cache)
         environment.install_pins(lock.pins, places)

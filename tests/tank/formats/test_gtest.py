@@ -69,9 +69,9 @@ def test_a_test_that_was_skipped_or_only_listed_has_not_passed(tmp_path):
 
 def test_our_report_has_only_the_keys_of_a_real_one_and_reads_back(tmp_path):
     entries = [
-        gtest.Entry("A", "good", "passed"),
-        gtest.Entry("A", 'b"ad', "failed", "wrong\n\x1b"),
-        gtest.Entry("B", "idle", "skipped", "no device"),
+        gtest.TestResult("A", "good", "passed"),
+        gtest.TestResult("A", 'b"ad', "failed", "wrong\n\x1b"),
+        gtest.TestResult("B", "idle", "skipped", "no device"),
     ]
     reported(tmp_path)
     real = json.loads((tmp_path / "report.json").read_text())

@@ -69,15 +69,18 @@ def test_a_report_cut_anywhere_is_refused_by_name(read, tmp_path, kind):
         ('{"format": 1, "cases": []}', "is not a report"),
         ("# BLOCKED 20261225.1\n\n| Case | Lane |", "is not a report"),
         ('{"format": 2, "results": []}', "Upgrade shiptank"),
-        ('{"a": "PASS", "b": "numerics"}', 'test "b": "numerics" is no exit status. Did you mean'),
+        (
+            '{"a": "PASS", "b": "numerics"}',
+            'test "b": "numerics" is not an exit status. Did you mean',
+        ),
         ('{"a": "PASS", "a": "setup"}', 'lists "a" twice'),
-        ('{"a": {"exit_status": "PASS", "time_ms": NaN}}', "is no time"),
-        ('{"a": {"exit_status": "PASS", "time_ms": true}}', "is no time"),
+        ('{"a": {"exit_status": "PASS", "time_ms": NaN}}', "is not a time"),
+        ('{"a": {"exit_status": "PASS", "time_ms": true}}', "is not a time"),
         ('// Ours\n{"a": "PASS"}', "line 1, column 1: invalid JSON"),
         ("<!DOCTYPE html>\n<html>", "is not a report"),
         ('{"\\ud800": "PASS"}', "is damaged"),
         (TEXTS["summary"].replace("| mul |", "| add |"), 'line 29: "add" is listed twice'),
-        (TEXTS["summary"].replace("mul | PASS", "mul | OK"), 'line 29: "OK" is no exit status'),
+        (TEXTS["summary"].replace("mul | PASS", "mul | OK"), 'line 29: "OK" is not an exit status'),
     ],
 )
 def test_a_foreign_or_faulty_report_is_refused_with_its_fault(read, text, said):

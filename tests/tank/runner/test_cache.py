@@ -7,8 +7,8 @@ import pytest
 
 from tank.environments.toolchain import toolchain_digest
 from tank.environments.venv import Environment
+from tank.system.cache import trim
 from tank.system.files import remove
-from tank.system.trimming import trim
 from tank.worker.context import EngineError
 from tank.worker.memo import Memo
 from tests.support.command import SHIPTANK

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tank.sources.locations import Location
-from tank.system import partial
+from tank.system import partial_download
 from tank.system.errors import UnavailableError
 from tank.system.files import files_under, sha256_bytes
 from tests.support.file_server import file_server
@@ -44,7 +44,7 @@ def test_a_download_goes_on_for_as_long_as_it_gets_further(host, cache):
 
 def test_the_next_run_asks_only_for_the_rest_and_shows_progress(host, cache, capsys, monkeypatch):
     interrupt(host, cache)
-    monkeypatch.setattr(partial, "WORTH_TELLING", PIECE)
+    monkeypatch.setattr(partial_download, "LARGE_DOWNLOAD", PIECE)
 
     assert fetch(host, cache) == DATA
     assert ranges(host) == [f"bytes={4 * PIECE}-"]

@@ -6,7 +6,7 @@ from tests.support.file_server import file_server
 PROGRAM = """
 import sys, requests
 from pathlib import Path
-from tank.environments.uv import run_uv, succeeded
+from tank.environments.uv import check_uv, run_uv
 from tank.system import offline
 from tank.system.errors import InputError
 
@@ -14,7 +14,7 @@ offline.go_offline()
 install = "pip", "install", f"--python={sys.executable}", "--target=t", f"{sys.argv[1]}/a-1.tar.gz"
 for action in (
     lambda: requests.get(sys.argv[1]),
-    lambda: succeeded(run_uv(*install, cwd=Path.cwd()), "install", ""),
+    lambda: check_uv(run_uv(*install, cwd=Path.cwd()), "install", ""),
 ):
     try:
         action()

@@ -77,7 +77,7 @@ def test_preflight_finds_a_missing_bad_or_weak_token(forge, monkeypatch):
     tokens = {
         "": "needs a token",
         "a-wrong-token": "valid token",
-        "two\nlines-of-it": "no token has",
+        "two\nlines-of-it": "not valid in a token",
     }
     for token, words in {**tokens, forge.server.read_token: "may not push"}.items():
         monkeypatch.setenv("MINE", token)

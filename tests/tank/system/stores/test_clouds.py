@@ -167,7 +167,7 @@ def test_azure_refuses_bytes_that_were_damaged_on_the_way(azure, tmp_path, monke
         return real(session, method, url, data=damaged, **options)
 
     monkeypatch.setattr(requests.Session, "request", damage)
-    with pytest.raises(UnavailableError, match="damaged on the way"):
+    with pytest.raises(UnavailableError, match="corrupted in transit"):
         store.put("key", b"x" * size)
     assert azure.dump(address) == {}
 
