@@ -8,7 +8,7 @@
 #   USE_IREE    install IREE's compiler and runtime instead of the SHARK backend (shortfin)
 #   NO_BACKEND  install neither; shiptank makes its own environments for the wheels it tests
 #   IMPORTER    make sure of iree-import-onnx, even with NO_BACKEND
-#   BENCHMARK   add the profiler that build_tools/benchmarks/ uses
+#   BENCHMARK   add a profiler, pyinstrument
 #   DEV         add the linters and test tools
 
 _shiptank_root="$(cd "$(dirname "${BASH_SOURCE[0]:-$0}")" && pwd)"
