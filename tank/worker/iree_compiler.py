@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from .compile_cache import diagnostics
 from .context import EngineError
-from .memo import diagnostics
 from .onnx_weights import Weights
 
 # One flag, under the names that different compilers know it by.

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from . import iree_compiler
+from .compile_cache import sha256_of
 from .engines.base import Engine
-from .memo import sha256_of
 
 JOURNAL = "recorded/journal.jsonl"  # In the case's folder. The paths in it are relative to that.
 

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import tensors
+from .compile_cache import Memo
 from .context import Case, DeviceError, EngineError, HooksError, Target, describe
 from .engines import open_engine
 from .engines.base import Support
 from .gpu_drivers import driver_version
 from .hooks import Hooks
-from .memo import Memo
 from .provenance import Provenance
 from .recording import Recorder
 from .sweep_calls import SweepCalls

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from .. import iree_compiler
+from ..compile_cache import Memo
 from ..context import Case, EngineError, Target
-from ..memo import Memo
 
 
 @dataclass(frozen=True)

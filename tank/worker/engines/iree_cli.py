@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import iree_compiler
+from ..compile_cache import diagnostics
 from ..context import DeviceError, EngineError
-from ..memo import diagnostics
 from .base import Engine
 from .iree import IreeEngine
 

@@ -9,8 +9,8 @@ from tank.environments.toolchain import toolchain_digest
 from tank.environments.venv import Environment
 from tank.system.cache import trim
 from tank.system.files import remove
+from tank.worker.compile_cache import Memo
 from tank.worker.context import EngineError
-from tank.worker.memo import Memo
 from tests.support.command import SHIPTANK
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject, write_case
 from tests.support.watching import eventually
@@ -149,7 +149,7 @@ def test_whatever_could_change_the_module_is_part_of_the_key(tmp_path, monkeypat
         spec.write_text(text)
         assert work(flags=[f"--spec={spec}"]) == calls
     for calls, features in ((7, "avx2"), (8, "avx2 avx512")):
-        monkeypatch.setattr("tank.worker.memo._cpu", lambda features=features: features)
+        monkeypatch.setattr("tank.worker.compile_cache._cpu", lambda features=features: features)
         assert work(flags=["--cpu=host"]) == calls
 
 

@@ -114,7 +114,7 @@ from pathlib import Path
 from tank.worker.context import Case, Target
 from tank.worker.engines import open_engine
 from tank.worker.engines.base import Support
-from tank.worker.memo import Memo
+from tank.worker.compile_cache import Memo
 
 sysconfig.get_path = lambda name: str(Path(name).absolute())
 credited = []
