@@ -14,22 +14,38 @@ from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError, UnavailableError
 from tank.system.files import copy_atomic, sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, DamagedError, Stat, Store
+from tank.worker.plugin_api import (
+    Compiler,
+    DeviceError,
+    Engine,
+    EngineError,
+    IreeCompiler,
+    IreeEngine,
+    OnnxRuntimeEngine,
+)
 
 __all__ = [
     "ABSENT",
     "Cache",
     "CaseRef",
+    "Compiler",
     "ConflictError",
     "DamagedError",
     "Dataset",
     "Destination",
+    "DeviceError",
+    "Engine",
+    "EngineError",
     "FailedError",
     "Field",
     "File",
     "InputDefaults",
     "InputError",
+    "IreeCompiler",
+    "IreeEngine",
     "LocalFiles",
     "Manifest",
+    "OnnxRuntimeEngine",
     "Program",
     "PublishSettings",
     "Release",

@@ -23,7 +23,7 @@ from tank.model.target import PRESETS, Target, Timeouts, target_name
 from tank.system.addresses import is_url, without_password
 from tank.system.errors import InputError, did_you_mean
 from tank.system.text import lookalike_in, strip_invisible
-from tank.worker.engines.base import merge_flags
+from tank.worker.flags import merge_flags
 
 
 def _name(text: str) -> str:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tank.engines import check_servable, engine_of
 from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Result, Shard
-from tank.model.target import Target, target_name
+from tank.model.target import target_name
 from tank.runner.benchmark import measure_lane
 from tank.runner.cluster.executor import ClusterExecutor
 from tank.runner.evidence import record_latency, recording
@@ -26,7 +27,6 @@ from tank.sources.bundles.names import gtest_name
 from tank.system.cache import Cache, trim
 from tank.system.errors import InputError, ShiptankError, did_you_mean
 from tank.system.progress import Progress
-from tank.worker.engines import engine_classes
 
 _TRIM_EVERY = 60
 
@@ -58,7 +58,7 @@ class Selection:
         for backend in backends:
             for target in dict.fromkeys(targets):
                 if self.backends or backend.applies_to(target):
-                    check_servable(backend.name, backend.engine(target), plan.targets[target])
+                    check_servable(backend.name, engine_of(backend, target), plan.targets[target])
                     lanes.append(Lane(backend=backend.name, target=target))
         return lanes
 
@@ -86,15 +86,6 @@ def _matching(text: str, cases: Sequence[CaseRef]) -> list[CaseRef]:
         return found
     like = f' A name is like "{names[-1]}".' if names else ""
     raise InputError(f'--gtest_filter "{text}" matches no case.{like} Correct the filter.')
-
-
-def check_servable(backend: str, engine: str, target: Target) -> None:
-    if target.driver not in engine_classes()[engine].drivers:
-        raise InputError(
-            f"the {engine} engine cannot drive {target.name} ({target.driver}), so there can be "
-            f"no lane {backend}/{target.name}. Leave it out of the backend's `targets`, or write "
-            f'engine = {{default = "{engine}", {target.name} = "iree"}}.'
-        )
 
 
 def validate(

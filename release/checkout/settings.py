@@ -35,7 +35,6 @@ from tank.settings import (
 )
 from tank.sources import SOURCES
 from tank.system.errors import did_you_mean
-from tank.worker.engines import engine_classes
 
 
 def _requirement(line: str) -> str:
@@ -48,14 +47,9 @@ def _requirement(line: str) -> str:
 
 
 def _engines(value: Any) -> Any:
+    """Names are checked at the build, since a host that only validates needs no plug-in."""
     engines = {"default": value} if isinstance(value, str) else value
-    if not isinstance(engines, dict):
-        return engines
-    for engine in engines.values():
-        if str(engine) not in engine_classes():
-            choice = did_you_mean(str(engine), engine_classes())
-            raise ValueError(f'names the unknown engine "{engine}". {choice}')
-    return {"default": "iree", **engines}
+    return {"default": "iree", **engines} if isinstance(engines, dict) else engines
 
 
 def _suite(value: Any) -> Any:
@@ -113,11 +107,14 @@ class VersionSettings(Table):
 
 class BackendSettings(Table):
     engine: Annotated[dict[str, str], BeforeValidator(_engines)] = Field(
-        {"default": "iree"}, description="An engine, or a table of them by target with `default`."
+        {"default": "iree"},
+        description="`iree`, `iree-cli`, `shortfin`, `onnxruntime`, `hooks` or a plug-in's; "
+        "or a table of them by target with `default`.",
     )
     requires: Requirements = Field((), description="The toolchain, beside the wheels' own needs.")
-    hooks: PathText | None = Field(
-        None, description="The file of hooks, which call the wheel's code."
+    hooks: PathText | None = Field(None, description="The file of hooks, which call the wheel's code.")
+    hook_files: Several[PathText] = Field(
+        (), description="Patterns of files and folders that the hooks import or read."
     )
     targets: Several[str] | None = Field(None, description="The gate's targets that apply.")
     label: Annotated[str, Field(pattern=r"^([A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?$")] | None = Field(
@@ -149,6 +146,12 @@ class BackendSettings(Table):
             raise ValueError("may have only one of `command`, `wheels` and `build = false`")
         if not self.build and not self.requires:
             raise ValueError("has `build = false`, so it needs `requires` to validate")
+        return self
+
+    @model_validator(mode="after")
+    def _hook_files_need_hooks(self) -> Self:
+        if self.hook_files and not self.hooks:
+            raise ValueError("has `hook-files`, so it needs the `hooks` that import them")
         return self
 
     def local_version(self, name: str) -> str:

@@ -1,7 +1,7 @@
 """Finds, before the long build, what would make a nightly fail."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,9 @@ from release.destinations.base import Destination
 from release.project.project import Project
 from release.steps.build.backend import pythons_of, ready_made
 from release.steps.build.planning import expectations, unknown_cases
+from release.steps.build.planning import expectations, unknown_cases
+from release.steps.build.worker_code import find_hook_files
+from tank.engines import ENGINES, check_servable, installed_engine
 from tank.environments.origins import Places
 from tank.model.plan import Channel
 from tank.runner.cluster.connection import look_for_workers
@@ -25,7 +28,6 @@ from tank.system.progress import Progress
 from tank.system.stores import STORES
 from tank.system.text import count, some
 from tank.system.text_files import read_text
-from tank.validate import check_servable
 from tank.worker.hooks import encoding_fault
 
 _LEAST_DISK = 2**30
@@ -59,7 +61,7 @@ def examine(
 def examine_plugins() -> list[DoctorFinding]:
     """Lists the plug-ins. One that does not load is a warning, as this project does not use it."""
     found = []
-    for registry in (SOURCES, DESTINATIONS, STORES):
+    for registry in (SOURCES, ENGINES, DESTINATIONS, STORES):
         usable, warnings = [], []
         for plugin in registry.plugins:
             try:
@@ -163,11 +165,14 @@ def _git(project: Project, publishing: bool) -> str:
 def _backend(project: Project, name: str) -> str:
     settings, targets = project.settings.backends[name], project.settings.all_targets()
     try:
+        engines = {engine: installed_engine(engine) for engine in settings.engine.values()}
         for lane in (lane for lane in project.settings.lanes() if lane.backend == name):
             engine = settings.engine.get(lane.target) or settings.engine["default"]
-            check_servable(name, engine, targets[lane.target])
+            check_servable(name, engines[engine], targets[lane.target])
         if settings.hooks:
-            _compiles(project.root / settings.hooks)
+            _check_hooks(project.root / settings.hooks, project.root, settings.hook_files)
+        elif "hooks" in engines and project.settings.suites:
+            raise InputError('engine = "hooks" needs a `hooks` file that defines `invoke`. Add it.')
         for path in settings.paths if settings.builds else ():
             if not (project.root / path).is_dir():
                 raise InputError(f'there is no folder "{path}". Correct `paths`.')
@@ -178,18 +183,25 @@ def _backend(project: Project, name: str) -> str:
         raise InputError(f"{project.settings_file.name}: [backends.{name}]: {error}") from error
 
 
-def _compiles(hooks: Path) -> None:
+def _check_hooks(hooks: Path, root: Path, patterns: Sequence[str]) -> None:
     if not hooks.is_file():
         raise InputError(f"the hooks file {hooks} does not exist. Correct `hooks`.")
-    source = read_text(hooks)
-    if fault := encoding_fault(hooks.read_bytes()):
-        raise InputError(f"{hooks} {fault}")
+    _compiles(hooks)
+    for file in find_hook_files(hooks, root, patterns).values():
+        if file.suffix == ".py":
+            _compiles(file)
+
+
+def _compiles(file: Path) -> None:
+    source = read_text(file)
+    if fault := encoding_fault(file.read_bytes()):
+        raise InputError(f"{file} {fault}")
     try:
-        compile(source, str(hooks), "exec")
+        compile(source, str(file), "exec")
     except SyntaxError as error:
-        raise InputError(f"{hooks}, line {error.lineno}: {error.msg}. Correct it.") from error
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}. Correct it.") from error
     except (RecursionError, MemoryError) as error:  # The second is how its parser says so.
-        raise InputError(f"{hooks} is nested too deeply for Python. Flatten it.") from error
+        raise InputError(f"{file} is nested too deeply for Python. Flatten it.") from error
 
 
 def _tank(project: Project) -> str:

@@ -70,7 +70,7 @@ def _restamped(project: Project, old: Run, version: str) -> Run:
     plan, run = old.plan, project.run_for(version)
     carried = tuple(lane for lane in plan.lanes if not plan.targets[lane.target].is_cpu)
     remove(run.folder)
-    kept = ("hooks/", "files/", "waivers.json", "results/checks/")
+    kept = ("hooks/", "engines/", "files/", "waivers.json", "results/checks/")
     kept_lanes = tuple(f"results/{lane.slug}{end}" for lane in carried for end in "/.")
     for name, path in files_under(old.folder).items():
         if name.startswith((*kept, *kept_lanes)):

@@ -12,9 +12,13 @@ from release.checkout.settings import BackendSettings
 from release.project.known_failures import to_excuse
 from release.project.project import Project
 from release.project.run import Run
+from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.steps.checks.checker import project_checks, wheel_checks
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.intake import given_wheels, lock_all, wheel_files
+from tank.environments.origins import Places, with_latest_pinned
+from release.wheels.intake import given_wheels, lock_all
+from tank.engines import installed_engine
 from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import find_python
 from tank.formats.known_failures import read_expectations
@@ -27,7 +31,6 @@ from tank.sources import list_cases
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 from tank.system.files import remove
-from tank.worker.engines import engine_classes
 
 _KEPT_RUNS = 10
 # A module loads only in a runtime of about its compiler's version.
@@ -119,7 +122,7 @@ def _backend(
     requires = [line for line in settings.requires if not _names([line]) & decided]
     origins = with_latest_pinned(settings.origins)
     places = Places.of(origins, root)
-    return Backend(
+    backend = Backend(
         name=name,
         engines=BackendSettings.parse(
             {"engine": request.engine or settings.engine}, "--engine"
@@ -127,9 +130,11 @@ def _backend(
         wheels=run.take_wheels(name, wheels, [python]),
         locks=lock_all(wheels, [*requires, *more], [python], places, cache),
         origins=origins,
-        hooks=run.take(hooks, f"hooks/{name}/hooks.py") if hooks else None,
         own=tuple(wheel.name for wheel in wheels),
     )
+    if hooks:
+        backend = with_hooks(backend, run, hooks, root, settings.hook_files)
+    return with_engine_plugins(backend, run)
 
 
 def _from_project(
@@ -159,7 +164,7 @@ def _alone(
         *(str(r.specifier) for r in asked if canonicalize_name(r.name) in _IN_STEP and _is_pin(r)),
         _LAST_SHORTFIN if engine == "shortfin" else "",
     ]
-    absent = [name for name in engine_classes()[engine].packages if name not in named]
+    absent = [name for name in installed_engine(engine).packages if name not in named]
     requires = tuple(name + versions[0] if name in _IN_STEP else name for name in absent)
     return engine, settings.model_copy(update={"requires": requires})
 

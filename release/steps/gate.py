@@ -220,7 +220,7 @@ def _gaps(plan: Plan, evidence: Evidence, findings: Sequence[Finding]) -> Iterat
     for finding in findings:
         artifact = finding.result.artifact if finding.result else None
         if artifact and evidence.files.get(artifact.path) != artifact.sha256:
-            yield f"{artifact.path}, the MLIR of {finding.case}, is missing or changed"
+            yield f"{artifact.path}, the imported model of {finding.case}, is missing or changed"
 
 
 def _missing_evidence(plan: Plan, backend: Backend) -> Iterator[str]:

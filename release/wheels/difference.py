@@ -21,7 +21,8 @@ ORIGIN = "origin"
 
 
 def backend_differences(old: Backend, old_run: Path, new: Backend, new_run: Path) -> Iterator[str]:
-    if len(old.wheels) != len(new.wheels) or old.locks != new.locks or old.hooks != new.hooks:
+    same_code = old.worker_code() == new.worker_code()
+    if len(old.wheels) != len(new.wheels) or old.locks != new.locks or not same_code:
         yield "the wheels, dependencies or hooks are not the nightly's"
     siblings = {wheel.name for wheel in old.wheels}
     for before, after in zip(old.wheels, new.wheels, strict=False):

@@ -18,6 +18,7 @@ _ENGINE_MODULES = (
     "iree.compiler.extras.onnx_importer",
     "iree.runtime",
     "shortfin",
+    "onnxruntime",
 )
 _IMPORT = """
 import contextlib, importlib, os, sys

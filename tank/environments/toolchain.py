@@ -1,4 +1,4 @@
-"""The digest of the compiler's and onnx's installed files, which the engine's cache is keyed by."""
+"""The digest of IREE's compiler's and onnx's installed files, which keys the engine's cache."""
 
 import hashlib
 import os
@@ -43,6 +43,7 @@ def _importing_code() -> bytes:
     """Our own way of calling them is part of the toolchain too."""
     worker = Path(__file__).parents[1] / "worker"
     files = [
+        worker / "flags.py",
         worker / "iree_compiler.py",
         worker / "onnx_weights.py",
         *sorted(worker.glob("engines/*.py")),

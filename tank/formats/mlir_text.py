@@ -10,12 +10,27 @@ from pathlib import Path
 _BYTECODE = b"ML\xefR"
 _FUNCTION = re.compile(rb'func\s+(?:public\s+)?@"?([^\s"(]+)"?\s*\(')
 _TENSOR = re.compile(r"tensor<(?:\[([^\]]*)\]|((?:[\d?]+x)*))")
+_ANY_FUNCTION = re.compile(rb'\.func[\s"]')
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08]")
+_SNIFFED = 4096
 _LONGEST_SIGNATURE = 2**20
 
 
 def shark_hash(mlir: Path) -> str:
     with mlir.open("rb") as file:
         return hashlib.file_digest(file, "blake2b").hexdigest()
+
+
+def is_mlir(file: Path) -> bool:
+    """By its content, since a hook may return a file of any kind under any name."""
+    with file.open("rb") as opened:
+        start = opened.read(_SNIFFED)
+    if start.startswith(_BYTECODE):
+        return True
+    if _CONTROL_CHARACTER.search(start):
+        return False
+    with _text(file) as text:
+        return _ANY_FUNCTION.search(text) is not None
 
 
 def default_entry(mlir: Path) -> str | None:

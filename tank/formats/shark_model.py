@@ -8,6 +8,8 @@ import numpy as np
 
 from tank.formats import arrays
 from tank.formats.mlir_text import result_ranks, shark_hash
+from tank.formats.onnx_model import read_signature
+from tank.formats.mlir_text import result_ranks, shark_hash
 from tank.formats.shark_tank import CaseFile, Layout, Layouts, dataset_files
 from tank.model.case import Dataset, Program
 from tank.system.cache import Cache
@@ -41,7 +43,7 @@ class ModelFolder:
             datasets = [(inputs, _joined(pieces, inputs, result_ranks(mlir, entry)))]
         if not all(outputs for _, outputs in datasets):
             raise InputError(f"{self.shown}/golden_out.npz holds no outputs. {_REMEDY}")
-        return Program(
+        program = Program(
             language="mlir",
             main="model.mlir",
             files={"model.mlir": self.files[main]},
@@ -49,6 +51,16 @@ class ModelFolder:
             flags=flags,
             datasets=tuple(self._stored(*dataset) for dataset in datasets),
         )
+        if main.endswith(".onnx"):
+            files = {"model.onnx": self.files[main], **self._weights_of(main)}
+            return program.with_(language="onnx", main="model.onnx", files=files, entry=None)
+        return program
+
+    def _weights_of(self, main: str) -> dict[str, str]:
+        names = read_signature(self._path(main), f"{self.shown}/{main}").external_files
+        for name in names:
+            self._path(name)  # Raises if it is missing.
+        return {name: self.files[name] for name in names}
 
     def _case_file(self) -> CaseFile:
         shown = f"{self.shown}/case.json"

@@ -4,13 +4,14 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from tank.formats import arrays
 from tank.formats.mlir_text import shark_hash
 from tank.formats.shark_listing import LISTING
+from tank.formats.mlir_text import is_mlir, shark_hash
 from tank.model.case import CaseRef, Dataset, Program, Tolerance
 from tank.system.cache import Cache
 from tank.system.documents import Document, Value
@@ -61,13 +62,21 @@ def model_names(cases: Sequence[CaseRef]) -> dict[str, str]:
 def write_model(
     tank: Path, name: str, case: CaseRef, program: Program, mlir: Path, entry: str, cache: Cache
 ) -> list[str]:
-    """Writes one model's folder, and returns its row of all_models.csv."""
+    """Writes one model's folder, and returns its row of all_models.csv.
+
+    `mlir` is what the import stage made. If that is not MLIR, the case's own program is written.
+    """
     framework = program.language
     folder = tank / f"{name}_{framework}"
-    link_or_copy(mlir, folder / f"{name}_{framework}.mlir")
+    if is_mlir(mlir):
+        main = folder / f"{folder.name}.mlir"
+        link_or_copy(mlir, main)
+    else:
+        main = folder / f"{folder.name}.{framework}"
+        _write_program(program, main, cache)
     first, *more = (_write_dataset(folder, k, d, cache) for k, d in enumerate(program.datasets))
     np.save(folder / "function_name.npy", np.array(entry))
-    np.save(folder / "hash.npy", np.array(shark_hash(mlir)))
+    np.save(folder / "hash.npy", np.array(shark_hash(main)))
     CaseFile(
         case=case.id,
         inputs=first.inputs,
@@ -76,7 +85,12 @@ def write_model(
         flags=program.flags,
         more=tuple(more),
     ).write(folder / "case.json")
-    dialect = "torch" if framework == "onnx" else "linalg"
+    if main.suffix == ".onnx":
+        dialect = "onnx"
+    elif framework == "onnx":
+        dialect = "torch"
+    else:
+        dialect = "linalg"
     tolerances = [str(case.tolerance.rtol), str(case.tolerance.atol)]
     return [name, dialect, framework, *tolerances, "default", "None", *["False"] * 3, "", ""]
 
@@ -85,6 +99,16 @@ def write_listing(tank: Path, rows: Iterable[Sequence[str]]) -> None:
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(sorted(map(list, rows)))
     write_atomic(tank / LISTING, text.getvalue())
+
+
+def _write_program(program: Program, main: Path, cache: Cache) -> None:
+    """Weight files keep their paths from the main file, which refers to them by those."""
+    top = PurePosixPath(program.main).parent
+    for name, sha256 in program.files.items():
+        if name == program.main:
+            link_or_copy(cache.blob(sha256), main)
+        elif PurePosixPath(name).is_relative_to(top):
+            link_or_copy(cache.blob(sha256), main.parent / PurePosixPath(name).relative_to(top))
 
 
 def _write_dataset(folder: Path, number: int, dataset: Dataset, cache: Cache) -> Layouts:

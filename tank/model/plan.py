@@ -36,6 +36,17 @@ class Wheel(File):
     audit_only: bool = False
 
 
+class EngineInfo(Value):
+    """What the runner needs to know of an engine, without importing it."""
+
+    name: str
+    drivers: tuple[str, ...]
+    packages: tuple[str, ...]
+    uses_iree: bool  # Whether IREE's compiler imports and compiles for it.
+    module: File | None = None  # A plug-in's source file, in the run.
+    attribute: str = ""  # The engine's class in that file.
+
+
 class Backend(Value):
     name: str
     engines: dict[str, str]  # By target, with "default".
@@ -45,6 +56,8 @@ class Backend(Value):
     locks: tuple[Lock, ...] = ()  # One per Python. Lanes use the first.
     origins: Origins = Origins()
     hooks: File | None = None
+    hook_files: tuple[File, ...] = ()  # In the folder of `hooks`.
+    engine_plugins: dict[str, EngineInfo] = {}  # By name. Built-in engines are not listed.
     own: tuple[str, ...] = ()  # The distributions whose code the tank must touch.
     ready_made: bool = False
     publish: bool = True
@@ -60,7 +73,34 @@ class Backend(Value):
         return [wheel for wheel in self.wheels if python in wheel.pythons]
 
     def tested_files(self) -> list[File]:
-        return [*self.wheels, *self.files, *([self.hooks] if self.hooks else [])]
+        return [*self.wheels, *self.files, *self.worker_code()]
+
+    def worker_code(self) -> list[File]:
+        """The hooks, the hook files and the modules of engine plug-ins."""
+        modules = [plugin.module for plugin in self.engine_plugins.values()]
+        return [file for file in (self.hooks, *self.hook_files, *modules) if file]
+
+    def hook_files_by_name(self) -> dict[str, File]:
+        """By their path from the folder of the hooks file."""
+        if self.hooks is None:
+            return {}
+        folder = self.hooks.path.removesuffix(self.hooks.filename)
+        return {file.path.removeprefix(folder): file for file in self.hook_files}
+
+    def hooks_digest(self) -> str:
+        if self.hooks is None:
+            return ""
+        if not self.hook_files:
+            return self.hooks.sha256
+        files = {name: file.sha256 for name, file in self.hook_files_by_name().items()}
+        return sha256_json([self.hooks.sha256, files])
+
+    def engine_identity(self, target: str) -> str:
+        """The engine's name, and for a plug-in the digest of its module."""
+        plugin = self.engine_plugins.get(self.engine(target))
+        if plugin and plugin.module:
+            return f"{plugin.name} {plugin.attribute} {plugin.module.sha256}"
+        return self.engine(target)
 
     def wheels_digest(self) -> str:
         return sha256_json({file.path: file.sha256 for file in (*self.wheels, *self.files)})
@@ -192,8 +232,8 @@ class Plan(Document):
         return Digests(
             wheels=(carried.originals[lane.backend] if carried else backend).wheels_digest(),
             lock=backend.lock_digest(),
-            hooks=backend.hooks.sha256 if backend.hooks else "",
-            flags=sha256_json([backend.engine(target.name), target.driver, target.flags]),
+            hooks=backend.hooks_digest(),
+            flags=sha256_json([backend.engine_identity(target.name), target.driver, target.flags]),
             case="",
         )
 

@@ -3,17 +3,22 @@
 import struct
 
 from tank.model.case import Case, Dataset, Program, Tensor, Tolerance
+from tank.model.plan import EngineInfo
 from tank.system.cache import Cache
 
-_PROGRAM = b"""
+_MLIR = b"""
 func.func @main(%a: tensor<4xf32>, %b: tensor<4xf32>) -> tensor<4xf32> {
   %product = arith.mulf %a, %b : tensor<4xf32>
   return %product : tensor<4xf32>
 }
 """
+_ONNX = """
+<ir_version: 8, opset_import: ["" : 17]>
+main (float[4] a, float[4] b) => (float[4] product) { product = Mul(a, b) }
+"""
 
 
-def canary(cache: Cache) -> Case:
+def canary(engine: EngineInfo, cache: Cache) -> Case:
     def vector(*values: float) -> Tensor:
         return Tensor(
             dtype="float32", shape=(4,), sha256=cache.add_bytes(struct.pack("4f", *values))
@@ -22,6 +27,12 @@ def canary(cache: Cache) -> Case:
     dataset = Dataset(
         inputs=(vector(1, 2, 3, 4), vector(5, 6, 7, 8)), outputs=(vector(5, 12, 21, 32),)
     )
-    files = {"canary.mlir": cache.add_bytes(_PROGRAM)}
-    program = Program(language="mlir", main="canary.mlir", files=files, datasets=(dataset,))
+    if engine.uses_iree:
+        files = {"canary.mlir": cache.add_bytes(_MLIR)}
+        program = Program(language="mlir", main="canary.mlir", files=files, datasets=(dataset,))
+    else:
+        from onnx.parser import parse_model
+
+        files = {"canary.onnx": cache.add_bytes(parse_model(_ONNX).SerializeToString())}
+        program = Program(language="onnx", main="canary.onnx", files=files, datasets=(dataset,))
     return Case(suite="shiptank", name="canary", work=program, tolerance=Tolerance(), timeout=None)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tank.environments.worker_process import Log, StageError
 from tank.model.result import Status
-from tank.model.target import Target
+from tank.model.target import Target, Timeouts
 from tank.runner.pool import Pool, Setup
 from tank.system import processes
 from tank.system.errors import FailedError, UnavailableError
@@ -36,10 +36,20 @@ def find_devices(pool: Pool, setup: Setup) -> tuple[dict[int, str], str]:
         if error.kind == "device" or error.status is Status.TIMEOUT:
             raise _absent(target, error.message.partition("\n")[0]) from error
         raise FailedError(
-            f"the {setup.engine} engine does not start: {error.message}. "
-            "Check that the wheels or `requires` bring its packages."
+            f"the {setup.engine.name} engine does not start: {error.message}. Check that the "
+            f"wheels or `requires` bring its packages: {', '.join(setup.engine.packages)}."
         ) from error
     return choose_devices(target, reply["devices"]), reply["driver"]
+
+
+def driver_fault(device: Device) -> str | None:
+    """Why the driver no longer lists the device, if it does not."""
+    try:
+        with device.pool.lend(log := Log(), hooks=False, new=True) as worker:
+            worker.ask({"do": "devices"}, Timeouts().setup, log)
+    except StageError as error:
+        return error.message
+    return None
 
 
 def choose_devices(target: Target, names: list[str]) -> dict[int, str]:

@@ -9,9 +9,11 @@ from pathlib import Path
 
 from tank.environments.venv import Environment
 from tank.environments.worker_process import Log, StageError
+from tank.model.plan import EngineInfo
 from tank.model.target import Target
 from tank.runner.shared_cache import SharedCache
 from tank.runner.worker import Worker
+from tank.runner.worker_code import WorkerCode
 from tank.system import machine
 
 
@@ -20,12 +22,12 @@ class Setup:
     """What a worker is started with."""
 
     environment: Environment
-    engine: str
+    engine: EngineInfo
     target: Target
-    hooks: Path | None
+    code: WorkerCode
     own: tuple[str, ...]
     cwd: Path
-    memo: Path | None = None  # The folder of the engine's cache.
+    cache_folder: Path | None = None  # Of the engine's cache.
     toolchain: str = ""
     shared: SharedCache | None = None
     torchtolinalg: bool = False
@@ -88,10 +90,11 @@ class Pool:
             raise InterruptedError
         request = {
             "do": "start",
-            "engine": setup.engine,
+            "engine": setup.engine.name,
+            "plugin": setup.code.plugin,
             "target": {"name": target.name, "device": target.device, "flags": target.flags},
             "own": setup.own,
-            "memo": str(setup.memo) if setup.memo else None,
+            "cache": str(setup.cache_folder) if setup.cache_folder else None,
             "toolchain": setup.toolchain,
             "shared": setup.shared is not None,
             "torchtolinalg": setup.torchtolinalg,
@@ -101,6 +104,6 @@ class Pool:
         return worker
 
     def _load_hooks(self, worker: Worker, log: Log) -> None:
-        if hooks := self._setup.hooks:
-            worker.ask({"do": "hooks", "path": str(hooks)}, self._setup.target.timeouts.setup, log)
+        if hooks := self._setup.code.hooks:
+            worker.ask({"do": "hooks", **hooks}, self._setup.target.timeouts.setup, log)
         self._hooked.add(worker)

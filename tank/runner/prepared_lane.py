@@ -6,20 +6,22 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tank.environments.cached import backend_environment
+from tank.engines import engine_of
+from tank.environments.cached import backend_environment
 from tank.environments.toolchain import toolchain_digest
-from tank.model.plan import Backend, Plan
+from tank.model.plan import Plan
 from tank.model.result import Lane, Stage, Status
 from tank.model.target import Target
 from tank.runner.canary import canary
 from tank.runner.case_run import CaseRun
-from tank.runner.devices import Device, Devices, find_devices
+from tank.runner.devices import Device, Devices, driver_fault, find_devices
 from tank.runner.options import Options
 from tank.runner.pool import Pool, Setup
 from tank.runner.shared_cache import SharedCache
+from tank.runner.worker_code import copy_worker_code
 from tank.system import machine
 from tank.system.cache import Cache
-from tank.system.errors import FailedError
-from tank.system.files import sha256_file
+from tank.system.errors import FailedError, InputError
 from tank.system.stores import open_store
 
 
@@ -51,13 +53,19 @@ class PreparedLane:
 def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[PreparedLane]:
     """Raises if this host cannot serve the lane."""
     backend, target = plan.backends[lane.backend], options.adjusted(plan.targets[lane.target])
+    engine = engine_of(backend, lane.target)
+    if options.torchtolinalg and not engine.uses_iree:
+        raise InputError(
+            f"--torchtolinalg needs IREE's compiler, which the {engine.name} engine does not use. "
+            "Leave it out."
+        )
     with contextlib.ExitStack() as held:
         environment = held.enter_context(
             backend_environment(backend, backend.locks[0], host.run, host.root, host.cache)
         )
         scratch = held.enter_context(host.cache.scratch())
-        hooks = _private_hooks(backend, host.run, scratch)
-        setup = Setup(environment, backend.engine(lane.target), target, hooks, backend.own, scratch)
+        code = copy_worker_code(backend, lane.target, host.run, scratch)
+        setup = Setup(environment, engine, target, code, backend.own, scratch)
         setup = replace(setup, torchtolinalg=options.torchtolinalg, record=options.record)
         setup = _with_cache(setup, options, host)
 
@@ -82,13 +90,14 @@ def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator
 
 
 def _with_cache(setup: Setup, options: Options, host: Host) -> Setup:
-    if options.no_cache:
+    """Only IREE's compiler is cached, since the key covers the files of no other."""
+    if options.no_cache or not setup.engine.uses_iree:
         return setup
     folder, shared = host.cache.root / "engine", None
     if options.cache_store and not options.offline:
         shared = SharedCache(open_store(options.cache_store, host.root), folder, host.warn)
     toolchain = toolchain_digest(setup.environment, host.cache)
-    return replace(setup, memo=folder, toolchain=toolchain, shared=shared)
+    return replace(setup, cache_folder=folder, toolchain=toolchain, shared=shared)
 
 
 def _gpus(
@@ -102,24 +111,15 @@ def _gpus(
         target = setup.target.with_(device=f"{setup.target.driver}://{number}")
         devices.append(Device(target.device, name, driver, pool(replace(setup, target=target), 1)))
 
-    def sing(device: Device) -> str | None:
+    def run_canary(device: Device) -> str | None:
         with cache.scratch() as workdir:
-            trial = CaseRun(canary(cache), setup.target, cache, workdir, hooks=False)
+            trial = CaseRun(canary(setup.engine, cache), setup.target, cache, workdir, hooks=False)
             attempt = trial.attempt(compilers, lambda: contextlib.nullcontext(device))
         if attempt.stage in (Stage.IMPORT, Stage.COMPILE):
             raise FailedError(f"not even the canary compiles: {attempt.message}. Check the flags.")
         return None if attempt.status is Status.PASS else attempt.message
 
-    return Devices(setup.target, devices, sing)
-
-
-def _private_hooks(backend: Backend, run: Path, scratch: Path) -> Path | None:
-    """A copy, so that the hooks which run are those whose digest was checked."""
-    if (hooks := backend.hooks) is None:
-        return None
-    copy = scratch / hooks.filename
-    with contextlib.suppress(FileNotFoundError):
-        copy.write_bytes((run / hooks.path).read_bytes())
-        if sha256_file(copy) == hooks.sha256:
-            return copy
-    raise FailedError(f"{hooks.path} is missing or changed since the build. Build again.")
+    if setup.engine.name == "hooks":
+        # A canary would run through the hooks, and a broken wheel would pass for a broken device.
+        return Devices(setup.target, devices, driver_fault)
+    return Devices(setup.target, devices, run_canary)

@@ -33,7 +33,7 @@ class Worker(WorkerProcess):
                 self._shared.offer(key)
         if "error" not in reply:
             return reply
-        if reply["spent"]:
+        if reply["exits"]:
             self.stop(log)
         status = Status.CRASH if reply["kind"] == "memory" else Status.FAIL
         raise StageError(status, reply["error"], reply["kind"])

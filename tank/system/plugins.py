@@ -108,6 +108,8 @@ class Registry(Generic[Loaded]):
             if target in registered:
                 continue
             try:
+                if not hasattr(_imported(target.partition(":")[0]), self.what.upper()):
+                    continue  # A module that others there import.
                 name = self.name_of(_imported(target))
             except Exception:
                 name = module.name  # `load` reports the error, to those who ask for it.

@@ -1,7 +1,7 @@
-"""Remembers the engine's imports and compiles by content, failures and diagnostics too.
+"""Caches the compiler's imports and compiles by content, with their failures and diagnostics.
 
-An entry is one file: a line of JSON, then what was made. Crashes and timeouts never get as far as
-being written. Hooks, running and comparing do not come through here at all.
+An entry is one file: a line of JSON, then what was made. Crashes and timeouts are never written.
+Hooks, running and comparing are never cached.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ from typing import IO, Any
 from .context import EngineError, describe
 
 FORMAT = 1
-# These failures say more about the host, tonight, than about the program.
+# These failures are the host's and not the program's, so they are not cached.
 _HOST_FAULT = re.compile(
     r"no space left|cannot allocate|out of memory|bad_alloc|too many open files|temporarily unavail"
     r"|quota exceeded|permission denied|killed|signal|posix_spawn|could not find|no such file",
@@ -34,7 +34,7 @@ _HOST_FAULT = re.compile(
 
 
 @dataclass
-class Tally:
+class CacheUse:
     """What the cache did since it was last asked."""
 
     hits: list[str] = field(default_factory=list)
@@ -42,18 +42,21 @@ class Tally:
     made: list[str] = field(default_factory=list)
 
 
-class Memo:
-    def __init__(self, folder: str | None, toolchain: str, fetch: Callable[[str], None]) -> None:
-        """With no `folder` nothing is remembered. `fetch` may bring an entry from another host."""
+class CompileCache:
+    def __init__(
+        self, folder: str | None, toolchain: str, fetch: Callable[[str], None] | None
+    ) -> None:
+        """With no `folder` nothing is cached. `fetch` may bring an entry from another host."""
         self._folder = Path(folder) if folder else None
         self._toolchain = toolchain
         self._fetch = fetch
-        self._tally = Tally()
-        self.afresh = False  # Do the work again, and remember that instead.
+        self._use = CacheUse()
+        self.afresh = False  # Do the work again, and replace the entry.
 
-    def take_tally(self) -> dict[str, Any]:
-        tally, self._tally = self._tally, Tally()
-        return vars(tally)
+    def take_use(self) -> dict[str, Any]:
+        use = self._use
+        self._use = CacheUse()
+        return vars(use)
 
     def make(
         self,
@@ -63,28 +66,28 @@ class Memo:
         output: Path,
         work: Callable[[], None],
     ) -> bool:
-        """Has `work` write `output`, unless that is remembered. Returns whether it was."""
+        """Has `work` write `output`, unless the cache has it. Returns whether it was."""
         # A flag that dumps or prints is wanted for its side effect.
         if self._folder is None or any(re.search("dump|print", flag) for flag in flags):
             work()
             return False
         key = self._key(step, inputs, flags)
         entry = self._folder / key[:2] / key
-        if not (self.afresh or entry.exists()):
+        if self._fetch and not (self.afresh or entry.exists()):
             self._fetch(key)
-        if self.afresh or (header := _recall(entry, output)) is None:
-            self._remember(entry, output, work)
+        if self.afresh or (header := _restore(entry, output)) is None:
+            self._make_and_store(entry, output, work)
             return False
-        self._tally.hits.append(step)
-        self._tally.saved += header["seconds"]
+        self._use.hits.append(step)
+        self._use.saved += header["seconds"]
         sys.stderr.write(f"(from the cache)\n{header['said']}")
         if header["error"] is not None:
             raise EngineError(header["error"])
         return True
 
-    def _remember(self, entry: Path, output: Path, work: Callable[[], None]) -> None:
+    def _make_and_store(self, entry: Path, output: Path, work: Callable[[], None]) -> None:
         started, failure = time.monotonic(), None
-        with diagnostics() as said:
+        with diagnostics() as stderr:
             try:
                 work()
             except (MemoryError, OSError, ImportError):
@@ -92,48 +95,53 @@ class Memo:
             except Exception as error:
                 traceback.print_exc()
                 failure = describe(error)
-        if failure is None or not _HOST_FAULT.search(failure + said[0][-2000:]):
-            header = {"error": failure, "said": said[0], "seconds": time.monotonic() - started}
-            with contextlib.suppress(OSError):  # A full cache is no case's fault.
+        if failure is None or not _HOST_FAULT.search(failure + stderr[0][-2000:]):
+            header = {"error": failure, "said": stderr[0], "seconds": time.monotonic() - started}
+            with contextlib.suppress(OSError):  # A full disk must not fail the case.
                 _write(entry, header, output if failure is None else None)
-                self._tally.made.append(entry.name)
+                self._use.made.append(entry.name)
         if failure is not None:
             raise EngineError(failure)
 
     def _key(self, step: str, inputs: Sequence[Path], flags: Sequence[str]) -> str:
-        values = (
-            flag.partition("=")[2].rpartition("@")[0] or flag.partition("=")[2] for flag in flags
-        )
-        named = [Path(value) for value in values if os.path.isfile(value)]  # noqa: PTH113
         variables = sorted(item for item in os.environ.items() if item[0].startswith("IREE_"))
         cpu = _cpu() if any(flag.endswith("=host") for flag in flags) else ""
         host = [platform.system(), platform.machine(), cpu]
-        files = [sha256_of(path) for path in (*inputs, *named)]
+        files = [sha256_of(path) for path in (*inputs, *_files_named_by(flags))]
         parts = [FORMAT, step, self._toolchain, [*flags], variables, host, files]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
+
+
+def _files_named_by(flags: Sequence[str]) -> Iterator[Path]:
+    """As in `--flag=FILE` and `--flag=FILE@ENTRY`."""
+    for flag in flags:
+        value = flag.partition("=")[2]
+        name = value.rpartition("@")[0] or value
+        if os.path.isfile(name):  # noqa: PTH113
+            yield Path(name)
 
 
 @contextlib.contextmanager
 def diagnostics() -> Iterator[list[str]]:
     """Reads what native code writes to standard error, and still passes it on to the log."""
-    said: list[str] = []
+    stderr: list[str] = []
     sys.stderr.flush()
     log = os.dup(2)
     # A named file in the case's folder, so that the driver finds it after a crash.
     with tempfile.NamedTemporaryFile(dir=".", suffix=".stderr") as file:
         os.dup2(file.fileno(), 2)
         try:
-            yield said
+            yield stderr
         finally:
             sys.stderr.flush()
             os.dup2(log, 2)
             os.close(log)
             file.seek(0)
-            said.append(file.read(2**20).decode(errors="replace"))
-            sys.stderr.write(said[0])
+            stderr.append(file.read(2**20).decode(errors="replace"))
+            sys.stderr.write(stderr[0])
 
 
-def _recall(entry: Path, output: Path) -> dict[str, Any] | None:
+def _restore(entry: Path, output: Path) -> dict[str, Any] | None:
     """None for an entry that is absent or damaged."""
     try:
         with entry.open("rb") as file:

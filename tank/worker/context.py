@@ -1,11 +1,13 @@
-"""What hooks and engines are told about the work in hand, and how they refuse it."""
+"""The target and case that hooks and engines are given, and the errors that they raise."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetInfo:
+    """The `target` of a hook."""
+
     name: str
     device: str
     flags: list[str]
@@ -14,19 +16,29 @@ class Target:
     def driver(self) -> str:
         return self.device.partition("://")[0]
 
+    @property
+    def device_number(self) -> int:
+        return int(self.device.partition("://")[2] or 0)
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.driver.startswith("local")
+
     def __str__(self) -> str:
         return self.name
 
 
 @dataclass(frozen=True)
-class Case:
+class CaseInfo:
+    """The `case` of a hook."""
+
     suite: str
     name: str
     format: str  # "onnx" or "mlir".
     entry: str | None
     flags: list[str]
     output_dtypes: list[str]
-    workdir: Path  # This case's own, and the current folder while its hooks run.
+    workdir: Path  # A folder for this case alone, and the current one while its hooks run.
 
     @property
     def id(self) -> str:
@@ -34,18 +46,18 @@ class Case:
 
 
 class EngineError(Exception):
-    """A failure whose text needs no exception's name before it."""
+    """The case failed. The message is shown without the exception's name."""
 
 
 class HooksError(Exception):
-    """The hooks file is written wrongly, which is no case's fault."""
+    """The hooks file is invalid. This stops the lane, and fails no case."""
+
+
+class DeviceError(Exception):
+    """The target's device is unavailable. This stops the lane, and fails no case."""
 
 
 def describe(error: BaseException) -> str:
     text = str(error) if isinstance(error, EngineError) else f"{type(error).__name__}: {error}"
     # A file name that is not UTF-8 brings lone surrogates, which no result can hold.
     return text.encode(errors="backslashreplace").decode()
-
-
-class DeviceError(Exception):
-    """The target's device is not there, which is no case's fault."""

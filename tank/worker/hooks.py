@@ -4,12 +4,13 @@ import contextlib
 import difflib
 import importlib.util
 import inspect
-import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from .context import HooksError
 from .engines.base import Engine
+from .loading import import_file, make_importable
 
 _ARGUMENTS = {
     "import_model": ("model",),
@@ -22,51 +23,50 @@ _MODULE = "_shiptank_hooks"
 
 
 class Hooks:
-    def __init__(self, engine: Engine, path: str | None) -> None:
+    def __init__(self, engine: Engine, path: str | None, files: Sequence[str] = ()) -> None:
+        """`files` are the `hook-files`, relative to the folder of `path`."""
         self._engine = engine
-        module = _load(path) if path else None
+        module = _load(path, files) if path else None
         self._hooks = {name: getattr(module, name) for name in _ARGUMENTS if hasattr(module, name)}
         _refuse_misspelt(module, [name for name in _ARGUMENTS if name not in self._hooks])
-        self._wanted = {name: _wanted(name, hook) for name, hook in self._hooks.items()}
+        self._parameters = {name: _parameters(name, hook) for name, hook in self._hooks.items()}
 
     def call(self, stage: str, **arguments: Any) -> Any:
         engine = self._engine
         if stage not in self._hooks:
             return getattr(engine, stage)(**arguments)
         offered = {**arguments, "engine": engine, "case": engine.case, "target": engine.target}
-        return self._hooks[stage](**{name: offered[name] for name in self._wanted[stage]})
+        return self._hooks[stage](**{name: offered[name] for name in self._parameters[stage]})
 
 
 def encoding_fault(source: bytes) -> str | None:
-    """Why Python cannot read this file as text. Its own words are about null bytes."""
+    """Why Python cannot decode this file. Python's own message only mentions null bytes."""
     with contextlib.suppress(SyntaxError, UnicodeError):
         if "\0" not in importlib.util.decode_source(source):
             return None
     return "is not UTF-8, which Python needs. Save it as UTF-8."
 
 
-def _load(path: str) -> object:
+def _load(path: str, files: Sequence[str]) -> object:
     if fault := encoding_fault(Path(path).read_bytes()):
         raise HooksError(f"the hooks file {fault}")
-    spec = importlib.util.spec_from_file_location(_MODULE, path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    make_importable(Path(path).parent, files)
+    return import_file(_MODULE, path)
 
 
 def _refuse_misspelt(module: object, absent: list[str]) -> None:
-    """Such a hook would never run, and the tank would pass without the code that it calls."""
+    """A misspelt hook would never run, and the tank would pass without the code that it calls."""
     for name, function in inspect.getmembers(module, inspect.isfunction):
         meant = difflib.get_close_matches(name, absent, n=1, cutoff=0.85)
         if meant and function.__module__ == _MODULE and not name.startswith("_"):
             raise HooksError(
-                f'the hooks file defines "{name}", which is no hook. Did you mean "{meant[0]}"? '
+                f'the hooks file defines "{name}", which is not a hook. Did you mean "{meant[0]}"? '
                 "If not, start its name with _."
             )
 
 
-def _wanted(stage: str, hook: Any) -> list[str]:
+def _parameters(stage: str, hook: Any) -> list[str]:
+    """The arguments that `hook` is called with."""
     offered = [*_ALWAYS, *_ARGUMENTS[stage]]
     parameters = inspect.signature(hook).parameters.values()
     for parameter in parameters:

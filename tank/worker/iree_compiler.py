@@ -1,45 +1,37 @@
 """IREE's ONNX importer and compiler, called in this process."""
 
 import functools
-import mmap
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
 from .compile_cache import diagnostics
+from .compiler import Compiler
 from .context import EngineError
+from .flags import AMD_TARGET_FLAGS, flag_name
 from .onnx_weights import Weights
 
-# One flag, under the names that different compilers know it by.
-_SPELLINGS = ("--iree-rocm-target", "--iree-hip-target")
+
+class IreeCompiler(Compiler):
+    module_suffix = "vmfb"
+
+    def import_onnx(self, model: Path, program: Path) -> None:
+        _import_onnx(model, program)
+
+    def compile(self, program: Path, module: Path, flags: Sequence[str]) -> None:
+        spelled = [as_spelled_here(flag) for flag in flags]
+        with diagnostics() as stderr:
+            compiled = _compile_in_process(program, module, spelled)
+            if compiled is None:
+                compiled = _compile_with_tool(program, module, spelled)
+        if not compiled:
+            raise EngineError(first_error(stderr[0]))
 
 
-def flag_name(flag: str) -> str:
-    name = flag.partition("=")[0]
-    return _SPELLINGS[0] if name in _SPELLINGS else name
-
-
-def external_files(model: Path) -> list[Path]:
-    """The files beside `model` that hold its weights."""
-    with model.open("rb") as file:
-        if not model.stat().st_size:
-            return []
-        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            # How protobuf writes {key: "location", value: ...}. Parsing it all would take longer.
-            found = re.finditer(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])", data)
-            spans = [(entry.end(), _varint(entry[1])) for entry in found]
-            names = {os.fsdecode(data[start : start + size]) for start, size in spans}
-    return [model.parent / name for name in sorted(names) if os.path.isfile(model.parent / name)]  # noqa: PTH113
-
-
-def _varint(data: bytes) -> int:
-    return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(data))
-
-
-def import_onnx(model: Path, mlir: Path) -> None:
+def _import_onnx(model: Path, mlir: Path) -> None:
     """Does what iree-import-onnx does by default."""
     import onnx
     from iree.compiler import ir
@@ -68,23 +60,13 @@ def import_onnx(model: Path, mlir: Path) -> None:
         module.print(file=file, binary=True, assume_verified=True)
 
 
-def compile_mlir(mlir: Path, module: Path, flags: Sequence[str]) -> None:
-    spelled = [as_spelled_here(flag) for flag in flags]
-    with diagnostics() as said:
-        compiled = _compile_here(mlir, module, spelled)
-        if compiled is None:
-            compiled = _compile_with_tool(mlir, module, spelled)
-    if not compiled:
-        raise EngineError(first_error(said[0]))
-
-
 def first_error(diagnostics: str) -> str:
     if found := re.search(r"error: (.+)", diagnostics):
         return found[1]
     return diagnostics.strip().partition("\n")[0] or "the compiler failed and gave no reason"
 
 
-def _compile_here(mlir: Path, module: Path, flags: list[str]) -> bool | None:
+def _compile_in_process(mlir: Path, module: Path, flags: list[str]) -> bool | None:
     """None if a flag is one of the process-wide ones, which a Session rejects."""
     from iree.compiler import api
 
@@ -115,16 +97,24 @@ def _compile_with_tool(mlir: Path, module: Path, flags: list[str]) -> bool:
     command = [binaries.find_tool("iree-compile"), str(mlir), "-o", str(module), *flags]
     code = subprocess.run(command, check=False).returncode
     if code < 0:
-        # Die as the tool did, so that a crash reads the same whichever way it was compiled.
+        # End as the tool did, so that a crash is reported the same with or without it.
         os.kill(os.getpid(), -code)
     return code == 0
 
 
 def as_spelled_here(flag: str) -> str:
-    name, equals, value = flag.partition("=")
-    if name not in _SPELLINGS or name in _session_flags():
+    if flag_name(flag) not in AMD_TARGET_FLAGS:
         return flag
-    return next((other + equals + value for other in _SPELLINGS if other in _session_flags()), flag)
+    return respelled(flag, _session_flags())
+
+
+def respelled(flag: str, known: Container[str]) -> str:
+    """One of AMD_TARGET_FLAGS, under the name that is among a compiler's `known` flags."""
+    name, equals, value = flag.partition("=")
+    for spelling in (name, *AMD_TARGET_FLAGS):
+        if spelling in known:
+            return spelling + equals + value
+    return flag
 
 
 @functools.cache

@@ -11,8 +11,19 @@ import os
 import signal
 import sys
 from pathlib import Path
+from types import ModuleType
 
 PRIVATE_NAME = "_shiptank_worker"
+
+
+def import_worker(module: str) -> ModuleType:
+    here = Path(__file__).parent
+    spec = importlib.util.spec_from_file_location(
+        PRIVATE_NAME, here / "__init__.py", submodule_search_locations=[str(here)]
+    )
+    assert spec is not None
+    sys.modules.setdefault(PRIVATE_NAME, importlib.util.module_from_spec(spec))
+    return importlib.import_module(f"{PRIVATE_NAME}.{module}")
 
 
 def main() -> None:
@@ -25,14 +36,8 @@ def main() -> None:
         # When memory runs out, the kernel should kill this worker and not the driver.
         Path("/proc/self/oom_score_adj").write_text("1000")
 
-    here = Path(__file__).parent
-    spec = importlib.util.spec_from_file_location(
-        PRIVATE_NAME, here / "__init__.py", submodule_search_locations=[str(here)]
-    )
-    assert spec is not None
-    sys.modules[PRIVATE_NAME] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{PRIVATE_NAME}.serve").serve(requests, replies)
-    # Engines can hang or crash in their destructors, and nothing is left to save.
+    import_worker("serve").serve(requests, replies)
+    # Engines can hang or crash in their destructors, and all replies have been sent.
     os._exit(0)
 
 

@@ -1,6 +1,8 @@
 """ONNX external data. Large weights are mapped, and never enter a protobuf, which holds 2 GB."""
 
 import mmap
+import os
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,26 @@ _EXTERNAL = 1  # TensorProto.EXTERNAL
 _SMALL = 2**14  # Shape inference reads the values of shapes, axes and the like.
 
 
+def external_files(model: Path) -> list[Path]:
+    """The files beside `model` that hold its weights."""
+    with model.open("rb") as file:
+        if not model.stat().st_size:
+            return []
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            # How protobuf writes {key: "location", value: ...}. Parsing it all would take longer.
+            found = re.finditer(rb"\x0a\x08location\x12([\x80-\xff]?[\x00-\x7f])", data)
+            spans = [(entry.end(), _varint(entry[1])) for entry in found]
+            names = {os.fsdecode(data[start : start + size]) for start, size in spans}
+    paths = [model.parent / name for name in sorted(names)]
+    return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113
+
+
+def _varint(data: bytes) -> int:
+    return sum((byte & 0x7F) << (7 * place) for place, byte in enumerate(data))
+
+
 class _Mapped:
-    """A TensorProto to the importer, whose bytes are still in their file."""
+    """Acts as a TensorProto for the importer, while its bytes stay in their file."""
 
     def __init__(self, tensor: Any, data: memoryview) -> None:
         self._tensor, self.raw_data = tensor, data
@@ -74,9 +94,12 @@ def _in_graph(graph: Any) -> Iterator[Any]:
 
 
 def _in_nodes(nodes: Iterable[Any]) -> Iterator[Any]:
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
-        yield from attribute.tensors
-        if attribute.HasField("t"):
-            yield attribute.t
-        for graph in (*attribute.graphs, *([attribute.g] if attribute.HasField("g") else ())):
-            yield from _in_graph(graph)
+    for node in nodes:
+        for attribute in node.attribute:
+            yield from attribute.tensors
+            if attribute.HasField("t"):
+                yield attribute.t
+            for graph in attribute.graphs:
+                yield from _in_graph(graph)
+            if attribute.HasField("g"):
+                yield from _in_graph(attribute.g)

@@ -1,4 +1,4 @@
-"""Tells which of the backend's own distributions have had code loaded."""
+"""Records which of the backend's own distributions have had code loaded."""
 
 import os
 import sys

@@ -1,6 +1,6 @@
-"""Writes down what the engine is given and gives back, which only the hooks would know.
+"""Records the arguments and results of the engine's calls, for `repro`.
 
-Each call is noted before it is made, so the journal of a crash ends with the call that crashed.
+Each call is recorded before it is made, so the journal of a crash ends with the call that crashed.
 """
 
 import functools
@@ -12,9 +12,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import iree_compiler
 from .compile_cache import sha256_of
 from .engines.base import Engine
+from .iree_compiler import as_spelled_here
+from .onnx_weights import external_files
 
 JOURNAL = "recorded/journal.jsonl"  # In the case's folder. The paths in it are relative to that.
 
@@ -24,46 +25,51 @@ Entry = dict[str, Any]
 class Recorder:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._watch("import_model", self._model, _file)
-        self._watch("compile", self._mlir, _file)
-        self._watch("load", lambda module: _file(module), lambda _: {})
+        if engine.compiler is None:
+            # The runtime loads the model itself.
+            self._watch("load", lambda module: self._model(module), lambda _: {})
+        else:
+            self._watch("import_model", self._model, _file)
+            self._watch("compile", self._mlir, _file)
+            self._watch("load", lambda module: _file(module), lambda _: {})
         self._watch("invoke", self._inputs, self._outputs)
 
     def answered(self, datasets: Sequence[Sequence[Entry]]) -> None:
-        """The outputs that are compared, after any hook has had them."""
-        near = [[{**t, "path": self._near(Path(t["path"]))} for t in each] for each in datasets]
-        self._note({"event": "answered", "datasets": near})
+        """The outputs that are compared, after any hook has changed them."""
+        outputs = [self._with_relative_paths(dataset) for dataset in datasets]
+        self._record({"event": "answered", "datasets": outputs})
 
     def _watch(self, name: str, given: Callable[..., Entry], gave: Callable[[Any], Entry]) -> None:
         method = getattr(self._engine, name)
 
         @functools.wraps(method)
         def watched(*arguments: Any, **named: Any) -> Any:
-            self._note({"event": name, **given(*arguments, **named)})
+            self._record({"event": name, **given(*arguments, **named)})
             result = method(*arguments, **named)
-            self._note({"event": "returned", **gave(result)})
+            self._record({"event": "returned", **gave(result)})
             return result
 
         setattr(self._engine, name, watched)
 
     def _model(self, model: Any) -> Entry:
         if hasattr(model, "SerializeToString"):
-            proto, model = model, self._engine.case.workdir / f"{self._folder().name}.onnx"
+            proto = model
+            model = self._engine.case.workdir / f"{self._folder().name}.onnx"
             model.write_bytes(proto.SerializeToString())
         folder, model = self._folder(), Path(model)
-        for weights in iree_compiler.external_files(model):
+        for weights in external_files(model):
             place = folder / os.path.relpath(weights, model.parent)
             if place.resolve().is_relative_to(folder.resolve()):
-                _keep(weights, place)
-        return {"path": self._near(_keep(model, folder / "model.onnx")), **_file(model)}
+                _copy(weights, place)
+        return {"path": self._relative(_copy(model, folder / "model.onnx")), **_file(model)}
 
     def _mlir(self, mlir: str | Path, flags: Sequence[str] | None = None) -> Entry:
         name = "model.mlirbc" if Path(mlir).suffix == ".mlirbc" else "model.mlir"
         used = self._engine.flags() if flags is None else flags
         here = f"{self._engine.case.workdir}/"
         return {
-            "path": self._near(_keep(Path(mlir), self._folder() / name)),
-            "flags": [iree_compiler.as_spelled_here(str(f)).replace(here, "") for f in used],
+            "path": self._relative(_copy(Path(mlir), self._folder() / name)),
+            "flags": [as_spelled_here(str(f)).replace(here, "") for f in used],
             **_file(mlir),
         }
 
@@ -77,8 +83,11 @@ class Recorder:
         from . import tensors
 
         folder = self._folder()
-        written = (tensors.write(array, folder / f"{k}.bin") for k, array in enumerate(arrays))
-        return [{**tensor, "path": self._near(Path(tensor["path"]))} for tensor in written]
+        written = [tensors.write(array, folder / f"{k}.bin") for k, array in enumerate(arrays)]
+        return self._with_relative_paths(written)
+
+    def _with_relative_paths(self, written: Sequence[Entry]) -> list[Entry]:
+        return [{**tensor, "path": self._relative(Path(tensor["path"]))} for tensor in written]
 
     def _folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._journal().parent))
@@ -88,10 +97,10 @@ class Recorder:
         journal.parent.mkdir(exist_ok=True)
         return journal
 
-    def _near(self, path: Path) -> str:
+    def _relative(self, path: Path) -> str:
         return os.path.relpath(path, self._engine.case.workdir)
 
-    def _note(self, entry: Entry) -> None:
+    def _record(self, entry: Entry) -> None:
         with self._journal().open("a") as journal:
             journal.write(json.dumps(entry) + "\n")
 
@@ -100,8 +109,8 @@ def _file(path: str | Path) -> Entry:
     return {"sha256": sha256_of(Path(path))}
 
 
-def _keep(file: Path, place: Path) -> Path:
-    """A hook may hand over a temporary file, or write to it again."""
+def _copy(file: Path, place: Path) -> Path:
+    """A hook may pass a temporary file, or write to it again."""
     place.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(file, place)
     return place

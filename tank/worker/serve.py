@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from . import tensors
-from .compile_cache import Memo
-from .context import Case, DeviceError, EngineError, HooksError, Target, describe
-from .engines import open_engine
-from .engines.base import Support
+from .compile_cache import CompileCache
+from .context import CaseInfo, DeviceError, EngineError, HooksError, TargetInfo, describe
+from .engines.base import WorkerServices
 from .gpu_drivers import driver_version
 from .hooks import Hooks
+from .loading import engine_class
 from .provenance import Provenance
 from .recording import Recorder
 from .sweep_calls import SweepCalls
@@ -26,24 +26,29 @@ Message = dict[str, Any]
 class Stages:
     """Each public method answers the request of its name. Stages exchange files."""
 
-    def __init__(self, fetch: Callable[[str], None]) -> None:
+    def __init__(self, fetch: Callable[[str], None] | None) -> None:
         self._fetch = fetch
-        self._timing: tuple[str | None, Any] = None, None  # The module that is loaded and warm.
-        self.memo = Memo(None, "", fetch)
+        self._warm: str | None = None  # The module or sweep case that has had its warm-up.
+        self._warm_handle: Any = None
+        self.cache = CompileCache(None, "", None)
 
     def start(self, request: Message) -> Message:
-        self._provenance = Provenance(request["own"])
-        fetch = self._fetch if request["shared"] else lambda key: None
-        self.memo = Memo(request["memo"], request["toolchain"], fetch)
-        support = Support(self.memo, self._provenance.credit, request["torchtolinalg"])
-        self._engine = open_engine(request["engine"], Target(**request["target"]), support)
-        self._recorder = Recorder(self._engine) if request["record"] else None
+        """Only `engine`, `plugin` and `target` are required."""
+        self._provenance = Provenance(request.get("own", []))
+        if request.get("cache"):
+            fetch = self._fetch if request["shared"] else None
+            self.cache = CompileCache(request["cache"], request["toolchain"], fetch)
+        torchtolinalg = request.get("torchtolinalg", False)
+        services = WorkerServices(self.cache, self._provenance.credit, torchtolinalg)
+        engine = engine_class(request["engine"], request["plugin"])
+        self._engine = engine(TargetInfo(**request["target"]), services)
+        self._recorder = Recorder(self._engine) if request.get("record") else None
         self._project_hooks = self._no_hooks = Hooks(self._engine, None)
         self._sweeps = SweepCalls(self._engine.target.device)
         return {}
 
     def hooks(self, request: Message) -> Message:
-        self._project_hooks = Hooks(self._engine, request["path"])
+        self._project_hooks = Hooks(self._engine, request["path"], request["files"])
         return {}
 
     def devices(self, request: Message) -> Message:
@@ -52,12 +57,12 @@ class Stages:
 
     def import_(self, request: Message) -> Message:
         mlir = self._hooks.call("import_model", model=Path(request["model"]))
-        return {"mlir": _existing(mlir, "import_model")}
+        return {"mlir": _existing_file(mlir, "import_model")}
 
     def compile(self, request: Message) -> Message:
         flags = self._engine.flags()
         module = self._hooks.call("compile", mlir=Path(request["mlir"]), flags=flags)
-        return {"module": _existing(module, "compile")}
+        return {"module": _existing_file(module, "compile")}
 
     def run(self, request: Message) -> Message:
         case = self._engine.case
@@ -67,32 +72,30 @@ class Stages:
             inputs = [tensors.read(tensor) for tensor in dataset]
             outputs = self._hooks.call("invoke", handle=handle, inputs=inputs, entry=case.entry)
             arrays = outputs if isinstance(outputs, (list, tuple)) else [outputs]
-            paths = (case.workdir / f"output-{number}-{k}.bin" for k in range(len(arrays)))
-            written.append([tensors.write(*pair) for pair in zip(arrays, paths, strict=True)])
+            files = []
+            for position, array in enumerate(arrays):
+                files.append(tensors.write(array, case.workdir / f"output-{number}-{position}.bin"))
+            written.append(files)
         if self._recorder:
             self._recorder.answered(written)
         return {"outputs": written, "entry": self._engine.invoked}
 
     def measure(self, request: Message) -> Message:
-        """A call ends with its outputs on the host, so the device's work is inside the clock."""
-        inputs, entry = (
-            [tensors.read(tensor) for tensor in request["datasets"][0]],
-            self._engine.case.entry,
-        )
+        """A call ends with its outputs on the host, so the time includes the device's work."""
+        inputs = [tensors.read(tensor) for tensor in request["datasets"][0]]
+        entry = self._engine.case.entry
 
         def timed_call() -> float:
             started = time.perf_counter()
-            self._hooks.call("invoke", handle=self._timing[1], inputs=inputs, entry=entry)
+            self._hooks.call("invoke", handle=self._warm_handle, inputs=inputs, entry=entry)
             return (time.perf_counter() - started) * 1000
 
-        if self._timing[0] != request["module"]:
-            self._timing = (
-                request["module"],
-                self._hooks.call("load", module=Path(request["module"])),
-            )
+        if self._warm != request["module"]:
+            self._warm_handle = self._hooks.call("load", module=Path(request["module"]))
+            self._warm = request["module"]
             for _ in range(request["warmup"]):
                 timed_call()
-        return _sampled(timed_call, request)
+        return _take_samples(timed_call, request)
 
     def load_sweep(self, request: Message) -> Message:
         self._sweeps.load(request["folder"], request["module"])
@@ -106,31 +109,34 @@ class Stages:
         def timed_call() -> float:
             return self._sweeps.call(request["arguments"])[2]
 
-        if self._timing[0] != self._engine.case.id:
-            self._timing = self._engine.case.id, None
+        if self._warm != self._engine.case.id:
+            self._warm = self._engine.case.id
+            self._warm_handle = None
             for _ in range(request["warmup"]):
                 timed_call()
-        return _sampled(timed_call, request)
+        return _take_samples(timed_call, request)
 
     def answer(self, request: Message) -> Message:
         name = "import_" if request["do"] == "import" else request["do"]
         stage: Callable[[Message], Message] = getattr(self, name)
         if "case" not in request:
             return stage(request)
-        case = Case(**{**request["case"], "workdir": Path(request["case"]["workdir"])})
+        case = CaseInfo(**{**request["case"], "workdir": Path(request["case"]["workdir"])})
         os.chdir(case.workdir)
         self._engine.begin(case)
-        self.memo.afresh = request["afresh"]
+        self.cache.afresh = request["afresh"]
         self._hooks = self._project_hooks if request["hooks"] else self._no_hooks
         return {**stage(request), "loaded": self._provenance.loaded()}
 
     def survives_failure(self, name: str) -> bool:
         if name == "call":
-            return self._engine.target.driver.startswith("local")
-        return name in ("import", "compile") or (name == "run" and self._engine.survives_failure)
+            return self._engine.target.is_cpu
+        if name == "run":
+            return self._engine.survives_failure
+        return name in ("import", "compile")
 
 
-def _sampled(timed_call: Callable[[], float], request: Message) -> Message:
+def _take_samples(timed_call: Callable[[], float], request: Message) -> Message:
     samples: list[float] = []
     until = time.perf_counter() + request["seconds"]
     while len(samples) < request["least"] or time.perf_counter() < until:
@@ -149,20 +155,19 @@ def serve(requests: int, replies: int) -> None:
         while line := incoming.readline():
             request = json.loads(line)
             try:
-                _send(outgoing, {**stages.answer(request), "cache": stages.memo.take_tally()})
+                _send(outgoing, {**stages.answer(request), "cache": stages.cache.take_use()})
             except (Exception, SystemExit) as error:
                 traceback.print_exc()
-                spent = isinstance(error, MemoryError) or not stages.survives_failure(request["do"])
-                _send(
-                    outgoing,
-                    {**_describe(error), "spent": spent, "cache": stages.memo.take_tally()},
-                )
-                if spent:
+                survives = stages.survives_failure(request["do"])
+                exits = isinstance(error, MemoryError) or not survives
+                reply = {**_error_reply(error), "exits": exits, "cache": stages.cache.take_use()}
+                _send(outgoing, reply)
+                if exits:
                     # After a failed call, shortfin hangs on leaving this block.
                     os._exit(1)
 
 
-def _describe(error: BaseException) -> Message:
+def _error_reply(error: BaseException) -> Message:
     if isinstance(error, MemoryError):
         return {"error": "ran out of memory", "kind": "memory"}
     if isinstance(error, DeviceError):
@@ -179,7 +184,7 @@ def _send(outgoing: IO[str], reply: Message) -> None:
     outgoing.flush()
 
 
-def _existing(path: object, hook: str) -> str:
+def _existing_file(path: object, hook: str) -> str:
     if not isinstance(path, (str, Path)) or not os.path.isfile(path):  # noqa: PTH113
         raise EngineError(f"{hook} must return the path of a file, not {path!r:.80}")
     return str(Path(path).absolute())

@@ -36,7 +36,7 @@ class SweepCalls:
         self._use(fixture)
 
     def call(self, arguments: Mapping[str, str]) -> tuple[bool, str, float]:
-        """Whether it passed, what it said, and its milliseconds: by its own word, or our clock."""
+        """Whether it passed, its message, and its milliseconds, as it reports or as measured."""
         if reason := why_invalid(self._module, evaluate(arguments)):
             raise EngineError(
                 f"invalidate_vector refuses it only now, with the real library: {reason}. "
@@ -46,7 +46,7 @@ class SweepCalls:
         seed_for(arguments)
         started = time.perf_counter_ns()
         answer = self._module.run(**vector, device=self._device)
-        passed, message, nanoseconds = _understood(answer, time.perf_counter_ns() - started)
+        passed, message, nanoseconds = _parse_answer(answer, time.perf_counter_ns() - started)
         return passed, message.encode(errors="backslashreplace").decode(), nanoseconds / 1e6
 
     def _use(self, fixture: Any) -> None:
@@ -58,21 +58,22 @@ class SweepCalls:
             self._fixture = fixture
 
 
-def _understood(answer: Any, clocked: int) -> tuple[bool, str, float]:
+def _parse_answer(answer: Any, measured: int) -> tuple[bool, str, float]:
     outcome, nanoseconds = answer, None
     if _is_pair(answer) and _is_pair(answer[0]):
         outcome, nanoseconds = answer
     passed: Any = outcome[0] if _is_pair(outcome) else None
     if getattr(passed, "shape", None) == ():  # As comparing two tensors gives.
         passed = passed.item()
-    # Any text or tuple is true to Python, and must not pass by that.
+    # A string or a tuple is truthy, and must not count as a pass.
     if not isinstance(passed, (bool, np.bool_)):
         raise EngineError(
             f"run() returned {answer!r:.80}. It must return (passed, message) or "
             "[(passed, message), nanoseconds], with True or False for passed"
         )
-    told = float(nanoseconds) if isinstance(nanoseconds, numbers.Real) else 0
-    return bool(passed), "" if outcome[1] is None else str(outcome[1]), told or clocked
+    reported = float(nanoseconds) if isinstance(nanoseconds, numbers.Real) else 0
+    message = "" if outcome[1] is None else str(outcome[1])
+    return bool(passed), message, reported or measured
 
 
 def _is_pair(value: Any) -> bool:

@@ -48,11 +48,10 @@ class SweepFolder:
 
     def _holds(self, module: object) -> bool:
         about = getattr(module, "__dict__", {})
-        search = about.get("__path__")
-        # A namespace package's path is an object that would look itself up again if iterated.
-        folders = (
-            search if isinstance(search, list) else getattr(search, "__dict__", {}).get("_path")
-        )
+        folders = about.get("__path__")
+        if not isinstance(folders, list):
+            # A namespace package's path is an object that would look itself up again if iterated.
+            folders = getattr(folders, "__dict__", {}).get("_path")
         places = [about.get("__file__"), *(folders or ())]
         return any(isinstance(place, str) and place.startswith(self.path) for place in places)
 
@@ -80,12 +79,17 @@ def seed_for(arguments: Mapping[str, str]) -> None:
 
 
 def why_invalid(module: ModuleType, vector: dict[str, Any]) -> str | None:
-    answer = getattr(module, "invalidate_vector", lambda vector: (False, None))(vector)
+    if not hasattr(module, "invalidate_vector"):
+        return None
+    answer = module.invalidate_vector(vector)
     if not isinstance(answer, (tuple, list)) or len(answer) != 2:
         raise TypeError(
             f"invalidate_vector must return (True, reason) or (False, None), not {answer!r:.80}"
         )
-    return str(answer[1] or "invalidate_vector gives no reason") if answer[0] else None
+    invalid, reason = answer
+    if not invalid:
+        return None
+    return str(reason or "invalidate_vector gives no reason")
 
 
 @functools.lru_cache(maxsize=4096)

@@ -11,6 +11,8 @@ from release.commands.bisect.points import Code
 from release.project.project import Project
 from release.project.run import Run
 from release.steps.build.backend import BackendBuilder, ready_made, unbuilt_backend
+from release.steps.build.backend import BackendBuilder, unbuilt_backend, ready_made
+from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.dependencies import needs
 from release.wheels.intake import given_wheels
@@ -47,10 +49,11 @@ class BuiltCommit:
     def parts(self) -> dict[str, str]:
         """What a commit may change besides the wheels' code."""
         backend, target = self.backend, self.target
+        engine = backend.engine_identity(target.name)
         return {
             "the case itself": self.case.fingerprint,
-            "the hooks": backend.hooks.sha256 if backend.hooks else "",
-            "the lane's settings": sha256_json([backend.engine(target.name), target.digest()]),
+            "the hooks": backend.hooks_digest(),
+            "the lane's settings": sha256_json([engine, target.digest()]),
         }
 
 
@@ -96,12 +99,13 @@ class CommitBuilder:
             source = repository.clone(code.commit, scratch / "source", changes)
             whole = self._settings_in(source)
             settings = whole.backends[name]
-            hooks, case = self._hooks(settings, source, run), self._case_in(whole, source)
+            backend = self._with_engine(unbuilt_backend(name, settings), run)
+            backend = self._with_hooks(backend, settings, source, run)
+            case = self._case_in(whole, source)
             wheels = installed_by(self.python, self._wheels(code, whole, source, scratch))
-            backend = unbuilt_backend(name, settings).with_(
+            backend = backend.with_(
                 origins=with_latest_pinned(settings.origins),
                 wheels=run.take_wheels(name, wheels, [self.python]),
-                hooks=hooks,
                 own=tuple(wheel.name for wheel in wheels),
             )
         wanted = needs(wheels, settings.requires, self.python, no_deps=settings.no_deps)
@@ -121,13 +125,26 @@ class CommitBuilder:
             raise InputError(f"its settings have no lane {lane}.")
         return settings
 
-    def _hooks(self, settings: BackendSettings, source: Path, run: Run) -> File | None:
+    def _with_hooks(
+        self, backend: Backend, settings: BackendSettings, source: Path, run: Run
+    ) -> Backend:
         if settings.hooks is None:
-            return None
-        for folder in (source, self.project.root):
-            if (folder / settings.hooks).is_file():
-                return run.take(folder / settings.hooks, "hooks/hooks.py")
+            return backend
+        for root in (source, self.project.root):
+            if (root / settings.hooks).is_file():
+                return with_hooks(backend, run, root / settings.hooks, root, settings.hook_files)
         raise InputError(f"it lacks its hooks file, {settings.hooks}.")
+
+    def _with_engine(self, backend: Backend, run: Run) -> Backend:
+        """A plug-in is not part of a commit, so every commit gets the one that a given run has."""
+        name = backend.engine(self.lane.target)
+        backend = backend.with_(engines={"default": name})
+        for kit in reversed(self.given.values()):
+            plugin = kit.backend.engine_plugins.get(name)
+            if plugin and plugin.module:
+                run.take(kit.run.folder / plugin.module.path, plugin.module.path)
+                return backend.with_(engine_plugins={name: plugin})
+        return with_engine_plugins(backend, run)
 
     def _case_in(self, settings: Settings, source: Path) -> CaseRef:
         cache = self.project.cache
@@ -176,7 +193,7 @@ class CommitBuilder:
     def _build(self, code: Code, whole: Settings, source: Path, run: Run) -> tuple[File, ...]:
         name = self.lane.backend
         # The wheels alone: each point that uses them has dependencies of its own.
-        bare = {"requires": (), "no_deps": True, "files": (), "hooks": None}
+        bare = {"requires": (), "no_deps": True, "files": (), "hooks": None, "engine": {}}
         settings = whole.backends[name].model_copy(
             update={**bare, "pythons": (str(self.python.path),)}
         )

@@ -33,6 +33,8 @@ class Blame:
 
 def blame(trials: Experiments, own_tools: Sequence[str]) -> Blame:
     """`own_tools` are the packages of the toolchain that are the project's own wheels."""
+    if trials.lab.hooks_are_the_runtime:
+        return _without_an_engine(trials)
     if reason := _against_hooks(trials):
         return Blame(Fault.PROJECT, reason, in_hooks=True)
     if trials.reference_sides_with_engine:
@@ -47,6 +49,13 @@ def in_words(attempt: Attempt) -> str:
     if attempt.status is Status.PASS:
         return "pass"
     return f"{attempt.status} at {attempt.stage}: {' '.join(attempt.message.split())}"
+
+
+def _without_an_engine(trials: Experiments) -> Blame:
+    if trials.reference_sides_with_engine:
+        return Blame(Fault.CASE, "the reference agrees with the hooks, not with what is expected")
+    reason = 'with engine = "hooks", the hooks run every stage'
+    return Blame(Fault.PROJECT, reason, in_hooks=True, doubt=trials.flaw_of(trials.reference))
 
 
 def _against_hooks(trials: Experiments) -> str | None:
@@ -72,7 +81,10 @@ def _against_hooks(trials: Experiments) -> str | None:
 def _shared_with_engine(trials: Experiments) -> str:
     alone = trials.rewritten_alone
     if alone and alone.status.is_failure and not trials.flaw_of(trials.rewritten_reference):
-        return ". But the model that they make is right on the reference, so IREE is at fault too"
+        name = "IREE" if trials.lab.engine.uses_iree else trials.lab.engine.name
+        return (
+            f". But the model that they make is right on the reference, so {name} is at fault too"
+        )
     return ""
 
 

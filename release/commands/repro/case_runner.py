@@ -3,17 +3,20 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from release.commands.chosen_case import Subject
 from release.commands.repro.observed import Observed
 from release.commands.repro.reproducer import Reproducer, Sample
+from release.commands.repro.worker_reproducer import WorkerReproducer
 from release.commands.rerun import Rerunner, rerunning
+from tank.engines import engine_of
 from tank.formats import arrays
 from tank.formats.onnx_model import read_signature
 from tank.model.case import Case, Dataset, Program
+from tank.model.plan import EngineInfo
 from tank.model.result import Status
 from tank.model.target import Target, Timeouts
 from tank.runner.options import Options
@@ -21,7 +24,7 @@ from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import files_under, link_or_copy
 from tank.system.progress import Progress
-from tank.worker.engines.base import merge_flags
+from tank.worker.flags import merge_flags
 
 _PUBLIC_FUNCTION = re.compile(rb'func\.func (?:public )?@"?([^\s("]+)')
 
@@ -40,6 +43,14 @@ class CaseRunner:
     def has_hooks(self) -> bool:
         return self.subject.backend.hooks is not None
 
+    @cached_property
+    def engine(self) -> EngineInfo:
+        return engine_of(self.subject.backend, self.subject.lane.target)
+
+    @property
+    def hooks_are_the_runtime(self) -> bool:
+        return self.engine.name == "hooks"
+
     @property
     def target(self) -> Target:
         return self.options.adjusted(self.subject.run.plan.targets[self.subject.lane.target])
@@ -55,10 +66,7 @@ class CaseRunner:
     @cached_property
     def original(self) -> Path:
         """The case's main file, with the others beside it."""
-        folder = self.scratch()
-        for name, sha256 in self.program.files.items():
-            link_or_copy(self.cache.blob(sha256), folder / name)
-        return folder / self.program.main
+        return self._main_file(self.program)
 
     @cached_property
     def samples(self) -> list[Sample]:
@@ -91,15 +99,18 @@ class CaseRunner:
         work = self.program.with_(language="onnx", main="model.onnx", files=digests)
         return self.case.with_(work=work.with_(datasets=datasets))
 
-    def exhibit(self, seen: Observed, case: Case | None = None) -> Reproducer:
+    def exhibit(
+        self, seen: Observed, case: Case | None = None, *, hooks: bool = True
+    ) -> Reproducer:
         """What the engine was given in a run. For a stage that it never reached, the case's own."""
+        if not self.engine.uses_iree:
+            return self._worker_reproducer(seen, case or self.case, hooks=hooks)
         work = (case or self.case).program
         given = seen.model if seen.model and seen.mlir_is_imported else seen.mlir
         program = given or self.original
         is_onnx = given == seen.model if given else work.language == "onnx"
         flags = merge_flags(self.target.flags, work.flags) if seen.flags is None else seen.flags
         named = {flag.partition("=")[2].partition("@")[0] for flag in flags}
-        limit = None if self.options.timeout else self.case.timeout
         return Reproducer(
             program,
             is_onnx,
@@ -109,8 +120,41 @@ class CaseRunner:
             seen.entry or work.entry or _usual_entry(seen.mlir or program),
             tuple(_as_invoked(self._samples(work), seen)),
             self.case.tolerance,
-            Timeouts.of(limit) if limit else self.target.timeouts,
+            self._timeouts(),
         )
+
+    def _worker_reproducer(self, seen: Observed, case: Case, *, hooks: bool) -> Reproducer:
+        """It runs the hooks again, so it starts from the case's own model and inputs."""
+        samples = self._samples(case.program)
+        for number, actual in enumerate(seen.outputs):
+            samples[number] = replace(samples[number], actual=actual)
+        backend = self.subject.backend
+        return WorkerReproducer(
+            program=self._main_file(case.program),
+            is_onnx=case.program.language == "onnx",
+            flags=(*self.target.flags, *case.program.flags),
+            flag_files={},
+            device=self.target.device,
+            entry=case.program.entry,
+            samples=tuple(samples),
+            tolerance=case.tolerance,
+            timeouts=self._timeouts(),
+            case=case,
+            backend=backend if hooks else backend.with_(hooks=None),
+            target=self.target,
+            run=self.subject.run.folder,
+        )
+
+    def _timeouts(self) -> Timeouts:
+        if self.case.timeout and not self.options.timeout:
+            return Timeouts.of(self.case.timeout)
+        return self.target.timeouts
+
+    def _main_file(self, program: Program) -> Path:
+        folder = self.scratch()
+        for name, sha256 in program.files.items():
+            link_or_copy(self.cache.blob(sha256), folder / name)
+        return folder / program.main
 
     def _samples(self, program: Program) -> list[Sample]:
         return [
@@ -119,7 +163,7 @@ class CaseRunner:
         ]
 
     def _rerunner(self, *, hooks: bool) -> Rerunner:
-        """Without hooks it has workers of its own, since merely loading them may patch IREE."""
+        """Without hooks it has workers of its own, since loading them may patch the engine."""
         hooks = hooks and self.has_hooks
         if hooks not in self._rerunners:
             run, lane, backend = self.subject.run, self.subject.lane, self.subject.backend

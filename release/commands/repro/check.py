@@ -1,6 +1,6 @@
 """Helps repro.sh. Needs numpy, and ml_dtypes for the types that numpy lacks.
 
-check.py step STAGE SECONDS COMMAND...          runs one of IREE's tools, with a time limit
+check.py step STAGE SECONDS COMMAND...          runs one stage's command, with a time limit
 check.py compare RTOL ATOL DTYPE GOT WANTED     compares an output with the expected one
 """
 

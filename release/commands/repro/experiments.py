@@ -41,7 +41,7 @@ class Experiments:
     @cached_property
     def rewritten(self) -> Path | None:
         """The ONNX model that the hooks gave the importer, unless that is the case's own."""
-        if self.seen.model is None:
+        if self.seen.model is None or self.lab.hooks_are_the_runtime:
             return None
         own = set(self.lab.program.files.values())
         files = files_under(self.seen.model.parent).values()
@@ -62,6 +62,8 @@ class Experiments:
     @cached_property
     def changes_tensors(self) -> bool:
         """Whether hooks stand between the case's inputs and outputs and the engine's."""
+        if self.lab.hooks_are_the_runtime:
+            return False
         pairs = zip(self.lab.samples, self.seen.invocations, strict=False)
         same_inputs = all(identical(sample.inputs, call.inputs) for sample, call in pairs)
         return not (same_inputs and self.seen.outputs_are_the_engines)

@@ -8,21 +8,26 @@ from typing import Any
 from release.commands.chosen_case import Subject
 from release.commands.repro.blame import Blame, in_words
 from release.commands.repro.narrowing import WrongNode
+from tank.engines import engine_of
 from tank.model.result import Attempt, Result, Status
 from tank.reports import markdown as md
 from tank.system.text import count
 
 _SETTING_UP = """\
-python{python} -m venv /tmp/iree-repro
-. /tmp/iree-repro/bin/activate
+python{python} -m venv /tmp/repro
+. /tmp/repro/bin/activate
 pip install -r requirements.txt
 sh repro.sh"""
 _FILES = {
     "repro.sh": "Imports, compiles, runs and compares. check.py does its comparing and timing.",
-    "program": "The program, as IREE was given it.",
+    "program": "The program that repro.sh starts from.",
     "original": "The case's own files, before the project's hooks had them.",
     "data": "Inputs, and expected and actual outputs, numbered by dataset and position.",
     "cut": "The same again, for the model cut down to the node.",
+    "run_stage.py": "Runs one stage, as case.json describes the case.",
+    "hooks": "The project's hooks and hook files. Read them before you share this folder.",
+    "engines": "The engine plug-in's module.",
+    "worker": "shiptank's code that calls the engine and the hooks.",
     "log.txt": "What the case printed.",
     "versions.txt": "Every package that was installed.",
 }
@@ -49,7 +54,9 @@ class ReproResult:
         elif self.culprit:
             yield f"No node is named: {self.culprit}."
         if self.script_shows:
-            yield "repro.sh shows the failure with IREE's own tools."
+            engine = engine_of(self.subject.backend, self.subject.lane.target)
+            means = "with IREE's own tools" if engine.uses_iree else "without shiptank installed"
+            yield f"repro.sh shows the failure {means}."
         yield from self.limits
 
     def as_json(self) -> dict[str, Any]:

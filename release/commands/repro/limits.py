@@ -12,7 +12,7 @@ from tank.model.verdict import Outcome
 
 IS_A_CALL = (
     "There is no repro.sh: this case is a sweep's run() function, which is the project's own "
-    "Python and no program for IREE's tools. log.txt has what it printed."
+    "Python and has no model. log.txt has what it printed."
 )
 WAS_NOT_BUILT = (
     "The fault is in the project's own code: the sweep's build() made no program, so there is no "
@@ -26,7 +26,13 @@ PASSES_NOW = (
 
 def shows(trials: Experiments, script: Attempt | str) -> bool:
     """Whether the script failed as the case did, and for no reason that the hooks would mend."""
-    if isinstance(script, str) or not trials.attempt.status.is_failure or trials.ended_in_hook:
+    if isinstance(script, str) or not trials.attempt.status.is_failure:
+        return False
+    if not trials.lab.engine.uses_iree:
+        # The script runs the hooks too. It loads them in its first stage.
+        at_setup = trials.attempt.stage is Stage.SETUP and script.stage is Stage.IMPORT
+        return at_setup or _kind(script) == _kind(trials.attempt)
+    if trials.ended_in_hook:
         return False
     if script.stage is Stage.COMPARE and not trials.seen.outputs_are_the_engines:
         return False
@@ -46,8 +52,8 @@ def of_outcome(trials: Experiments, script: Attempt | str, engine: str) -> Itera
 def of_setting(exhibit: Reproducer, toolchain: Toolchain) -> Iterator[str]:
     if toolchain.subject.finding.outcome is Outcome.FLAKY:
         yield "That night it passed on a retry, so any run here may have passed by chance."
-    if toolchain.own:
-        yield f"Install the run's own wheels of {', '.join(toolchain.own)}. They are not included."
+    if wheels := ", ".join(toolchain.needed_wheels):
+        yield f"Install the run's own wheels of {wheels}. They are not included."
     if toolchain.from_elsewhere:
         yield (
             "The backend takes packages from places of its own, whose addresses are left out. "
@@ -60,15 +66,17 @@ def of_setting(exhibit: Reproducer, toolchain: Toolchain) -> Iterator[str]:
 
 def _why_not(trials: Experiments, script: Attempt, engine: str) -> str:
     seen = trials.seen
+    ending = "the case passes" if script.status is Status.PASS else f"it is a {in_words(script)}"
+    if not trials.lab.engine.uses_iree:
+        return f"with each stage in a process of its own, {ending}"
     if trials.ended_in_hook:
         return "it runs none of the project's code"
     if not seen.outputs_are_the_engines:
         return "a hook makes or changes the outputs, and it runs none of the project's code"
     if not seen.module_is_compiled:
         return "a hook makes the module, and it runs none of the project's code"
-    ending = "the case passes" if script.status is Status.PASS else f"it is a {in_words(script)}"
-    if engine == "shortfin" and trials.attempt.stage in (Stage.RUN, Stage.COMPARE):
-        return f"it cannot drive shortfin, where the failure is. On IREE's own runtime {ending}"
+    if engine not in ("iree", "iree-cli") and trials.attempt.stage in (Stage.RUN, Stage.COMPARE):
+        return f"it cannot drive {engine}, where the failure is. On IREE's own runtime {ending}"
     return f"with IREE's tools {ending}"
 
 

@@ -76,7 +76,7 @@ class _Cutter:
             seen, case, nodes = self._run([tensor], given, (expected,))
             within = self.reference.within(tensor)
             if seen.outputs and difference(seen.outputs[0], [expected], within):
-                return Cut(self.lab.exhibit(seen, case), nodes)
+                return Cut(self.lab.exhibit(seen, case, hooks=self.hooks), nodes)
             remove(seen.rerun.files)
         return None
 

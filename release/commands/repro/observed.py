@@ -30,7 +30,7 @@ class Invocation:
 @dataclass(frozen=True)
 class Observed:
     rerun: Rerun
-    model: Path | None  # The ONNX file that the importer was given, with its weights beside it.
+    model: Path | None  # The ONNX file that the engine was given, with its weights beside it.
     mlir: Path | None  # What the compiler was given,
     mlir_is_imported: bool  # and whether that is just what the importer made.
     flags: tuple[str, ...] | None
@@ -48,6 +48,8 @@ class Observed:
         )
         # MLIR passes through the importer as it is.
         imports = [c for c in imports if not c.gave or c.gave["sha256"] != c.given["sha256"]]
+        # An engine without a compiler records the model when it loads it.
+        models = imports or [call for call in loads if "path" in call.given]
         answers = [event["datasets"] for event in events if event["event"] == "answered"]
 
         def read(written: Sequence[dict[str, Any]]) -> Arrays:
@@ -55,7 +57,7 @@ class Observed:
 
         return Observed(
             rerun,
-            model=rerun.files / imports[-1].given["path"] if imports else None,
+            model=rerun.files / models[-1].given["path"] if models else None,
             mlir=rerun.files / compiles[-1].given["path"] if compiles else None,
             mlir_is_imported=_follows(imports, compiles),
             flags=tuple(compiles[-1].given["flags"]) if compiles else None,

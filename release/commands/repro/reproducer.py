@@ -61,16 +61,17 @@ class Reproducer:
             sides = {"input": sample.inputs, "expected": sample.expected, "actual": sample.actual}
             for side, arrays in sides.items():
                 for k, array in enumerate(arrays):
-                    _save(array, folder / _name(f"data/{side}", number, k, array))
+                    _save(array, folder / data_file(f"data/{side}", number, k, array))
         shutil.copyfile(check.__file__, folder / "check.py")
         write_atomic(folder / SCRIPT, self.script())
         (folder / SCRIPT).chmod(0o755)
 
     def script(self) -> str:
-        lines = (shlex.join(map(mask, words)) for words in self._commands())
+        commands = [*self._stages(), *self._comparisons()]
+        lines = (shlex.join(map(mask, words)) for words in commands)
         return "\n".join([_HEAD, *lines, "echo pass", ""])
 
-    def _commands(self) -> Iterator[list[str]]:
+    def _stages(self) -> Iterator[list[str]]:
         mlir = f"program/{self.program.name}"
         if self.is_onnx:
             size = sum(file.stat().st_size for file in files_under(self.program.parent).values())
@@ -81,20 +82,24 @@ class Reproducer:
         call = ["iree-run-module", "--module=out/model.vmfb", f"--device={self.device}"]
         call += [f"--function={self.entry}"] if self.entry else []
         for n, sample in enumerate(self.samples):
-            inputs = (_input(a, _name("data/input", n, k, a)) for k, a in enumerate(sample.inputs))
-            outputs = (_name("out/output", n, k, a) for k, a in enumerate(sample.expected))
+            inputs = (
+                _input(a, data_file("data/input", n, k, a)) for k, a in enumerate(sample.inputs)
+            )
+            outputs = (data_file("out/output", n, k, a) for k, a in enumerate(sample.expected))
             yield self._step("run", *call, *inputs, *(f"--output=@{name}" for name in outputs))
+
+    def _comparisons(self) -> Iterator[list[str]]:
         within = [repr(self.tolerance.rtol), repr(self.tolerance.atol)]
         for n, sample in enumerate(self.samples):
             for k, array in enumerate(sample.expected):
-                files = (_name(side, n, k, array) for side in ("out/output", "data/expected"))
+                files = (data_file(side, n, k, array) for side in ("out/output", "data/expected"))
                 yield ["compare", *within, tensors.name_of(array), *files]
 
     def _step(self, stage: str, *command: str) -> list[str]:
         return ["step", stage, f"{self.timeouts.for_stage(stage):g}", *command]
 
 
-def _name(side: str, dataset: int, position: int, array: Array) -> str:
+def data_file(side: str, dataset: int, position: int, array: Array) -> str:
     return f"{side}_{dataset}_{position}.{'npy' if tensors.name_of(array) in FIT_NPY else 'bin'}"
 
 

@@ -12,9 +12,11 @@ from packaging.utils import canonicalize_name
 from release.commands.chosen_case import Subject
 from release.commands.repro.reproducer import SCRIPT
 from tank.environments.cached import backend_environment, cached_environment, verified_wheels
+from tank.engines import engine_of
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.environments.venv import Environment
+from tank.model.plan import EngineInfo
 from tank.model.result import Attempt, Stage, Status
 from tank.system import processes
 from tank.system.cache import Cache
@@ -24,7 +26,8 @@ from tank.system.text import tail
 
 _COMPILER, _RUNTIME = "iree-base-compiler", "iree-base-runtime"
 _SUPPORT = ("onnx", "numpy", "ml-dtypes", "protobuf")
-_TOOL = re.compile(r"^(iree/(compiler|runtime)|shortfin)/", re.M)
+_ONNXRUNTIME_FILE = re.compile(r"^onnxruntime/", re.M)
+_IREE_FILE = re.compile(r"^(iree/(compiler|runtime)|shortfin)/", re.M)
 _ENDING = re.compile(r"^(fail|crash|timeout) at (import|compile|run|compare): (.*)\n\Z", re.M)
 
 
@@ -35,7 +38,8 @@ class Toolchain:
     cache: Cache
     environment: Environment
     installed: dict[str, str]  # Versions by name.
-    tools: tuple[str, ...]  # The packages that put files in `iree` or `shortfin`.
+    tools: tuple[str, ...]  # The packages of the engine's compiler and runtime.
+    uses_iree: bool
 
     @property
     def own(self) -> list[str]:
@@ -43,9 +47,16 @@ class Toolchain:
         return [name for name in self.tools if name in own]
 
     @property
+    def needed_wheels(self) -> list[str]:
+        """The run's own. Without IREE's tools the script runs the hooks, which may import any."""
+        if self.uses_iree:
+            return self.own
+        return sorted({wheel.name for wheel in self.subject.backend.wheels})
+
+    @property
     def lacking(self) -> dict[str, str]:
         """shortfin does without IREE's runtime. A module loads in one of its compiler's version."""
-        if (self.environment.folder / "bin/iree-run-module").exists():
+        if not self.uses_iree or (self.environment.folder / "bin/iree-run-module").exists():
             return {}
         return {_RUNTIME: self.installed[_COMPILER]} if _COMPILER in self.installed else {}
 
@@ -58,7 +69,10 @@ class Toolchain:
 
     def requirements(self) -> str:
         """Names and versions alone. An origin may be private, or hold a credential."""
-        needed = [name for name in (*self.tools, *_SUPPORT) if name != "shortfin"]
+        if self.uses_iree:
+            needed = [name for name in (*self.tools, *_SUPPORT) if name != "shortfin"]
+        else:
+            needed = [name for name in self.installed if name not in self.needed_wheels]
         pins = {name: self.installed[name] for name in needed if name in self.installed}
         return "".join(f"{name}=={version}\n" for name, version in (pins | self.lacking).items())
 
@@ -96,6 +110,17 @@ def toolchain_of(subject: Subject, root: Path, cache: Cache) -> Iterator[Toolcha
     with backend_environment(backend, backend.locks[0], run, root, cache) as environment:
         found = metadata.distributions(path=[str(environment.site_packages)])
         by_name = dict(sorted((str(canonicalize_name(d.name)), d) for d in found))
-        tools = tuple(n for n, d in by_name.items() if _TOOL.search(d.read_text("RECORD") or ""))
+        engine = engine_of(backend, subject.lane.target)
+        tools = tuple(name for name, found in by_name.items() if _is_tool(found, engine))
         versions = {name: distribution.version for name, distribution in by_name.items()}
-        yield Toolchain(subject, root, cache, environment, versions, tools)
+        yield Toolchain(subject, root, cache, environment, versions, tools, engine.uses_iree)
+
+
+def _is_tool(distribution: metadata.Distribution, engine: EngineInfo) -> bool:
+    """By its files too, since a fork may have another name."""
+    files = distribution.read_text("RECORD") or ""
+    if engine.uses_iree:
+        return _IREE_FILE.search(files) is not None
+    if canonicalize_name(distribution.name) in map(canonicalize_name, engine.packages):
+        return True
+    return engine.name == "onnxruntime" and _ONNXRUNTIME_FILE.search(files) is not None

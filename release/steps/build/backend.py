@@ -14,6 +14,7 @@ from release.checkout.version_places import likely_places
 from release.checkout.versions import labelled
 from release.project.project import Project
 from release.project.run import Run
+from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.wheels import dependencies
 from release.wheels.audit import read_valid_wheel
 from release.wheels.build import Build, version_variables, write_version
@@ -65,6 +66,10 @@ class BackendBuilder:
 
     def build(self) -> Backend:
         settings, root, cache = self.settings, self.project.root, self.project.cache
+        backend = with_engine_plugins(unbuilt_backend(self.name, settings), self.run)
+        if settings.hooks:
+            hooks = root / settings.hooks
+            backend = with_hooks(backend, self.run, hooks, root, settings.hook_files)
         origins = with_latest_pinned(settings.origins)
         pythons, places = pythons_of(settings), Places.of(origins, root)
         with cache.scratch() as scratch:
@@ -81,12 +86,11 @@ class BackendBuilder:
         installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
         required = [canonicalize_name(Requirement(line).name) for line in settings.requires]
         watched = [pin.name for pin in locks[0].pins if pin.name in required]
-        return unbuilt_backend(self.name, settings).with_(
+        return backend.with_(
             origins=origins,
             wheels=taken,
             files=files,
             locks=locks,
-            hooks=self._hooks(),
             own=tuple(installed if settings.build else watched),
             ready_made=bool(settings.wheels),
         )
@@ -160,11 +164,6 @@ class BackendBuilder:
                         f"`files` matches {path.name}, a folder or a taken name. Narrow it."
                     )
         return tuple(self.run.take(path, f"wheels/{self.name}/{n}") for n, path in found.items())
-
-    def _hooks(self) -> File | None:
-        hooks = self.settings.hooks
-        path = f"hooks/{self.name}/hooks.py"
-        return None if hooks is None else self.run.take(self.project.root / hooks, path)
 
 
 def _matches(pattern: str, homes: Sequence[Path], setting: str) -> list[Path]:

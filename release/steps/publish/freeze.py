@@ -75,7 +75,7 @@ def _backend(plan: Plan, backend: Backend, run: Run, top: Path) -> Released:
 
 
 def _tank(project: Project, run: Run, passed: Passed, tank: Path) -> Iterator[File]:
-    """The cases that passed, each with the very MLIR that it passed with."""
+    """The cases that passed, each with the MLIR that it passed with, or else its own program."""
     from tank.formats import shark_tank
 
     results = (finding.result for finding in passed.having(Outcome.PASSED, Outcome.FLAKY))

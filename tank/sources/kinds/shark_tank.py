@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from pydantic import Field
@@ -147,12 +147,22 @@ def _folders(store: Store, rows: list[ListingRow]) -> dict[str, list[str]]:
 def _pins(store: Store, folders: list[str], cache: Cache) -> dict[str, dict[str, Pin]]:
     """By folder, then by file."""
     listed = in_parallel(lambda folder: [*store.list(folder)], folders)
-    keys = (key for keys in listed for key in keys if _is_read(key.partition("/")[2]))
+    keys = []
+    for folder, its_keys in zip(folders, listed, strict=True):
+        names = [key.partition("/")[2] for key in its_keys]
+        # An ONNX model's weights may have any name.
+        is_onnx = _holds_onnx(folder, names)
+        keys += [f"{folder}/{name}" for name in names if is_onnx or _is_read(name)]
     pins: dict[str, dict[str, Pin]] = {}
     for key, pin in pin_files(store, keys, cache).items():
         folder, _, name = key.partition("/")
         pins.setdefault(folder, {})[name] = pin
     return pins
+
+
+def _holds_onnx(folder: str, names: Collection[str]) -> bool:
+    """Whether it was written for an engine that makes no MLIR."""
+    return f"{folder}.onnx" in names and not any(name.endswith(".mlir") for name in names)
 
 
 def _is_read(name: str) -> bool:
@@ -168,6 +178,8 @@ def _cases(
     for dynamic in ("", "_dynamic"):
         stem = f"{row.model}{dynamic}_{row.framework}"
         main = f"{stem}{batch}.mlir" if f"{stem}{batch}.mlir" in pins else f"{stem}.mlir"
+        if not dynamic and _holds_onnx(folder, pins):
+            main = f"{folder}.onnx"
         if main in pins or not dynamic:
             files = data | ({main: pins[main]} if main in pins else {})
             spec = {"folder": folder, "main": main, "dynamic": bool(dynamic), "files": files}

@@ -1,19 +1,18 @@
-"""Engines, one module each. A module defines `ENGINE`, and imports its packages only when used."""
+"""The engines that come with the worker. Each module defines `ENGINE`.
+
+A module imports its engine's packages inside its methods, since shiptank reads it without them.
+"""
 
 import importlib
 import pkgutil
 
-from ..context import Target
-from .base import Engine, Support
+from .base import Engine
 
 
-def engine_classes() -> dict[str, type[Engine]]:
-    modules = (
-        importlib.import_module(f"{__name__}.{module.name}")
-        for module in pkgutil.iter_modules(__path__)
-    )
-    return {module.ENGINE.name: module.ENGINE for module in modules if hasattr(module, "ENGINE")}
-
-
-def open_engine(name: str, target: Target, support: Support) -> Engine:
-    return engine_classes()[name](target, support)
+def built_in_engines() -> dict[str, type[Engine]]:
+    engines = {}
+    for found in pkgutil.iter_modules(__path__):
+        module = importlib.import_module(f"{__name__}.{found.name}")
+        if hasattr(module, "ENGINE"):
+            engines[module.ENGINE.name] = module.ENGINE
+    return engines

@@ -5,8 +5,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ..context import DeviceError, EngineError, Target
-from .base import Engine, Support
+from ..context import DeviceError, EngineError, TargetInfo
+from ..gpu_drivers import no_such_device
+from .base import Engine, WorkerServices
 
 _ELEMENT_TYPES = {
     "bool": "BOOL_8",
@@ -31,10 +32,10 @@ class IreeEngine(Engine):
     drivers = ("local-task", "local-sync", "cuda", "hip", "vulkan", "metal")
     packages = ("iree-base-compiler", "iree-base-runtime", "onnx")
 
-    def __init__(self, target: Target, support: Support) -> None:
-        super().__init__(target, support)
+    def __init__(self, target: TargetInfo, services: WorkerServices) -> None:
+        super().__init__(target, services)
         # A failed call may leave a GPU's context unusable.
-        self.survives_failure = target.driver.startswith("local")
+        self.survives_failure = target.is_cpu
 
     def devices(self) -> list[str]:
         return [device["name"] for device in self._available()]
@@ -56,28 +57,28 @@ class IreeEngine(Engine):
             arguments.push_ref(self._to_device(array))
         context.invoke(function, arguments, results)
         return [
-            self._to_host(results.get_as_object(k, runtime.HalBufferView), self._declared(k))
+            self._to_host(results.get_as_object(k, runtime.HalBufferView), self._declared_dtype(k))
             for k in range(len(results))
         ]
 
     def _available(self) -> list[dict[str, Any]]:
         from iree import runtime
 
-        # The runtime lists every driver it was built with. Only creating one tells the truth.
+        # The runtime lists every driver it was built with. Only creating one shows if it works.
         try:
             found: list[dict[str, Any]]
             found = runtime.get_driver(self.target.driver).query_available_devices()
         except (RuntimeError, ValueError) as error:
             raise DeviceError(str(error)) from error
-        if self._device_number() >= len(found):
-            raise DeviceError(f"the driver finds {len(found)} devices, so no {self.target.device}")
+        if self.target.device_number >= len(found):
+            raise no_such_device(self.target, len(found))
         return found
 
     @cached_property
     def _device(self) -> Any:
         from iree import runtime
 
-        chosen = self._available()[self._device_number()]
+        chosen = self._available()[self.target.device_number]
         return runtime.get_driver(self.target.driver).create_device(chosen)
 
     @cached_property
@@ -118,7 +119,9 @@ class IreeEngine(Engine):
             name = names[code]
         else:
             raise EngineError(f"an output has the unknown element type {code:#x}")
-        data = self._download(view.get_buffer())[: view.byte_length] if view.byte_length else b""
+        data = b""
+        if view.byte_length:
+            data = self._download(view.get_buffer())[: view.byte_length]
         return tensors.from_device_bytes(data, name, list(view.shape))
 
     def _download(self, source: Any) -> bytes:

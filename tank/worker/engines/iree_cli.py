@@ -17,6 +17,9 @@ from typing import Any
 from .. import iree_compiler
 from ..compile_cache import diagnostics
 from ..context import DeviceError, EngineError
+from ..flags import AMD_TARGET_FLAGS, flag_name
+from ..gpu_drivers import no_such_device
+from ..onnx_weights import external_files
 from .base import Engine
 from .iree import IreeEngine
 
@@ -33,7 +36,7 @@ ELEMENT_TYPES = {
     **{f"int{width}": f"si{width}" for width in (4, 8, 16, 32, 64)},
     **{f"uint{width}": f"ui{width}" for width in (4, 8, 16, 32, 64)},
 }
-# In the tool's .npy files a signless integer reads as signed, and the newer floats have no place.
+# In the tool's .npy files a signless integer reads as signed, and the newer floats are unsupported.
 FIT_NPY = {"bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64"}
 PROTOBUF_LIMIT = 2**31
 _FATAL = [
@@ -42,11 +45,11 @@ _FATAL = [
 ]
 # A tool is a script around a program. For the program's signal, Python exits with 256 less its
 # number, and a shell with 128 more.
-_PASSED_ON = {code: number for number in _FATAL for code in (256 - number, 128 + number)}
+_SIGNAL_BY_EXIT_CODE = {code: number for number in _FATAL for code in (256 - number, 128 + number)}
 
 
 class _ToolError(EngineError):
-    """Holds all that a tool said on failing."""
+    """A tool failed. The message is its standard error."""
 
 
 class IreeCliEngine(Engine):
@@ -63,7 +66,9 @@ class IreeCliEngine(Engine):
         """The module's path, and how many results each of its functions has."""
         exports = self._tool("iree-dump-module", str(module)).partition("Exported Functions:")[2]
         found = re.findall(r"(?m)^ *\[ *\d+\] (\S+?)\(.*\) -> \((.*)\)", exports.split("\n\n")[0])
-        counts = {name: results.count(",") + 1 if results else 0 for name, results in found}
+        counts = {}
+        for name, results in found:
+            counts[name] = len(results.split(",")) if results else 0
         return Path(module).absolute(), counts
 
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
@@ -73,7 +78,7 @@ class IreeCliEngine(Engine):
             folder = Path(name)
             call = [
                 f"--module={os.path.relpath(module, folder)}",
-                f"--device={self._devices[self._device_number()][0]}",
+                f"--device={self._devices[self.target.device_number][0]}",
                 f"--function={function}",
                 *(_input(array, folder / f"input{k}.bin") for k, array in enumerate(inputs)),
             ]
@@ -86,7 +91,7 @@ class IreeCliEngine(Engine):
             return self._through_bytes(call, counts[function], folder)
 
     def _import(self, model: Path, mlir: Path) -> None:
-        size = sum(path.stat().st_size for path in (model, *iree_compiler.external_files(model)))
+        size = sum(path.stat().st_size for path in (model, *external_files(model)))
         large = ["--large-model"] if size >= PROTOBUF_LIMIT else []
         try:
             self._tool("iree-import-onnx", str(model), "-o", str(mlir), *large)
@@ -100,7 +105,7 @@ class IreeCliEngine(Engine):
         except _ToolError as error:
             raise EngineError(iree_compiler.first_error(str(error))) from None
 
-    def _once(
+    def _cached(
         self,
         step: str,
         inputs: list[Path],
@@ -108,18 +113,16 @@ class IreeCliEngine(Engine):
         output: Path,
         work: Callable[[], None],
     ) -> None:
-        """The script counts too: a wheel may break its entry point and change nothing else."""
+        """The key includes the script, since a wheel may break only its entry point."""
         script = _find("iree-import-onnx" if step == "import" else "iree-compile").read_bytes()
-        anywhere = script.replace(os.fsencode(sys.prefix), b"")
-        super()._once(step, inputs, [*flags, hashlib.sha256(anywhere).hexdigest()], output, work)
+        without_prefix = script.replace(os.fsencode(sys.prefix), b"")
+        digest = hashlib.sha256(without_prefix).hexdigest()
+        super()._cached(step, inputs, [*flags, digest], output, work)
 
     def _spelled(self, flag: str) -> str:
-        name, equals, value = flag.partition("=")
-        meant = iree_compiler.flag_name(flag)
-        if meant != iree_compiler.flag_name("--iree-hip-target") or name in self._compile_flags:
+        if flag_name(flag) not in AMD_TARGET_FLAGS:
             return flag
-        known = (other for other in self._compile_flags if iree_compiler.flag_name(other) == meant)
-        return next(known, name) + equals + value
+        return iree_compiler.respelled(flag, self._compile_flags)
 
     @cached_property
     def _compile_flags(self) -> set[str]:
@@ -135,8 +138,8 @@ class IreeCliEngine(Engine):
                 raise
             raise DeviceError(str(error).splitlines()[-1]) from None
         found = re.findall(r"(?m)^# --device=(\S+)\n# *(.*)", listed)
-        if self._device_number() >= len(found):
-            raise DeviceError(f"the driver finds {len(found)} devices, so no {self.target.device}")
+        if self.target.device_number >= len(found):
+            raise no_such_device(self.target, len(found))
         return found
 
     def _through_npy(self, call: list[str], count: int, folder: Path) -> list[Any]:
@@ -159,35 +162,37 @@ class IreeCliEngine(Engine):
         return [
             tensors.from_device_bytes(
                 (folder / names[k]).read_bytes(),
-                _numpy_name(element, self._declared(k)),
+                _numpy_name(element, self._declared_dtype(k)),
                 [int(size) for size in shape.split("x")[:-1]],
             )
             for k, (shape, element) in enumerate(types)
         ]
 
     def _tool(self, name: str, *arguments: str, cwd: Path | None = None) -> str:
-        """What it printed."""
+        """Runs a tool, and returns its standard output."""
         tool = _find(name)
-        with diagnostics() as said:
+        with diagnostics() as stderr:
             done = subprocess.run([tool, *arguments], cwd=cwd, stdout=subprocess.PIPE, check=False)
-        self._support.credit(str(tool))
-        if number := -done.returncode if done.returncode < 0 else _PASSED_ON.get(done.returncode):
-            _die_of(number)
+        self._services.credit(str(tool))
+        if done.returncode < 0:
+            _exit_with_signal(-done.returncode)
+        if done.returncode in _SIGNAL_BY_EXIT_CODE:
+            _exit_with_signal(_SIGNAL_BY_EXIT_CODE[done.returncode])
         if done.returncode:
-            raise _ToolError(said[0].strip() or f"{name} exited with code {done.returncode}")
+            raise _ToolError(stderr[0].strip() or f"{name} exited with code {done.returncode}")
         return done.stdout.decode(errors="replace")
 
 
 def _find(name: str) -> Path:
-    """Only the environment's own tool will do, never one on the host."""
+    """The environment's own tool, never one on the host's PATH."""
     tool = Path(sysconfig.get_path("scripts"), name)
     if not tool.is_file():
         raise EngineError(f"no package in the environment installs {name}")
     return tool
 
 
-def _die_of(number: int) -> None:
-    """As the tool did, so that it reads as a crash in any engine, and nothing is cached."""
+def _exit_with_signal(number: int) -> None:
+    """Ends as the tool did, so that a crash is reported as one, and nothing is cached."""
     with contextlib.suppress(OSError):  # SIGKILL takes no handler.
         signal.signal(number, signal.SIG_DFL)
     signal.raise_signal(number)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..context import DeviceError, EngineError
-from ..gpu_drivers import device_model
+from ..gpu_drivers import device_model, no_such_device
 from .base import Engine
 
 
@@ -25,7 +25,7 @@ class ShortfinEngine(Engine):
         import shortfin
 
         loaded = shortfin.ProgramModule.load(self._system, str(module))
-        device = self._system.devices[self._device_number()]
+        device = self._system.devices[self.target.device_number]
         return shortfin.Program([loaded], devices=[device]), loaded
 
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
@@ -49,9 +49,8 @@ class ShortfinEngine(Engine):
                 system = shortfin.host.CPUSystemBuilder().create_system()
         except (RuntimeError, ValueError, AttributeError) as error:
             raise DeviceError(str(error)) from error
-        if self._device_number() >= len(system.devices):
-            found = len(system.devices)
-            raise DeviceError(f"shortfin finds {found} devices, so no {self.target.device}")
+        if self.target.device_number >= len(system.devices):
+            raise no_such_device(self.target, len(system.devices))
         return system
 
     @cached_property
@@ -60,7 +59,7 @@ class ShortfinEngine(Engine):
 
     @cached_property
     def _fiber(self) -> Any:
-        device = self._system.devices[self._device_number()]
+        device = self._system.devices[self.target.device_number]
         return self._system.create_fiber(self._worker, devices=[device])
 
     async def _call(self, function: Any, inputs: Sequence[Any]) -> list[Any]:
@@ -77,7 +76,7 @@ class ShortfinEngine(Engine):
         await device
         return [
             tensors.from_device_bytes(
-                _bytes_of(copy), _numpy_name(copy.dtype, self._declared(k)), list(copy.shape)
+                _bytes_of(copy), _numpy_name(copy.dtype, self._declared_dtype(k)), list(copy.shape)
             )
             for k, copy in enumerate(copies)
         ]

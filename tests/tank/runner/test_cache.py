@@ -9,7 +9,7 @@ from tank.environments.toolchain import toolchain_digest
 from tank.environments.venv import Environment
 from tank.system.cache import trim
 from tank.system.files import remove
-from tank.worker.compile_cache import Memo
+from tank.worker.compile_cache import CompileCache
 from tank.worker.context import EngineError
 from tests.support.command import SHIPTANK
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject, write_case
@@ -125,7 +125,7 @@ class Work:
 
     def __call__(self, toolchain="one", flags=("--a",)):
         memo, output = (
-            Memo(str(self.folder / "memo"), toolchain, lambda key: None),
+            CompileCache(str(self.folder / "memo"), toolchain, lambda key: None),
             self.folder / "out",
         )
         output.unlink(missing_ok=True)

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from tank.worker.context import HooksError, Target
-from tank.worker.engines import open_engine
+from tank.worker.context import HooksError, TargetInfo
+from tank.worker.engines import built_in_engines
 from tank.worker.hooks import Hooks
 
 pytestmark = pytest.mark.fast
@@ -13,7 +13,7 @@ pytestmark = pytest.mark.fast
 def hooks(tmp_path):
     def hooks(text, encoding="utf-8"):
         (file := tmp_path / "hooks.py").write_bytes(text.encode(encoding))
-        engine = open_engine("iree", Target("cpu", "local-task", []), support=None)
+        engine = built_in_engines()["iree"](TargetInfo("cpu", "local-task", []), services=None)
         engine.begin(None)
         return Hooks(engine, str(file))
 
@@ -25,7 +25,7 @@ def hooks(tmp_path):
     ("typed", "meant"), [("import_modle", "import_model"), ("complie", "compile")]
 )
 def test_a_misspelt_hook_is_refused_and_not_passed_over(hooks, typed, meant):
-    with pytest.raises(HooksError, match=f'"{typed}", which is no hook. Did you mean "{meant}"'):
+    with pytest.raises(HooksError, match=f'"{typed}", which is not a hook. Did you mean "{meant}"'):
         hooks(f"def {typed}(engine): ...")
 
 

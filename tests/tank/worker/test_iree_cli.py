@@ -111,16 +111,16 @@ def test_a_missing_device_is_the_machines_fault(project):
 COMPILE_ONCE = """
 import json, sys, sysconfig
 from pathlib import Path
-from tank.worker.context import Case, Target
-from tank.worker.engines import open_engine
-from tank.worker.engines.base import Support
-from tank.worker.compile_cache import Memo
+from tank.worker.context import CaseInfo, TargetInfo
+from tank.worker.engines import built_in_engines
+from tank.worker.engines.base import WorkerServices
+from tank.worker.compile_cache import CompileCache
 
 sysconfig.get_path = lambda name: str(Path(name).absolute())
 credited = []
-support = Support(Memo("memo", "", lambda key: None), credited.append)
-engine = open_engine("iree-cli", Target("cpu", "local-task", []), support)
-engine.begin(Case("suite", "name", "mlir", None, [], [], Path.cwd()))
+support = WorkerServices(CompileCache("memo", "", lambda key: None), credited.append)
+engine = built_in_engines()["iree-cli"](TargetInfo("cpu", "local-task", []), support)
+engine.begin(CaseInfo("suite", "name", "mlir", None, [], [], Path.cwd()))
 engine.compile("scripts/input.mlir")
 print(json.dumps(credited))
 """

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tank.worker import tensors
 from tank.worker.context import EngineError
-from tank.worker.engines.base import merge_flags
+from tank.worker.flags import merge_flags
 
 pytestmark = pytest.mark.fast
 

@@ -1,0 +1,21 @@
+"""What an engine needs of a compiler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import ClassVar
+
+
+class Compiler(ABC):
+    """Turns a model into a module for a runtime. Import its packages inside the methods."""
+
+    program_suffix: ClassVar[str] = "mlir"  # Of the file that `import_onnx` writes.
+    module_suffix: ClassVar[str] = "bin"  # Of the file that `compile` writes.
+
+    @abstractmethod
+    def import_onnx(self, model: Path, program: Path) -> None:
+        """Writes the ONNX file `model` to `program`, in the compiler's input language."""
+
+    @abstractmethod
+    def compile(self, program: Path, module: Path, flags: Sequence[str]) -> None:
+        """Writes `module`. Raises EngineError with the compiler's first error."""
