@@ -112,7 +112,9 @@ class BackendSettings(Table):
         "or a table of them by target with `default`.",
     )
     requires: Requirements = Field((), description="The toolchain, beside the wheels' own needs.")
-    hooks: PathText | None = Field(None, description="The file of hooks, which call the wheel's code.")
+    hooks: PathText | None = Field(
+        None, description="The file of hooks, which call the wheel's code."
+    )
     hook_files: Several[PathText] = Field(
         (), description="Patterns of files and folders that the hooks import or read."
     )

@@ -13,7 +13,6 @@ from release.destinations.base import Destination
 from release.project.project import Project
 from release.steps.build.backend import pythons_of, ready_made
 from release.steps.build.planning import expectations, unknown_cases
-from release.steps.build.planning import expectations, unknown_cases
 from release.steps.build.worker_code import find_hook_files
 from tank.engines import ENGINES, check_servable, installed_engine
 from tank.environments.origins import Places

@@ -16,8 +16,6 @@ from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.steps.checks.checker import project_checks, wheel_checks
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.intake import given_wheels, lock_all, wheel_files
-from tank.environments.origins import Places, with_latest_pinned
-from release.wheels.intake import given_wheels, lock_all
 from tank.engines import installed_engine
 from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import find_python

@@ -9,7 +9,6 @@ import numpy as np
 from tank.formats import arrays
 from tank.formats.mlir_text import result_ranks, shark_hash
 from tank.formats.onnx_model import read_signature
-from tank.formats.mlir_text import result_ranks, shark_hash
 from tank.formats.shark_tank import CaseFile, Layout, Layouts, dataset_files
 from tank.model.case import Dataset, Program
 from tank.system.cache import Cache

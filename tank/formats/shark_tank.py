@@ -9,9 +9,8 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from tank.formats import arrays
-from tank.formats.mlir_text import shark_hash
-from tank.formats.shark_listing import LISTING
 from tank.formats.mlir_text import is_mlir, shark_hash
+from tank.formats.shark_listing import LISTING
 from tank.model.case import CaseRef, Dataset, Program, Tolerance
 from tank.system.cache import Cache
 from tank.system.documents import Document, Value

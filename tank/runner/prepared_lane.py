@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tank.environments.cached import backend_environment
 from tank.engines import engine_of
 from tank.environments.cached import backend_environment
 from tank.environments.toolchain import toolchain_digest

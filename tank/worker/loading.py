@@ -40,6 +40,8 @@ def make_importable(folder: Path, files: Sequence[str]) -> None:
         name = Path(file).parts[0].removesuffix(".py")
         if file.endswith(".py") and name.isidentifier():
             names.add(name)
+    if not names:
+        return
     for name in sorted(names):
         if name in sys.modules or importlib.util.find_spec(name):
             print(

@@ -11,7 +11,6 @@ from release.commands.bisect.points import Code
 from release.project.project import Project
 from release.project.run import Run
 from release.steps.build.backend import BackendBuilder, ready_made, unbuilt_backend
-from release.steps.build.backend import BackendBuilder, unbuilt_backend, ready_made
 from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.dependencies import needs

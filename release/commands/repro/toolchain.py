@@ -11,8 +11,8 @@ from packaging.utils import canonicalize_name
 
 from release.commands.chosen_case import Subject
 from release.commands.repro.reproducer import SCRIPT
-from tank.environments.cached import backend_environment, cached_environment, verified_wheels
 from tank.engines import engine_of
+from tank.environments.cached import backend_environment, cached_environment, verified_wheels
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.environments.venv import Environment

@@ -26,7 +26,7 @@ A = "[backends.a]\n"
         (A + 'pin = "maybe"', "[backends.a] pin must be true or false"),
         (A + "env = {JOBS = 4}", "[backends.a.env] JOBS must be text in quotes"),
         (A + 'requires = ["numpy=2"]', 'has "numpy=2", which is not a valid requirement'),
-        (A + 'engine = "ire"', 'Did you mean "iree"?'),
+        (A + 'hook-files = ["a.py"]', "has `hook-files`, so it needs the `hooks`"),
         (A + 'label = "a b"', "[backends.a] label"),
         (A + 'command = "make"\nwheels = ["dist"]', "may have only one of"),
         (A + "build = false", "needs `requires`"),

@@ -28,6 +28,7 @@ SETTINGS = f"""
 requires = {IREE[:-1]}, "shiptank-test-nearby"]
 sources = {{ shiptank-test-nearby = "wheels" }}
 hooks = "hooks.py"
+hook-files = ["beside.py"]
 
 [suites.mine]
 kind = "folder"
@@ -36,7 +37,7 @@ path = "cases"
 # Each case notes its start and its process in the worker's folder, and waits while told to.
 HOOKS = """
 import os, pathlib, signal, time
-import nearby, tinylib
+import beside, nearby, tinylib
 
 def import_model(engine, model, case):
     if notes := os.environ.get("NOTES"):
@@ -74,7 +75,7 @@ def built(tmp_path_factory):
     write_case(project.root / "cases/d_mul", "Mul")
     (project.root / "cases/a_add/chunks.bin").write_bytes(bytes(2 * CHUNK))
     write_wheel(project.root / "wheels")
-    project.commit({"hooks.py": HOOKS})
+    project.commit({"hooks.py": HOOKS, "beside.py": ""})
     project.shiptank("build")
     return project
 
@@ -229,7 +230,7 @@ def test_a_nightly_asks_the_cluster_for_its_device_before_it_builds(scheduler, t
     project = TinyProject.plain(tmp_path, settings)
     write_case(tmp_path / "cases/add")
     write_wheel(tmp_path / "wheels")
-    project.commit({"hooks.py": HOOKS})
+    project.commit({"hooks.py": HOOKS, "beside.py": ""})
 
     outcome = project.shiptank("nightly", "--scheduler", scheduler, expect=3, env=IMPATIENT)
 

@@ -1,10 +1,13 @@
 import sys
+from importlib.util import find_spec
 
 import pytest
 
 from tank.worker.context import HooksError, TargetInfo
 from tank.worker.engines import built_in_engines
 from tank.worker.hooks import Hooks
+from tank.worker.loading import make_importable
+from tests.support.projects import TinyProject
 
 pytestmark = pytest.mark.fast
 
@@ -41,3 +44,16 @@ def test_other_functions_may_stand_beside_the_hooks(hooks):
     loaded = hooks(others + "def invoke(inputs, *, target): return [target.name, inputs]")
 
     assert loaded.call("invoke", handle=None, inputs=[1], entry=None) == ["cpu", [1]]
+
+
+def test_a_hook_file_hides_no_installed_package_not_even_a_namespace(tmp_path, monkeypatch, capsys):
+    files = ["shiptank_test_space.py", "shiptank_test_helper.py"]
+    TinyProject(tmp_path).write(dict.fromkeys([*files, "site/shiptank_test_space/inner.py"], ""))
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path])
+
+    make_importable(tmp_path, files)
+
+    assert find_spec("shiptank_test_helper").origin == str(tmp_path / files[1])
+    assert find_spec("shiptank_test_space").submodule_search_locations
+    assert "`import shiptank_test_space` gives the installed module" in capsys.readouterr().err
