@@ -1,4 +1,7 @@
-"""Today's commands, on a project that a released shiptank left with its work half done."""
+"""Today's commands, on a project that a released shiptank left with its work half done.
+
+Its runs are locked for the Python that wrote them, 3.11, so the machine needs that one.
+"""
 
 import json
 import zipfile
@@ -141,7 +144,8 @@ def test_stored_sweep_vectors_keep_their_ids_and_results(answers):
     details = answers["sweep query: detail"]["details"]
 
     assert not answers["sweep generate"]["changed"]
-    assert [row["result"]["status"] for row in details if row["result"]] == ["pass", "pass"]
+    # The second is the vector that its module calls invalid.
+    assert [row["result"]["status"] for row in details] == ["pass", "skip", "pass"]
 
 
 def test_migrating_again_leaves_a_stored_bundle_as_it_is(project):
