@@ -1,15 +1,18 @@
-"""e2eshark's reports: its JSON, and its summary.md. They are for reading, and never evidence."""
+"""Reads and writes e2eshark's JSON reports and summary.md. They never count as evidence."""
 
 import json
+import math
 import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Literal
+from typing import Any, Literal
 
 from tank.model.result import Lane, Stage, Status
 from tank.model.verdict import Finding, Outcome, Verdict
+from tank.system.errors import InputError, did_you_mean
+from tank.system.limits import lines_of
 
 Time = float | Literal["ERROR"] | None
 
@@ -55,6 +58,12 @@ _STOPPED_AT = {
     Stage.RUN: ExitStatus.COMPILED_INFERENCE,
     Stage.COMPARE: ExitStatus.NUMERICS,
 }
+_STATUSES = {status.value: status for status in ExitStatus}
+_GAP = r"[ \t\xa0]*+"
+_TOTAL = re.compile(r"TOTAL TESTS = (\d{1,9})|^ \| Total \| (\d{1,9}) \|".replace(" ", _GAP), re.M)
+_HEADER = re.compile(r"^ \| Test \| Exit Status \|.*$".replace(" ", _GAP), re.M)
+_OPENING = re.compile(r"^## (Passing )?Summary", re.M)
+_AGAIN = "Fetch it, or make it, again."
 
 
 @dataclass(frozen=True)
@@ -168,3 +177,93 @@ def _share(part: int, whole: int) -> str:
 def cell(text: str) -> str:
     """Entities, since its readers split rows at every bar. Its names' underscores stay as is."""
     return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", text.replace("@", "@\u200b"))
+
+
+def is_summary(text: str) -> bool:
+    return bool(_OPENING.search(text) or _HEADER.search(text))
+
+
+def is_json_report(tests: Mapping[str, Any]) -> bool:
+    """One test that looks right is enough, so that a fault in another is told by its name."""
+    return any(
+        "exit_status" in test if isinstance(test, dict) else str(test) in _STATUSES
+        for test in tests.values()
+    )
+
+
+def from_json(tests: Mapping[str, Any], where: object) -> dict[str, Entry]:
+    entries = {}
+    for name, test in tests.items():
+        place = f'{where}, test "{name}"'
+        details = dict(test) if isinstance(test, dict) else {"exit_status": test}
+        status = _status(details.pop("exit_status", ""), place)
+        entries[name] = Entry(status, _time(details.pop("time_ms", None), place), details=details)
+    return entries
+
+
+def from_summary(text: str, where: object) -> dict[str, Entry]:
+    total, header = _TOTAL.search(text), _HEADER.search(text)
+    if not total or not header:
+        lacks = "its table of tests" if total else "its total of tests"
+        raise InputError(f"{where} is cut short: it lacks {lacks}. {_AGAIN}")
+    entries: dict[str, Entry] = {}
+    first = text.count("\n", 0, header.start()) + 1
+    for number, line in enumerate(lines_of(text[header.end() :], where), start=first):
+        if line.lstrip().startswith("|") and line.strip("|-: \t\xa0"):
+            name, entry = _row(line.strip(), "Time" in header[0], f"{where}, line {number}")
+            if name in entries:
+                raise InputError(f'{where}, line {number}: "{name}" is listed twice. Remove one.')
+            entries[name] = entry
+    if len(entries) != (expected := int(total[1] or total[2])):
+        fault = "cut short" if len(entries) < expected else "damaged"
+        raise InputError(
+            f"{where} is {fault}: its total is {expected} tests, and it lists {len(entries)}. "
+            + _AGAIN
+        )
+    return entries
+
+
+def _row(line: str, timed: bool, place: str) -> tuple[str, Entry]:
+    cells = line.split("|")[1:-1]
+    # e2eshark leaves a bar in a name as it is, so the status marks where the name ends.
+    at = next((k for k, cell in enumerate(cells) if k and cell.strip() in _STATUSES), 1)
+    notes = cells[at + 1 + timed :]
+    if not notes or not line.endswith("|"):
+        raise InputError(f"{place}: the row is cut short. {_AGAIN}")
+    time = _time(cells[at + 1], place) if timed else None
+    entry = Entry(_status(cells[at].strip(), place), time, _text("|".join(notes)))
+    return _text("|".join(cells[:at])), entry
+
+
+def _text(cell: str) -> str:
+    """Undoes what keeps a cell from being read as Markdown."""
+    plain = cell.strip().replace("\\_", "_")  # As Markdown editors save it.
+    plain = re.sub(r"&#(\d{1,5});", lambda found: _character(int(found[1])), plain)
+    return plain.replace("@\u200b", "@")
+
+
+def _character(number: int) -> str:
+    return "\ufffd" if 0xD800 <= number <= 0xDFFF else chr(number)
+
+
+def _status(word: object, place: str) -> ExitStatus:
+    if str(word) not in _STATUSES:
+        choice = did_you_mean(str(word), _STATUSES)
+        raise InputError(f'{place}: "{str(word)[:80]}" is not an exit status. {choice}')
+    return _STATUSES[str(word)]
+
+
+def _time(value: object, place: str) -> Time:
+    word = str(value).strip()
+    if word in ("None", ""):
+        return None
+    if word == "ERROR":
+        return "ERROR"
+    try:
+        if math.isfinite(milliseconds := float(word)):
+            return milliseconds
+    except ValueError:
+        pass
+    raise InputError(
+        f'{place}: "{word[:80]}" is not a time. Write milliseconds, as in 12.5, or "ERROR".'
+    )

@@ -1,5 +1,6 @@
 """GoogleTest's filter, and its JSON report."""
 
+import fnmatch
 import json
 import re
 from collections.abc import Iterable, Sequence
@@ -38,14 +39,8 @@ class Filter:
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(_regex, patterns.split(":"))), re.DOTALL)
-
-
-def _regex(pattern: str) -> str:
-    first, *rest = (re.escape(part).replace(r"\?", ".") for part in pattern.split("*"))
-    # Atomic groups, or a pattern with many stars would take exponential time to fail.
-    middle = "".join(f"(?>.*?{part})" for part in rest[:-1])
-    return first + middle + (f".*{rest[-1]}" if rest else "")
+    escaped = patterns.replace("[", "[[]")  # fnmatch would take it for a set of characters.
+    return re.compile("|".join(map(fnmatch.translate, escaped.split(":"))))
 
 
 def filter_for(names: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, FiniteFloat
 
-from tank.formats import e2eshark_reading as e2eshark
+from tank.formats import e2eshark
 from tank.formats.e2eshark import Entry, Time
 from tank.history.records import Record
 from tank.model.result import Result, Stage, Status

@@ -15,8 +15,7 @@ from tank.system.files import sha256_bytes
 from tank.system.http import TIMEOUT
 from tank.system.retry import TransientError
 from tank.system.stores.base import ABSENT, ConflictError, Stat
-from tank.system.stores.cloud import CHUNK, CloudStore, Page, Upload
-from tank.system.stores.headers import Headers
+from tank.system.stores.cloud import CHUNK, CloudStore, Headers, Page, Upload
 
 _CONNECTION = "AZURE_STORAGE_CONNECTION_STRING"
 _OPTIONS: dict[str, Any] = {

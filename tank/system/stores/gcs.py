@@ -21,8 +21,7 @@ from google.oauth2.credentials import Credentials
 from tank.system.addresses import is_url
 from tank.system.http import TIMEOUT
 from tank.system.stores.base import ABSENT, Stat
-from tank.system.stores.cloud import CHUNK, CloudStore, Page, Upload
-from tank.system.stores.headers import Headers
+from tank.system.stores.cloud import CHUNK, CloudStore, Headers, Page, Upload
 from tank.system.text_files import read_text
 
 _ONCE = {"retry": None, "timeout": TIMEOUT}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from release.steps.gate import judge
-from tank.formats import e2eshark_reading
+from tank.formats import e2eshark
 from tank.formats.e2eshark import E2esharkReport, Entry, ExitStatus
 from tank.history.records import Record
 from tank.model.result import Stage, Status
@@ -99,7 +99,7 @@ def test_a_foreign_or_faulty_report_is_refused_with_its_fault(read, text, said):
     )
 )
 def test_any_name_status_and_time_survive_a_summary(entries):
-    assert e2eshark_reading.from_summary(E2esharkReport(entries).as_markdown(), "f") == entries
+    assert e2eshark.from_summary(E2esharkReport(entries).as_markdown(), "f") == entries
 
 
 def test_a_bar_that_e2eshark_left_in_a_name_is_part_of_it(read):
