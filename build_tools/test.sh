@@ -22,4 +22,5 @@ ruff check .
 ruff format --check .
 mypy
 lint-imports
+mkdocs build --strict
 pytest -ra --numprocesses auto --dist loadfile "$@"

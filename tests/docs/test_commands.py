@@ -1,4 +1,4 @@
-"""Every command in the manual's shell blocks is typed into a shell, in the page's order."""
+"""Every command in the manual is typed into a shell, and must print what its page shows."""
 
 import contextlib
 import importlib
@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.support.manual import CHECKOUT, PAGES, commands, name_of
+from tests.support.manual import CHECKOUT, PAGES, TUTORIAL, Command, name_of, steps
 from tests.support.reader import Reader, project_with_history
 from tests.support.scenes import SCENES
 
@@ -16,15 +16,19 @@ THIS_VERY_RUN = "build_tools/test.sh"
 BENCHMARK = re.compile(r"python -m (build_tools\.benchmarks\.\w+)")
 
 
-def typed_here(page):
-    elsewhere = ELSEWHERE.read_text()
-    return [
-        command
-        for command in commands(page)
-        if command != THIS_VERY_RUN
-        and not BENCHMARK.match(command)
-        and repr(command).replace("'", '"') not in elsewhere.replace("'", '"')
-    ]
+def runs_here(command):
+    if command.line.startswith(THIS_VERY_RUN) or BENCHMARK.match(command.line):
+        return False
+    return repr(command.line).replace("'", '"') not in ELSEWHERE.read_text().replace("'", '"')
+
+
+def commands(page):
+    return [step for step in steps(page) if isinstance(step, Command)]
+
+
+# The tutorial has a test file of its own, so that it runs in parallel with this one.
+RUN_HERE = [page for page in PAGES if page != TUTORIAL and any(map(runs_here, commands(page)))]
+BENCHMARKS = BENCHMARK.findall("".join(page.read_text() for page in PAGES))
 
 
 @pytest.fixture(scope="module")
@@ -32,17 +36,20 @@ def seasoned(tmp_path_factory):
     return project_with_history(tmp_path_factory.mktemp("reader") / "project")
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if typed_here(page)], ids=name_of)
-def test_the_commands_of_a_page_work_as_typed(page, seasoned, tmp_path):
-    reader, waiting = Reader(seasoned.copy_to(tmp_path / "project")), typed_here(page)
+@pytest.mark.parametrize("page", RUN_HERE, ids=name_of)
+def test_the_commands_of_a_page_print_what_it_shows(page, seasoned, tmp_path):
+    reader = Reader(seasoned.copy_to(tmp_path / "project"))
+    waiting = [step for step in steps(page) if not isinstance(step, Command) or runs_here(step)]
     arrange = SCENES.get(name_of(page), lambda *_: contextlib.nullcontext())
     with arrange(reader, waiting):
-        for command in waiting:
-            reader.types(command)
+        for step in waiting:
+            reader.follows(step)
 
 
-@pytest.mark.parametrize(
-    "module", [found[1] for page in PAGES for c in commands(page) if (found := BENCHMARK.match(c))]
-)
+def test_every_scene_belongs_to_a_page_that_is_run():
+    assert set(SCENES) <= set(map(name_of, RUN_HERE))
+
+
+@pytest.mark.parametrize("module", BENCHMARKS)
 def test_a_benchmark_which_is_too_long_to_run_here_at_least_loads(module):
     assert callable(importlib.import_module(module).main)

@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import dataclass, field
 
 from tests.support.command import SHIPTANK
+from tests.support.manual import File, matches
 from tests.support.projects import HOOKS, IREE, TinyProject, write_case
 
 SETTINGS = f"""
@@ -50,24 +51,34 @@ class Reader:
     env: dict = field(default_factory=dict)
     # What stands in for the hosts, buckets and names that only an example has.
     swaps: dict = field(default_factory=lambda: {v: v.replace("2026", "2025") for v in NIGHTS})
-    exits: dict = field(default_factory=dict)  # By how a command starts. Any other must exit 0.
+
+    def swapped(self, text):
+        for example, here in self.swaps.items():
+            text = text.replace(example, str(here))
+        return text
 
     def shell(self, command):
-        for example, here in self.swaps.items():
-            command = command.replace(example, str(here))
-        return ["bash", "-o", "pipefail", "-c", command]
+        return ["bash", "-o", "pipefail", "-c", self.swapped(command)]
 
     @property
     def place(self):
         path = f"{SHIPTANK.parent}{os.pathsep}{os.environ['PATH']}"
         return {"cwd": self.project.root, "env": {**os.environ, "PATH": path, **self.env}}
 
-    def types(self, command):
+    def follows(self, step):
+        if isinstance(step, File):
+            self.project.write({step.path: step.text})
+        else:
+            self.types(step.line, step.output, step.exit_code)
+
+    def types(self, command, output=None, exit_code=0):
         done = subprocess.run(
             self.shell(command), **self.place, capture_output=True, text=True, timeout=900
         )
         said = f"{command}\n{done.stdout}{done.stderr}"
-        wanted = next((code for start, code in self.exits.items() if command.startswith(start)), 0)
-        assert done.returncode == wanted, said
+        assert done.returncode == exit_code, said
         assert "shiptank itself failed" not in said, said
+        if output is not None:
+            difference = f"$ {command}\nThe page shows:\n{output}It printed:\n{done.stdout}"
+            assert matches(self.swapped(output), done.stdout), difference
         return said

@@ -1,4 +1,4 @@
-"""What each page's commands presume. A scene arranges it, and yields to have them typed."""
+"""What each page presumes. A scene sets it up, and yields to have the page's steps followed."""
 
 import contextlib
 import shutil
@@ -12,7 +12,7 @@ from tests.support.benchmark_files import google
 from tests.support.fake_gcs import FakeGcs
 from tests.support.fake_github import FakeGitHub
 from tests.support.fake_github.server import Repository
-from tests.support.manual import CHECKOUT, STARTER, blocks
+from tests.support.manual import DOCS, STARTER, File, blocks
 from tests.support.projects import HOOKS, TinyProject, write_case
 from tests.support.servers import free_port, serving
 from tests.support.wheels import make_wheel
@@ -36,35 +36,57 @@ def buckets(reader, *names):
         yield gcs
 
 
+def on_the_manuals_date(reader):
+    """The next night is 20261225.2 of the page."""
+    reader.swaps |= {"20261225.2": "20251225.2"}
+    reader.swaps["shiptank nightly"] = "shiptank nightly --date 2025-12-25"
+
+
+def break_minilm(project):
+    write_case(project.root / "tank/cases/minilm", "Add", expected=np.float32([6, 8, 10, 0]))
+    project.commit()
+
+
+def install_without_dependencies(reader):
+    reader.env |= {"PIP_NO_DEPS": "1", "PIP_TARGET": str(reader.project.root.parent / "site")}
+    reader.swaps[" NAME"] = " tiny-shiptank-test"
+
+
 @scene("README")
-def a_project_that_is_new_to_shiptank(reader, commands):
-    new = TinyProject.plain(reader.project.root.parent / "new")
-    shutil.copytree(reader.project.newest_run / "wheels/iree", new.root / "dist")
-    (new.root / "shiptank.toml").unlink()
-    new.commit({".gitignore": "dist"})
-    reader.project = new
-    reader.swaps["shiptank init"] = "shiptank init && git add --all && git commit -qm Settings"
-    reader.swaps[" NAME"] = f" --target {new.root.parent / 'site'} tiny-shiptank-test"
+def a_wrong_result_under_the_pages_settings(reader, steps):
+    (settings,) = [step for step in steps if isinstance(step, File)]
+    reader.follows(settings)
+    break_minilm(reader.project)
+    on_the_manuals_date(reader)
     yield
 
 
-@scene("bisect")
-def a_commit_that_breaks_a_case(reader, commands):
-    breaking = "(engine, model, case):\n    assert case.name != 'minilm'"
-    reader.project.commit({"tank/hooks.py": HOOKS.replace("(engine, model):", breaking)})
-    reader.project.shiptank("nightly", expect=1)
-    reader.swaps |= {
-        "test_sigmoid": "minilm",
-        # The real search installs six compilers. This one ends at the first, where the case passes.
-        "test_attention_3d_gqa_expanded": "models/bert",
-        "--bad 3.9.0": "--bad 3.14.0",
-    }
-    reader.exits["shiptank bisect test_attention"] = 1
+@scene("how-to/existing-project")
+def a_project_that_is_new_to_shiptank(reader, steps):
+    reader.project = TinyProject.plain(reader.project.root.parent / "new")
+    (reader.project.root / "shiptank.toml").unlink()
+    reader.project.commit()
+    reader.swaps = {"shiptank nightly": "shiptank nightly --date 2026-12-25"}
+    install_without_dependencies(reader)
     yield
 
 
-@scene("commands")
-def wheels_from_anywhere(reader, commands):
+@scene("how-to/blocked-night")
+def a_failing_model_and_a_list_of_irees(reader, steps):
+    listed = '{"expected_run_failures": ["onnx/node/generated/bert"]}'
+    reader.project.write({"onnx_ops_cpu_llvm_sync.json": listed})
+    break_minilm(reader.project)
+    on_the_manuals_date(reader)
+    reader.types("shiptank nightly", exit_code=1)
+    # The real search installs six compilers. This one ends at the first, where the case passes.
+    reader.swaps["--bad 3.9.0"] = "--bad 3.14.0"
+    (search,) = [step for step in steps if step.line.startswith("shiptank bisect")]
+    search.exit_code = 1
+    yield
+
+
+@scene("how-to/validate-wheels")
+def wheels_from_anywhere(reader, steps):
     root = reader.project.root
     shutil.copytree(reader.project.newest_run / "wheels/iree", root / "dist")
     wheel = make_wheel(
@@ -81,8 +103,8 @@ def wheels_from_anywhere(reader, commands):
     yield
 
 
-@scene("cluster")
-def a_scheduler_and_workers_on_loopback(reader, commands):
+@scene("how-to/cluster")
+def a_scheduler_and_workers_on_loopback(reader, steps):
     port, quiet = free_port(), "--no-dashboard --dashboard-address 127.0.0.1:0"
     reader.swaps |= {
         "--host 10.0.0.1": f"--host 127.0.0.1 --port {port} {quiet}",
@@ -90,38 +112,27 @@ def a_scheduler_and_workers_on_loopback(reader, commands):
         "10.0.0.1:8786": f"127.0.0.1:{port}",
     }
     with contextlib.ExitStack() as servers:
-        while commands[0].startswith("dask"):
-            log = reader.project.root.parent / f"dask{len(commands)}.log"
-            servers.enter_context(serving(reader.shell(commands.pop(0)), port, log, **reader.place))
+        while steps[0].line.startswith("dask"):
+            log = reader.project.root.parent / f"dask{len(steps)}.log"
+            servers.enter_context(
+                serving(reader.shell(steps.pop(0).line), port, log, **reader.place)
+            )
         reader.env["DASK_DISTRIBUTED__SCHEDULER__NO_WORKERS_TIMEOUT"] = "3m"
         yield
 
 
-@scene("dashboard")
-def a_bucket(reader, commands):
-    with buckets(reader, "bucket"):
+@scene("how-to/several-hosts")
+def a_gpu_target_and_a_bucket(reader, steps):
+    (gate,) = blocks(DOCS / "how-to/several-hosts.md", "toml")
+    reader.project.commit({"shiptank.toml": reader.project.read("shiptank.toml") + gate})
+    on_the_manuals_date(reader)
+    reader.swaps["shiptank build"] = "shiptank build --date 2025-12-25"
+    with buckets(reader, "ci"):
         yield
 
 
-@scene("gate")
-def a_failing_model_and_a_list_of_irees(reader, commands):
-    project = reader.project
-    write_case(project.root / "tank/cases/minilm", "Add", expected=np.float32([0, 0, 0, 0]))
-    listed = '{"expected_run_failures": ["onnx/node/generated/bert"]}'
-    project.commit({"onnx_ops_cpu_llvm_sync.json": listed})
-    project.shiptank("nightly", expect=1)
-    yield
-
-
-@scene("large-tanks")
-def a_run_in_a_bucket(reader, commands):
-    with buckets(reader, "bucket"):
-        reader.types("shiptank build --run-store gs://bucket/runs")
-        yield
-
-
-@scene("pull-requests")
-def a_pull_request_on_buildkite(reader, commands):
+@scene("how-to/pull-requests")
+def a_pull_request_on_buildkite(reader, steps):
     project = reader.project
     (project.root / "results").mkdir()
     for name, time in {"results/cpu.json": 1.0, "old.json": 1.0, "new.json": 2.0}.items():
@@ -139,15 +150,14 @@ def a_pull_request_on_buildkite(reader, commands):
     assert len(pulls.threads[1]) == 1
 
 
-@scene("releases")
-def two_stable_releases(reader, commands):
+@scene("how-to/releases")
+def an_earlier_stable_release(reader, steps):
     reader.types("shiptank promote 20261224.1 --as 1.2.0")
-    reader.types("shiptank promote 20261225.1 --as 1.2.1")
     yield
 
 
-@scene("reports")
-def reports_of_other_jobs(reader, commands):
+@scene("how-to/reports")
+def reports_of_other_jobs(reader, steps):
     project = reader.project
     shutil.copytree(project.root / ".shiptank/runs", project.root / "runs")
     project.write({"nlp.json": '{"gpt2": "PASS"}', "old.json": '{"vit": "compilation"}'})
@@ -155,47 +165,38 @@ def reports_of_other_jobs(reader, commands):
     for name in ("vision.md", "summary.md"):
         merge = "shiptank report merge --sources vision.json --output merged.json --report"
         reader.types(f"{merge} --report-file {name}")
-    yield
+    with buckets(reader, "bucket"):
+        yield
 
 
-@scene("repro")
-def a_wrong_result(reader, commands):
-    write_case(reader.project.root / "tank/cases/test_det_2d", expected=np.float32([0, 0, 0, 0]))
-    reader.project.commit()
-    reader.project.shiptank("nightly", expect=1)
-    yield
-
-
-@scene("shark-tank")
-def the_pytest_files_and_a_bucket(reader, commands):
+@scene("reference/shark-tank")
+def the_pytest_files_and_a_bucket(reader, steps):
     files = ("tank/test_models.py", "tank/conftest.py")
     reader.project.commit({name: (STARTER / name).read_text() for name in files})
     with buckets(reader, "bucket"):
         yield
 
 
-@scene("stores")
-def a_public_bucket_and_container(reader, commands):
-    project, folder = reader.project, reader.project.root.parent
-    with buckets(reader, "ci", "BUCKET") as gcs, azurite(folder / "azurite") as azure:
+@scene("how-to/publish")
+def a_public_bucket_and_container(reader, steps):
+    folder = reader.project.root.parent
+    reader.project = project = TinyProject.plain(folder / "new")
+    reader.swaps = {"shiptank nightly": "shiptank nightly --date 2026-12-25"}
+    with buckets(reader, "BUCKET") as gcs, azurite(folder / "azurite") as azure:
         bucket, container = reader.swaps["gs://BUCKET"], azure.new_store(public=True)
-        on_a100 = '[gate]\ntargets = "a100"\n'
         more = "".join(f'[[publish]]\nstore = "{store}"\n' for store in (bucket, container))
-        project.commit({"shiptank.toml": project.read("shiptank.toml") + more + on_a100})
-        reader.env |= azure.env() | {"PIP_NO_DEPS": "1", "PIP_TARGET": str(folder / "site")}
+        project.commit({"shiptank.toml": project.read("shiptank.toml") + more})
+        reader.env |= azure.env()
         reader.swaps |= {
             "https://storage.googleapis.com/BUCKET": f"http://127.0.0.1:{gcs.port}/{bucket[5:]}",
             "https://ACCOUNT.blob.core.windows.net/CONTAINER": azure.url(container),
-            " NAME": " tiny-shiptank-test",
         }
-        commands.sort(key=lambda command: command.startswith("pip"))
+        install_without_dependencies(reader)
         yield
 
 
-@scene("sweeps")
-def the_pages_own_settings_and_module(reader, commands):
-    page, project = CHECKOUT / "docs/reference/sweeps.md", reader.project
-    settings = project.read("shiptank.toml") + blocks(page, "toml")[0]
-    module = blocks(page, "python")[0]
-    project.commit({"shiptank.toml": settings, "tank/sweeps/examples/unary.py": module})
+@scene("how-to/sweeps")
+def the_pages_own_suite(reader, steps):
+    (suite,) = blocks(DOCS / "how-to/sweeps.md", "toml")
+    reader.project.commit({"shiptank.toml": reader.project.read("shiptank.toml") + suite})
     yield

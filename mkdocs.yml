@@ -1,0 +1,66 @@
+site_name: shiptank
+site_dir: out/site
+use_directory_urls: false # So that the site opens from a folder.
+theme:
+  name: readthedocs
+  highlightjs: false # It would be loaded from another site.
+
+# With --strict, each of these fails the build.
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Home: index.md
+  - Tutorial:
+      - tutorial/first-release.md
+  - How-to guides:
+      - how-to/existing-project.md
+      - how-to/add-models.md
+      - how-to/cron.md
+      - how-to/blocked-night.md
+      - how-to/publish.md
+      - how-to/releases.md
+      - how-to/reports.md
+      - how-to/several-hosts.md
+      - how-to/cluster.md
+      - how-to/validate-wheels.md
+      - how-to/sweeps.md
+      - how-to/bundles.md
+      - how-to/pull-requests.md
+      - how-to/migrating.md
+      - how-to/plug-ins.md
+  - Reference:
+      - reference/glossary.md
+      - reference/commands.md
+      - reference/settings.md
+      - reference/files.md
+      - reference/ci.md
+      - reference/building.md
+      - reference/suites.md
+      - reference/sweeps.md
+      - reference/sweep-library.md
+      - reference/bundles.md
+      - reference/shark-tank.md
+      - reference/engines.md
+      - reference/runner.md
+      - reference/known-failures.md
+      - reference/reports.md
+      - reference/dashboard.md
+      - reference/repro.md
+      - reference/bisect.md
+      - reference/bench.md
+      - reference/release-files.md
+      - reference/stores.md
+      - reference/github.md
+      - reference/indexes.md
+      - reference/releases.md
+      - reference/hardware.md
+      - reference/performance.md
+  - Explanation:
+      - explanation/gate.md
+      - explanation/latency.md
+      - explanation/publishing.md
+      - explanation/architecture.md
