@@ -6,7 +6,18 @@ import re
 
 import pytest
 
-from tests.support.manual import CHECKOUT, PAGES, TUTORIAL, Command, name_of, steps
+from tests.support.command import shiptank
+from tests.support.manual import (
+    CHECKOUT,
+    DOCS,
+    PAGES,
+    TUTORIAL,
+    Command,
+    blocks,
+    matches,
+    name_of,
+    steps,
+)
 from tests.support.reader import Reader, project_with_history
 from tests.support.scenes import SCENES
 
@@ -44,6 +55,15 @@ def test_the_commands_of_a_page_print_what_it_shows(page, seasoned, tmp_path):
     with arrange(reader, waiting):
         for step in waiting:
             reader.follows(step)
+
+
+def test_the_error_on_the_page_about_files_is_what_missing_quotes_give(tmp_path):
+    (tmp_path / "shiptank.toml").write_text("[backends.iree]" + "\n" * 11 + "hooks = hooks.py\n")
+
+    printed = shiptank("doctor", cwd=tmp_path, expect=2).stderr
+
+    (shown,) = blocks(DOCS / "reference/files.md", "text")
+    assert matches(shown, printed.replace(f"{tmp_path}/", "")), printed
 
 
 def test_every_scene_belongs_to_a_page_that_is_run():
