@@ -61,12 +61,24 @@ provide_compiler() {
   [ -z "${CI:-}" ]
 }
 
+provide_aarch64() {
+  if { command -v qemu-aarch64 && command -v aarch64-linux-gnu-gcc; } >/dev/null ||
+    system_install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross; then
+    provide python311-aarch64 micromamba --platform=linux-aarch64 python=3.11
+    return
+  fi
+  echo "!!! qemu-user or gcc-aarch64-linux-gnu is missing, so the aarch64 tests cannot run." >&2
+  [ -z "${CI:-}" ]
+}
+
 provide_chromium
 provide_compiler
+provide python312 micromamba python=3.12
 provide npm npm azurite@3.35.0 @octokit/openapi@24.0.0
 provide conda micromamba gitea=1.25.5 actionlint=1.7.12
 provide opensearch micromamba opensearch=3.5.0
 provide gtest micromamba gtest=1.17.0
 if [ "$(uname)" = Linux ]; then
   provide vulkan micromamba mesa-lavapipe=26.2.3 libvulkan-loader=1.4.357.0
+  provide_aarch64
 fi

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from datetime import date
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -14,6 +15,7 @@ from release.project.release_log import ReleaseLog, barred_error
 from release.project.run import Run, waivers_for
 from release.project.run_store import RunStore
 from release.steps.build.build_run import build_run
+from release.steps.build.parts import PartStore
 from release.steps.build.unchanged import is_current, is_unchanged
 from release.steps.judge import judge_run
 from release.steps.publish.publish_run import faults_of, finish_saved, publish_run
@@ -22,6 +24,7 @@ from tank.model.plan import Channel
 from tank.reports.report import Report
 from tank.runner.options import Options
 from tank.system.progress import Progress
+from tank.system.stores import open_store
 from tank.validate import Selection
 
 
@@ -36,6 +39,8 @@ class NightlyRequest:
     reasons: tuple[str, ...] = ()
     options: Options = field(default_factory=Options)
     run_store: str | None = None
+    gather: str | None = None  # The store with the parts that other hosts have built.
+    agreed_version: str | None = None  # The nightly version that those hosts use.
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -88,7 +93,7 @@ def settle_earlier_nights(
         if finished.verdict.reasons:
             return finished
     with progress.step("look for changes"):
-        last = _already_released(project, request)
+        last = already_released(project, request)
         if last is None:
             for bad in releases.barred():
                 if is_unchanged(project, bad):
@@ -103,7 +108,7 @@ def settle_earlier_nights(
     return None
 
 
-def _already_released(project: Project, request: NightlyRequest) -> Manifest | None:
+def already_released(project: Project, request: NightlyRequest) -> Manifest | None:
     """The release that tonight's would only repeat."""
     releases = ReleaseLog(project)
     if request.version:
@@ -118,11 +123,21 @@ def _already_released(project: Project, request: NightlyRequest) -> Manifest | N
 
 
 def new_run(project: Project, request: NightlyRequest, progress: Progress) -> Run:
-    if request.version:
-        ReleaseLog(project).check_stable(request.version, project.repository.head())
-    version = request.version or ReleaseLog(project).next_version(request.today, request.run_number)
+    version = version_for(project, request)
     progress.say(f"Version {version}")
-    return build_run(project, version, progress, benchmark=request.options.benchmark)
+    parts = PartStore(open_store(request.gather, Path.cwd())) if request.gather else None
+    return build_run(project, version, progress, benchmark=request.options.benchmark, parts=parts)
+
+
+def version_for(project: Project, request: NightlyRequest) -> str:
+    releases = ReleaseLog(project)
+    if request.version:
+        releases.check_stable(request.version, project.repository.head())
+        return request.version
+    if request.agreed_version:
+        versions.check_rises(Version(request.agreed_version), releases.released())
+        return request.agreed_version
+    return releases.next_version(request.today, request.run_number)
 
 
 def _interrupted_run(project: Project, request: NightlyRequest, progress: Progress) -> Run | None:

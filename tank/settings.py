@@ -19,6 +19,7 @@ from pydantic_core import ErrorDetails, PydanticCustomError
 
 from tank.model.case import Tolerance
 from tank.model.latency import Limit, Thresholds
+from tank.model.platforms import Platform
 from tank.model.target import PRESETS, Target, Timeouts, target_name
 from tank.system.addresses import is_url, without_password
 from tank.system.errors import InputError, did_you_mean
@@ -77,6 +78,16 @@ def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _platform(tag: str) -> str:
+    return str(Platform.parse(tag))
+
+
+def _python_version(text: str) -> str:
+    if not re.fullmatch(r"3\.\d+t?", text):
+        raise ValueError(f'has "{text}", which is not a Python version such as "3.12"')
+    return text
+
+
 Name = Annotated[str, AfterValidator(_name)]
 PathText = Annotated[str, AfterValidator(_path)]
 Address = Annotated[str, Field(min_length=1), AfterValidator(_address)]
@@ -88,6 +99,9 @@ Retries = Annotated[int, Field(ge=0, le=10, strict=True)]
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Item = TypeVar("Item")
 Several = Annotated[tuple[Item, ...], BeforeValidator(_listed)]  # One may stand for a list.
+
+PlatformTag = Annotated[str, AfterValidator(_platform)]
+PythonVersions = Several[Annotated[str, AfterValidator(_python_version)]]
 
 
 class Table(BaseModel):
@@ -196,9 +210,15 @@ class TargetSettings(Table):
         None, description='For one case, as "8GB". By default 80% of the machine.'
     )
     reset_command: CommandLine = Field((), description="Resets the device after a hang.")
+    platform: PlatformTag | None = Field(
+        None, description="The one of the backends' `platforms` that it runs on."
+    )
+    pythons: PythonVersions = Field((), description="Those of the backends' Pythons to run on.")
 
     def resolve(self, name: str) -> Target:
         start = PRESETS.get(target_name(self.preset or name, PRESETS))
+        if start is None and self.platform and not (self.preset or self.device):
+            start = PRESETS["cpu"]
         if start is None and (self.preset or self.device is None):
             raise ValueError(
                 f'"{self.preset or name}" is not a preset, so the target needs a `device` or a '
@@ -216,6 +236,8 @@ class TargetSettings(Table):
             timeouts=timeouts.with_(**by_stage),
             memory_limit=int(self.memory_limit) if self.memory_limit else None,
             reset_command=self.reset_command,
+            platform=self.platform or "",
+            pythons=self.pythons,
         )
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tank.engines import check_servable, engine_of
+from tank.environments.pythons import is_here
 from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
@@ -25,7 +26,7 @@ from tank.runner.schedule import longest_first
 from tank.sources import fetch_case, listed_in
 from tank.sources.bundles.names import gtest_name
 from tank.system.cache import Cache, trim
-from tank.system.errors import InputError, ShiptankError, did_you_mean
+from tank.system.errors import InputError, ShiptankError, UnavailableError, did_you_mean
 from tank.system.progress import Progress
 
 _TRIM_EVERY = 60
@@ -40,6 +41,7 @@ class Selection:
     testsfile: Path | None = None
     shard: Shard | None = None
     gtest_filter: str | None = None
+    platforms: tuple[str, ...] = ()
 
     @property
     def narrows_cases(self) -> bool:
@@ -59,8 +61,22 @@ class Selection:
             for target in dict.fromkeys(targets):
                 if self.backends or backend.applies_to(target):
                     check_servable(backend.name, engine_of(backend, target), plan.targets[target])
-                    lanes.append(Lane(backend=backend.name, target=target))
+                    base = Lane(backend=backend.name, target=target)
+                    lanes += [lane for lane in plan.lanes if lane.base == base] or [base]
         return lanes
+
+    def left_out(self, plan: Plan) -> list[str]:
+        """The platforms that were not chosen; by default, those that this host cannot run."""
+        if not self.platforms:
+            return platforms_elsewhere(plan)
+        known = [platform for backend in plan.backends.values() for platform in backend.platforms]
+        _all_known("platform", self.platforms, list(filter(None, known)))
+        if absent := [name for name in platforms_elsewhere(plan) if name in self.platforms]:
+            raise UnavailableError(
+                f"this host has no Python that runs {absent[0]}. Use a host of that platform, "
+                "and put the backends' `pythons` on its PATH."
+            )
+        return [name for name in dict.fromkeys(known) if name and name not in self.platforms]
 
     def cases(self, cases: Sequence[CaseRef], suites: Sequence[str]) -> list[CaseRef]:
         _all_known("suite", self.suites, suites)
@@ -77,6 +93,13 @@ class Selection:
             for case in chosen
             if case.suite in (self.suites or suites) and (matches(case.name) or matches(case.id))
         ]
+
+
+def platforms_elsewhere(plan: Plan) -> list[str]:
+    """The plan's platforms for which this host has none of the Pythons."""
+    locks = [lock for backend in plan.backends.values() for lock in backend.locks if lock.platform]
+    here = {lock.platform for lock in locks if is_here(lock)}
+    return list(dict.fromkeys(lock.platform for lock in locks if lock.platform not in here))
 
 
 def _matching(text: str, cases: Sequence[CaseRef]) -> list[CaseRef]:

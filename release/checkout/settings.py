@@ -1,7 +1,7 @@
 """shiptank.toml, or [tool.shiptank] in pyproject.toml."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -26,6 +26,8 @@ from tank.settings import (
     CommandLine,
     Name,
     PathText,
+    PlatformTag,
+    PythonVersions,
     Retries,
     Seconds,
     Several,
@@ -125,7 +127,10 @@ class BackendSettings(Table):
     pin: bool = Field(True, description="Write `requires`, as resolved, into the wheels.")
     paths: Several[Folder] = Field((".",), min_length=1, description="The folders to build.")
     pythons: Several[Annotated[str, Field(min_length=1)]] = Field(
-        (), description="Versions or paths. Lanes use the first."
+        (), description="Versions or paths. By default the one that runs shiptank."
+    )
+    platforms: Several[PlatformTag] = Field(
+        (), description="Platform tags to release for. By default the build host's."
     )
     env: dict[Variable, str] = Field({}, description="Variables for the build.")
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
@@ -186,12 +191,21 @@ class CheckSettings(Table):
     )
     advisory: bool = Field(False, description="Report a failure, and do not block.")
     backends: Several[str] | None = Field(None, description="For `installed`; by default all.")
+    pythons: PythonVersions = Field(
+        (), description="For `installed`; by default each Python whose wheels differ."
+    )
+    targets: Several[str] = Field(
+        (), description="For `installed`: run it on the host of each of these targets."
+    )
     timeout: Seconds = Field(3600, description="Seconds.")
 
     @model_validator(mode="after")
-    def _extras_need_wheels(self) -> Self:
-        if self.extras and self.when == "source":
-            raise ValueError('has `extras`, which are the wheels\', so it needs when = "installed"')
+    def _needs_wheels(self) -> Self:
+        for setting in ("extras", "pythons", "targets"):
+            if getattr(self, setting) and self.when == "source":
+                raise ValueError(
+                    f'has `{setting}`, which are the wheels\', so it needs when = "installed"'
+                )
         return self
 
 
@@ -273,9 +287,37 @@ class Settings(Table):
                 )
         for number, check in enumerate(self.checks, start=1):
             _known(f"[checks #{number}] backends", "backend", check.backends, self.backends)
+            _known(f"[checks #{number}] targets", "gate target", check.targets, self.gate.targets)
+            self._check_pythons(f"[checks #{number}]", check.pythons)
+        for name, target in self.targets.items():
+            self._check_pythons(f"[targets.{name}]", target.pythons)
+        self._check_platforms(targets)
         lanes = [f"{backend}/{target}" for backend in self.backends for target in targets]
         _known("[reports] names", "lane", self.reports.names, lanes)
         return self
+
+    def _check_pythons(self, place: str, pythons: Sequence[str]) -> None:
+        named = [python for backend in self.backends.values() for python in backend.pythons]
+        # Which version a path or the default is shows only at the build.
+        if all(backend.pythons for backend in self.backends.values()):
+            versions = [re.match(r"3\.\d+t?", python) for python in named]
+            if all(versions):
+                _known(f"{place} pythons", "Python", pythons, [v[0] for v in versions if v])
+
+    def _check_platforms(self, targets: Mapping[str, Target]) -> None:
+        for name, backend in self.backends.items():
+            for target in self.targets_of(name):
+                platform = targets[target].platform
+                if platform and platform not in backend.platforms:
+                    raise _fault(
+                        f'[targets.{target}] has the platform "{platform}", which is not in '
+                        f"[backends.{name}] platforms. Add it there, or set its `targets`."
+                    )
+
+    def targets_of(self, backend: str) -> list[str]:
+        """Those of the gate's targets that apply to it."""
+        own = self.backends[backend].targets
+        return [name for name in dict.fromkeys(self.gate.targets) if own is None or name in own]
 
     def all_targets(self) -> dict[str, Target]:
         targets = dict(PRESETS)
@@ -288,12 +330,13 @@ class Settings(Table):
         return {n: t.with_(retries=own.get(n, self.gate.retries)) for n, t in targets.items()}
 
     def lanes(self) -> tuple[Lane, ...]:
-        """The lanes that the gate requires. With no suites there are none."""
+        """The gate's lanes, on their first Python and platform. With no suites there are none."""
+        if not self.suites:
+            return ()
         return tuple(
             Lane(backend=name, target=target)
-            for name, backend in self.backends.items()
-            for target in dict.fromkeys(self.gate.targets)
-            if self.suites and (backend.targets is None or target in backend.targets)
+            for name in self.backends
+            for target in self.targets_of(name)
         )
 
 

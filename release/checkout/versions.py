@@ -98,6 +98,16 @@ def stable_version(text: str) -> str:
     return str(found[0])
 
 
+def given_nightly_version(text: str) -> str:
+    found = parse_all([text])
+    if not found or found[0].local or channel_of(found[0]) != "nightly":
+        raise InputError(
+            f'"{text}" is not a nightly version. Give what `shiptank next-version` prints; '
+            "or for a stable version, use --version."
+        )
+    return str(found[0])
+
+
 def bumped(current: str, how: str) -> str:
     """`how` is major, minor, patch or a version. A .dev suffix stays as it was written."""
     old = Version(current)

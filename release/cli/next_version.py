@@ -9,11 +9,20 @@ from tank.system.progress import Progress
 
 
 @click.command("next-version")
+@click.option("--if-changed", is_flag=True, help="Say too whether `nightly` would build at all.")
 @options.dating
 @answering()
-def command(progress: Progress, today: date, run_number: int | None) -> Answer:
+def command(progress: Progress, if_changed: bool, today: date, run_number: int | None) -> Answer:
     from release.project.project import Project
     from release.project.release_log import ReleaseLog
 
-    version = ReleaseLog(Project.at(Path.cwd())).next_version(today, run_number)
-    return Answer(version, {"version": version})
+    project = Project.at(Path.cwd())
+    version = ReleaseLog(project).next_version(today, run_number)
+    if not if_changed:
+        return Answer(version, {"version": version})
+    from release.nightly import NightlyRequest, already_released
+
+    last = already_released(project, NightlyRequest(today))
+    if last:
+        progress.say(f"Nothing has changed since {last.version}.")
+    return Answer(version, {"version": version, "unchanged": last is not None})

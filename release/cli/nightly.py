@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @click.option("--no-publish", is_flag=True, help="Stop after the gate. Allows a dirty tree.")
 @click.option("--even-if-unchanged", is_flag=True, help="Release though nothing has changed.")
 @options.run_store
+@options.gather
 @options.dating
 @options.stable
 @options.waiving
@@ -27,6 +28,7 @@ def command(
     no_publish: bool,
     even_if_unchanged: bool,
     run_store: str | None,
+    gather: str | None,
     today: date,
     run_number: int | None,
     version: str | None,
@@ -52,6 +54,7 @@ def command(
         reasons,
         Options(**running),
         run_store,
+        gather,
     )
     project = Project.at(Path.cwd())
     with sharing_nights(project, run_store):

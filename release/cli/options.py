@@ -110,6 +110,16 @@ run = click.option(
 run_store = click.option(
     "--run-store", metavar="STORE", help="Carry the run and its results between hosts through this."
 )
+gather = click.option(
+    "--gather", metavar="STORE", help="Take the parts that `build --part` left in this store."
+)
+platforms = click.option(
+    "--platform",
+    "platforms",
+    multiple=True,
+    metavar="TAG",
+    help="Only this platform. By default those that this host can run.",
+)
 one_case = together(
     click.argument("case"),
     run,

@@ -16,6 +16,7 @@ from tank.system.progress import Progress
 @options.run
 @options.run_store
 @options.choosing_lanes
+@options.platforms
 @options.choosing_cases
 @options.gtest_filter
 @options.shard
@@ -42,6 +43,7 @@ def command(
     run_store: str | None,
     backends: tuple[str, ...],
     targets: tuple[str, ...],
+    platforms: tuple[str, ...],
     suites: tuple[str, ...],
     pattern: str | None,
     testsfile: Path | None,
@@ -91,7 +93,9 @@ def command(
         raise InputError("--engine, --hooks, --with and --python go with wheels. Name the wheels.")
     else:
         opened = opened_run(project, which, run_store)
-    selection = Selection(backends, targets, suites, pattern, testsfile, shard, gtest_filter)
+    selection = Selection(
+        backends, targets, suites, pattern, testsfile, shard, gtest_filter, platforms
+    )
     with opened as run:
         validation = Validation(run, project, selection, how, progress)
         report = validation.review(validation.perform())

@@ -10,6 +10,7 @@ from release.project.run import Run, case_id
 from release.project.run_store import RunStore
 from release.steps import gate
 from tank.model.case import CaseRef
+from tank.model.lock import Lock
 from tank.model.plan import Backend, Plan
 from tank.model.result import Lane
 from tank.model.verdict import Finding, Outcome, Scope
@@ -41,6 +42,10 @@ class Subject:
     @property
     def backend(self) -> Backend:
         return self.run.plan.backends[self.lane.backend]
+
+    @property
+    def lock(self) -> Lock:
+        return self.run.plan.lock_for(self.lane)
 
     def __str__(self) -> str:
         return f"{self.case.id} on {self.lane} in {self.run.plan.version}"

@@ -177,7 +177,11 @@ def _backend(project: Project, name: str) -> str:
                 raise InputError(f'there is no folder "{path}". Correct `paths`.')
         ready_made(project.root, settings)
         Places.of(settings.origins, project.root)
-        return f"Python {', '.join(python.version for python in pythons_of(settings))}"
+        pythons = pythons_of(settings)
+        said = f"Python {', '.join(python.name for python in pythons if python.runs) or 'none'}"
+        if elsewhere := [python.name for python in pythons if not python.runs]:
+            said += f"; on other hosts, {', '.join(elsewhere)}"
+        return said
     except InputError as error:
         raise InputError(f"{project.settings_file.name}: [backends.{name}]: {error}") from error
 

@@ -55,12 +55,16 @@ def expect(project: Project, run: Run, selection: Selection, reason: str | None)
 def _update(project: Project, lane: Lane, results: list[Result], reason: str | None) -> Update:
     file = project.known_failures_file(lane)
     old = read_expectations(file)
+    inherited = {}
+    if lane != lane.base:
+        inherited = read_expectations(project.known_failures_file(lane.base)).failures
     failures, refused = dict(old.failures), []
     for result in results:
         last, known = result.last, old.failures.get(result.id)
         if result.is_flaky:
-            continue  # Neither mended nor broken.
-        if last.status is Status.PASS:
+            continue  # Neither fixed nor broken.
+        excused = result.id in inherited and inherited[result.id].excuses(last.stage)
+        if last.status is Status.PASS or excused:
             failures.pop(result.id, None)
         elif last.stage is None or last.stage is Stage.SETUP:
             refused.append(result.id)

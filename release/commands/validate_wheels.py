@@ -12,8 +12,9 @@ from release.checkout.settings import BackendSettings
 from release.project.known_failures import to_excuse
 from release.project.project import Project
 from release.project.run import Run
+from release.steps.build.matrix import project_checks
 from release.steps.build.worker_code import with_engine_plugins, with_hooks
-from release.steps.checks.checker import project_checks, wheel_checks
+from release.steps.checks.checker import wheel_checks
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.intake import given_wheels, lock_all, wheel_files
 from tank.engines import installed_engine
@@ -59,7 +60,9 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
     backend = _backend(request, project, wheels, run, cache)
     quick = {"quick": SuiteSettings.model_validate({"kind": "quick"})}
     suites = project.settings.suites if project and project.settings.suites else quick
-    targets = project.settings.all_targets() if project else PRESETS
+    planned = project.settings.all_targets() if project else PRESETS
+    # The wheels decide the Python and the platform here.
+    targets = {name: target.with_(platform="", pythons=()) for name, target in planned.items()}
     names = [target_name(name, targets) for name in request.targets or ["cpu"]]
     if checks := _in_place_of_a_tank(project, backend):
         suites, names = {}, []
@@ -91,8 +94,7 @@ def _in_place_of_a_tank(project: Project | None, backend: Backend) -> list[Check
     """A project with no models is judged as its nights are."""
     if project is None or project.settings.suites or backend.hooks:
         return []
-    planned = project_checks(project.settings.checks, list(project.settings.backends))
-    checks = [check for check in planned if check.backend == backend.name]
+    checks = project_checks(project.settings, backend.with_(locks=()))
     return checks if any(not check.advisory for check in checks) else []
 
 

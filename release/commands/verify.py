@@ -15,7 +15,7 @@ from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.wheels.contents import modules_among
 from tank.environments.origins import Places, is_index
-from tank.environments.pythons import find_python
+from tank.environments.pythons import is_here, python_of
 from tank.environments.uv import check_uv, run_uv
 from tank.environments.venv import Environment
 from tank.model.lock import Lock, Origins
@@ -59,8 +59,12 @@ class Verification:
         for backend, part in self.manifest.backends.items():
             holders = [p for p in places if backend in p.share_of(self.manifest).backends]
             for lock in self.manifest.inputs.locks[backend] if holders else ():
-                if wheels := [wheel for wheel in part.wheels if lock.python in wheel.pythons]:
-                    with self.progress.step(f"install {backend} on Python {lock.python}"):
+                if lock.platform and not is_here(lock):
+                    self.progress.warn(
+                        f"{backend} was not installed on {lock.name}: it is not here"
+                    )
+                elif wheels := [wheel for wheel in part.wheels if lock.name in wheel.pythons]:
+                    with self.progress.step(f"install {backend} on Python {lock.name}"):
                         self._install_everywhere(backend, lock, wheels, holders)
 
     def _install_everywhere(
@@ -70,21 +74,21 @@ class Verification:
         origins, imports = self._how_it_passed(backend, lock)
         told = len(self.faults) + len(self.installs)
         with self.project.cache.scratch() as scratch:
-            environment = Environment.create(scratch / "env", find_python(lock.python))
+            environment = Environment.create(scratch / "env", python_of(lock))
             try:
                 environment.install_pins(lock.pins, Places.of(origins, self.project.root))
             except InputError as error:
                 self.faults.append(f"{backend}: {error}")
                 return
             for place in holders:
-                done = {"destination": place.name, "backend": backend, "python": lock.python}
+                done = {"destination": place.name, "backend": backend, "python": lock.name}
                 try:
                     with place.index_for(self.manifest, backend) as source:
                         if source:
                             _try_out(environment, wheels, source, imports)
                             self.installs.append(done)
                 except (FailedError, InputError) as error:
-                    self.faults.append(f"{place.name}: {backend} on Python {lock.python}: {error}")
+                    self.faults.append(f"{place.name}: {backend} on Python {lock.name}: {error}")
         if told == len(self.faults) + len(self.installs):
             self.faults.append(f"{backend}: no destination offers its wheels to an installer")
 
@@ -93,7 +97,7 @@ class Verification:
         history, version = self.project.history, self.manifest.version
         saved = history.saved_run(version)
         if saved and (plan := history.saved_plan(saved)):
-            ours = (c for c in plan.checks if (c.backend, c.python) == (backend, lock.python))
+            ours = (c for c in plan.checks if (c.backend, c.python) == (backend, lock.name))
             modules = next((check.run for check in ours if check.when == "install"), None)
             return plan.backends[backend].origins, modules
         settings = self.project.settings.backends.get(backend)

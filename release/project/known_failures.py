@@ -1,11 +1,13 @@
 """The failures that a new plan excuses: those in the project's files, or the last release's."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from tank.history.records import Record, Row
 from tank.model.plan import Channel, Expectations, KnownFailure
+from tank.model.result import Lane
 from tank.model.verdict import Outcome
 from tank.system.errors import InputError
 
@@ -25,18 +27,26 @@ def to_excuse(
 def carried_over(
     written: Mapping[str, Expectations], version: str, rows: Iterable[Row]
 ) -> dict[str, Expectations]:
-    """The files speak only where the release does not: of new, skipped and waived cases."""
-    failures = {lane: dict(expected.failures) for lane, expected in written.items()}
+    """The files speak only where the release does not: of new, skipped and waived cases.
+
+    A lane that the release did not have takes the record of its backend and target.
+    """
+    by_lane = defaultdict(list)
     for row in rows:
-        known = failures.setdefault(row.lane, {})
-        if row.outcome in (Outcome.PASSED, Outcome.FIXED):
-            known.pop(row.case, None)
-        elif row.outcome is Outcome.KNOWN and row.stage:
-            known[row.case] = KnownFailure(stage=row.stage, reason=f"it failed in {version} too")
-    return {
-        lane: written.get(lane, Expectations()).with_(failures=known)
-        for lane, known in failures.items()
-    }
+        by_lane[row.lane].append(row)
+    excused = {}
+    for lane in dict.fromkeys([*written, *by_lane]):
+        base = str(Lane.parse(lane).base)
+        expected = written.get(lane) or written.get(base) or Expectations()
+        known = dict(expected.failures)
+        for row in by_lane.get(lane) or by_lane.get(base, []):
+            if row.outcome in (Outcome.PASSED, Outcome.FIXED):
+                known.pop(row.case, None)
+            elif row.outcome is Outcome.KNOWN and row.stage:
+                reason = f"it failed in {version} too"
+                known[row.case] = KnownFailure(stage=row.stage, reason=reason)
+        excused[lane] = expected.with_(failures=known)
+    return excused
 
 
 def _last_record(project: Project, channel: Channel) -> Record | None:

@@ -60,7 +60,7 @@ class Run:
         pythons: Sequence[Python],
         audit_only: Sequence[str] = (),
     ) -> tuple[Wheel, ...]:
-        chosen = {p.version: [wheel.path for wheel in installed_by(p, wheels)] for p in pythons}
+        chosen = {p.name: [wheel.path for wheel in installed_by(p, wheels)] for p in pythons}
         taken = []
         for wheel in wheels:
             installers = tuple(version for version, paths in chosen.items() if wheel.path in paths)

@@ -1,7 +1,7 @@
 """The gate: a pure function of the plan and the evidence. Only positive evidence passes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -20,6 +20,7 @@ from tank.model.verdict import (
     Scope,
     Waiver,
 )
+from tank.system.errors import UnavailableError
 from tank.system.text import count, some
 
 # Where several hosts ran one case, the first of these that any of them found is what counts.
@@ -53,7 +54,11 @@ def review(
     backends = [plan.backends[name] for name in scope.backends]
     unbuilt = {backend.name for backend in backends if backend.problem}
     checks = [_check(plan, c, evidence) for c in scope.checks if c.backend not in unbuilt]
-    reasons = [_check_reason(c) for c in checks if not (c.passed or c.check.advisory)]
+    awaited = _awaited_platforms(plan, scope, evidence, checks, unserved or {})
+    reasons = [_awaiting(plan, platform) for platform in awaited]
+    for each in checks:
+        if not (each.passed or each.check.advisory or plan.platform_of(each.check) in awaited):
+            reasons.append(_check_reason(each))
     for backend in backends:
         if backend.problem:
             reasons.append(backend.problem)
@@ -66,7 +71,7 @@ def review(
         findings += on_lane
         if problem := (unserved or {}).get(lane):
             reasons.append(problem.with_(message=f"{lane}: {problem.message}"))
-        else:
+        elif plan.platform_of(lane) not in awaited:
             reasons += _lane_reasons(plan, lane, on_lane, scope)
     if not (scope.lanes or scope.checks or reasons):
         reasons.append(_problem("the selection is empty, so nothing was shown"))
@@ -78,6 +83,30 @@ def review(
         tuple(checks),
         tuple(waiver for waiver in waivers if waiver.case in used),
         tuple(dict.fromkeys(reasons)),
+    )
+
+
+def _awaited_platforms(
+    plan: Plan,
+    scope: Scope,
+    evidence: Evidence,
+    checks: Sequence[CheckFinding],
+    unserved: Collection[Lane],
+) -> list[str]:
+    """Those on which nothing has been tried. Each is one reason, in place of many."""
+    tried = {*unserved, *(result.lane for result in evidence.results)}
+    work = [(plan.platform_of(lane), lane in tried) for lane in scope.lanes]
+    for finding in checks:
+        work.append((plan.platform_of(finding.check), finding.result is not None))
+    begun = {platform for platform, done in work if done}
+    return sorted({platform for platform, _ in work if platform} - begun)
+
+
+def _awaiting(plan: Plan, platform: str) -> Problem:
+    return Problem(
+        message=f"no host has validated {platform}. On a host of that platform, run "
+        f"`shiptank validate --run {plan.version} --platform {platform}`",
+        code=UnavailableError.code,
     )
 
 

@@ -9,8 +9,9 @@ from release.project.run import Run
 from release.steps import gate
 from release.steps.checks.checker import Checker
 from tank.model.case import CaseRef
-from tank.model.plan import Check, Plan
+from tank.model.plan import Check
 from tank.model.result import Lane, Problem, Status
+from tank.model.target import target_name
 from tank.model.verdict import CheckFinding, Outcome, Scope
 from tank.reports.report import Report
 from tank.runner.options import Options
@@ -67,12 +68,19 @@ class Validation:
     def review(self, unserved: dict[Lane, Problem]) -> Report:
         run = self.run
         verdict = gate.review(run.plan, run.evidence(), self.scope(), run.waivers(), unserved)
-        closing = "Nothing was run, so this is not validation." if self.options.compile_only else ""
-        return Report(verdict, run.folder, closing=closing)
+        closing = []
+        if self.options.compile_only:
+            closing.append("Nothing was run, so this is not validation.")
+        if left_out := self.selection.left_out(run.plan):
+            closing.append(f"Left for other hosts: {', '.join(left_out)}.")
+        return Report(verdict, run.folder, closing=" ".join(closing))
 
     def scope(self) -> Scope:
         plan, selection = self.run.plan, self.selection
         lanes, shard, device = selection.lanes(plan), selection.shard, self.options.device
+        left_out = selection.left_out(plan)
+        if not self.options.scheduler:  # A cluster's workers may have what this host lacks.
+            lanes = [lane for lane in lanes if plan.platform_of(lane) not in left_out]
         if device and not selection.targets:
             lanes = [lane for lane in lanes if plan.targets[lane.target].runs_on(device)] or lanes
         if plan.suites:
@@ -90,7 +98,24 @@ class Validation:
         later_shard = shard is not None and shard.number > 1
         if selection.narrows_cases or self.options.compile_only or later_shard:
             return scope
-        return replace(scope, checks=tuple(_checks_with(plan, backends, lanes)))
+        checks = [check for check in plan.checks if self._runs_here(check, backends, lanes)]
+        here = (check for check in checks if plan.platform_of(check) not in left_out)
+        return replace(scope, checks=tuple(here))
+
+    def _runs_here(self, check: Check, backends: Sequence[str], lanes: Sequence[Lane]) -> bool:
+        """A check goes with its backend's first lane on its platform, so that one host runs it."""
+        plan = self.run.plan
+        backend = check.backend or next(iter(plan.backends))
+        if backend not in backends:
+            return False
+        if check.target:
+            chosen = [target_name(name, plan.targets) for name in self.selection.targets]
+            return not chosen or check.target in chosen
+        platform = plan.platform_of(check)
+        for lane in plan.lanes:
+            if lane.backend == backend and platform in ("", plan.platform_of(lane)):
+                return lane in lanes
+        return True
 
     def _to_measure(
         self, scope: Scope, lanes: Sequence[Lane], resume: bool
@@ -143,12 +168,3 @@ def _is_due(finding: CheckFinding, resume: bool) -> bool:
     """On resuming, a check that failed stays failed, unless the input or machine was at fault."""
     failed_by_itself = finding.result is not None and finding.result.code == 1
     return not (finding.passed or (resume and failed_by_itself))
-
-
-def _checks_with(plan: Plan, backends: Sequence[str], lanes: Sequence[Lane]) -> list[Check]:
-    """A backend's checks go with its first required lane, so that only one host runs them."""
-    first = {lane.backend: lane for lane in reversed(plan.lanes)}
-    ours: set[str | None] = {name for name in backends if name not in first or first[name] in lanes}
-    if next(iter(plan.backends)) in ours:
-        ours.add(None)
-    return [check for check in plan.checks if check.backend in ours]

@@ -131,6 +131,7 @@ class Build:
             **self.variables,
             "SHIPTANK_WHEELHOUSE": str(self.wheelhouse),
             "SHIPTANK_PYTHON": str(environment.python),
+            "SHIPTANK_PLATFORM": self.python.platform,
         }
         theirs = self.backend.env.items()
         return ours | {n: expand(string.Template(v).safe_substitute(ours)) for n, v in theirs}

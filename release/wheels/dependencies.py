@@ -10,6 +10,7 @@ from packaging.utils import canonicalize_name
 from release.wheels.contents import WheelInfo
 from tank.environments.pythons import Python
 from tank.model.lock import Lock
+from tank.model.platforms import Platform
 
 
 def needs(
@@ -17,10 +18,7 @@ def needs(
 ) -> set[str]:
     """What must come from outside: `requires` and the wheels' own needs, less the wheels."""
     own = {wheel.name: wheel for wheel in wheels}
-    host = {
-        "python_version": python.version.rstrip("t"),
-        "python_full_version": python.full_version,
-    }
+    host = python.markers
     found: set[str] = set()
     seen: set[tuple[str, str]] = set()
 
@@ -67,15 +65,23 @@ def constraints(locks: Sequence[Lock]) -> list[str]:
 
 
 def _by_python(name: str, locks: Sequence[Lock]) -> list[tuple[str, str]]:
-    """A package's specifiers, with markers only where the Pythons resolved differently."""
-    pythons = defaultdict(list)
+    """A package's specifiers, with markers only where the locks resolved differently."""
+    markers = defaultdict(list)
     for lock in locks:
         for pin in lock.pins:
             if pin.name == name:
-                pythons[pin.specifier].append(f'python_version == "{lock.python.rstrip("t")}"')
-    if len(pythons) == 1:
-        return [(specifier, "") for specifier in pythons]
-    return [(specifier, " or ".join(tests)) for specifier, tests in pythons.items()]
+                markers[pin.specifier].append(_marker(lock))
+    if len(markers) == 1:
+        return [(specifier, "") for specifier in markers]
+    return [(specifier, " or ".join(tests)) for specifier, tests in markers.items()]
+
+
+def _marker(lock: Lock) -> str:
+    tests = [f'python_version == "{lock.python.rstrip("t")}"']
+    if lock.platform:
+        values = Platform.parse(lock.platform).markers()
+        tests += [f'{key} == "{values[key]}"' for key in ("sys_platform", "platform_machine")]
+    return " and ".join(tests)
 
 
 def _written(requirement: Requirement, specifier: str) -> str:

@@ -52,7 +52,7 @@ def lock_all(
         if wheels and not installed_by(python, wheels):
             names = ", ".join(wheel.path.name for wheel in wheels)
             raise InputError(
-                f"Python {python.version} on this host can install none of {names}. "
+                f"Python {python.name} on this host can install none of {names}. "
                 "Choose a Python that can, with `pythons` or --python."
             )
     wanted = {

@@ -10,7 +10,7 @@ import filelock
 
 from tank.environments.bytecode import compile_engine_modules, inherit_bytecode
 from tank.environments.origins import Places
-from tank.environments.pythons import Python, find_python
+from tank.environments.pythons import Python, python_of
 from tank.environments.venv import Environment
 from tank.model.lock import Lock
 from tank.model.plan import Backend
@@ -27,7 +27,7 @@ def backend_environment(
     backend: Backend, lock: Lock, run: Path, root: Path, cache: Cache
 ) -> Iterator[Environment]:
     """The backend's wheels and lock, installed. Refuses wheels that are not the plan's."""
-    python = find_python(lock.python)
+    python = python_of(lock)
     wheels = verified_wheels(backend, lock, run)
 
     def fill(environment: Environment) -> None:
@@ -36,7 +36,7 @@ def backend_environment(
         environment.install_wheels(wheels)
         verified_wheels(backend, lock, run)
 
-    contents = [lock.fingerprint, *(wheel.sha256 for wheel in backend.wheels_for(lock.python))]
+    contents = [lock.fingerprint, *(wheel.sha256 for wheel in backend.wheels_for(lock))]
     with cached_environment(python, contents, fill, cache) as environment:
         yield environment
 
@@ -54,7 +54,7 @@ def _give_bytecode(environment: Environment, lock: Lock, cache: Cache) -> None:
 
 
 def verified_wheels(backend: Backend, lock: Lock, run: Path) -> list[Path]:
-    wheels = backend.wheels_for(lock.python)
+    wheels = backend.wheels_for(lock)
     for wheel in wheels:
         if not (run / wheel.path).is_file() or sha256_file(run / wheel.path) != wheel.sha256:
             raise FailedError(f"{wheel.path} is missing or changed since the build. Build again.")

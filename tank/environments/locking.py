@@ -11,6 +11,7 @@ from tank.environments.origins import Places, is_index
 from tank.environments.pythons import Python
 from tank.environments.uv import check_uv, run_uv
 from tank.model.lock import Lock, Pin
+from tank.model.platforms import Platform
 from tank.system.addresses import expand
 from tank.system.cache import Cache
 
@@ -32,7 +33,7 @@ def resolve(
     """
     asked = tuple(sorted(set(wanted)))
     if not asked:
-        return Lock(python=python.version, wanted=(), pins=())
+        return Lock(python=python.version, platform=python.platform, wanted=(), pins=())
 
     def pins_from(local: Places) -> tuple[Pin, ...]:
         return _compile(asked, python, local, cache, prefer, without)
@@ -46,7 +47,13 @@ def resolve(
         likely.update(newest.values())
         pins = places.with_downloads(likely, python, pins_from)
     pins = tuple(map(places.with_all_hashes, pins))
-    return Lock(python=python.version, wanted=asked, without=tuple(without), pins=pins)
+    return Lock(
+        python=python.version,
+        platform=python.platform,
+        wanted=asked,
+        without=tuple(without),
+        pins=pins,
+    )
 
 
 def _name(line: str) -> str:
@@ -73,10 +80,26 @@ def _compile(
             *(f"--refresh-package={Requirement(line).name}" for line in asked),
             *(["--prerelease=allow"] if places.pre else []),
             *(["--no-deps"] if places.no_deps else []),
+            *_platform_flags(python),
             cwd=scratch,
+            env=_platform_variables(python),
         )
-        check_uv(finished, f"resolve the dependencies for Python {python.version}", _REMEDY)
+        check_uv(finished, f"resolve the dependencies for Python {python.name}", _REMEDY)
         return _pins((scratch / "lock.txt").read_text(), asked)
+
+
+def _platform_flags(python: Python) -> list[str]:
+    if not python.platform:
+        return []
+    platform = Platform.parse(python.platform).for_uv()
+    return [f"--python-platform={platform}", f"--python-version={python.full_version}"]
+
+
+def _platform_variables(python: Python) -> dict[str, str]:
+    if not python.platform.startswith("macosx"):
+        return {}
+    major, minor = Platform.parse(python.platform).version
+    return {"MACOSX_DEPLOYMENT_TARGET": f"{major}.{minor}"}
 
 
 def as_requirements(pins: Iterable[Pin], *, hashes: bool) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tank.environments.locking import as_requirements
 from tank.environments.origins import Places, is_index
-from tank.environments.pythons import Python, find_python
+from tank.environments.pythons import Python, python_at
 from tank.environments.uv import check_uv, run_uv
 from tank.model.lock import Pin
 from tank.system import processes
@@ -93,7 +93,7 @@ class Environment:
         return processes.run(command, cwd=cwd, env=self.variables(), timeout=_IMPORT_TIMEOUT)
 
     def _base(self) -> Python:
-        return find_python(str(self.python))
+        return python_at(self.python)
 
     def _install_exactly(self, pins: Sequence[Pin], flags: Sequence[str]) -> None:
         if pins:

@@ -1,5 +1,6 @@
 """Locks: a backend's dependencies, resolved once so that every host installs the same."""
 
+from tank.model.platforms import python_name
 from tank.system.documents import Value
 
 
@@ -28,6 +29,11 @@ class Lock(Value):
     wanted: tuple[str, ...]  # What was asked for, so that a later night can ask again.
     without: tuple[str, ...] = ()  # The backend's own distributions.
     pins: tuple[Pin, ...]
+    platform: str = ""  # Empty for the build host's, where the settings name none.
+
+    @property
+    def name(self) -> str:
+        return python_name(self.python, self.platform)
 
     @property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
 """The plan: what must be shown before a run may be released. Frozen at build."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -10,9 +11,11 @@ from pydantic import field_serializer
 from tank.model.case import CaseRef
 from tank.model.latency import Against, Limit, Thresholds
 from tank.model.lock import Lock, Origins
+from tank.model.platforms import python_name
 from tank.model.result import Digests, Lane, Problem, Stage
 from tank.model.target import Target
 from tank.system.documents import Document, Value
+from tank.system.errors import InputError
 from tank.system.files import sha256_json
 
 Channel = Literal["nightly", "stable"]
@@ -32,7 +35,7 @@ class Wheel(File):
     name: str
     version: str
     requires_python: str | None = None
-    pythons: tuple[str, ...] = ()  # Those of the backend's Pythons that install this wheel.
+    pythons: tuple[str, ...] = ()  # The names of the backend's locks that install this wheel.
     audit_only: bool = False
 
 
@@ -53,7 +56,7 @@ class Backend(Value):
     targets: tuple[str, ...] | None = None
     wheels: tuple[Wheel, ...] = ()
     files: tuple[File, ...] = ()
-    locks: tuple[Lock, ...] = ()  # One per Python. Lanes use the first.
+    locks: tuple[Lock, ...] = ()  # One per platform and Python.
     origins: Origins = Origins()
     hooks: File | None = None
     hook_files: tuple[File, ...] = ()  # In the folder of `hooks`.
@@ -69,8 +72,16 @@ class Backend(Value):
     def applies_to(self, target: str) -> bool:
         return self.targets is None or target in self.targets
 
-    def wheels_for(self, python: str) -> list[Wheel]:
-        return [wheel for wheel in self.wheels if python in wheel.pythons]
+    @property
+    def platforms(self) -> list[str]:
+        return list(dict.fromkeys(lock.platform for lock in self.locks))
+
+    def lock_named(self, name: str | None) -> Lock:
+        """By default the first."""
+        return next(lock for lock in self.locks if name in (None, lock.name))
+
+    def wheels_for(self, lock: Lock) -> list[Wheel]:
+        return [wheel for wheel in self.wheels if lock.name in wheel.pythons]
 
     def tested_files(self) -> list[File]:
         return [*self.wheels, *self.files, *self.worker_code()]
@@ -136,7 +147,8 @@ class Check(Value):
     name: str
     when: Literal["source", "installed", "audit", "install", "promotion"]
     backend: str | None = None
-    python: str | None = None
+    python: str | None = None  # A lock's name. None is the backend's first.
+    target: str | None = None  # It runs only on a host that has this target's device.
     run: tuple[str, ...] = ()  # The command; for an install, the modules to import.
     requires: tuple[str, ...] = ()
     groups: tuple[str, ...] = ()
@@ -148,6 +160,11 @@ class Check(Value):
     @property
     def id(self) -> str:
         return f"{self.name} ({self.backend})" if self.backend else self.name
+
+    @property
+    def installs(self) -> bool:
+        """Whether it runs with the wheels of its `python` installed."""
+        return self.when in ("install", "installed")
 
 
 class Promotion(Value):
@@ -199,6 +216,8 @@ class Benchmarks(Value):
 
 
 class Plan(Document):
+    FORMAT = 2  # A reader of format 1 would not require the lanes of further Pythons.
+
     version: str
     channel: Channel = "nightly"
     created: datetime
@@ -220,7 +239,20 @@ class Plan(Document):
         return self.promotion is not None and lane in self.promotion.carried
 
     def expected(self, lane: Lane) -> Expectations:
-        return self.expectations.get(str(lane)) or Expectations()
+        known = self.expectations
+        return known.get(str(lane)) or known.get(str(lane.base)) or Expectations()
+
+    def lock_for(self, lane: Lane) -> Lock:
+        """The platform, Python and dependencies that the lane runs on."""
+        return lock_for(lane, self.backends[lane.backend].locks, self.targets[lane.target])
+
+    def platform_of(self, work: Lane | Check) -> str:
+        """The platform that it must run on. Empty if any will do."""
+        if work.backend is None or not self.backends[work.backend].locks:
+            return ""
+        if isinstance(work, Lane):
+            return self.lock_for(work).platform
+        return self.backends[work.backend].lock_named(work.python).platform if work.installs else ""
 
     def skip_reason(self, lane: Lane, case: CaseRef) -> str | None:
         return case.skip or self.expected(lane).skips.get(case.id)
@@ -255,3 +287,16 @@ class Plan(Document):
                 if case.publish and case.id not in excused:
                     chosen.setdefault(case.id, lane)
         return chosen
+
+
+def lock_for(lane: Lane, locks: Sequence[Lock], target: Target) -> Lock:
+    platform = lane.platform or target.platform or locks[0].platform
+    pythons = (lane.python,) if lane.python else target.pythons
+    for lock in locks:
+        if lock.platform == platform and (not pythons or lock.python in pythons):
+            return lock
+    wanted = python_name(" or ".join(pythons) or locks[0].python, platform)
+    raise InputError(
+        f"{lane} needs Python {wanted}, which the backend {lane.backend} does not have. "
+        f"Correct its `pythons` or `platforms`, or [targets.{target.name}]."
+    )

@@ -52,14 +52,36 @@ class Problem(Value):
 class Lane(Value):
     backend: str
     target: str
+    # Each is empty for the first that the backend and the target have in common.
+    python: str = ""
+    platform: str = ""
 
     def __str__(self) -> str:
-        return f"{self.backend}/{self.target}"
+        return f"{self.backend}/{self.target}{self._suffix}"
+
+    @staticmethod
+    def parse(name: str) -> "Lane":
+        backend, _, rest = name.partition("/")
+        target, _, suffix = rest.partition("@")
+        python, _, platform = suffix.partition("-")
+        if not python[:1].isdigit():
+            python, platform = "", suffix
+        return Lane(backend=backend, target=target, python=python, platform=platform)
 
     @property
     def slug(self) -> str:
-        # Neither name may hold a dot, so no two lanes share a slug.
-        return f"{self.backend}.{self.target}"
+        # Neither name may hold a dot or an @, so no two lanes share a slug.
+        return f"{self.backend}.{self.target}{self._suffix}"
+
+    @property
+    def base(self) -> "Lane":
+        """The lane of the same backend and target on the first Python and platform."""
+        return Lane(backend=self.backend, target=self.target)
+
+    @property
+    def _suffix(self) -> str:
+        parts = [part for part in (self.python, self.platform) if part]
+        return f"@{'-'.join(parts)}" if parts else ""
 
 
 class Shard(Value):

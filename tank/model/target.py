@@ -32,6 +32,8 @@ class Target(Value):
     retries: int = 0
     memory_limit: int | None = None
     reset_command: tuple[str, ...] = ()
+    platform: str = ""  # Empty leaves the choice to the backend, as no `pythons` does.
+    pythons: tuple[str, ...] = ()
 
     @property
     def driver(self) -> str:

@@ -128,6 +128,7 @@ def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
         "case": name,
         "backend": finding.lane.backend,
         "target": finding.lane.target,
+        "lane": str(finding.lane),
         "status": Outcome.FLAKY if flaky else last.status if last else untried,
         "stage": last.stage if last else None,
         "outcome": finding.outcome,

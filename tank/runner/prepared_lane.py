@@ -60,7 +60,7 @@ def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator
         )
     with contextlib.ExitStack() as held:
         environment = held.enter_context(
-            backend_environment(backend, backend.locks[0], host.run, host.root, host.cache)
+            backend_environment(backend, plan.lock_for(lane), host.run, host.root, host.cache)
         )
         scratch = held.enter_context(host.cache.scratch())
         code = copy_worker_code(backend, lane.target, host.run, scratch)

@@ -42,7 +42,7 @@ class BuiltCommit:
     def of(run: Run, lane: Lane, case: CaseRef) -> "BuiltCommit":
         backend = run.plan.backends[lane.backend]
         return BuiltCommit(
-            run, backend, run.plan.targets[lane.target], case, backend.locks[0].wanted
+            run, backend, run.plan.targets[lane.target], case, run.plan.lock_for(lane).wanted
         )
 
     def parts(self) -> dict[str, str]:
@@ -193,9 +193,9 @@ class CommitBuilder:
         name = self.lane.backend
         # The wheels alone: each point that uses them has dependencies of its own.
         bare = {"requires": (), "no_deps": True, "files": (), "hooks": None, "engine": {}}
-        settings = whole.backends[name].model_copy(
-            update={**bare, "pythons": (str(self.python.path),)}
-        )
+        platforms = (self.python.platform,) if self.python.platform else ()
+        only = {"pythons": (str(self.python.path),), "platforms": platforms}
+        settings = whole.backends[name].model_copy(update={**bare, **only})
         project = replace(
             self.project, settings=whole.model_copy(update={"backends": {name: settings}})
         )

@@ -55,7 +55,8 @@ def of_night(night: Inputs, bad: Point, prober: Prober) -> Point:
             "Name a good commit with --good."
         )
     title = f"the dependencies of {night.version}"
-    return Point(code, Dependencies(locks[0], _origins(code, bad, prober), title))
+    same = (lock for lock in locks if lock.name == prober.workshop.python.name)
+    return Point(code, Dependencies(next(same, locks[0]), _origins(code, bad, prober), title))
 
 
 def resolved(code: Code, prober: Prober, prefer: Lock | None = None) -> Point:

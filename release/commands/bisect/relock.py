@@ -28,7 +28,7 @@ def relock(
     lock, held = dependencies.lock, dependencies.pins()
     as_locked = _restated(wanted, held, ()) == _restated(lock.wanted, held, ())
     untouched = not (dependencies.moved or dependencies.as_asked)
-    if as_locked and untouched and lock.python == python.version:
+    if as_locked and untouched and lock.name == python.name:
         return lock
     places = Places.of(dependencies.origins, root)
 

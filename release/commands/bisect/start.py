@@ -16,9 +16,10 @@ from release.commands.chosen_case import Subject, run_to_diagnose, subject_in
 from release.project.project import Project
 from release.project.run import Run, case_id
 from release.steps.build.backend import pythons_of
-from tank.environments.pythons import find_python
+from tank.environments.pythons import Python, python_of
 from tank.model.case import CaseRef
-from tank.model.plan import KnownFailure
+from tank.model.lock import Lock
+from tank.model.plan import KnownFailure, lock_for
 from tank.model.result import Lane
 from tank.model.target import target_name
 from tank.runner.options import Options
@@ -57,7 +58,7 @@ class Start:
         if self.subject is None:
             return None
         backend, title = self.subject.backend, f"the dependencies of {self.workshop.version}"
-        return Point(self.code, Dependencies(backend.locks[0], backend.origins, title))
+        return Point(self.code, Dependencies(self.subject.lock, backend.origins, title))
 
     @property
     def known(self) -> KnownFailure | None:
@@ -81,7 +82,7 @@ def starting(project: Project, request: BisectRequest, progress: Progress) -> It
 
 def from_run(project: Project, subject: Subject, scratch: Path, progress: Progress) -> Start:
     run, lane, case = subject.run, subject.lane, subject.case
-    plan, python = run.plan, find_python(subject.backend.locks[0].python)
+    plan, python = run.plan, python_of(subject.lock)
     gather_local(case, project.cache, root=project.root, run=run.folder)
     code = Code(plan.commit or "", dirty=bool(plan.commit and plan.unreleasable))
     occasion, given = plan.created.isoformat(), {code: BuiltCommit.of(run, lane, case)}
@@ -105,11 +106,18 @@ def from_project(
         with contextlib.suppress(InputError):  # It may lack the case, or the backend's wheels.
             return from_run(project, _subject(run, request), scratch, progress)
     lane, today = _lane(project, request), f"{datetime.now(UTC):%Y%m%d}"
-    python = pythons_of(project.settings.backends[lane.backend])[0]
+    python = _python_for(project, lane)
     case = _case(project, request.case)
     return Start(
         CommitBuilder(project, lane, case, python, f"{today}.0", today, scratch, progress), code
     )
+
+
+def _python_for(project: Project, lane: Lane) -> Python:
+    settings = project.settings
+    pythons = pythons_of(settings.backends[lane.backend])
+    empty = [Lock(python=p.version, platform=p.platform, wanted=(), pins=()) for p in pythons]
+    return python_of(lock_for(lane, empty, settings.all_targets()[lane.target]))
 
 
 def _subject(run: Run, request: BisectRequest) -> Subject:

@@ -13,6 +13,8 @@ import jinja2
 from release.checkout.git import git, identity, try_git
 from release.commands.doctor import stores_in_checkout
 from release.project.project import Project
+from release.steps.build.matrix import platforms_of
+from tank.model.platforms import Platform
 from tank.system.errors import InputError
 from tank.system.files import write_atomic
 
@@ -29,6 +31,14 @@ _SOURCE = (
     "where pip gets shiptank, which is not on PyPI: a git+https URL with a commit, or a wheel's"
 )
 _LARGEST_MATRIX = 256
+_HOSTED = {
+    ("manylinux", "x86_64"): "ubuntu-latest",
+    ("linux", "x86_64"): "ubuntu-latest",
+    ("manylinux", "aarch64"): "ubuntu-24.04-arm",
+    ("linux", "aarch64"): "ubuntu-24.04-arm",
+    ("macosx", "arm64"): "macos-latest",
+    ("macosx", "x86_64"): "macos-15-intel",
+}
 _NAMED_VARIABLE = re.compile(r"(?:\$\{|\?credential=)([A-Za-z_]\w*)")
 
 
@@ -90,9 +100,14 @@ def needs(project: Project, service: str) -> Iterator[str]:
         f"Those that you use of the {'secrets' if github else 'agent variables'} "
         f"{google if github else 'GOOGLE_APPLICATION_CREDENTIALS, GITHUB_TOKEN'}, {variables}."
     )
-    if own := [target for target in _targets(project) if target != "cpu"]:
+    jobs = [*_part_jobs(project), *_validate_jobs(project, service)]
+    if github:
+        own = [job["runner"][-1] for job in jobs if "self-hosted" in job["runner"]]
+    else:
+        own = [job["queue"] for job in jobs if job["queue"] != "default"]
+    if own:
         kind = "self-hosted runner with the label" if github else "queue of agents named"
-        yield f"For each target, a {kind}: {', '.join(own)}."
+        yield f"For each of these, a {kind}: {', '.join(dict.fromkeys(own))}."
     if not github:
         yield "A schedule of `0 5 * * *` in the pipeline's settings, and no builds on push."
 
@@ -110,6 +125,7 @@ def _facts(project: Project, top: Path, service: str) -> dict[str, Any]:
         "group": f"shiptank/{top.name}",
         # The last is the job's `python`, and so that of each backend that names none.
         "pythons": [*sorted(name for name in named if re.fullmatch(r"[\d.]+t?", name)), own],
+        "parts": _part_jobs(project),
         "jobs": _validate_jobs(project, service),
         "writes_releases": any("github" in table for table in settings.publish),
         "needs_identity": any(map(_may_use_identity, indexes)),
@@ -120,14 +136,17 @@ def _facts(project: Project, top: Path, service: str) -> dict[str, Any]:
 
 def _validate_jobs(project: Project, service: str) -> list[dict[str, Any]]:
     jobs = []
-    for target in _targets(project):
+    for target, platform in _places(project):
         shards = project.settings.all_targets()[target].shards if project.settings.suites else 1
+        # No target's name holds a dot, so no two jobs share a name.
+        name = f"{target}.{platform}" if platform else target
+        job = {"target": target, "platform": platform, **_host(project, target, platform)}
+        if shards == 1:
+            jobs.append({**job, "shard": "", "name": name})
+            continue
         for number in range(1, shards + 1):
-            shard = f"{number}/{shards}" if shards > 1 else ""
-            runner = ["ubuntu-latest"] if target == "cpu" else ["self-hosted", target]
-            # No target's name holds a dot, so no two jobs share a name.
-            name = f"{target}.{number}-of-{shards}" if shard else target
-            jobs.append({"target": target, "shard": shard, "name": name, "runner": runner})
+            shard = {"shard": f"{number}/{shards}", "name": f"{name}.{number}-of-{shards}"}
+            jobs.append({**job, **shard})
     if service == "github" and len(jobs) > _LARGEST_MATRIX:
         raise InputError(
             f"{project.settings_file.name}: the targets' `shards` add up to {len(jobs)} jobs, and "
@@ -136,13 +155,43 @@ def _validate_jobs(project: Project, service: str) -> list[dict[str, Any]]:
     return jobs
 
 
+def _part_jobs(project: Project) -> list[dict[str, Any]]:
+    platforms: list[str] = []
+    for backend in project.settings.backends.values():
+        if backend.builds:
+            platforms += backend.platforms
+    return [{"platform": tag, **_host(project, "cpu", tag)} for tag in dict.fromkeys(platforms)]
+
+
+def _host(project: Project, target: str, platform: str) -> dict[str, Any]:
+    """GitHub's labels for the job's runner, and Buildkite's queue."""
+    if target != "cpu":
+        return {"runner": ["self-hosted", target], "queue": target}
+    if not platform:
+        return {"runner": [_HOSTED["manylinux", "x86_64"]], "queue": "default"}
+    parsed = Platform.parse(platform)
+    hosted = _HOSTED.get((parsed.family, parsed.machine))
+    return {"runner": [hosted] if hosted else ["self-hosted", platform], "queue": platform}
+
+
 def _may_use_identity(index: dict[str, Any]) -> bool:
     return bool(index.get("trusted-publishing", "pypi.org/" in index["index"]))
 
 
-def _targets(project: Project) -> list[str]:
-    """With no suites there are no lanes, and one job runs the checks."""
-    return list(dict.fromkeys(lane.target for lane in project.settings.lanes())) or ["cpu"]
+def _places(project: Project) -> list[tuple[str, str]]:
+    """Each target and platform with lanes or checks. With no suites, "cpu" runs the checks."""
+    settings = project.settings
+    of_checks = {target for check in settings.checks for target in check.targets}
+    places = []
+    for name, backend in settings.backends.items():
+        own = []
+        for target in settings.targets_of(name):
+            if settings.suites or target in of_checks:
+                own += [(target, tag) for tag in platforms_of(settings, name, target)]
+        served = {platform for _, platform in own} if settings.suites else set()
+        places += [("cpu", tag) for tag in backend.platforms or [""] if tag not in served]
+        places += own
+    return list(dict.fromkeys(places))
 
 
 def _publish_variables(project: Project) -> list[str]:

@@ -8,6 +8,7 @@ from release.project.project import Project
 from release.project.run import Run
 from release.steps import gate
 from tank.history.index import HistoryIndex
+from tank.model.result import Lane
 from tank.model.target import target_name
 from tank.reports.result_files import read_results
 from tank.reports.results import Results
@@ -36,12 +37,13 @@ class Sources:
         return self._chosen_lanes(results, word)
 
     def _chosen_lanes(self, results: Results, word: str) -> Results:
-        lanes = [lane.partition("/") for lane in results.lanes]
-        targets = [target_name(name, [lane[2] for lane in lanes]) for name in self.targets]
+        lanes = [Lane.parse(name) for name in results.lanes]
+        targets = [target_name(name, [lane.target for lane in lanes]) for name in self.targets]
         kept = {
-            f"{backend}/{target}"
-            for backend, _, target in lanes
-            if backend in (self.backends or [backend]) and target in (targets or [target])
+            str(lane)
+            for lane in lanes
+            if not self.backends or lane.backend in self.backends
+            if not targets or lane.target in targets
         }
         if lanes and not kept:
             raise InputError(

@@ -79,7 +79,7 @@ class ReproResult:
         }
 
     def readme(self, present: list[str], requirements: str) -> str:
-        python, result = self.subject.backend.locks[0].python, self.result
+        python, result = self.subject.lock.python, self.result
         host = {
             "Engine": self.subject.backend.engine(self.subject.lane.target),
             "Device": " ".join(filter(None, (result.device, result.driver))) or "not reached",

@@ -14,7 +14,6 @@ from release.commands.repro.folder import check_free, put_in_place
 from release.commands.repro.narrowing import WrongNode, narrow
 from release.commands.repro.toolchain import Toolchain, toolchain_of
 from tank.model.case import Call
-from tank.model.plan import Backend
 from tank.model.result import Attempt, Stage
 from tank.runner.options import Options
 from tank.sources.sweeps.modules import BuildError
@@ -30,7 +29,7 @@ def reproduce(
     subject: Subject, folder: Path, root: Path, cache: Cache, options: Options, progress: Progress
 ) -> ReproResult:
     check_free(folder)
-    _learn_secrets(subject.backend)
+    _learn_secrets(subject)
     with contextlib.ExitStack() as held:
         # Not from the engine's cache, which would only repeat what the night said.
         options = replace(options, no_cache=True, record=True)
@@ -49,10 +48,11 @@ def reproduce(
     return finding
 
 
-def _learn_secrets(backend: Backend) -> None:
+def _learn_secrets(subject: Subject) -> None:
     """A cached environment needs no address, so nothing else would have had these masked."""
-    addresses = [*backend.origins.find_links, *backend.origins.sources.values()]
-    for address in (*addresses, *(pin.url for pin in backend.locks[0].pins)):
+    origins = subject.backend.origins
+    addresses = [*origins.find_links, *origins.sources.values()]
+    for address in (*addresses, *(pin.url for pin in subject.lock.pins)):
         with contextlib.suppress(InputError):
             expand(address)
 

@@ -14,7 +14,7 @@ from release.commands.repro.reproducer import SCRIPT
 from tank.engines import engine_of
 from tank.environments.cached import backend_environment, cached_environment, verified_wheels
 from tank.environments.origins import Places
-from tank.environments.pythons import find_python
+from tank.environments.pythons import python_of
 from tank.environments.venv import Environment
 from tank.model.plan import EngineInfo
 from tank.model.result import Attempt, Stage, Status
@@ -64,7 +64,7 @@ class Toolchain:
     def from_elsewhere(self) -> bool:
         """Whether a package index may not have these very packages."""
         backend = self.subject.backend
-        by_address = any(pin.url and pin.name in self.tools for pin in backend.locks[0].pins)
+        by_address = any(pin.url and pin.name in self.tools for pin in self.subject.lock.pins)
         return bool(by_address or backend.origins.find_links or backend.origins.sources)
 
     def requirements(self) -> str:
@@ -90,7 +90,7 @@ class Toolchain:
     def _with_runtime(self) -> contextlib.AbstractContextManager[Environment]:
         if not self.lacking:
             return contextlib.nullcontext(self.environment)
-        backend, lock = self.subject.backend, self.subject.backend.locks[0]
+        backend, lock = self.subject.backend, self.subject.lock
         more = [f"{name}=={version}" for name, version in self.lacking.items()]
 
         def fill(environment: Environment) -> None:
@@ -101,13 +101,13 @@ class Toolchain:
                 environment.install_wheels(verified_wheels(backend, lock, self.subject.run.folder))
 
         contents = [lock.fingerprint, *more, backend.wheels_digest() if self.own else ""]
-        return cached_environment(find_python(lock.python), contents, fill, self.cache)
+        return cached_environment(python_of(lock), contents, fill, self.cache)
 
 
 @contextlib.contextmanager
 def toolchain_of(subject: Subject, root: Path, cache: Cache) -> Iterator[Toolchain]:
     backend, run = subject.backend, subject.run.folder
-    with backend_environment(backend, backend.locks[0], run, root, cache) as environment:
+    with backend_environment(backend, subject.lock, run, root, cache) as environment:
         found = metadata.distributions(path=[str(environment.site_packages)])
         by_name = dict(sorted((str(canonicalize_name(d.name)), d) for d in found))
         engine = engine_of(backend, subject.lane.target)

@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -14,6 +14,7 @@ from release.checkout.version_places import likely_places
 from release.checkout.versions import labelled
 from release.project.project import Project
 from release.project.run import Run
+from release.steps.build.parts import PartStore
 from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.wheels import dependencies
 from release.wheels.audit import read_valid_wheel
@@ -22,10 +23,11 @@ from release.wheels.contents import BadWheelError, WheelInfo, installed_by, read
 from release.wheels.intake import given_wheels, lock_all, wheel_files
 from release.wheels.stamp import stamp
 from tank.environments.origins import Places, with_latest_pinned
-from tank.environments.pythons import Python, find_python
+from tank.environments.pythons import Python, planned_python
 from tank.model.lock import Lock
 from tank.model.plan import Backend, File
-from tank.system.errors import FailedError, InputError
+from tank.system.errors import FailedError, InputError, UnavailableError
+from tank.system.text import some
 
 
 def unbuilt_backend(name: str, settings: BackendSettings) -> Backend:
@@ -40,15 +42,39 @@ def unbuilt_backend(name: str, settings: BackendSettings) -> Backend:
 
 
 def pythons_of(settings: BackendSettings) -> list[Python]:
-    found = [find_python(request) for request in settings.pythons] or [find_python()]
-    return list({python.version: python for python in found}.values())
+    """Each Python on each platform. Where platforms are named, one need not be on this host."""
+    found = {}
+    for platform in settings.platforms or [""]:
+        for request in settings.pythons or [None]:
+            python = planned_python(request, platform)
+            found[python.name] = python
+    return list(found.values())
 
 
 def ready_made(root: Path, settings: BackendSettings) -> list[Path]:
     wheels = []
     for pattern in settings.wheels:
-        wheels += wheel_files(_matches(pattern, [root], "wheels"))
+        if not (matches := first_matches(pattern, [root])):
+            raise _no_match(pattern, "wheels")
+        wheels += wheel_files(matches.values())
     return list(dict.fromkeys(wheels))
+
+
+@dataclass
+class BuiltWheels:
+    """What the builds of one backend have made so far, here and on other hosts."""
+
+    wheels: dict[str, WheelInfo] = field(default_factory=dict)  # By filename.
+    paths: set[str] = field(default_factory=set)  # Those of `paths` that were built.
+    folders: list[Path] = field(default_factory=list)  # Where builds here may have left files.
+    parts: list[Path] = field(default_factory=list)  # The files that came with each part.
+
+    def serves(self, python: Python, paths: Sequence[str]) -> bool:
+        """Pure and abi3 wheels serve more Pythons than the one that built them."""
+        wheels = self.wheels.values()
+        names = {wheel.name for wheel in wheels}
+        whole = len(installed_by(python, wheels)) == len(names)
+        return bool(names) and whole and self.paths >= {*paths}
 
 
 @dataclass(frozen=True)
@@ -59,6 +85,7 @@ class BackendBuilder:
     version: str
     epoch: int  # The commit's time.
     clone: Callable[[Path], Path]
+    parts: PartStore | None = None
 
     @property
     def settings(self) -> BackendSettings:
@@ -73,16 +100,20 @@ class BackendBuilder:
         origins = with_latest_pinned(settings.origins)
         pythons, places = pythons_of(settings), Places.of(origins, root)
         with cache.scratch() as scratch:
+            built = BuiltWheels()
             if settings.builds:
-                wheels, homes = self._built(pythons, places, scratch)
+                self._gather(built, scratch / "parts")
+                self.build_missing(built, pythons, settings.paths, places, scratch)
+                wheels = list(built.wheels.values())
             else:
-                wheels, homes = given_wheels(ready_made(root, settings)), []
+                wheels = given_wheels(ready_made(root, settings))
+            self._check_complete(built, wheels, pythons)
             locks = lock_all(wheels, settings.requires, pythons, places, cache)
             if settings.builds:
                 wheels = self._stamped(wheels, locks, scratch / "stamped")
             audit_only = self.project.settings.gate.audit_only
             taken = self.run.take_wheels(self.name, wheels, pythons, audit_only)
-            files = self._files([*homes, root], {wheel.filename for wheel in taken})
+            files = self._files(built, {wheel.filename for wheel in taken})
         installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
         required = [canonicalize_name(Requirement(line).name) for line in settings.requires]
         watched = [pin.name for pin in locks[0].pins if pin.name in required]
@@ -95,32 +126,73 @@ class BackendBuilder:
             ready_made=bool(settings.wheels),
         )
 
-    def _built(
-        self, pythons: Sequence[Python], places: Places, scratch: Path
-    ) -> tuple[list[WheelInfo], list[Path]]:
-        """The wheels, and the folders in which the builds may have left other files."""
-        how, paths = self.project.settings.version, self.settings.paths
+    def build_missing(
+        self,
+        built: BuiltWheels,
+        pythons: Sequence[Python],
+        paths: Sequence[str],
+        places: Places,
+        scratch: Path,
+    ) -> None:
+        """Builds for each Python that is on this host, and that `built` does not serve yet."""
+        how = self.project.settings.version
         variables = {
             **version_variables(how, self.version),
             "SOURCE_DATE_EPOCH": str(self.epoch),
             "SHIPTANK_BACKEND": self.name,
         }
-        wheels: dict[str, WheelInfo] = {}
-        homes: list[Path] = []
         for python in pythons:
-            built = list(wheels.values())
-            if built and len(installed_by(python, built)) == len({wheel.name for wheel in built}):
-                continue  # Pure and abi3 wheels serve this Python too.
+            if not python.runs or built.serves(python, paths):
+                continue
             # A new clone each time, so that nothing of one build can leak into the next.
-            folder = scratch / python.version
+            folder = scratch / python.name
             source = self.clone(folder / "source")
-            write_version(source, paths, how, self.version)
-            log = self.run.folder / "logs" / f"build-{self.name}-{python.version}.log"
+            write_version(source, self.settings.paths, how, self.version)
+            log = self.run.folder / "logs" / f"build-{self.name}-{python.name}.log"
             build = Build(self.settings, python, places, source, folder, variables, log)
             for path in build.run(paths):
-                wheels.setdefault(path.name, self._checked(path))
-            homes += [source, build.wheelhouse]
-        return list(wheels.values()), homes
+                built.wheels.setdefault(path.name, self._checked(path))
+            built.paths.update(paths)
+            built.folders += [source, build.wheelhouse]
+            if python.platform and not built.serves(python, paths):
+                raise FailedError(_wrong_tags(built, python))
+
+    def _gather(self, built: BuiltWheels, scratch: Path) -> None:
+        if self.parts is None:
+            return
+        commit = self.project.repository.head()
+        gathered = self.parts.gather(self.version, commit, self.name, scratch)
+        built.wheels.update({path.name: self._checked(path) for path in gathered.wheels})
+        built.paths.update(gathered.paths)
+        built.parts += gathered.folders
+
+    def _check_complete(
+        self, built: BuiltWheels, wheels: Sequence[WheelInfo], pythons: Sequence[Python]
+    ) -> None:
+        """Where platforms are named, every Python on each must get every distribution."""
+        if not self.settings.platforms:
+            return
+        if not self.settings.builds:
+            given = BuiltWheels({wheel.path.name: wheel for wheel in wheels})
+            if lacking := [p.name for p in pythons if wheels and not given.serves(p, ())]:
+                raise InputError(
+                    f"`wheels` lacks a wheel for Python {some(lacking)}. "
+                    "Add it, or correct `pythons` and `platforms`."
+                )
+        elif missing := [p for p in pythons if not built.serves(p, self.settings.paths)]:
+            raise UnavailableError(self._missing_part(missing))
+
+    def _missing_part(self, missing: Sequence[Python]) -> str:
+        store = self.parts.store.address if self.parts else "STORE"
+        command = f"shiptank build --part {store} --run {self.version}"
+        message = (
+            f"the part for Python {some([python.name for python in missing])} is missing, and "
+            f"this host cannot build it. Run `{command}` on a host of {missing[0].platform}, "
+            f"then build here with --gather {store}."
+        )
+        if self.parts and (others := self.parts.other_versions(self.version)):
+            message += f" That store has parts of another version: {some(others)}."
+        return message
 
     def _checked(self, path: Path) -> WheelInfo:
         """Before stamping, which would give a damaged wheel a sound RECORD."""
@@ -152,10 +224,17 @@ class BackendBuilder:
         pins = dependencies.pinned(self.settings.requires, locks) if self.settings.pin else []
         return [read_wheel(stamp(wheel, folder, version, siblings, pins)) for wheel in wheels]
 
-    def _files(self, homes: Sequence[Path], reserved: set[str]) -> tuple[File, ...]:
+    def _files(self, built: BuiltWheels, reserved: set[str]) -> tuple[File, ...]:
         found: dict[str, Path] = {}
         for pattern in self.settings.files:
-            for path in _matches(pattern.replace("{version}", self.version), homes, "files"):
+            pattern = pattern.replace("{version}", self.version)
+            paths = list(first_matches(pattern, [*built.folders, self.project.root]).values())
+            for part in built.parts:
+                names = {path.name for path in paths}
+                paths += [p for p in first_matches(pattern, [part]).values() if p.name not in names]
+            if not paths:
+                raise _no_match(pattern, "files")
+            for path in paths:
                 if path.suffix == ".whl":
                     raise InputError(f"`files` matches {path.name}. A wheel must be validated.")
                 taken = path.name in (*reserved, "constraints.txt")
@@ -166,8 +245,23 @@ class BackendBuilder:
         return tuple(self.run.take(path, f"wheels/{self.name}/{n}") for n, path in found.items())
 
 
-def _matches(pattern: str, homes: Sequence[Path], setting: str) -> list[Path]:
-    for home in homes:
-        if found := sorted(glob.glob(pattern, root_dir=home, recursive=True)):  # noqa: PTH207
-            return [home / name for name in found]
-    raise InputError(f'"{pattern}" in `{setting}` matches no file. Correct the pattern.')
+def first_matches(pattern: str, folders: Sequence[Path]) -> dict[str, Path]:
+    """What it matches in the first folder where it matches anything, by the path within it."""
+    for folder in folders:
+        if found := sorted(glob.glob(pattern, root_dir=folder, recursive=True)):  # noqa: PTH207
+            return {name: folder / name for name in found}
+    return {}
+
+
+def _no_match(pattern: str, setting: str) -> InputError:
+    return InputError(f'"{pattern}" in `{setting}` matches no file. Correct the pattern.')
+
+
+def _wrong_tags(built: BuiltWheels, python: Python) -> str:
+    served = {wheel.name for wheel in installed_by(python, built.wheels.values())}
+    others = [name for name, wheel in built.wheels.items() if wheel.name not in served]
+    return (
+        f"the build for Python {python.name} made no wheel that installs there, only "
+        f"{some(others)}. Set `vendor-libraries = true`, which gives a wheel its manylinux tag; "
+        "build on an older system; or correct `platforms`."
+    )

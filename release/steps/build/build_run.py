@@ -11,8 +11,10 @@ from release.project.project import Project
 from release.project.run import Run
 from release.steps.build.backend import BackendBuilder, unbuilt_backend
 from release.steps.build.benchmarks import planned_benchmarks
+from release.steps.build.matrix import lanes_of, project_checks
+from release.steps.build.parts import PartStore
 from release.steps.build.planning import expectations, keep_local_files, recorded_costs
-from release.steps.checks.checker import Checker, project_checks, wheel_checks
+from release.steps.checks.checker import Checker, wheel_checks
 from tank.model.plan import Backend, Plan
 from tank.model.result import Problem
 from tank.sources.kinds.shark_tank import ELSEWHERE
@@ -20,6 +22,7 @@ from tank.system.errors import ShiptankError
 from tank.system.files import remove
 from tank.system.progress import Progress
 from tank.system.text import some
+from tank.validate import platforms_elsewhere
 
 
 def build_run(
@@ -29,9 +32,10 @@ def build_run(
     *,
     benchmark: bool = False,
     into: Run | None = None,
+    parts: PartStore | None = None,
 ) -> Run:
     """One backend's failure is written into the plan, and the others are built regardless."""
-    changes = project.uncommitted()
+    settings, changes = project.settings, project.uncommitted()
     plan = _draft(project, version, changes)
     assert plan.commit is not None
     clone = functools.partial(project.repository.clone, plan.commit, changes=changes)
@@ -41,23 +45,30 @@ def build_run(
     run.folder.mkdir(parents=True)
     keep_local_files(project, run)
 
-    checker = Checker(plan, run, project.root, project.cache, clone)
-    if checker.check_all([check for check in plan.checks if check.when == "source"], progress):
+    backends = {}
+    if Checker(plan, run, project.root, project.cache, clone).check_all(plan.checks, progress):
         epoch = project.repository.timestamp(plan.commit)
-        builders = (BackendBuilder(project, run, n, version, epoch, clone) for n in plan.backends)
-        backends = {builder.name: _built(builder, progress) for builder in builders}
+        for name in plan.backends:
+            builder = BackendBuilder(project, run, name, version, epoch, clone, parts)
+            backends[name] = _built(builder, progress)
     else:
         unbuilt = Problem(message="nothing was built, since a check of the source failed")
         backends = {name: backend.with_(problem=unbuilt) for name, backend in plan.backends.items()}
 
-    audits = [
-        check
-        for name, backend in backends.items()
-        for check in wheel_checks(backend, run, project.settings.backends[name].imports)
-    ]
-    benchmarks = planned_benchmarks(project, plan, run, everything=benchmark)
-    plan = plan.with_(backends=backends, checks=(*audits, *plan.checks), benchmarks=benchmarks)
-    Checker(plan, run, project.root, project.cache, clone).check_all(audits, progress)
+    audits, installed, lanes = [], [], []
+    for name, backend in backends.items():
+        audits += wheel_checks(backend, run, settings.backends[name].imports)
+        installed += project_checks(settings, backend)
+        lanes += lanes_of(settings, backend)
+    plan = plan.with_(
+        backends=backends,
+        lanes=tuple(lanes),
+        checks=(*audits, *plan.checks, *installed),
+        benchmarks=planned_benchmarks(project, plan, run, everything=benchmark),
+    )
+    elsewhere = platforms_elsewhere(plan)
+    here = [check for check in audits if plan.platform_of(check) not in elsewhere]
+    Checker(plan, run, project.root, project.cache, clone).check_all(here, progress)
     plan.write(run.plan_file)
     return run
 
@@ -85,7 +96,7 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         cases=tuple(project.cases),
         expectations=to_excuse(project, expectations(project), channel),
         costs=recorded_costs(project),
-        checks=tuple(project_checks(settings.checks, list(settings.backends))),
+        checks=tuple(project_checks(settings, None)),
     )
 
 
@@ -98,7 +109,11 @@ def _why_unreleasable(changes: Sequence[str]) -> str | None:
 def _built(builder: BackendBuilder, progress: Progress) -> Backend:
     try:
         with progress.step(f"build {builder.name}"):
-            return builder.build()
+            backend = builder.build()
+        # These raise if a target or a check names only Pythons that the backend lacks.
+        lanes_of(builder.project.settings, backend)
+        project_checks(builder.project.settings, backend)
+        return backend
     except ShiptankError as error:
         problem = Problem.of(error)
         problem = problem.with_(message=f"backend {builder.name}: {problem.message}")

@@ -22,15 +22,22 @@ def expectations(
     project: Project, cases: Sequence[CaseRef] | None = None
 ) -> dict[str, Expectations]:
     """For every lane that has any, since any target may be validated later."""
-    settings, targets = project.settings, project.settings.all_targets()
     cases = project.cases if cases is None else cases
-    lanes = (Lane(backend=b, target=t) for b in settings.backends for t in targets)
-    files = {str(lane): project.known_failures_file(lane) for lane in lanes}
-    found = {
-        lane: with_xfail(read_expectations(file), cases, targets[lane.partition("/")[2]])
-        for lane, file in files.items()
-    }
-    return {lane: known for lane, known in found.items() if known.failures or files[lane].exists()}
+    found = {}
+    targets = project.settings.all_targets().values()
+    for backend, target in itertools.product(project.settings.backends, targets):
+        base = Lane(backend=backend, target=target.name)
+        file = project.known_failures_file(base)
+        known = with_xfail(read_expectations(file), cases, target)
+        if known.failures or file.exists():
+            found[str(base)] = known
+        # The file of a further Python or platform adds to the first's.
+        for further in sorted(file.parent.glob(f"{base.slug}@*.toml")):
+            own = read_expectations(further)
+            found[further.stem.replace(".", "/", 1)] = Expectations(
+                failures=known.failures | own.failures, skips=known.skips | own.skips
+            )
+    return found
 
 
 def recorded_costs(project: Project) -> dict[str, dict[str, Cost]]:
@@ -41,8 +48,9 @@ def recorded_costs(project: Project) -> dict[str, dict[str, Cost]]:
     with contextlib.suppress(InputError):  # A damaged record costs an estimate, not the night.
         for record in records:
             for row in record.rows:
-                if row.cost and row.case in cases and row.lane in costs:
-                    costs[row.lane].setdefault(row.case, Cost(seconds=row.cost, memory=row.memory))
+                if row.cost and row.case in cases and str(Lane.parse(row.lane).base) in costs:
+                    cost = Cost(seconds=row.cost, memory=row.memory)
+                    costs.setdefault(row.lane, {}).setdefault(row.case, cost)
             if all(costs.values()):
                 break
     return costs

@@ -35,7 +35,7 @@ def _same_inputs(project: Project, name: str, old: Inputs) -> bool:
     settings, locks = project.settings.backends[name], old.locks[name]
     pythons = pythons_of(settings)
     given = sorted(map(sha256_file, ready_made(project.root, settings)))
-    if [lock.python for lock in locks] != [python.version for python in pythons]:
+    if [lock.name for lock in locks] != [python.name for python in pythons]:
         return False
     if given != sorted(old.ready_made.get(name, ())):
         return False

@@ -2,13 +2,12 @@
 
 import re
 import time
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from release.checkout.settings import CheckSettings
 from release.project.run import Run
+from release.steps.build.matrix import program_of
 from release.steps.checks.output import all_skipped, hints
 from release.steps.checks.tools import explaining_conflicts, tools_for
 from release.wheels.audit import read_valid_wheel, twine_check
@@ -17,12 +16,13 @@ from release.wheels.difference import ORIGIN, backend_differences
 from release.wheels.source_copies import point_at_installed
 from tank.environments.cached import backend_environment, verified_wheels
 from tank.environments.origins import Places
-from tank.environments.pythons import find_python
+from tank.environments.pythons import find_python, python_of
 from tank.environments.venv import Environment
 from tank.model.lock import Pin
 from tank.model.plan import Backend, Check, Plan
 from tank.model.result import CheckResult
 from tank.runner.evidence import record_check
+from tank.runner.hardware import look_for
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.errors import ShiptankError
@@ -30,40 +30,22 @@ from tank.system.progress import Progress
 from tank.system.secrets import mask
 
 
-def project_checks(settings: Sequence[CheckSettings], backends: Sequence[str]) -> list[Check]:
-    checks = []
-    uses: Counter[tuple[str, str]] = Counter()
-    for entry in settings:
-        name = entry.name or _program(entry.run)
-        uses[name, entry.when] += 1
-        name += f" #{uses[name, entry.when]}" if uses[name, entry.when] > 1 else ""
-        about = entry.model_dump(exclude={"name", "backends"})
-        where = [None] if entry.when == "source" else entry.backends or backends
-        checks += [Check(name=name, backend=backend, **about) for backend in where]
-    return checks
-
-
 def wheel_checks(backend: Backend, run: Run, imports: Sequence[str] | None) -> list[Check]:
     audit = Check(name="wheel audit", when="audit", backend=backend.name)
     checks = [audit] if backend.wheels else []
     for lock in backend.locks:
-        wheels = (read_wheel(run.folder / wheel.path) for wheel in backend.wheels_for(lock.python))
+        wheels = (read_wheel(run.folder / wheel.path) for wheel in backend.wheels_for(lock))
         modules = [name for wheel in wheels for name in wheel.top_modules()]
         checks.append(
             Check(
-                name=f"install on Python {lock.python}",
+                name=f"install on Python {lock.name}",
                 when="install",
                 backend=backend.name,
-                python=lock.python,
+                python=lock.name,
                 run=tuple(modules if imports is None else imports),
             )
         )
     return checks
-
-
-def _program(command: Sequence[str]) -> str:
-    words = command[2].split() if tuple(command[:2]) == ("sh", "-c") and command[2:] else command
-    return words[2] if len(words) > 2 and words[1] == "-m" else Path(words[0]).name
 
 
 def _kept(check: Check) -> list[str]:
@@ -124,20 +106,22 @@ class Checker:
     def _installed(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         """In an environment of its own, so that the check's tools never reach the tank's."""
         backend = self._backend(check)
-        lock, places = backend.locks[0], Places.of(backend.origins, self.root)
+        if check.target:
+            look_for(self.plan.targets[check.target])
+        lock, places = backend.lock_named(check.python), Places.of(backend.origins, self.root)
         wheels = verified_wheels(backend, lock, self.run.folder)
-        environment = Environment.create(scratch / "env", find_python(lock.python))
+        environment = Environment.create(scratch / "env", python_of(lock))
         environment.install_pins(lock.pins, places)
         environment.install_wheels(wheels)
-        ours = [
-            Pin(name=wheel.name, version=wheel.version) for wheel in backend.wheels_for(lock.python)
-        ]
+        ours = [Pin(name=wheel.name, version=wheel.version) for wheel in backend.wheels_for(lock)]
         source = self.clone(scratch / "source")
         with explaining_conflicts(ours):
             tools = tools_for(check, source, wheels)
             environment.install(tools, places, keeping=[*lock.pins, *ours])
         point_at_installed(source, wheels, environment.site_packages, _kept(check))
         variables = {**environment.variables(), "SHIPTANK_BACKEND": backend.name}
+        if check.target:
+            variables["SHIPTANK_TARGET"] = check.target
         return self._command(check, source, variables)
 
     def _audit(self, check: Check, scratch: Path) -> tuple[str | None, str]:
@@ -151,7 +135,7 @@ class Checker:
 
     def _install(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         backend = self._backend(check)
-        lock = next(lock for lock in backend.locks if lock.python == check.python)
+        lock = backend.lock_named(check.python)
         with backend_environment(backend, lock, self.run.folder, self.root, self.cache) as env:
             faults = env.inconsistencies()
             if backend.origins.no_deps:
@@ -174,7 +158,7 @@ class Checker:
     ) -> tuple[str | None, str]:
         variables = {**variables, "SHIPTANK_VERSION": self.plan.version}
         finished = processes.run(check.run, cwd=source, env=variables, timeout=check.timeout)
-        fault, log = _judged(finished, _program(check.run))
+        fault, log = _judged(finished, program_of(check.run))
         if fault is None:
             return all_skipped(finished), log
         return ". ".join([fault.rstrip("."), *hints(check, finished, self.root)]), log

@@ -1,9 +1,11 @@
 """A release's notes."""
 
+import re
 from collections.abc import Sequence
 
-from tank.model.plan import Plan
-from tank.model.verdict import CheckFinding, Outcome
+from tank.model.lock import Lock
+from tank.model.plan import Backend, Plan
+from tank.model.verdict import CheckFinding, Outcome, Verdict
 from tank.reports import markdown as md
 from tank.reports.report import Report
 from tank.reports.summary import changes_section, counts_table
@@ -22,7 +24,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         f"A {plan.channel} release of commit {plan.commit}.",
         _promotion(plan),
         md.section("Waived", md.bullets(waived)),
-        *_wheel_sections(plan),
+        *_wheel_sections(verdict),
         md.section("Results", counts_table(report.counts()), checks),
         changes_section(report.changes) or md.section("Commits", md.bullets(first_commits)),
         md.section("Fixed", md.bullets(fixed)),
@@ -36,21 +38,41 @@ def _check_line(finding: CheckFinding) -> str:
     return f"{finding.check.id}: {outcome}"
 
 
-def _wheel_sections(plan: Plan) -> list[str]:
+def _wheel_sections(verdict: Verdict) -> list[str]:
     rows, audit_only = [], []
-    for backend in plan.backends.values():
+    for backend in verdict.plan.backends.values():
         if not backend.publish:
             continue
         for wheel in backend.wheels:
-            rows.append((backend.name, wheel.filename, ", ".join(wheel.pythons) or "none"))
             if wheel.audit_only:
                 audit_only.append(wheel.filename)
+            for lock in map(backend.lock_named, wheel.pythons):
+                passed = ", ".join(_passed_on(verdict, backend, lock))
+                rows.append((backend.name, wheel.filename, lock.name, passed))
+            if not wheel.pythons:
+                rows.append((backend.name, wheel.filename, "none", "audit"))
     if not rows:
         return []
+    headings = ("Backend", "Wheel", "Installed on Python", "Passed")
     return [
         md.section("Audited only, never installed or run", md.bullets(audit_only)),
-        md.section("Wheels", md.table(("Backend", "Wheel", "Installed on Python"), rows)),
+        md.section("Wheels", md.table(headings, rows)),
     ]
+
+
+def _passed_on(verdict: Verdict, backend: Backend, lock: Lock) -> list[str]:
+    """The checks and lanes that ran with this lock's wheels installed."""
+    plan, passed = verdict.plan, ["audit"]
+    for finding in verdict.checks:
+        check = finding.check
+        if check.backend != backend.name or not (check.installs and finding.passed):
+            continue
+        if backend.lock_named(check.python) == lock:
+            passed.append(re.sub(rf"(,| on) Python {re.escape(lock.name)}$", "", check.name))
+    for lane in plan.lanes:
+        if lane.backend == backend.name and plan.lock_for(lane) == lock:
+            passed.append(f"the tank on {lane.target}")
+    return passed
 
 
 def _promotion(plan: Plan) -> str:

@@ -35,7 +35,7 @@ def render(plan: Plan, backend: Backend) -> bytes:
     pythons = defaultdict(list)
     for lock in backend.locks:
         for pin in lock.pins:
-            pythons[pin].append(lock.python)
+            pythons[pin].append(lock.name)
     parts = [*map(_wheel, backend.wheels), *(_pin(*entry) for entry in pythons.items())]
     bom = Bom(
         components=parts,

@@ -26,8 +26,8 @@ class WorkerFile:
 def for_lane(plan: Plan, lane: Lane, host: Host) -> tuple[Plan, list[WorkerFile]]:
     """The wheels, hooks and local dependencies, and a plan that looks for them where they land."""
     backend = plan.backends[lane.backend]
-    lock, origins = backend.locks[0], backend.origins
-    files = [*backend.wheels_for(lock.python), *backend.worker_code()]
+    lock, origins = plan.lock_for(lane), backend.origins
+    files = [*backend.wheels_for(lock), *backend.worker_code()]
     parcels = [WorkerFile(file.path, file.sha256, (host.run / file.path,)) for file in files]
     moved = {}
     for number, address in enumerate({*origins.find_links, *origins.sources.values()}):
