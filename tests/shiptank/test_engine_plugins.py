@@ -111,7 +111,7 @@ def test_a_host_without_the_plugin_validates_publishes_and_promotes_the_run(proj
     assert {result.device for result in read_results(project.newest_run)[0]} == {"cpu", "NPU 1"}
     project.shiptank("publish")
     assert (project.published / "tank/latest/add_onnx/add_onnx.onnx").is_file()
-    project.shiptank("promote", project.newest_run.name)
+    project.shiptank("promote", project.newest_run.name, "--as", "1.3.0")
     assert (project.published / "stable.json").is_file()
 
 
