@@ -10,7 +10,7 @@ from tank.model.case import CaseRef, Dataset, Program
 
 pytestmark = pytest.mark.fast
 
-MLIR = b"module {}\n"
+MLIR = b"func.func @forward() { return }\n"
 
 
 def ref(id_):

@@ -14,8 +14,9 @@ def test_a_stored_value_comes_back_with_the_same_digest():
 
 
 def test_a_later_format_is_refused_with_the_remedy():
-    with pytest.raises(InputError, match=r"plan\.json has format 2.*Upgrade shiptank"):
-        Plan.parse(make_plan().with_(format=2).encode(), "plan.json")
+    later = Plan.FORMAT + 1
+    with pytest.raises(InputError, match=rf"plan\.json has format {later}.*Upgrade shiptank"):
+        Plan.parse(make_plan().with_(format=later).encode(), "plan.json")
 
 
 @pytest.mark.parametrize("data", [b"", b"[]", b'{"format": 1}', b'{"version": "1"}', b"\xff\xfe{"])
