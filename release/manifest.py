@@ -36,6 +36,14 @@ class Manifest(Document):
     waivers: tuple[Waiver, ...] = ()
     promoted_from: str | None = None
 
+    def encode(self) -> bytes:
+        """Destinations know a release by these bytes, so a stored manifest gains no later field."""
+        return self.model_dump_json(indent=1, exclude_unset=True).encode() + b"\n"
+
+    def with_every_field(self) -> "Manifest":
+        """For a new manifest, whose readers expect the defaults to be written too."""
+        return Manifest.model_validate(self.model_dump())
+
     def all_files(self) -> list[File]:
         parts = self.backends.values()
         return [*self.files, *(file for part in parts for file in (*part.wheels, *part.files))]

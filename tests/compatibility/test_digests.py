@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from release.manifest import Manifest
 from tests.compatibility import raised_formats
 from tests.compatibility.digests import digests
 from tests.compatibility.stored_project import UNFINISHED, VALIDATED
@@ -17,6 +18,15 @@ def stored(release):
 @pytest.mark.fast
 def test_stored_plans_and_records_keep_their_digests(project, stored):
     assert digests(project.root) == stored
+
+
+@pytest.mark.fast
+def test_a_stored_manifest_keeps_its_bytes(project):
+    paths = list(project.published.glob("releases/*/manifest.json"))
+
+    assert paths
+    for path in paths:
+        assert Manifest.read(path).encode() == path.read_bytes()
 
 
 @pytest.mark.fast

@@ -45,7 +45,7 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
         results=report.counts(),
         waivers=passed.waivers,
         promoted_from=plan.promotion.nightly if plan.promotion else None,
-    )
+    ).with_every_field()
     manifest.write(folder / MANIFEST)
     return Release(manifest, folder)
 
