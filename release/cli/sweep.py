@@ -14,7 +14,7 @@ from tank.system.text import count
 
 if TYPE_CHECKING:
     from release.commands.sweep.catalog import Catalog, Choice
-    from release.commands.sweep.generating import Covering, Shelf
+    from release.commands.sweep.generate import Covering, Shelf
     from release.project.run import Run
 
 _choosing = options.together(
@@ -76,7 +76,7 @@ def list_(progress: Progress, **flags: Any) -> Answer:
 @answering()
 def generate_(progress: Progress, **flags: Any) -> Answer:
     """Store the modules' vectors, and archive those that are gone."""
-    from release.commands.sweep.generating import generate
+    from release.commands.sweep.generate import generate
     from release.commands.sweep.views import place_json, table
 
     catalog, shelf = _catalog(flags), _shelf(flags)
@@ -117,8 +117,8 @@ def run_(
     **flags: Any,
 ) -> Answer:
     """Run the stored vectors on a run's wheels. Exits 1 on a new failure."""
-    from release.commands.sweep.choosing import cases_of, check_any_valid, generate_if_due
-    from release.commands.sweep.running import plan_sweep, run_sweep
+    from release.commands.sweep.cases import cases_of, check_any_valid, generate_if_due
+    from release.commands.sweep.run import plan_sweep, run_sweep
     from release.commands.sweep.wheels import run_with_wheels
     from tank.runner.options import Options
     from tank.validate import Selection
@@ -155,7 +155,7 @@ def query(
     **flags: Any,
 ) -> Answer:
     """Show counts and causes, a line for each vector, vectors' values, or results in full."""
-    from release.commands.sweep import querying, views
+    from release.commands.sweep import query, views
     from release.project.project import Project
 
     choice = _choice(flags)
@@ -163,11 +163,11 @@ def query(
         if flags["tag"] or flags["elastic"]:
             raise InputError("--run reads a run's own folder. Drop --tag and --elastic.")
         run = Project.at(Path.cwd()).open_run(which)
-        found = querying.in_run(run, choice, logs=what == "result")
+        found = query.in_run(run, choice, logs=what == "result")
     else:
         shelf = _shelf(flags)
         store = shelf.open(None if shelf.elastic is not None else Project.at(Path.cwd()))
-        found = querying.in_store(store, shelf.tag, choice)
+        found = query.in_store(store, shelf.tag, choice)
     if result:
         found = found.only_result(result)
     elif not everything:
@@ -189,13 +189,13 @@ def _catalog(flags: dict[str, Any]) -> "Catalog":
 
 
 def _shelf(flags: dict[str, Any]) -> "Shelf":
-    from release.commands.sweep.generating import Shelf
+    from release.commands.sweep.generate import Shelf
 
     return Shelf.of(flags.pop("tag"), flags.pop("elastic"), flags.pop("explicit"))
 
 
 def _covering_of(flags: dict[str, Any]) -> "Covering":
-    from release.commands.sweep.generating import Covering
+    from release.commands.sweep.generate import Covering
 
     return Covering(flags.pop("sample"), flags.pop("pairwise"), flags.pop("seed"))
 

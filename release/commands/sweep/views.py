@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from release.commands.sweep.querying import Found
+from release.commands.sweep.query import Found
 from tank.model.result import Status
 from tank.model.verdict import Outcome
 from tank.reports.causes import gist

@@ -1,7 +1,7 @@
 import pytest
 
 from release.commands.sweep import views
-from release.commands.sweep.querying import Found
+from release.commands.sweep.query import Found
 from release.steps.gate import judge
 from tank.model.case import CaseRef
 from tank.model.result import Attempt, Stage, Status

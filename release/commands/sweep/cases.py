@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from release.commands.sweep.catalog import Catalog, full_id
-from release.commands.sweep.generating import Covering, Shelf, generate
+from release.commands.sweep.generate import Covering, Shelf, generate
 from tank.model.case import CaseRef
 from tank.sources.kinds.sweeps import case_of
 from tank.sources.sweeps.modules import Module, examine
