@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from release.cli import options
 from release.cli.output import Answer, answering
 from tank.system.errors import InputError
 from tank.system.progress import Progress
@@ -15,18 +16,14 @@ if TYPE_CHECKING:
 _PATH = click.Path(path_type=Path)
 
 
-def _reading(function: Callable[..., None]) -> Callable[..., None]:
-    options = (
-        click.argument("files", nargs=-1, required=True, type=_PATH, metavar="FILE..."),
-        click.option("--commit", metavar="SHA", help="Whose results these are; else the CI's."),
-        click.option(
-            "--history", "history_store", metavar="STORE", help="By default the project's."
-        ),
-        click.option("--name-by-file", is_flag=True, help="Start each name with its file's."),
-    )
-    for option in reversed(options):
-        function = option(function)
-    return function
+_reading = options.together(
+    click.argument("files", nargs=-1, required=True, type=_PATH, metavar="FILE..."),
+    click.option("--commit", metavar="SHA", help="The commit of the results. Default: from CI."),
+    click.option(
+        "--history", "history_store", metavar="STORE", help="History store. Default: the project's."
+    ),
+    click.option("--name-by-file", is_flag=True, help="Prefix each name with its file's name."),
+)
 
 
 @click.group("bench")
@@ -75,8 +72,8 @@ def comment(progress: Progress, **given: Any) -> Answer:
     """
     from release.checkout import ci
     from release.commands.bench.changes import Kind
-    from release.commands.bench.comment import Against, BenchRequest, summarize
-    from release.commands.bench.posting import ROOM
+    from release.commands.bench.comment import BaseOptions, BenchRequest, summarize
+    from release.commands.bench.posting import MAX_BYTES
 
     inputs = BenchRequest(
         given["files"], given["commit"], given["history_store"], given["name_by_file"]
@@ -84,23 +81,25 @@ def comment(progress: Progress, **given: Any) -> Answer:
     number = given["pull_request"] or inputs.build.pull_request
     if not given["dry_run"] and number is None:
         if inputs.build.in_ci:
-            return Answer("This build is of no pull request.", {"comment": None})
-        raise InputError("cannot tell the pull request. Give --pull-request N, or --dry-run.")
+            return Answer("This is not a pull request build.", {"comment": None})
+        raise InputError(
+            "could not determine the pull request. Give --pull-request N, or --dry-run."
+        )
     post = None if given["dry_run"] else _poster(number, given, progress)
-    against = Against(
+    base_options = BaseOptions(
         given["bases"],
         given["base_branch"],
         given["query_base"],
         given["dashboard_project"],
         given["thresholds"],
     )
-    summary, base = summarize(inputs, against, given["title"], progress)
+    summary, base = summarize(inputs, base_options, given["title"], progress)
     document = {"commit": summary.commit, "base": base.commit, **_changes_json(summary)}
     worse = summary.changes[Kind.REGRESSED] or summary.changes[Kind.FAILED]
     code = 1 if worse and given["fail_on_regression"] else 0
     ci.write_summary(summary.full)
     if post is None:
-        markdown = summary.with_tables(ROOM)
+        markdown = summary.with_tables(MAX_BYTES)
         return Answer(markdown.rstrip(), {**document, "comment": None, "markdown": markdown}, code)
     answer = post(summary)
     return Answer(answer.text, document | answer.document, code)
@@ -126,7 +125,7 @@ def _poster(
 ) -> Callable[["BenchmarkSummary"], Answer]:
     """Refuses bad flags and a missing token now, before any work."""
     from release.commands.bench.ci_build import repository_name
-    from release.commands.bench.posting import PullRequest, TablesPlace, post
+    from release.commands.bench.posting import PullRequest, TablesLocation, post
     from tank.system.github.transport import Api
     from tank.system.stores import open_store
 
@@ -138,7 +137,7 @@ def _poster(
     repository = repository_name(given["repository"], given["api_url"], Path.cwd())
     pull = PullRequest(api, repository, number, given["author"])
     store = open_store(given["tables_store"], Path.cwd()) if given["tables_store"] else None
-    place = TablesPlace(given["gist"], store, given["tables_url"])
+    place = TablesLocation(given["gist"], store, given["tables_url"])
 
     def deliver(summary: "BenchmarkSummary") -> Answer:
         done = post(summary, pull, place, progress)

@@ -14,7 +14,7 @@ from tank.system.progress import Progress
 if TYPE_CHECKING:
     from release.commands.bundle.origin import Origin
     from release.commands.bundle.step_results import StepResult
-    from release.commands.bundle.suite import Lanes
+    from release.commands.bundle.suite import CoverageLanes
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -66,7 +66,7 @@ def command() -> None:
 )
 @options.run
 @options.choosing_lanes
-@click.option("-j", "--jobs", type=click.IntRange(min=1), help="By default one per core.")
+@options.jobs
 @_timeout
 @answering()
 def migrate(
@@ -90,13 +90,13 @@ def migrate(
     The output folder changes only if every step passes.
     """
     from release.commands.bundle.migration import Migration, MigrationRequest
-    from release.commands.bundle.suite import Lanes
+    from release.commands.bundle.suite import CoverageLanes
     from tank.validate import Selection
 
-    origin = _origin(
-        source, gtest_filter, timeout, progress, Lanes(which, Selection(**lanes), jobs)
-    )
-    work, output = work_dir or _usual_work(), output or _usual_output()
+    coverage_lanes = CoverageLanes(which, Selection(**lanes), jobs)
+    origin = _origin(source, gtest_filter, timeout, progress, coverage_lanes)
+    work = work_dir or _default_work()
+    output = output or _default_output()
     request = MigrationRequest(work, output, tier, sample, seed, unstable, skip)
     steps = Migration(origin, request, progress).perform()
     title = f"MIGRATED {source} to {output}"
@@ -121,8 +121,8 @@ def census(
     if out:
         taken.write(out)
     step = census_step(taken)
-    progress.say(step.said)
-    return Answer("\n".join(taken.cases), step.figures)
+    progress.say(step.summary)
+    return Answer("\n".join(taken.cases), step.fields)
 
 
 @command.command("capture")
@@ -142,10 +142,8 @@ def capture(
     from release.commands.bundle.step_results import capture_step
     from tank.sources.bundles.captures import read_capture
 
-    origin, folder = (
-        _origin(source, gtest_filter, timeout, progress),
-        capture_dir or _usual_capture(),
-    )
+    origin = _origin(source, gtest_filter, timeout, progress)
+    folder = capture_dir or _default_capture()
     taken = origin.census()
     origin.capture(taken, folder)
     captured = read_capture(folder)
@@ -161,14 +159,15 @@ def place(
     progress: Progress, capture_dir: Path | None, output: Path | None, tier: Tier | None
 ) -> Answer:
     """Fold a capture into templates and sweeps, beside the bundles that are there."""
-    from release.commands.bundle.staging import check_apart, staged
+    from release.commands.bundle.staging import check_no_overlap, staged
     from release.commands.bundle.step_results import place_step
     from tank.sources.bundles import placing
     from tank.sources.bundles.captures import read_capture
     from tank.system.cache import Cache
 
-    capture_dir, output = capture_dir or _usual_capture(), output or _usual_output()
-    check_apart(output, capture_dir)
+    capture_dir = capture_dir or _default_capture()
+    output = output or _default_output()
+    check_no_overlap(output, capture_dir)
     if not (captured := read_capture(capture_dir)):
         raise InputError(f"{capture_dir} holds no case. Run `shiptank bundle capture` first.")
     with Cache.default().scratch() as scratch, staged(output, scratch / "staged") as top:
@@ -189,11 +188,12 @@ def verify(
     from tank.sources.bundles.captures import CENSUS, Census, read_capture
     from tank.sources.bundles.tree import cases_in
 
-    capture_dir = capture_dir or _usual_capture()
-    captured, listing = read_capture(capture_dir), listing or capture_dir / CENSUS
+    capture_dir = capture_dir or _default_capture()
+    captured = read_capture(capture_dir)
+    listing = listing or capture_dir / CENSUS
     if not listing.is_file():
         raise InputError(f"{listing} does not exist. Write it with `bundle census --out`.")
-    placed = cases_in(bundle_dir or _usual_output())
+    placed = cases_in(bundle_dir or _default_output())
     return _answer([verify_step(Census.read(listing).checked(), captured, placed)])
 
 
@@ -208,13 +208,13 @@ def coverage(progress: Progress, before: str, after: str, bundle_dir: Path | Non
     RESULTS is GoogleTest's JSON, or a run, its folder or its --json output. A test that has no
     bundle is looked for under its own name.
     """
-    from release.commands.bundle.step_results import coverage_step, read_showings
+    from release.commands.bundle.step_results import coverage_step, read_outcomes
     from tank.sources.bundles import coverage as covering
     from tank.sources.bundles.tree import cases_in
 
-    top = bundle_dir or _usual_output()
+    top = bundle_dir or _default_output()
     placed = cases_in(top) if bundle_dir or top.is_dir() else []
-    found = covering.coverage(read_showings(before), read_showings(after), placed)
+    found = covering.coverage(read_outcomes(before), read_outcomes(after), placed)
     return _answer([coverage_step(found)])
 
 
@@ -223,11 +223,11 @@ def _origin(
     gtest_filter: str | None,
     timeout: float,
     progress: Progress,
-    lanes: "Lanes | None" = None,
+    lanes: "CoverageLanes | None" = None,
 ) -> "Origin":
     """A suite comes first: `./NAME` is always a file."""
     from release.commands.bundle.binary import Binary
-    from release.commands.bundle.suite import Lanes, OwnSuite
+    from release.commands.bundle.suite import CoverageLanes, ProjectSuite
     from release.project.project import Project
     from tank.formats.gtest import Filter
 
@@ -235,43 +235,45 @@ def _origin(
     project = None if os.sep in source else Project.find(Path.cwd())
     suites = project.settings.suites if project else {}
     if project and source in suites:
-        return OwnSuite(project, source, progress, wanted, lanes or Lanes())
+        return ProjectSuite(project, source, progress, wanted, lanes or CoverageLanes())
     if not Path(source).is_file():
         advice = did_you_mean(source, suites) if suites else "Check the path."
         raise InputError(f'there is no suite, and no binary, "{source}". {advice}')
     if not os.access(source, os.X_OK):
         raise InputError(f"{source} is not executable. Name a GoogleTest binary, or a suite.")
-    if lanes and lanes != Lanes():
+    if lanes and lanes != CoverageLanes():
         raise InputError("--run, --backend, --target and --jobs go with a suite. Drop them.")
     return Binary(Path(source), wanted, timeout)
 
 
-def _usual_work() -> Path:
+def _default_work() -> Path:
     from release.project.project import Project
 
     project = Project.find(Path.cwd())
-    return _near(project.make_state() if project else Path(".shiptank")) / "migration"
+    return _relative(project.make_state() if project else Path(".shiptank")) / "migration"
 
 
-def _usual_capture() -> Path:
+def _default_capture() -> Path:
     from release.commands.bundle.migration import CAPTURED
 
-    return _usual_work() / CAPTURED
+    return _default_work() / CAPTURED
 
 
-def _usual_output() -> Path:
+def _default_output() -> Path:
     from release.project.project import Project
 
     project = Project.find(Path.cwd())
-    return _near(project.root if project else Path()) / "tank/bundles"
+    return _relative(project.root if project else Path()) / "tank/bundles"
 
 
-def _near(path: Path) -> Path:
+def _relative(path: Path) -> Path:
     return Path(os.path.relpath(path))
 
 
 def _answer(steps: Sequence["StepResult"], title: str = "", **more: str) -> Answer:
-    lines = [f"  {line}" if title else line for step in steps for line in step.lines()]
+    lines = [line for step in steps for line in step.lines()]
+    if title:
+        lines = [title, *(f"  {line}" for line in lines)]
     passed = not steps[-1].faults
     document = {"passed": passed, "steps": [step.as_json() for step in steps], **more}
-    return Answer("\n".join(filter(None, [title, *lines])), document, 0 if passed else 1)
+    return Answer("\n".join(lines), document, 0 if passed else 1)

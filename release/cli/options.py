@@ -162,8 +162,11 @@ choosing_cases = together(
     ),
     click.option("--testsfile", type=click.Path(path_type=Path), help="Only the cases it lists."),
 )
+jobs = click.option(
+    "-j", "--jobs", type=click.IntRange(min=1), help="Parallel jobs. Default: one per core."
+)
 running = together(
-    click.option("-j", "--jobs", type=click.IntRange(min=1), help="By default one per core."),
+    jobs,
     click.option(
         "--timeout",
         type=click.FloatRange(min=0, min_open=True),

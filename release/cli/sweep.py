@@ -14,7 +14,7 @@ from tank.system.text import count
 
 if TYPE_CHECKING:
     from release.commands.sweep.catalog import Catalog, Choice
-    from release.commands.sweep.generate import Covering, Shelf
+    from release.commands.sweep.generate import CoverageFlags, StoreOptions
     from release.project.run import Run
 
 _choosing = options.together(
@@ -38,7 +38,7 @@ _storing = options.together(
     click.option("--explicit", is_flag=True, help="Allow changing the vectors of the tag ci-main."),
     click.option("--elastic", metavar="URL", help="Use this Elasticsearch or OpenSearch."),
 )
-_covering = options.together(
+_coverage = options.together(
     click.option(
         "--sample", type=click.IntRange(min=1), metavar="N", help="Generate N of each suite."
     ),
@@ -59,11 +59,13 @@ def list_(progress: Progress, **flags: Any) -> Answer:
     """List the modules' suites and their sizes. Expands none."""
     from release.commands.sweep.views import place_json, table
 
-    catalog, rows, documents = _catalog(flags), [], []
+    catalog = _catalog(flags)
+    rows, documents = [], []
     for place, module in catalog.modules.items():
-        size, work = module.size(place.suite), "run" if module.calls else "build"
+        size = module.size(place.suite)
+        work = "run" if module.calls else "build"
         gated = catalog.sources[place.source].settings.gates(place.suite)
-        rows.append((place.source, place.module, place.suite, size, work, "yes" * gated))
+        rows.append((place.source, place.module, place.suite, size, work, "yes" if gated else ""))
         documents.append({**place_json(place), "vectors": size, "defines": work, "gated": gated})
     header = ("suite", "module-name", "suite-name", "vectors", "defines", "gated")
     return Answer(table(header, rows), {"suites": documents})
@@ -72,36 +74,36 @@ def list_(progress: Progress, **flags: Any) -> Answer:
 @command.command("generate")
 @_choosing
 @_storing
-@_covering
+@_coverage
 @answering()
 def generate_(progress: Progress, **flags: Any) -> Answer:
     """Store the modules' vectors, and archive those that are gone."""
     from release.commands.sweep.generate import generate
     from release.commands.sweep.views import place_json, table
 
-    catalog, shelf = _catalog(flags), _shelf(flags)
-    store = shelf.open(catalog.project)
-    done = list(generate(catalog, shelf, store, _covering_of(flags)))
-    counts = [{"vectors": d.vectors, "invalid": d.invalid, **vars(d.change)} for d in done]
-    rows = [(str(d.place), *numbers.values()) for d, numbers in zip(done, counts, strict=True)]
+    catalog = _catalog(flags)
+    store_options = _store_options(flags)
+    store = store_options.open(catalog.project)
+    done = list(generate(catalog, store_options, store, _coverage_flags(flags)))
+    rows, suites = [], []
+    for each in done:
+        counts = {"vectors": each.vectors, "invalid": each.invalid, **vars(each.change)}
+        rows.append((str(each.place), *counts.values()))
+        suites.append(place_json(each.place) | counts)
     changed = any(any(vars(each.change).values()) for each in done)
     total = count(sum(each.vectors for each in done), "vector")
-    closing = f'{total} under the tag "{shelf.tag}" in {store.address}.'
-    return Answer(
-        f"{table(('suite', *counts[0]), rows)}\n{closing}" + " Nothing changed." * (not changed),
-        {
-            "tag": shelf.tag,
-            "changed": changed,
-            "suites": [place_json(d.place) | n for d, n in zip(done, counts, strict=True)],
-        },
-    )
+    closing = f'{total} under the tag "{store_options.tag}" in {store.address}.'
+    if not changed:
+        closing += " Nothing changed."
+    text = f"{table(('suite', *counts), rows)}\n{closing}"
+    return Answer(text, {"tag": store_options.tag, "changed": changed, "suites": suites})
 
 
 @command.command("run")
 @_choosing
 @_vector
 @_storing
-@_covering
+@_coverage
 @options.run
 @options.choosing_lanes
 @options.shard
@@ -118,22 +120,24 @@ def run_(
 ) -> Answer:
     """Run the stored vectors on a run's wheels. Exits 1 on a new failure."""
     from release.commands.sweep.cases import cases_of, check_any_valid, generate_if_due
-    from release.commands.sweep.run import plan_sweep, run_sweep
-    from release.commands.sweep.wheels import run_with_wheels
+    from release.commands.sweep.run import plan_sweep, run_sweep, run_with_wheels
     from tank.runner.options import Options
     from tank.validate import Selection
 
-    catalog, shelf, covering = _catalog(flags), _shelf(flags), _covering_of(flags)
-    project, store = catalog.project, shelf.open(catalog.project)
-    if added := generate_if_due(catalog, shelf, store, covering, ids):
-        progress.say(f'Generated {count(added, "vector")} under the tag "{shelf.tag}".')
-    cases = list(cases_of(catalog, shelf, store, ids, progress))
+    catalog = _catalog(flags)
+    store_options = _store_options(flags)
+    coverage_flags = _coverage_flags(flags)
+    project = catalog.project
+    store = store_options.open(project)
+    if added := generate_if_due(catalog, store_options, store, coverage_flags, ids):
+        progress.say(f'Generated {count(added, "vector")} under the tag "{store_options.tag}".')
+    cases = list(cases_of(catalog, store_options, store, ids, progress))
     check_any_valid(cases)
     base = run_with_wheels(project, which, progress)
     run = plan_sweep(project, base, cases, os.environ.get("TT_SMI_RESET_COMMAND"))
     selection = Selection(backends, targets, shard=shard)
     report = run_sweep(project, run, selection, Options(**flags), store, progress)
-    return _with_vectors(Answer.of(report, progress), run, shelf, which)
+    return _with_vectors(Answer.of(report, progress), run, store_options, which)
 
 
 @command.command("query")
@@ -165,9 +169,11 @@ def query(
         run = Project.at(Path.cwd()).open_run(which)
         found = query.in_run(run, choice, logs=what == "result")
     else:
-        shelf = _shelf(flags)
-        store = shelf.open(None if shelf.elastic is not None else Project.at(Path.cwd()))
-        found = query.in_store(store, shelf.tag, choice)
+        store_options = _store_options(flags)
+        store = store_options.open(
+            None if store_options.elastic is not None else Project.at(Path.cwd())
+        )
+        found = query.in_store(store, store_options.tag, choice)
     if result:
         found = found.only_result(result)
     elif not everything:
@@ -188,29 +194,39 @@ def _catalog(flags: dict[str, Any]) -> "Catalog":
     return Catalog(Project.at(Path.cwd()), _choice(flags))
 
 
-def _shelf(flags: dict[str, Any]) -> "Shelf":
-    from release.commands.sweep.generate import Shelf
+def _store_options(flags: dict[str, Any]) -> "StoreOptions":
+    from release.commands.sweep.generate import StoreOptions
 
-    return Shelf.of(flags.pop("tag"), flags.pop("elastic"), flags.pop("explicit"))
-
-
-def _covering_of(flags: dict[str, Any]) -> "Covering":
-    from release.commands.sweep.generate import Covering
-
-    return Covering(flags.pop("sample"), flags.pop("pairwise"), flags.pop("seed"))
+    return StoreOptions.of(flags.pop("tag"), flags.pop("elastic"), flags.pop("explicit"))
 
 
-def _with_vectors(answer: Answer, run: "Run", shelf: "Shelf", which: str | None) -> Answer:
+def _coverage_flags(flags: dict[str, Any]) -> "CoverageFlags":
+    from release.commands.sweep.generate import CoverageFlags
+
+    return CoverageFlags(flags.pop("sample"), flags.pop("pairwise"), flags.pop("seed"))
+
+
+def _with_vectors(
+    answer: Answer, run: "Run", store_options: "StoreOptions", which: str | None
+) -> Answer:
     from tank.sources.sweeps.vectors import vector_id
 
     ids = {c.id: vector_id(c.spec["module"], c.spec["arguments"]) for c in run.plan.cases}
     rows = [{**r, "vector": ids[f"{r['suite']}/{r['case']}"]} for r in answer.document["results"]]
-    answer = replace(answer, document={**answer.document, "results": rows, "tag": shelf.tag})
-    for row in (row for row in rows if row["outcome"] == "new failure"):
-        given = {"--module-name": row["case"].partition("/")[0], "--vector-id": row["vector"]}
-        given |= {"--backend": row["backend"], "--target": row["target"], "--tag": shelf.tag}
-        given |= {"--elastic": shelf.elastic, "--run": which}
-        words = [word for flag, value in given.items() if value for word in (flag, value)]
-        again = f"Reproduce: shiptank sweep run {shlex.join(words)}"
-        return replace(answer, text=f"{answer.text}\n{again}")
-    return answer
+    answer = replace(
+        answer, document={**answer.document, "results": rows, "tag": store_options.tag}
+    )
+    failed = next((row for row in rows if row["outcome"] == "new failure"), None)
+    if failed is None:
+        return answer
+    given = {
+        "--module-name": failed["case"].partition("/")[0],
+        "--vector-id": failed["vector"],
+        "--backend": failed["backend"],
+        "--target": failed["target"],
+        "--tag": store_options.tag,
+        "--elastic": store_options.elastic,
+        "--run": which,
+    }
+    flags = " ".join(shlex.join([flag, value]) for flag, value in given.items() if value)
+    return replace(answer, text=f"{answer.text}\nReproduce: shiptank sweep run {flags}")

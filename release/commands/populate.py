@@ -35,7 +35,7 @@ from tank.validate import Selection
 @dataclass
 class Populated:
     rows: dict[str, list[str]] = field(default_factory=dict)  # Of all_models.csv, by case id.
-    left_out: dict[str, str] = field(default_factory=dict)  # As the project's own word has it.
+    left_out: dict[str, str] = field(default_factory=dict)  # Case id to reason.
     errors: dict[str, Problem] = field(default_factory=dict)
 
 
@@ -53,30 +53,32 @@ def write_tank(
     project: Project, run: Run, selection: Selection, tank: Path, progress: Progress
 ) -> Populated:
     """Imports each case on the first selected lane, into the empty folder `tank`."""
-    plan, done = run.plan, Populated()
-    lanes, cases = selection.lanes(plan), selection.cases(plan.cases, plan.suites)
+    plan = run.plan
+    lanes = selection.lanes(plan)
+    cases = selection.cases(plan.cases, plan.suites)
     if not lanes or not cases:
         raise InputError("no case is selected. Add a suite, or widen the selection.")
     if problem := plan.backends[lanes[0].backend].problem:
         raise FailedError(problem.message)
+    done = Populated()
     for case in cases:
-        if reason := case.skip or (None if case.publish else "its suite has publish = false"):
-            done.left_out[case.id] = reason
+        if case.skip or not case.publish:
+            done.left_out[case.id] = case.skip or "its suite has publish = false"
     cases = [case for case in cases if case.id not in done.left_out]
     host = Host(run.folder, project.root, project.cache, progress.warn)
     with (
-        open_bench(plan, lanes[0], Options(stop_after=Stage.IMPORT), host) as bench,
-        ThreadPoolExecutor(bench.size) as threads,
+        open_bench(plan, lanes[0], Options(stop_after=Stage.IMPORT), host) as prepared,
+        ThreadPoolExecutor(prepared.size) as threads,
         progress.counting(f"import on {lanes[0]}", len(cases)) as advance,
     ):
-        write = functools.partial(_write, shark_tank.model_names(plan.cases), tank, bench, host)
+        write = functools.partial(_write, shark_tank.model_names(plan.cases), tank, prepared, host)
         try:
             for case, outcome in zip(cases, threads.map(write, cases), strict=True):
-                _note(done, plan, lanes[0], case, outcome)
+                _record(done, plan, lanes[0], case, outcome)
                 advance(1)
         finally:
             threads.shutdown(wait=False, cancel_futures=True)
-            bench.interrupt()
+            prepared.interrupt()
     return done
 
 
@@ -88,7 +90,9 @@ def deliver(tank: Path, rows: Sequence[list[str]], store: Store, *, force: bool)
     if not force:
         theirs = in_parallel(functools.partial(_digest_in, store), models)
         differing = [k for k, d in zip(models, theirs, strict=True) if d not in (None, digests[k])]
-        if differing := differing + [LISTING] * loses_rows:
+        if loses_rows:
+            differing.append(LISTING)
+        if differing:
             raise InputError(
                 f"{store.address} has {count(len(differing), 'file')} with other content "
                 f"({some(differing)}), so nothing was written. Name another place, or replace "
@@ -100,23 +104,25 @@ def deliver(tank: Path, rows: Sequence[list[str]], store: Store, *, force: bool)
 
 
 def _write(
-    names: dict[str, str], tank: Path, bench: PreparedLane, host: Host, ref: CaseRef
+    names: dict[str, str], tank: Path, prepared: PreparedLane, host: Host, ref: CaseRef
 ) -> list[str] | Problem:
     try:
         case = fetch_case(ref, host.cache, root=host.root, run=host.run)
     except ShiptankError as error:
         return Problem.of(error)
     with host.cache.scratch() as workdir:
-        trial = CaseRun(case, bench.target, host.cache, workdir)
-        attempt = trial.attempt(bench.compilers, None, Stage.IMPORT)
-        if attempt.status is not Status.INCOMPLETE or trial.mlir is None:
+        case_run = CaseRun(case, prepared.target, host.cache, workdir)
+        attempt = case_run.attempt(prepared.compilers, None, Stage.IMPORT)
+        if attempt.status is not Status.INCOMPLETE or case_run.mlir is None:
             return Problem(message=f"{attempt.status} at {attempt.stage}: {attempt.message}")
-        entry = case.program.entry or default_entry(trial.mlir) or ""
+        entry = case.program.entry or default_entry(case_run.mlir) or ""
         name = names[ref.id]
-        return shark_tank.write_model(tank, name, ref, case.program, trial.mlir, entry, host.cache)
+        return shark_tank.write_model(
+            tank, name, ref, case.program, case_run.mlir, entry, host.cache
+        )
 
 
-def _note(
+def _record(
     done: Populated, plan: Plan, lane: Lane, case: CaseRef, outcome: list[str] | Problem
 ) -> None:
     expected = plan.expected(lane)
@@ -142,7 +148,8 @@ def _with_xfail(row: list[str], plan: Plan, backend: str, case: CaseRef) -> list
 
 
 def _rows_in(store: Store, *, force: bool) -> list[list[str]]:
-    data, shown = store.read(LISTING) or b"", store.where(LISTING)
+    data = store.read(LISTING) or b""
+    shown = store.where(LISTING)
     try:
         return rows_as_written(decode_text(data, shown), shown)
     except InputError:

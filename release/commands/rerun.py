@@ -18,7 +18,7 @@ from tank.sources import fetch_case
 from tank.system.cache import Cache
 from tank.system.files import safe_name
 
-_KEEP_ALL = 0  # The level of --cleanup.
+_KEEP_ALL_FILES = 0  # The level of --cleanup.
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Rerunner:
     lane: Lane
     options: Options
     host: Host
-    bench: PreparedLane
+    prepared: PreparedLane
     _numbers: Iterator[int]
 
     def fetch(self, case: CaseRef) -> Case:
@@ -55,7 +55,7 @@ class Rerunner:
         scratch = self.host.run / f"rerun-{next(self._numbers)}"
         fetch: Callable[[CaseRef], Case] = (lambda _: instead) if instead else self.fetch
         executor = LocalExecutor(self.plan, self.options, replace(self.host, run=scratch), fetch)
-        done = executor.one(Job(self.lane, case), self.bench)
+        done = executor.one(Job(self.lane, case), self.prepared)
         files = scratch / "work" / self.lane.slug / case.suite / safe_name(case.name)
         return Rerun(done.result, done.log, files)
 
@@ -78,14 +78,14 @@ def rerunning(
     # No planned skips, since the case was asked for by name, and no artifacts to publish.
     fields = {**dict(plan or run.plan), "expectations": {}, "unreleasable": "it is a rerun"}
     plan = Plan.model_construct(**fields)
-    options = replace(options or Options(), jobs=1, cleanup=_KEEP_ALL)
+    options = replace(options or Options(), jobs=1, cleanup=_KEEP_ALL_FILES)
     with cache.host_lock(exclusive=False), cache.scratch() as scratch:
         # The runner reads the wheels and writes its files in one folder, so it gets a stand-in.
         for entry in run.folder.iterdir():
             (scratch / entry.name).symlink_to(entry.absolute())
         host = Host(scratch, root, cache, warn)
-        with open_bench(plan, lane, options, host) as bench:
+        with open_bench(plan, lane, options, host) as prepared:
             try:
-                yield Rerunner(plan, lane, options, host, bench, itertools.count(1))
+                yield Rerunner(plan, lane, options, host, prepared, itertools.count(1))
             finally:
-                bench.interrupt()
+                prepared.interrupt()

@@ -61,7 +61,7 @@ class Destination(ABC, Generic[Own]):
         """Where it writes on this machine, which does not make the project's tree dirty."""
         return None
 
-    # Looking.
+    # Reading.
 
     @abstractmethod
     def preflight(self) -> None:
@@ -121,7 +121,7 @@ class Destination(ABC, Generic[Own]):
         """Makes a release public that was left as a draft. Returns whether it has drafts at all."""
         return False
 
-    # Taking back.
+    # Rolling back and pruning.
 
     @abstractmethod
     def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:

@@ -56,12 +56,14 @@ class Pointers:
 
     def withdraw(self, version: str, reason: str) -> str:
         """Returns the reason that stands, which is the first one given."""
-        key, ours = f"withdrawn/{version}.json", Withdrawal(version=version, reason=reason)
+        key = f"withdrawn/{version}.json"
+        ours = Withdrawal(version=version, reason=reason)
         held = self.store.update(key, lambda old: old or ours.encode())
         return Withdrawal.parse(held or b"", self.store.where(key)).reason
 
     def withdrawal(self, version: str) -> Withdrawal | None:
-        data = self.store.read(key := f"withdrawn/{version}.json")
+        key = f"withdrawn/{version}.json"
+        data = self.store.read(key)
         return None if data is None else Withdrawal.parse(data, self.store.where(key))
 
     def withdrawn(self) -> list[str]:
@@ -69,10 +71,10 @@ class Pointers:
         return [PurePosixPath(key).stem for key in keys if key.endswith(".json")]
 
     def _move(self, channel: Channel, version: str, wanted: Callable[[str | None], bool]) -> None:
-        ours = Pointer(version=version).encode()
-        self.store.update(
-            f"{channel}.json", lambda old: ours if wanted(self._parsed(old, channel)) else None
-        )
+        def moved(old: bytes | None) -> bytes | None:
+            return Pointer(version=version).encode() if wanted(self._parsed(old, channel)) else None
+
+        self.store.update(f"{channel}.json", moved)
 
     def _parsed(self, data: bytes | None, channel: Channel) -> str | None:
         where = self.store.where(f"{channel}.json")

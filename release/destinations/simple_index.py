@@ -1,6 +1,6 @@
 """A package index for pip in a store: one per channel and backend.
 
-index.json is the truth, and changes only by compare-and-swap. The pages are made from it.
+index.json is the primary record, and changes only by compare-and-swap. The pages are made from it.
 """
 
 import contextlib
@@ -74,9 +74,10 @@ class SimpleIndex:
         self.change(lambda old: {**added, **{entry.key: entry for entry in old}}.values())
 
     def yank(self, release: str, reason: str) -> None:
-        self.change(
-            lambda old: (e.with_(yanked=reason) if e.release == release else e for e in old)
-        )
+        def yanked(entry: IndexEntry) -> IndexEntry:
+            return entry.with_(yanked=reason) if entry.release == release else entry
+
+        self.change(lambda old: map(yanked, old))
 
     def remove(self, release: str, projects: Iterable[str]) -> None:
         """`projects` may be left with no entry, and their pages must be emptied all the same."""
@@ -93,7 +94,8 @@ class SimpleIndex:
 
         if self.store.update(f"{self.folder}/index.json", edited) is None:
             return
-        names, shown = set(projects), None
+        names = set(projects)
+        shown = None
         while (entries := self.entries()) != shown:
             names |= {entry.project for entry in entries}
             for project in sorted(names):
@@ -111,8 +113,9 @@ class SimpleIndex:
         """Copies the published pages of these wheels, and what they link to. Returns the index."""
         keys = {f"{self.folder}/{wheel.project}/index.html" for wheel in wheels}
         wanted = {wheel.filename for wheel in wheels}
-        for entry in (entry for entry in self.entries() if entry.filename in wanted):
-            keys |= {entry.key, entry.key + METADATA_SUFFIX}
+        for entry in self.entries():
+            if entry.filename in wanted:
+                keys |= {entry.key, entry.key + METADATA_SUFFIX}
 
         def fetch(key: str) -> None:
             # What is missing or damaged in the store is missing here, so the install fails.
@@ -153,9 +156,8 @@ class SimpleIndex:
         # A ready-made wheel may be in several releases, and pip needs it once, unyanked.
         entries = sorted(self.entries(), key=lambda entry: entry.yanked is None)
         files = {e.filename: e for e in entries if project in (None, e.project)}
-        return _page(
-            f"Links for {project or self.backend}", (_link(e, top) for e in files.values())
-        )
+        links = [_link(entry, top) for entry in files.values()]
+        return _page(f"Links for {project or self.backend}", links)
 
 
 def _link(entry: IndexEntry, top: str) -> str:

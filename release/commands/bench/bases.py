@@ -1,4 +1,4 @@
-"""Finds what a pull request's results are held against."""
+"""Finds the base results for a pull request: in files, the history, or IREE's dashboard."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,28 +6,31 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from release.checkout.git import git, try_git
-from release.commands.bench.dashboard import VARIABLE, ask_dashboard
 from release.commands.bench.past_results import PastResults
 from release.commands.bench.results import read_results
 from tank.formats.google_benchmark import Timing
+from tank.formats.iree_benchmarks import DashboardBuild
 from tank.history.store import History
+from tank.system.documents import explain
 from tank.system.errors import InputError
+from tank.system.http import get
 from tank.system.progress import Progress
 from tank.system.text import count, some, tail
 
-DEPTH = 10
+DEPTH = 10  # How many of the base branch's commits are searched.
+DASHBOARD_VARIABLE = "IREE_DASHBOARD_URL"
 
 
 @dataclass(frozen=True)
 class Base:
     timings: dict[str, Timing] = field(default_factory=dict)
     commit: str | None = None
-    words: str | None = None
+    description: str | None = None
     note: str | None = None  # Why there is none, or only a part.
 
 
 @dataclass(frozen=True)
-class Search:
+class BaseSearch:
     """Where to look for the results of the base branch's commits."""
 
     folder: Path
@@ -44,14 +47,17 @@ def base_from_files(paths: Sequence[Path], *, name_by_file: bool) -> Base:
     note = f"The base's results are missing: {absent}." if absent else None
     if not found.timings:
         return Base(note=note or "The base's files hold no benchmark.")
-    words = found.commit or some([path.name for path in paths if path not in found.absent])
-    return Base(_measured(found.timings), found.commit, words, note)
+    description = found.commit or some([path.name for path in paths if path not in found.absent])
+    measured = {name: timing for name, timing in found.timings.items() if timing.mean is not None}
+    return Base(measured, found.commit, description, note)
 
 
-def find_base(search: Search, names: set[str], progress: Progress) -> Base:
+def find_base(search: BaseSearch, names: set[str], progress: Progress) -> Base:
     """The newest of the branch's last commits that has any of these benchmarks."""
     if not search.history and not search.dashboard:
-        return Base(note=f"No base: give --base, --history, or --query-base with {VARIABLE}.")
+        return Base(
+            note=f"No base: give --base, --history, or --query-base with {DASHBOARD_VARIABLE}."
+        )
     if search.fetch and search.branch:
         _fetch(search.folder, search.branch, progress)
     if (tip := _tip(search.folder, search.branch)) is None:
@@ -70,10 +76,6 @@ def find_base(search: Search, names: set[str], progress: Progress) -> Base:
     return Base(
         note=f"No base: no results in the last {count(len(commits), 'commit')} of {branch}."
     )
-
-
-def _measured(timings: dict[str, Timing]) -> dict[str, Timing]:
-    return {name: timing for name, timing in timings.items() if timing.mean is not None}
 
 
 def _fetch(folder: Path, branch: str, progress: Progress) -> None:
@@ -103,7 +105,7 @@ def _last_commits(folder: Path, tip: str) -> list[tuple[str, datetime]]:
     return [(commit, datetime.fromtimestamp(int(time), UTC)) for time, commit in pairs]
 
 
-def _on_dashboard(search: Search, commit: str, names: set[str]) -> dict[str, Timing]:
+def _on_dashboard(search: BaseSearch, commit: str, names: set[str]) -> dict[str, Timing]:
     if not search.dashboard:
         return {}
     if _is_shallow(search.folder):
@@ -112,7 +114,17 @@ def _on_dashboard(search: Search, commit: str, names: set[str]) -> dict[str, Tim
             "cannot count. Run `git fetch --unshallow`, or check out with `fetch-depth: 0`."
         )
     build = int(git(search.folder, "rev-list", "--count", commit, "--"))
-    return ask_dashboard(search.dashboard, search.dashboard_project, build, names)
+    url = f"{search.dashboard.rstrip('/')}/apis/getBuild"
+    remedy = f"Check {DASHBOARD_VARIABLE} and --dashboard-project."
+    reply = get(url, remedy, json={"projectId": search.dashboard_project, "buildId": build})
+    try:
+        timings = DashboardBuild.model_validate_json(reply.content).timings(names)
+    except ValueError as error:
+        raise InputError(
+            f"{url} does not answer as IREE's dashboard does ({explain(error)}). "
+            f"Check {DASHBOARD_VARIABLE}."
+        ) from None
+    return {timing.name: timing for timing in timings}
 
 
 def _is_shallow(folder: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Holds each benchmark against its base."""
+"""Compares each benchmark with its base."""
 
 import math
 import re
@@ -48,7 +48,8 @@ def compare(
 
 def with_flags(thresholds: Thresholds, flags: Iterable[str]) -> Thresholds:
     """LIMIT replaces the default, and REGEX=LIMIT goes before the project's patterns."""
-    default, first = thresholds.default, []
+    default = thresholds.default
+    first = []
     for flag in flags:
         pattern, equals, text = flag.rpartition("=")
         try:
@@ -56,7 +57,7 @@ def with_flags(thresholds: Thresholds, flags: Iterable[str]) -> Thresholds:
             limit = Limit.parse(text)
         except re.error as error:
             raise InputError(
-                f'--threshold: "{pattern}" is no regular expression ({error}). Correct it.'
+                f'--threshold: "{pattern}" is not a valid regular expression ({error}). Fix it.'
             ) from None
         except ValueError as error:
             raise InputError(f"--threshold {error}.") from None
@@ -70,15 +71,16 @@ def with_flags(thresholds: Thresholds, flags: Iterable[str]) -> Thresholds:
 def _change(timing: Timing, base: Timing | None, thresholds: Thresholds) -> BenchmarkChange:
     if timing.mean is None:
         return BenchmarkChange(Kind.FAILED, timing)
-    new, old = timing.mean, base.mean if base else None
+    new = timing.mean
+    old = base.mean if base else None
     if timing.by == "median" and timing.median is not None and base and base.median is not None:
         new, old = timing.median, base.median
     if not old:  # A dashboard of whole milliseconds has 0 for a fast model, which says nothing.
         return BenchmarkChange(Kind.RAW, timing)
     limit = thresholds.limit_for(timing.name, *timing.aliases)
-    fraction, allowed = (new - old) / old, limit.as_fraction_of(old)
+    fraction = (new - old) / old
+    allowed = limit.as_fraction_of(old)
     if abs(fraction) <= allowed or math.isclose(abs(fraction), allowed):
         return BenchmarkChange(Kind.SIMILAR, timing, old, fraction, limit)
-    return BenchmarkChange(
-        Kind.REGRESSED if fraction > 0 else Kind.IMPROVED, timing, old, fraction, limit
-    )
+    kind = Kind.REGRESSED if fraction > 0 else Kind.IMPROVED
+    return BenchmarkChange(kind, timing, old, fraction, limit)

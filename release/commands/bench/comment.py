@@ -1,4 +1,4 @@
-"""`bench comment` and `bench record`, step by step."""
+"""`bench comment` compares benchmark results with a base, and `bench record` stores a base."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from release.checkout.git import try_git
-from release.commands.bench import bases, dashboard, past_results
+from release.commands.bench import bases, past_results
 from release.commands.bench.changes import compare, with_flags
 from release.commands.bench.ci_build import CiBuild
 from release.commands.bench.results import BenchmarkRun, read_results
@@ -24,7 +24,7 @@ from tank.system.text import some
 
 @dataclass(frozen=True)
 class BenchRequest:
-    """What both commands are given."""
+    """The result files and flags that `bench comment` and `bench record` share."""
 
     files: Sequence[Path]
     commit: str | None = None
@@ -36,7 +36,7 @@ class BenchRequest:
         build = CiBuild.from_environment()
         if not self.commit:
             return build
-        return replace(build, commits=(_in_git(self.commit) or self.commit,))
+        return replace(build, commits=(_resolve(self.commit) or self.commit,))
 
     @cached_property
     def project(self) -> Project | None:
@@ -61,7 +61,9 @@ class BenchRequest:
 
 
 @dataclass(frozen=True)
-class Against:
+class BaseOptions:
+    """The flags that choose the base, and the thresholds of a regression."""
+
     files: Sequence[Path]
     branch: str | None
     query: bool | None  # None asks the history alone.
@@ -70,20 +72,22 @@ class Against:
 
 
 def summarize(
-    inputs: BenchRequest, against: Against, title: str, progress: Progress
+    inputs: BenchRequest, options: BaseOptions, title: str, progress: Progress
 ) -> tuple[BenchmarkSummary, bases.Base]:
     ours = inputs.project.settings.benchmark.limits() if inputs.project else Thresholds()
-    thresholds = with_flags(ours, against.thresholds)
-    results, build = inputs.read(), inputs.build
-    base = _base(inputs, against, {*results.timings}, progress)
+    thresholds = with_flags(ours, options.thresholds)
+    results = inputs.read()
+    build = inputs.build
+    base = _base(inputs, options, {*results.timings}, progress)
     notes = tuple(filter(None, (_absent(results), base.note)))
     for note in notes:
         progress.warn(note)
     changes = compare(results.timings, base.timings, thresholds)
     commit = next(iter(build.commits), results.commit)
-    return BenchmarkSummary(
-        title, changes, commit, base.words, build.number, build.url, notes
-    ), base
+    summary = BenchmarkSummary(
+        title, changes, commit, base.description, build.number, build.url, notes
+    )
+    return summary, base
 
 
 def record(inputs: BenchRequest, progress: Progress) -> tuple[str, int, str]:
@@ -94,7 +98,7 @@ def record(inputs: BenchRequest, progress: Progress) -> tuple[str, int, str]:
             "`shiptank init`."
         )
     results = inputs.read()
-    commit = _whole(results.commit, *reversed(inputs.build.commits))
+    commit = _full_sha(results.commit, *reversed(inputs.build.commits))
     failed = [name for name, timing in results.timings.items() if timing.mean is None]
     measured = [timing for timing in results.timings.values() if timing.mean is not None]
     if not measured:
@@ -109,18 +113,18 @@ def record(inputs: BenchRequest, progress: Progress) -> tuple[str, int, str]:
 
 
 def _base(
-    inputs: BenchRequest, against: Against, names: set[str], progress: Progress
+    inputs: BenchRequest, options: BaseOptions, names: set[str], progress: Progress
 ) -> bases.Base:
-    if against.files:
-        return bases.base_from_files(against.files, name_by_file=inputs.name_by_file)
-    if against.query is False:
+    if options.files:
+        return bases.base_from_files(options.files, name_by_file=inputs.name_by_file)
+    if options.query is False:
         return bases.Base()
-    search = bases.Search(
+    search = bases.BaseSearch(
         folder=Path.cwd(),
-        branch=against.branch or inputs.build.base_branch,
+        branch=options.branch or inputs.build.base_branch,
         history=inputs.history(),
-        dashboard=os.environ.get(dashboard.VARIABLE, "").strip() if against.query else None,
-        dashboard_project=against.dashboard_project,
+        dashboard=os.environ.get(bases.DASHBOARD_VARIABLE, "").strip() if options.query else None,
+        dashboard_project=options.dashboard_project,
         fetch=bool(inputs.build.commits) and bool(inputs.build.in_ci or inputs.build.url),
     )
     return bases.find_base(search, names, progress)
@@ -131,17 +135,17 @@ def _absent(results: BenchmarkRun) -> str | None:
     return f"Results are missing: {names}." if names else None
 
 
-def _whole(*names: str | None) -> str:
-    """The whole hash of the first of these that is given, or of HEAD."""
+def _full_sha(*names: str | None) -> str:
+    """The full SHA of the first of these that is given, or of HEAD."""
     given = [name for name in names if name] or ["HEAD"]
     spellings = [name.lower() for name in given if name.lower().startswith(given[0].lower())]
-    for name in (_in_git(given[0]), *spellings):
+    for name in (_resolve(given[0]), *spellings):
         if name and re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", name):
             return name
-    raise InputError(f"git knows no commit {given[0]} here. Give its whole hash with --commit.")
+    raise InputError(f"unknown commit {given[0]}. Give its full SHA with --commit.")
 
 
-def _in_git(name: str) -> str | None:
+def _resolve(name: str) -> str | None:
     options = ("--verify", "--quiet", "--end-of-options")
     found = try_git(Path.cwd(), "rev-parse", *options, f"{name}^{{commit}}")
     return found.stdout.strip() if found.ok else None

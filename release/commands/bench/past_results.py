@@ -12,15 +12,16 @@ _CLOCK_SKEW = timedelta(days=1)
 
 def record(history: History, commit: str, timings: Iterable[Timing]) -> str:
     """Adds to what the commit has, so that each device's job can record its own. Returns where."""
-    key, new = _key(commit), {timing.name: timing for timing in timings}
+    key = _key(commit)
+    where = history.store.where(key)
+    new = {timing.name: timing for timing in timings}
 
     def add(old: bytes | None) -> bytes:
-        held = () if old is None else Recorded.parse(old, history.store.where(key)).timings
-        merged = {timing.name: timing for timing in held} | new
+        merged = _parse(old, where) | new
         return Recorded(commit=commit, timings=tuple(merged[n] for n in sorted(merged))).encode()
 
     history.store.update(key, add)
-    return history.store.where(key)
+    return where
 
 
 class PastResults:
@@ -31,9 +32,8 @@ class PastResults:
         self._nightly: dict[str | None, dict[str, Timing]] = {}
 
     def of(self, commit: str, committed: datetime) -> dict[str, Timing]:
-        data = self._store.read(key := _key(commit))
-        recorded = () if data is None else Recorded.parse(data, self._store.where(key)).timings
-        return self._of_nightly(commit, committed) | {timing.name: timing for timing in recorded}
+        recorded = _parse(self._store.read(_key(commit)), self._store.where(_key(commit)))
+        return self._of_nightly(commit, committed) | recorded
 
     def _of_nightly(self, commit: str, committed: datetime) -> dict[str, Timing]:
         """Records are large, so those from before the commit was made stay unread."""
@@ -49,3 +49,9 @@ class PastResults:
 
 def _key(commit: str) -> str:
     return f"benchmarks/{commit}.json"
+
+
+def _parse(data: bytes | None, where: str) -> dict[str, Timing]:
+    if data is None:
+        return {}
+    return {timing.name: timing for timing in Recorded.parse(data, where).timings}

@@ -14,7 +14,7 @@ from tank.system.progress import Progress
 from tank.system.secrets import mask
 from tank.system.stores.base import Store
 
-ROOM = BODY_LIMIT - 200  # The rest is for the marker.
+MAX_BYTES = BODY_LIMIT - 200  # The rest is for the marker.
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class PullRequest:
 
 
 @dataclass(frozen=True)
-class TablesPlace:
+class TablesLocation:
     gist: bool = True
     store: Store | None = None
     store_url: str | None = None  # Where a browser finds that store.
@@ -43,7 +43,7 @@ class Delivery:
 
 
 def post(
-    summary: BenchmarkSummary, pull: PullRequest, place: TablesPlace, progress: Progress
+    summary: BenchmarkSummary, pull: PullRequest, place: TablesLocation, progress: Progress
 ) -> Delivery:
     key = sha256_bytes(summary.title.encode(errors="replace"))[:12]
     marker = f"<!-- shiptank bench comment {key}"
@@ -60,7 +60,7 @@ def post(
         tables = mask(url or place.store.where(path))
         body = summary.pointing_to(link("benchmarks.md", url) if url else md.text(tables))
     else:
-        body = summary.with_tables(ROOM)
+        body = summary.with_tables(MAX_BYTES)
     return Delivery(_write(comment, f"{marker} -->\n{body}", pull, progress), body, tables)
 
 

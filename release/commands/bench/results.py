@@ -1,4 +1,4 @@
-"""Reads result files, of whichever tool."""
+"""Reads benchmark results from Google Benchmark's, IREE's and shiptank's files."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,16 +48,13 @@ class _Result(Value):
 
     def timing(self) -> Timing | None:
         latency = self.latency or _Latency()
-        timing = own_timing(f"{self.suite}/{self.case}", self.lane, latency.samples)
+        lane = f"{self.backend}/{self.target}"
+        timing = own_timing(f"{self.suite}/{self.case}", lane, latency.samples)
         if latency.samples:
             return timing
         if latency.error or self.outcome == Outcome.FAILED:
             return timing.with_(error=latency.error or self.message or "it failed")
         return None
-
-    @property
-    def lane(self) -> str:
-        return f"{self.backend}/{self.target}"
 
 
 class _Verdict(Document):
@@ -80,15 +77,20 @@ def read_results(
     sources: dict[str, Path] = {}
     named: dict[Path, str] = {}
     absent = tuple(path for path in paths if not path.exists())
-    for path in (path for path in paths if path not in absent):
+    for path in paths:
+        if path in absent:
+            continue
         commit, found = _read(Run(path).verdict_file if path.is_dir() else path)
         if commit:
             _check_commit(path, commit, commits, named)
             named[path] = commit
-        for timing in _cleaned([_prefixed(t, path) for t in found] if name_by_file else found):
+        if name_by_file:
+            found = [_prefixed(timing, path) for timing in found]
+        for timing in _masked(found):
             if timing.name in timings:
                 raise _duplicate(timing.name, sources[timing.name], path)
-            timings[timing.name], sources[timing.name] = timing, path
+            timings[timing.name] = timing
+            sources[timing.name] = path
     return BenchmarkRun(timings, max(named.values(), key=len, default=None), absent)
 
 
@@ -103,7 +105,7 @@ def _read(path: Path) -> tuple[str | None, list[Timing]]:
     try:
         return _parse(raw, path)
     except ValueError as error:
-        raise InputError(f"{path}: {explain(error)}. Correct it, or make it again.") from None
+        raise InputError(f"{path}: {explain(error)}. Fix it, or make it again.") from None
 
 
 def _parse(raw: Any, path: Path) -> tuple[str | None, list[Timing]]:
@@ -115,8 +117,9 @@ def _parse(raw: Any, path: Path) -> tuple[str | None, list[Timing]]:
         recorded = Recorded.from_parsed(raw, path)
         return recorded.commit, list(recorded.timings)
     if "benchmarks" not in keys or not isinstance(raw["benchmarks"], list):
-        raise InputError(f"{path} is no file of benchmark results. Give {_KINDS}.")
-    if any(isinstance(entry, dict) and "benchmark" in entry for entry in raw["benchmarks"][:1]):
+        raise InputError(f"{path} is not a benchmark results file. Give {_KINDS}.")
+    first = next(iter(raw["benchmarks"]), None)
+    if isinstance(first, dict) and "benchmark" in first:
         theirs = BenchmarkResults.model_validate(raw)
         return theirs.commit, theirs.timings()
     commit = raw["commit"] if isinstance(raw.get("commit"), str) else None
@@ -141,7 +144,7 @@ def _prefixed(timing: Timing, path: Path) -> Timing:
     return timing.with_(name=f"{path.stem}/{timing.name}", aliases=(timing.name, *timing.aliases))
 
 
-def _cleaned(timings: list[Timing]) -> list[Timing]:
+def _masked(timings: list[Timing]) -> list[Timing]:
     """An error may quote a token. Looking once at all the text is far quicker than at each."""
 
     everything = "\n".join(f"{timing.name}\n{timing.error}" for timing in timings)

@@ -20,9 +20,9 @@ _TITLES = {
     Kind.SIMILAR: "Similar Benchmarks",
     Kind.MISSING: "Only in the Base",
 }
-_COUNTED = {Kind.RAW: "without a base", Kind.MISSING: "only in the base"}
+_COUNT_LABELS = {Kind.RAW: "without a base", Kind.MISSING: "only in the base"}
 _ABBREVIATED = (Kind.FAILED, Kind.REGRESSED, Kind.IMPROVED, Kind.RAW)
-_FOLD = "<details>\n<summary>Full tables</summary>\n\n{}\n\n</details>\n"
+_DETAILS = "<details>\n<summary>Full tables</summary>\n\n{}\n\n</details>\n"
 
 
 @dataclass(frozen=True)
@@ -30,14 +30,14 @@ class BenchmarkSummary:
     title: str
     changes: Changes
     commit: str | None = None
-    base: str | None = None  # In words.
+    base: str | None = None  # A description, such as "1a2b3c (main)".
     build: str | None = None  # Its number.
     build_url: str | None = None
     notes: tuple[str, ...] = ()
 
     def counts(self) -> str:
-        some = ((kind, len(found)) for kind, found in self.changes.items() if found)
-        return ", ".join(f"{number} {_COUNTED.get(kind, kind)}" for kind, number in some)
+        groups = self._groups().items()
+        return ", ".join(f"{len(found)} {_COUNT_LABELS.get(kind, kind)}" for kind, found in groups)
 
     def full(self) -> str:
         return md.document(*self._head("Full Benchmark Summary"), *self._tables())
@@ -46,25 +46,27 @@ class BenchmarkSummary:
         """The comment, when the full tables are elsewhere. `place` is Markdown."""
         return md.document(self._abbreviated(), f"Full tables: {place}")
 
-    def with_tables(self, room: int) -> str:
+    def with_tables(self, max_bytes: int) -> str:
         """The comment, with as much of the full tables as fits in `room` bytes."""
         top = self._abbreviated()
-        if all(len(found) <= _TOP * (kind in _ABBREVIATED) for kind, found in self.changes.items()):
+        if all(kind in _ABBREVIATED and len(rows) <= _TOP for kind, rows in self._groups().items()):
             return md.document(top)
         tables = "\n\n".join(self._tables())
-        if len((whole := f"{top}\n\n{_FOLD.format(tables)}").encode()) <= room:
+        whole = f"{top}\n\n{_DETAILS.format(tables)}"
+        if len(whole.encode()) <= max_bytes:
             return whole
-        said = "Cut to fit. `--tables-store` keeps the full tables."
-        room -= len(f"{top}\n\n{_FOLD.format(said)}\n\n".encode())
-        lines = tables.encode()[: max(room, 0)].decode(errors="ignore").split("\n")[:-1]
+        notice = "Cut to fit. `--tables-store` keeps the full tables."
+        max_bytes -= len(f"{top}\n\n{_DETAILS.format(notice)}\n\n".encode())
+        lines = tables.encode()[: max(max_bytes, 0)].decode(errors="ignore").split("\n")[:-1]
         while lines and not (lines[-1].startswith("| ") and lines[-2].startswith("| ")):
             lines.pop()
         kept = "\n".join(lines)
-        return f"{top}\n\n{_FOLD.format(md.document(kept, said).rstrip())}"
+        return f"{top}\n\n{_DETAILS.format(md.document(kept, notice).rstrip())}"
 
     def _head(self, title: str) -> list[str]:
         about = [f"Commit {_text(self.commit)}"] if self.commit else []
-        about += [f"Base: {_text(self.base)}"] if self.base else []
+        if self.base:
+            about.append(f"Base: {_text(self.base)}")
         build = f"Build {self.build or ''}".strip()
         if self.build_url or self.build:
             about.append(link(build, self.build_url) if self.build_url else _text(build))
@@ -73,16 +75,19 @@ class BenchmarkSummary:
 
     def _abbreviated(self) -> str:
         parts = self._head(self.title)
-        for kind in (kind for kind in _ABBREVIATED if self.changes[kind]):
-            found = self.changes[kind]
+        for kind in _ABBREVIATED:
+            if not (found := self.changes[kind]):
+                continue
             parts += [f"### {_TITLES[kind]}", _table(found[:_TOP], whole_names=False)]
             if len(found) > _TOP:
                 parts.append(f"Top {_TOP} of {count(len(found), 'benchmark')}.")
         return md.document(*parts).rstrip()
 
     def _tables(self) -> list[str]:
-        filled = ((kind, found) for kind, found in self.changes.items() if found)
-        return [f"### {_TITLES[kind]}\n\n{_table(found)}" for kind, found in filled]
+        return [f"### {_TITLES[kind]}\n\n{_table(found)}" for kind, found in self._groups().items()]
+
+    def _groups(self) -> Changes:
+        return {kind: found for kind, found in self.changes.items() if found}
 
 
 def link(text: str, url: str) -> str:
@@ -98,12 +103,11 @@ def milliseconds(value: float | None) -> str:
 
 
 def _table(found: Sequence[BenchmarkChange], *, whole_names: bool = True) -> str:
-    rows = [_cells(change) for change in found]
-    names = (c.timing.name if whole_names else _short(c.timing.name) for c in found)
-    return md.table(
-        ("Benchmark", *rows[0]),
-        ((name, *row.values()) for name, row in zip(names, rows, strict=True)),
-    )
+    rows = []
+    for change in found:
+        name = change.timing.name if whole_names else _short(change.timing.name)
+        rows.append((name, *_cells(change).values()))
+    return md.table(("Benchmark", *_cells(found[0])), rows)
 
 
 def _cells(change: BenchmarkChange) -> dict[str, str]:
@@ -117,10 +121,13 @@ def _cells(change: BenchmarkChange) -> dict[str, str]:
     }
     if change.fraction is None:
         return cells
-    arrow = "↑" if change.fraction > 0 else "↓" if change.fraction < 0 else ""
-    of = " (median)" if timing.by == "median" else ""
+    percent = f"{abs(change.fraction):.2%}"
+    if change.fraction:
+        percent += "↑" if change.fraction > 0 else "↓"
+    if timing.by == "median":
+        percent += " (median)"
     return {
-        "Change": f"{abs(change.fraction):.2%}{arrow}{of}",
+        "Change": percent,
         "Limit": str(change.limit),
         "Base (ms)": milliseconds(change.base),
         **cells,

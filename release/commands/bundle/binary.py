@@ -1,4 +1,4 @@
-"""A GoogleTest binary that speaks ROCm's flags: --capture-bundles, --allow-bundles and --gd."""
+"""A GoogleTest binary that takes ROCm's flags: --capture-bundles, --allow-bundles and --gd."""
 
 import re
 import tempfile
@@ -40,9 +40,9 @@ class Binary(Origin):
                     "Name a GoogleTest binary, of version 1.8.1 or later."
                 )
             names = [entry.name for entry in gtest.read_report(report)]
-        able = [name for name in names if not (_DISABLED.search(name) or is_bundled(name))]
-        usual = _GRAPH_TESTS if any(map(_GRAPH_TESTS, able)) else gtest.Filter("*")
-        cases = dict.fromkeys(filter(self.chosen or usual, able))
+        runnable = [name for name in names if not (_DISABLED.search(name) or is_bundled(name))]
+        default = _GRAPH_TESTS if any(map(_GRAPH_TESTS, runnable)) else gtest.Filter("*")
+        cases = dict.fromkeys(filter(self.chosen or default, runnable))
         left_out = tuple(name for name in names if name not in cases)
         return Census(source=str(self.path), cases=tuple(cases), left_out=left_out).checked()
 
@@ -53,7 +53,7 @@ class Binary(Origin):
         if failed := [entry for entry in entries if entry.ending == "failed"]:
             raise FailedError(
                 f"{some([entry.name for entry in failed], 10)} failed while being captured:\n"
-                f"{tail(failed[0].message)}\nRepair them, or leave them out with --gtest_filter."
+                f"{tail(failed[0].message)}\nFix them, or leave them out with --gtest_filter."
             )
 
     def load(
@@ -66,9 +66,10 @@ class Binary(Origin):
         faults = [
             BundleFault(name, "the binary did not load it") for name in names if name not in ran
         ]
-        # With no baseline to excuse it, a failure may as well be one to load.
-        failed = (Showing.of(entry) for entry in ran.values() if last and entry.ending == "failed")
-        return faults + [BundleFault(showing.name, str(showing.trouble)) for showing in failed]
+        if last:  # With no baseline to excuse it, a failure may as well be one to load.
+            failed = (Showing.of(entry) for entry in ran.values() if entry.ending == "failed")
+            faults += [BundleFault(showing.name, str(showing.trouble)) for showing in failed]
+        return faults
 
     def before_and_after(
         self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path
@@ -83,7 +84,8 @@ class Binary(Origin):
         """Raises if the binary ended badly for any reason but a test that failed."""
         choice = f"--gtest_filter={gtest.filter_for(names)}"
         if len(choice) > _LONGEST_ARGUMENT:
-            write_atomic(flagfile := report.with_suffix(".flags").absolute(), f"{choice}\n")
+            flagfile = report.with_suffix(".flags").absolute()
+            write_atomic(flagfile, f"{choice}\n")
             choice = f"--gtest_flagfile={flagfile}"
         finished = self._run([*flags, choice], report)
         entries = gtest.read_report(report) if report.is_file() else None
@@ -99,6 +101,6 @@ class Binary(Origin):
         remove(report)
         output = [f"--gtest_output=json:{report.absolute()}", "--gtest_color=no"]
         # Or the tests after a failure would drop out of the baseline.
-        whole = {"GTEST_FAIL_FAST": "0"}
+        no_fail_fast = {"GTEST_FAIL_FAST": "0"}
         command = [self.path.absolute(), *flags, *output]
-        return processes.run(command, env=whole, timeout=self.timeout)
+        return processes.run(command, env=no_fail_fast, timeout=self.timeout)

@@ -1,4 +1,4 @@
-"""The whole migration. The output folder changes only once every step has passed."""
+"""Turns tests into bundles. The output folder changes only once every step has passed."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from release.commands.bundle.origin import Origin
-from release.commands.bundle.staging import alone_in, check_apart, snapshot, staged
+from release.commands.bundle.staging import check_no_overlap, lock_folder, snapshot, staged
 from release.commands.bundle.step_results import (
     StepResult,
     capture_step,
@@ -30,7 +30,7 @@ from tank.system.text import count, some
 
 CAPTURED = "captured"
 _AGAIN = "captured-again"
-_OURS = ("staged", "before", "after", "built", "before.json", "after.json")
+_WORK_ENTRIES = ("staged", "before", "after", "built", "before.json", "after.json")
 
 
 @dataclass(frozen=True)
@@ -58,71 +58,78 @@ class Migration:
     def perform(self) -> list[StepResult]:
         """The steps that were taken. Only the last can have faults."""
         request = self.request
-        check_apart(request.output, *(request.work / name for name in (CAPTURED, _AGAIN, *_OURS)))
-        _check_own(request.work)
-        with contextlib.suppress(_Stopped), alone_in(request.work):
+        check_no_overlap(
+            request.output, *(request.work / name for name in (CAPTURED, _AGAIN, *_WORK_ENTRIES))
+        )
+        _check_work_folder(request.work)
+        with contextlib.suppress(_Stopped), lock_folder(request.work):
             with self._step("census"):
                 census = self.origin.census()
-                self._took(census_step(census))
+                self._record(census_step(census))
             _hide_from_git(request)
             with self._step("capture"):
                 self.origin.capture(census, request.work / CAPTURED)
                 captured = read_capture(request.work / CAPTURED)
-                self._took(capture_step(census, captured))
+                self._record(capture_step(census, captured))
             with staged(request.output, request.work / "staged") as top:
-                self._prove(census, captured, top)
+                self._place_and_check(census, captured, top)
         return self.steps
 
-    def _prove(self, census: Census, captured: Sequence[Captured], top: Path) -> None:
-        request, origin = self.request, self.origin
+    def _place_and_check(self, census: Census, captured: Sequence[Captured], top: Path) -> None:
+        request = self.request
         with self._step("place"):
-            self._took(place_step(place(captured, top, request.tier), top))
-            files, placed = snapshot(top), cases_in(top)
+            self._record(place_step(place(captured, top, request.tier), top))
+            files = snapshot(top)
+            placed = cases_in(top)
         with self._step("verify"):
-            self._took(verify_step(census, captured, placed))
-        names, homes = self._sample(census, captured), by_source(placed)
-        cases = [home for name in names for home in homes[key_of(name)]]
+            self._record(verify_step(census, captured, placed))
+        names = self._sample(census, captured)
+        bundled = by_source(placed)
+        cases = [case for name in names for case in bundled[key_of(name)]]
         with self._step("load"):
-            faults = origin.load(top, cases, request.work, last=request.skip_coverage)
-            self._took(StepResult("load", self._share(len(names), census), faults))
+            faults = self.origin.load(top, cases, request.work, last=request.skip_coverage)
+            self._record(StepResult("load", self._describe_sample(len(names), census), faults))
         with self._step("repeat"):
-            self._took(self._repeat(census, captured, top, files))
+            self._record(self._repeat(census, captured, top, files))
         if request.skip_coverage:
-            self._took(StepResult("coverage", "skipped, so nothing shows that the bundles pass"))
+            self._record(StepResult("coverage", "skipped, so nothing shows that the bundles pass"))
             return
         with self._step("coverage"):
-            before, after = origin.before_and_after(names, top, cases, request.work)
-            self._took(coverage_step(coverage(before, after, cases)))
+            before, after = self.origin.before_and_after(names, top, cases, request.work)
+            self._record(coverage_step(coverage(before, after, cases)))
 
     def _repeat(
         self, census: Census, first: Sequence[Captured], top: Path, files: dict[str, str]
     ) -> StepResult:
         """`files` is how the bundles stood before they were loaded."""
-        work, excuse = self.request.work, Filter(self.request.unstable)
-        self.origin.capture(census, work / _AGAIN, afresh=True)
-        second = read_capture(work / _AGAIN)
-        spelt = {key_of(name): name for name in census.cases}
-        differing = repeating.differing_cases(first, second, spelt)
-        excused = [fault.case for fault in differing if excuse(fault.case)]
-        faults = [fault for fault in differing if fault.case not in excused]
+        folder = self.request.work / _AGAIN
+        self.origin.capture(census, folder, afresh=True)
+        second = read_capture(folder)
+        is_unstable = Filter(self.request.unstable)
+        names = {key_of(name): name for name in census.cases}
+        differing = repeating.differing_cases(first, second, names)
+        unstable = [fault.case for fault in differing if is_unstable(fault.case)]
+        faults = [fault for fault in differing if fault.case not in unstable]
         if not faults:
-            keys = set(map(key_of, excused))
+            keys = set(map(key_of, unstable))
             place([c for c in second if key_of(c.name) not in keys], top, self.request.tier)
             faults = repeating.differing_files(files, snapshot(top))
-        said = f"not deterministic at their source: {some(excused, 20)}" if excused else "no change"
+        summary = (
+            f"not deterministic at their source: {some(unstable, 20)}" if unstable else "no change"
+        )
         remedy = "Seed what varies, or keep its first capture with --unstable." if differing else ""
-        return StepResult("repeat", said, faults, {"unstable": excused}, remedy)
+        return StepResult("repeat", summary, faults, {"unstable": unstable}, remedy)
 
     def _sample(self, census: Census, captured: Sequence[Captured]) -> list[str]:
         """By a hash of each name, so that a seed means one sample on every host and Python."""
         if self.request.sample is None:
             return list(census.cases)
         skipped = {case.name for case in captured if case.is_skipped}
-        able = (name for name in census.cases if name not in skipped)
-        ranked = sorted(able, key=lambda name: sha256_json([self.request.seed, name]))
+        runnable = (name for name in census.cases if name not in skipped)
+        ranked = sorted(runnable, key=lambda name: sha256_json([self.request.seed, name]))
         return sorted(ranked[: self.request.sample])
 
-    def _share(self, taken: int, census: Census) -> str:
+    def _describe_sample(self, taken: int, census: Census) -> str:
         if self.request.sample is None:
             return count(taken, "case")
         return f"a sample of {taken} of {len(census.cases)}, with seed {self.request.seed}"
@@ -133,17 +140,17 @@ class Migration:
             with self.progress.step(name):
                 yield
         except FailedError as error:
-            self._took(StepResult(name, "", [BundleFault("", str(error))]))
+            self._record(StepResult(name, "", [BundleFault("", str(error))]))
 
-    def _took(self, step: StepResult) -> None:
+    def _record(self, step: StepResult) -> None:
         self.steps.append(step)
         if step.faults:
             raise _Stopped
 
 
-def _check_own(work: Path) -> None:
+def _check_work_folder(work: Path) -> None:
     """A migration replaces these, so they must be an earlier one's."""
-    found = [name for name in _OURS if (work / name).exists()]
+    found = [name for name in _WORK_ENTRIES if (work / name).exists()]
     if found and not (work / CAPTURED / CENSUS).is_file():
         raise InputError(f"{work} holds {some(found)}, from no migration. Name a new WORK_DIR.")
 

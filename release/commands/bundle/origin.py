@@ -1,4 +1,4 @@
-"""What a migration asks of the tests that it turns into bundles."""
+"""The interface of the tests that a migration turns into bundles: a binary, or a suite."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -35,7 +35,9 @@ class Origin(ABC):
     def capture(self, census: Census, folder: Path, *, afresh: bool = False) -> None:
         """Replaces an earlier capture, whose cases would otherwise pass for today's."""
         if folder.exists() and not (folder / CENSUS).is_file() and any(folder.iterdir()):
-            raise InputError(f"{folder} holds files, and is no capture of ours. Name a new folder.")
+            raise InputError(
+                f"{folder} holds files, and is not a capture folder. Name a new folder."
+            )
         remove(folder)
         census.write(folder / CENSUS)
         self.write_cases(census, folder, afresh=afresh)

@@ -16,7 +16,7 @@ def snapshot(folder: Path) -> dict[str, str]:
     return {name: sha256_file(path) for name, path in files_under(folder).items()}
 
 
-def check_apart(output: Path, *others: Path) -> None:
+def check_no_overlap(output: Path, *others: Path) -> None:
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file. Give --output a folder.")
     if Path.cwd().is_relative_to(output.resolve()):
@@ -27,7 +27,7 @@ def check_apart(output: Path, *others: Path) -> None:
             raise InputError(f"{output} and {other} overlap. Keep the work out of the output.")
 
 
-def alone_in(folder: Path) -> contextlib.AbstractContextManager[None]:
+def lock_folder(folder: Path) -> contextlib.AbstractContextManager[None]:
     lock = Cache.default().lock(f"bundles-{sha256_json(str(folder.resolve()))[:16]}")
     return lock_or_fail(lock, f"writing {folder}")
 
@@ -36,11 +36,10 @@ def alone_in(folder: Path) -> contextlib.AbstractContextManager[None]:
 def staged(output: Path, stage: Path) -> Iterator[Path]:
     """Gives a copy of `output`, which takes its place if the block ends well and else is kept."""
     output = output.resolve()
-    aside, coming = (
-        output.with_name(f".{output.name}.{n}{PARTIAL_SUFFIX}") for n in ("old", "new")
-    )
-    with alone_in(output):
-        _restore(aside, output)
+    backup = output.with_name(f".{output.name}.old{PARTIAL_SUFFIX}")
+    incoming = output.with_name(f".{output.name}.new{PARTIAL_SUFFIX}")
+    with lock_folder(output):
+        _restore(backup, output)
         remove(stage)
         if output.exists():
             shutil.copytree(output, stage, symlinks=True)
@@ -56,18 +55,18 @@ def staged(output: Path, stage: Path) -> Iterator[Path]:
             return
         output.parent.mkdir(parents=True, exist_ok=True)
         try:
-            remove(coming)
-            shutil.move(stage, coming)
+            remove(incoming)
+            shutil.move(stage, incoming)
             if output.exists():
-                output.rename(aside)
-            coming.rename(output)
+                output.rename(backup)
+            incoming.rename(output)
         finally:
-            _restore(aside, output)
-            remove(coming)
+            _restore(backup, output)
+            remove(incoming)
 
 
-def _restore(aside: Path, output: Path) -> None:
-    """Also mends a swap that was killed between its two renames."""
-    if aside.exists() and not os.path.lexists(output):
-        aside.rename(output)
-    remove(aside)
+def _restore(backup: Path, output: Path) -> None:
+    """Also repairs a swap that was killed between its two renames."""
+    if backup.exists() and not os.path.lexists(output):
+        backup.rename(output)
+    remove(backup)

@@ -21,37 +21,39 @@ from tank.system.text import count
 @dataclass(frozen=True)
 class StepResult:
     name: str
-    said: str
+    summary: str
     faults: Sequence[BundleFault] = ()
-    figures: dict[str, Any] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
     remedy: str = ""
 
     def lines(self) -> list[str]:
         if not self.faults:
-            return [f"{self.name:<9} {self.said}"]
-        told = [*map(str, self.faults), *filter(None, [self.remedy])]
-        return [f"{self.name:<9} FAILED", *(f"  {line}" for line in told)]
+            return [f"{self.name:<9} {self.summary}"]
+        lines = [f"{self.name:<9} FAILED", *(f"  {fault}" for fault in self.faults)]
+        if self.remedy:
+            lines.append(f"  {self.remedy}")
+        return lines
 
     def as_json(self) -> dict[str, Any]:
         faults = [asdict(fault) for fault in self.faults]
-        return {"step": self.name, "passed": not faults, "faults": faults, **self.figures}
+        return {"step": self.name, "passed": not faults, "faults": faults, **self.fields}
 
 
 def census_step(census: Census) -> StepResult:
     others = f"; {len(census.left_out)} more left out" if census.left_out else ""
-    figures = {"cases": list(census.cases), "left_out": list(census.left_out)}
-    return StepResult("census", count(len(census.cases), "case") + others, figures=figures)
+    fields = {"cases": list(census.cases), "left_out": list(census.left_out)}
+    return StepResult("census", count(len(census.cases), "case") + others, fields=fields)
 
 
 def capture_step(census: Census, captured: Sequence[Captured]) -> StepResult:
     """Counts what the source gave: each program's files and tensors, or each graph's JSON."""
     sizes = [path.stat().st_size for case in captured for path in case.given]
     skipped = sum(case.is_skipped for case in captured)
-    said = f"{count(len(captured), 'case')}: {_size(sizes)}"
-    figures = {"cases": len(captured), "skipped": skipped, "files": len(sizes), "bytes": sum(sizes)}
+    summary = f"{count(len(captured), 'case')}: {_size(sizes)}"
+    fields = {"cases": len(captured), "skipped": skipped, "files": len(sizes), "bytes": sum(sizes)}
     note = f"; {skipped} of the cases are skips" if skipped else ""
     remedy = "Leave out with --gtest_filter what builds no graph."
-    return StepResult("capture", said + note, against_census(census, captured), figures, remedy)
+    return StepResult("capture", summary + note, against_census(census, captured), fields, remedy)
 
 
 def place_step(placement: Placement, top: Path) -> StepResult:
@@ -59,39 +61,35 @@ def place_step(placement: Placement, top: Path) -> StepResult:
     sizes = [path.stat().st_size for path in files]
     bundles = sum(path.name == SWEEP for path in files)
     done = ", ".join(f"{len(names)} {what}" for what, names in asdict(placement).items())
-    said = f"{done}; now {count(bundles, 'bundle')}: {_size(sizes)}"
-    figures = {**asdict(placement), "bundles": bundles, "files": len(sizes), "bytes": sum(sizes)}
-    return StepResult("place", said, figures=figures)
+    summary = f"{done}; now {count(bundles, 'bundle')}: {_size(sizes)}"
+    fields = {**asdict(placement), "bundles": bundles, "files": len(sizes), "bytes": sum(sizes)}
+    return StepResult("place", summary, fields=fields)
 
 
 def verify_step(
     census: Census, captured: Sequence[Captured], placed: Sequence[Placed]
 ) -> StepResult:
-    said = f"{count(len(census.cases), 'case')} matched by name, and byte for byte"
-    return StepResult(
-        "verify", said, verify(census, captured, placed), {"cases": len(census.cases)}
-    )
+    summary = f"{count(len(census.cases), 'case')} matched by name, and byte for byte"
+    faults = verify(census, captured, placed)
+    return StepResult("verify", summary, faults, {"cases": len(census.cases)})
 
 
 def coverage_step(found: MigrationCoverage) -> StepResult:
-    said = f"{found.passed_before} of {found.tried} passed before, and they all pass now"
-    figures = {"tried": found.tried, "passed_before": found.passed_before}
-    return StepResult("coverage", said, found.faults, figures)
+    summary = f"{found.passed_before} of {found.tried} passed before, and they all pass now"
+    fields = {"tried": found.tried, "passed_before": found.passed_before}
+    return StepResult("coverage", summary, found.faults, fields)
 
 
-def read_showings(word: str) -> list[Showing]:
+def read_outcomes(word: str) -> list[Showing]:
     """From GoogleTest's JSON, or from whatever `report` takes for results."""
     if Path(word).is_file() and gtest.is_report(Path(word)):
         return [*map(Showing.of, gtest.read_report(Path(word)))]
-    return [
-        Showing.told(
-            gtest_name(key.suite, key.case) if key.suite else key.case,
-            key.lane,
-            None if entry.exit_status is ExitStatus.PASS else f"stops at {entry.exit_status}",
-            entry.note,
-        )
-        for key, entry in Sources().read(word).entries.items()
-    ]
+    outcomes = []
+    for key, entry in Sources().read(word).entries.items():
+        name = gtest_name(key.suite, key.case) if key.suite else key.case
+        failure = None if entry.exit_status is ExitStatus.PASS else f"stops at {entry.exit_status}"
+        outcomes.append(Showing.told(name, key.lane, failure, entry.note))
+    return outcomes
 
 
 def _size(sizes: Sequence[int]) -> str:

@@ -37,7 +37,7 @@ _DOWNLOADED = ("blobs", "digests", "first", "listings")
 
 
 @dataclass(frozen=True)
-class Lanes:
+class CoverageLanes:
     """Where coverage is shown: with which run's wheels, and on which of its lanes."""
 
     run: str | None = None
@@ -46,12 +46,12 @@ class Lanes:
 
 
 @dataclass(frozen=True)
-class OwnSuite(Origin):
+class ProjectSuite(Origin):
     project: Project
     name: str
     progress: Progress
     chosen: Filter | None = None
-    lanes: Lanes = Lanes()
+    lanes: CoverageLanes = CoverageLanes()
 
     @functools.cached_property
     def _cases(self) -> dict[str, CaseRef]:
@@ -68,26 +68,27 @@ class OwnSuite(Origin):
         return Census(source=self.name, cases=tuple(cases), left_out=left_out).checked()
 
     def write_cases(self, census: Census, folder: Path, *, afresh: bool) -> None:
-        cache, root = self.project.cache, self.project.root
-        with (
-            _forgetful(cache) if afresh else contextlib.nullcontext(cache) as cache,
-            self.progress.counting("capture", len(census.cases)) as advance,
-        ):
+        cache = self.project.cache
+        opened = _downloads_only(cache) if afresh else contextlib.nullcontext(cache)
+        with opened as cache, self.progress.counting("capture", len(census.cases)) as advance:
             cases = self._listed(cache) if afresh else self._cases
             for name in filter(cases.__contains__, census.cases):
                 ref = cases[name]
                 has_files = not ref.skip or SOURCES.load(ref.kind).fetches_skips
-                program = fetch_case(ref, cache, root=root).program if has_files else None
+                program = None
+                if has_files:
+                    program = fetch_case(ref, cache, root=self.project.root).program
                 write_case(folder, name, ref, program, cache.blob)
                 advance(1)
 
     def load(
         self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool
     ) -> list[BundleFault]:
-        offered, faults = self._bundled(top), []
+        bundled = self._bundled(top)
+        faults = []
         for case in cases:
             try:
-                if not (ref := offered[case.name]).skip:
+                if not (ref := bundled[case.name]).skip:
                     fetch_case(ref, self.project.cache, root=self.project.root)
             except InputError as error:
                 faults.append(BundleFault(case.name, str(error)))
@@ -102,10 +103,10 @@ class OwnSuite(Origin):
         # Many a case fails at its source. Trying those again would only take time.
         old = [self._cases[name].with_(retries=0) for name in names]
         before = self._run(built, dict.fromkeys(lanes, old), work / "before")
-        offered = self._bundled(top)
+        bundled = self._bundled(top)
         passed = {(showing.lane, showing.name) for showing in before if showing.trouble is None}
         new = {
-            lane: [offered[case.name] for case in cases if (str(lane), case.source) in passed]
+            lane: [bundled[case.name] for case in cases if (str(lane), case.source) in passed]
             for lane in lanes
         }
         return before, self._run(built, new, work / "after")
@@ -133,12 +134,15 @@ class OwnSuite(Origin):
         host = Host(folder, self.project.root, self.project.cache, self.progress.warn)
         size = self.project.settings.cache.size or Options.cache_size
         options = Options(jobs=self.lanes.jobs, cache_size=int(size))
-        for lane, problem in validate(plan, dict(work), options, None, host, self.progress).items():
+        if problems := validate(plan, dict(work), options, None, host, self.progress):
+            lane, problem = next(iter(problems.items()))
             raise problem.as_error(lane)
         results, _ = read_results(folder)
         # A case that could not be tried would drop out of the baseline unseen.
-        for result in (result for result in results if result.last.code != FailedError.code):
-            raise Problem(message=result.last.message, code=result.last.code).as_error(result.id)
+        for result in results:
+            last = result.last
+            if last.code != FailedError.code:
+                raise Problem(message=last.message, code=last.code).as_error(result.id)
         return [_showing(result) for result in results]
 
 
@@ -175,7 +179,7 @@ def _showing(result: Result) -> Showing:
 
 
 @contextlib.contextmanager
-def _forgetful(cache: Cache) -> Iterator[Cache]:
+def _downloads_only(cache: Cache) -> Iterator[Cache]:
     """A cache that has the downloads, and remembers no case and no expected output."""
     with cache.scratch() as scratch:
         for name in _DOWNLOADED:

@@ -21,8 +21,8 @@ _COMBINED = "combined-reports"
 
 def day_of(record: Record) -> date:
     """A nightly's own date, even if it was judged after midnight."""
-    day, _ = day_and_count(Version(record.inputs.version)) or (None, None)
-    return date.fromisoformat(str(day)) if day else record.recorded.date()
+    nightly = day_and_count(Version(record.inputs.version))
+    return date.fromisoformat(str(nightly[0])) if nightly else record.recorded.date()
 
 
 def days_reports(settings: Settings, index: HistoryIndex, record: Record) -> dict[str, str]:
@@ -34,11 +34,10 @@ def days_reports(settings: Settings, index: HistoryIndex, record: Record) -> dic
     }
     if not folders:
         raise InputError(f"{results.source} has no results to report. Name another run with --run.")
-    files = {
-        f"{folder}/{group}/summary.md": _report(part, record, lane).as_markdown()
-        for lane, folder in folders.items()
-        for group, part in _groups(results.on(lane))
-    }
+    files = {}
+    for lane, folder in folders.items():
+        for group, part in _groups(results.on(lane)):
+            files[f"{folder}/{group}/summary.md"] = _report(part, record, lane).as_markdown()
     for against in TOLERANCES:
         for found in comparisons_of(index, record, results, against):
             path = f"{folders[found.lane]}/{_COMBINED}/{found.filename}"
@@ -48,7 +47,8 @@ def days_reports(settings: Settings, index: HistoryIndex, record: Record) -> dic
 
 def exports(settings: Settings, index: HistoryIndex) -> dict[str, tuple[str, str]]:
     """A version and its JSON, by key in a store. Each lane's latest is the last that ran on it."""
-    newest, baseline = recorded(index, None), baseline_of(index)
+    newest = recorded(index, None)
+    baseline = baseline_of(index)
     lanes = [*dict.fromkeys([*map(str, settings.lanes()), *lanes_run(newest)])]
     files = {}
     for lane, name in _target_names(settings, lanes).items():
@@ -71,9 +71,9 @@ def _target_names(settings: Settings, lanes: list[str]) -> dict[str, str]:
         own = target if first.setdefault(target, backend) == backend else f"{target}_{backend}"
         names[lane] = settings.reports.names.get(lane, own)
     for lane, name in names.items():
-        if twins := [other for other in names if other != lane and names[other] == name]:
+        if clashing := [other for other in names if other != lane and names[other] == name]:
             raise InputError(
-                f'the reports of {lane} and {twins[0]} would both be named "{name}". '
+                f'the reports of {lane} and {clashing[0]} would both be named "{name}". '
                 "Give one another name in [reports] names."
             )
     return {lane: names[lane] for lane in lanes}

@@ -21,7 +21,7 @@ _TRIES = 20
 _TIMEOUT = 600
 _LOGIN = re.compile(r"^(https?://).*@")
 # Years of reports are large, and only the names in the newest commit are needed.
-_THIN = ("--quiet", "--depth=1", "--filter=blob:none", "--no-tags")
+_SHALLOW = ("--quiet", "--depth=1", "--filter=blob:none", "--no-tags")
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,8 @@ def push_files(
     address: str, root: Path, branch: str | None, files: Mapping[str, str], message: str
 ) -> Pushed:
     """Never forces. A push that loses a race makes its commit again, on top of the winner's."""
-    is_remote = re.match(r"[^/]+:", address := expand(address)) is not None
+    address = expand(address)
+    is_remote = re.match(r"[^/]+:", address) is not None
     with tempfile.TemporaryDirectory(prefix="shiptank-reports-") as scratch:
         clone = _Clone(address if is_remote else locate(address, root), Path(scratch))
         for path, text in files.items():
@@ -72,17 +73,17 @@ class _Clone:
     def start(self, branch: str | None) -> str:
         """Returns the branch: by default the repository's own."""
         if branch and not self._try("check-ref-format", f"refs/heads/{branch}").ok:
-            raise InputError(f'"{branch}" cannot be the name of a branch. Choose another.')
+            raise InputError(f'"{branch}" is not a valid branch name. Choose another.')
         if Path(self.address).is_absolute() and not Path(self.address).exists():
             raise InputError(f"there is no repository at {self.shown}. Check the path.")
-        options = ("--bare", "--no-local", "--origin=origin", *_THIN)
+        options = ("--bare", "--no-local", "--origin=origin", *_SHALLOW)
         self._git("clone", *options, "--", self.public, self.scratch / "git")
         return branch or self._git("symbolic-ref", "HEAD").removeprefix("refs/heads/")
 
     def fetch(self, branch: str) -> str | None:
         if self._tip(branch) is None:
             return None
-        self._git("fetch", *_THIN, "origin", f"+refs/heads/{branch}:refs/shiptank/tip")
+        self._git("fetch", *_SHALLOW, "origin", f"+refs/heads/{branch}:refs/shiptank/tip")
         return self._git("rev-parse", "refs/shiptank/tip")
 
     def commit(self, parent: str | None, message: str) -> str:
@@ -110,7 +111,8 @@ class _Clone:
         raise self._failure(done)
 
     def _tip(self, branch: str) -> str | None:
-        listed = self._git("ls-remote", "origin", reference := f"refs/heads/{branch}").splitlines()
+        reference = f"refs/heads/{branch}"
+        listed = self._git("ls-remote", "origin", reference).splitlines()
         return next((line.split()[0] for line in listed if line.split()[1] == reference), None)
 
     def _git(self, *arguments: str | Path) -> str:

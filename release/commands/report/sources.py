@@ -16,7 +16,7 @@ from tank.runner.evidence import RESULTS
 from tank.system.errors import InputError, did_you_mean
 from tank.system.text import some
 
-_NIGHTS = ("latest", "yesterday", "baseline")
+_RUN_ALIASES = ("latest", "yesterday", "baseline")
 _IN_A_FOLDER = ("verdict.json", RESULTS, "summary.md")
 
 
@@ -30,8 +30,10 @@ class Sources:
         path = Path(word)
         if path.is_dir():
             results = _in_folder(path)
+        elif path.exists():
+            results = read_results(path)
         else:
-            results = read_results(path) if path.exists() else _in_project(word, today)
+            results = _in_project(word, today)
         if not results.entries:
             raise InputError(f"{word} holds no test results. Check that its run got that far.")
         return self._chosen_lanes(results, word)
@@ -56,12 +58,13 @@ class Sources:
 def _in_folder(folder: Path) -> Results:
     run = Run(folder)
     if not run.plan_file.is_file():
-        for file in (folder / name for name in _IN_A_FOLDER if (folder / name).is_file()):
-            return read_results(file)
-        raise InputError(f"{folder} is no run's folder: it has no plan.json. Name a report in it.")
+        for name in _IN_A_FOLDER:
+            if (folder / name).is_file():
+                return read_results(folder / name)
+        raise InputError(f"{folder} is not a run folder: it has no plan.json. Name a report in it.")
     evidence = run.evidence()
-    for fault in evidence.damaged:
-        raise InputError(f"{folder}: {fault}")
+    if evidence.damaged:
+        raise InputError(f"{folder}: {evidence.damaged[0]}")
     findings = gate.judge(run.plan, evidence, run.waivers()).findings
     ran = {finding.lane for finding in findings if finding.result}
     return Results.of_findings((f for f in findings if f.lane in ran), run.plan.version)
@@ -70,12 +73,12 @@ def _in_folder(folder: Path) -> Results:
 def _in_project(word: str, today: str | None) -> Results:
     project = Project.find(Path.cwd())
     if project is None:
-        also = f', and "{word}" names a run only in a project' if word in _NIGHTS else ""
+        also = f', and "{word}" names a run only in a project' if word in _RUN_ALIASES else ""
         raise InputError(f"{word}: there is no such file{also}. Check the path.")
     with open_index(project) as index:
-        if word in _NIGHTS or word in index.versions():
+        if word in _RUN_ALIASES or word in index.versions():
             return _in_history(index, word, today)
-        known = {*_NIGHTS, *index.versions(), *project.run_versions()}
+        known = {*_RUN_ALIASES, *index.versions(), *project.run_versions()}
     if word in known:
         return _in_folder(project.run_for(word).folder)
     raise InputError(f'there is no file, and no run, "{word}". {did_you_mean(word, known)}')

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from release.commands.sweep.catalog import Catalog, full_id
-from release.commands.sweep.generate import Covering, Shelf, generate
+from release.commands.sweep.generate import CoverageFlags, StoreOptions, generate
 from tank.model.case import CaseRef
 from tank.sources.kinds.sweeps import case_of
 from tank.sources.sweeps.modules import Module, examine
@@ -15,24 +15,29 @@ from tank.system.errors import InputError
 from tank.system.progress import Progress
 from tank.system.text import some
 
-_AGAIN = "Run `shiptank sweep generate`, or check out what it was run on."
+_REGENERATE = "Run `shiptank sweep generate`, or check out what it was run on."
 
 
 def generate_if_due(
-    catalog: Catalog, shelf: Shelf, store: VectorStore, covering: Covering, ids: Sequence[str]
+    catalog: Catalog,
+    store_options: StoreOptions,
+    store: VectorStore,
+    coverage_flags: CoverageFlags,
+    ids: Sequence[str],
 ) -> int:
-    """If told how, or if nobody has chosen these vectors. Returns how many are new."""
-    told, stored = covering != Covering(), _stored(catalog, store)
-    chosen = any(ids or not heading.implicit for heading in stored)
-    if not told and (chosen or shelf.elastic or shelf.guarded):
+    """Generates if flags ask for it, or nobody chose these vectors. Returns how many are new."""
+    chosen = any(ids or not heading.implicit for heading in _stored(catalog, store))
+    if coverage_flags == CoverageFlags() and (
+        chosen or store_options.elastic or store_options.protected
+    ):
         return 0
-    made = generate(catalog, shelf, store, covering, implicit=True)
+    made = generate(catalog, store_options, store, coverage_flags, implicit=True)
     return sum(each.change.added for each in made)
 
 
 def cases_of(
     catalog: Catalog,
-    shelf: Shelf,
+    store_options: StoreOptions,
     store: VectorStore,
     ids: Sequence[str],
     progress: Progress,
@@ -40,20 +45,21 @@ def cases_of(
     wanted = catalog.modules
     if not (headings := _stored(catalog, store)):
         raise InputError(
-            f'{store.address} has no such vectors under the tag "{shelf.tag}". '
+            f'{store.address} has no such vectors under the tag "{store_options.tag}". '
             "Run `shiptank sweep generate`, or name another --tag."
         )
     if not ids and (absent := wanted.keys() - {heading.place for heading in headings}):
         progress.warn(f"not generated, and so not run: {some(sorted(map(str, absent)))}")
     if not ids and (partial := _partial(catalog, headings)):
-        progress.say(f'The tag "{shelf.tag}" holds only {some(partial)}.')
-    held = [(heading, store.current(heading)) for heading in headings]
-    known = [vector.id for _, vectors in held for vector in vectors]
+        progress.say(f'The tag "{store_options.tag}" holds only {some(partial)}.')
+    stored = [(heading, store.current(heading)) for heading in headings]
+    known = [vector.id for _, vectors in stored for vector in vectors]
     chosen = {full_id("current vector", start, known) for start in ids}
-    for heading, vectors in held:
+    for heading, vectors in stored:
         if vectors := [vector for vector in vectors if not chosen or vector.id in chosen]:
-            place, module = heading.place, _module(catalog, heading, progress)
-            _check_fit(place, module, vectors)
+            place = heading.place
+            module = _module(catalog, heading, progress)
+            _check_values(place, module, vectors)
             found = examine(module, [v.arguments for v in vectors], catalog.project.cache)
             for vector, (invalid, tolerance) in zip(vectors, found, strict=True):
                 now = replace(vector, invalid=invalid, tolerance=tolerance)
@@ -87,13 +93,15 @@ def _stored(catalog: Catalog, store: VectorStore) -> list[Heading]:
 def _module(catalog: Catalog, heading: Heading, progress: Progress) -> Module:
     place = heading.place
     if (module := catalog.modules.get(place)) is None:
-        raise InputError(f"{place} has vectors, and this checkout has no such suite. {_AGAIN}")
+        raise InputError(f"{place} has vectors, and this checkout has no such suite. {_REGENERATE}")
     if module.digest(place.suite) != heading.parameters:
-        progress.warn(f"the vectors of {place} are from other `parameters` than these. {_AGAIN}")
+        progress.warn(
+            f"the vectors of {place} are from other `parameters` than these. {_REGENERATE}"
+        )
     return module
 
 
-def _check_fit(place: VectorGroup, module: Module, vectors: Sequence[Vector]) -> None:
+def _check_values(place: VectorGroup, module: Module, vectors: Sequence[Vector]) -> None:
     """Values are evaluated, so whoever can write to the store must not get to write code."""
     axes = module.suites[place.suite]
     names = {name for axis in axes for name in axis.names}
@@ -103,7 +111,7 @@ def _check_fit(place: VectorGroup, module: Module, vectors: Sequence[Vector]) ->
         if vector.arguments.keys() != names or not all(map(_is_literal, foreign)):
             raise InputError(
                 f"the vector {vector.id} of {place} has a name or a value that the module in this "
-                f"checkout lacks. {_AGAIN}"
+                f"checkout lacks. {_REGENERATE}"
             )
 
 

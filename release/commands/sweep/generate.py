@@ -12,11 +12,11 @@ from tank.sources.sweeps.stores.embedded import EmbeddedStore
 from tank.sources.sweeps.vectors import Coverage, VectorGroup, check_size, expand
 from tank.system.errors import InputError
 
-_GUARDED_TAG = "ci-main"
+_PROTECTED_TAG = "ci-main"
 
 
 @dataclass(frozen=True)
-class Shelf:
+class StoreOptions:
     """Which vectors a command works on: those of one tag, in one store."""
 
     tag: str
@@ -24,7 +24,7 @@ class Shelf:
     explicit: bool = False
 
     @staticmethod
-    def of(tag: str | None, elastic: str | None, explicit: bool) -> "Shelf":
+    def of(tag: str | None, elastic: str | None, explicit: bool) -> "StoreOptions":
         if tag is None:
             try:
                 tag = getpass.getuser()
@@ -32,11 +32,11 @@ class Shelf:
                 tag = ""
         if not tag.strip() or not tag.isprintable():
             raise InputError("vectors need a tag, which is $USER by default. Add --tag NAME.")
-        return Shelf(tag, elastic, explicit)
+        return StoreOptions(tag, elastic, explicit)
 
     @property
-    def guarded(self) -> bool:
-        return self.tag == _GUARDED_TAG and not self.explicit
+    def protected(self) -> bool:
+        return self.tag == _PROTECTED_TAG and not self.explicit
 
     def open(self, project: Project | None) -> VectorStore:
         if self.elastic is not None:
@@ -47,8 +47,8 @@ class Shelf:
 
 
 @dataclass(frozen=True)
-class Covering:
-    """What the flags say, in place of a suite's settings."""
+class CoverageFlags:
+    """--sample, --pairwise and --seed, which override a suite's settings."""
 
     sample: int | None = None
     pairwise: bool = False
@@ -72,26 +72,28 @@ class Generated:
 
 def generate(
     catalog: Catalog,
-    shelf: Shelf,
+    store_options: StoreOptions,
     store: VectorStore,
-    covering: Covering,
+    coverage_flags: CoverageFlags,
     *,
     implicit: bool = False,
 ) -> Iterator[Generated]:
     """Writes nothing if any chosen suite is too large."""
-    if shelf.guarded:
+    if store_options.protected:
         raise InputError(
-            f'the tag "{_GUARDED_TAG}" is the CI\'s. Add --explicit to change its vectors.'
+            f'the tag "{_PROTECTED_TAG}" is the CI\'s. Add --explicit to change its vectors.'
         )
-    coverage = {name: covering.over(s.settings.coverage) for name, s in catalog.sources.items()}
+    coverage = {
+        name: coverage_flags.over(s.settings.coverage) for name, s in catalog.sources.items()
+    }
     for place, module in catalog.modules.items():
         check_size(module, place.suite, coverage[place.source])
-    held = {heading.place: heading for heading in store.headings()}
+    stored = {heading.place: heading for heading in store.headings()}
     for place, module in catalog.modules.items():
         vectors = expand(module, place.suite, coverage[place.source], catalog.project.cache)
         heading = Heading.of(place, module.digest(place.suite), vectors).with_(implicit=implicit)
-        change = store.replace(heading, vectors, held.pop(place, None))
+        change = store.replace(heading, vectors, stored.pop(place, None))
         yield Generated(place, len(vectors), sum(bool(v.invalid) for v in vectors), change)
-    for place, old in held.items():
+    for place, old in stored.items():
         if old.count and place.source in catalog.sources and catalog.choice.has(place):
             yield Generated(place, 0, 0, store.replace(Heading.of(place, "", []), [], old))

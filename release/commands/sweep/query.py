@@ -15,62 +15,67 @@ from tank.system.errors import InputError
 
 
 @dataclass(frozen=True)
-class Found:
+class QueryResult:
     vectors: dict[tuple[VectorGroup, str], Vector]  # By place and id.
     results: list[VectorResult]
 
-    def only(self, ids: Sequence[str]) -> "Found":
+    def only(self, ids: Sequence[str]) -> "QueryResult":
         known = [id_ for _, id_ in self.vectors]
         chosen = {full_id("vector", start, known) for start in ids} or set(known)
         vectors = {key: vector for key, vector in self.vectors.items() if vector.id in chosen}
-        return Found(vectors, [result for result in self.results if result.vector in chosen])
+        return QueryResult(vectors, [result for result in self.results if result.vector in chosen])
 
-    def only_result(self, start: str) -> "Found":
+    def only_result(self, start: str) -> "QueryResult":
         chosen = full_id("result", start, (result.id for result in self.results))
         result = next(result for result in self.results if result.id == chosen)
         key = result.place, result.vector
-        return Found({key: self.vectors[key]}, [result])
+        return QueryResult({key: self.vectors[key]}, [result])
 
-    def current(self) -> "Found":
+    def current(self) -> "QueryResult":
         vectors = {key: vector for key, vector in self.vectors.items() if not vector.archived}
-        return Found(vectors, [r for r in self.results if (r.place, r.vector) in vectors])
+        return QueryResult(vectors, [r for r in self.results if (r.place, r.vector) in vectors])
 
-    def latest(self) -> "Found":
+    def latest(self) -> "QueryResult":
         """One result for each vector and lane."""
         in_order = sorted(self.results, key=lambda result: result.at)
-        return replace(self, results=[*{(r.place, r.vector, r.lane): r for r in in_order}.values()])
+        newest = {(result.place, result.vector, result.lane): result for result in in_order}
+        return replace(self, results=list(newest.values()))
 
 
-def in_store(store: VectorStore, tag: str, choice: Choice) -> Found:
+def in_store(store: VectorStore, tag: str, choice: Choice) -> QueryResult:
     if not (places := [heading.place for heading in store.headings()]):
         raise InputError(
             f'{store.address} has no vectors under the tag "{tag}". Run `shiptank sweep '
             "generate`, name another --tag, or ask about a nightly with --run VERSION."
         )
     choice.check(places)
-    places = [place for place in places if choice.has(place)]
-    return Found(
-        {(place, vector.id): vector for place in places for vector in store.vectors(place)},
-        [result for place in places for result in store.results(place)],
-    )
+    found = QueryResult({}, [])
+    for place in filter(choice.has, places):
+        found.vectors.update({(place, vector.id): vector for vector in store.vectors(place)})
+        found.results.extend(store.results(place))
+    return found
 
 
-def in_run(run: Run, choice: Choice, *, logs: bool) -> Found:
-    plan, evidence, vectors = run.plan, run.evidence(), {}
+def in_run(run: Run, choice: Choice, *, logs: bool) -> QueryResult:
+    plan = run.plan
+    evidence = run.evidence()
     if not (cases := [case for case in plan.cases if case.kind == KIND]):
         raise InputError(f"the run {plan.version} has no sweeps. Name another.")
+    vectors = {}
     for case in cases:
-        (place, label), arguments = place_and_label(case), case.spec["arguments"]
+        place, label = place_and_label(case)
+        arguments = case.spec["arguments"]
         vector = Vector(vector_id(place.module, arguments), label, arguments, case.skip)
         vectors[place, vector.id] = vector
     choice.check({place for place, _ in vectors})
     lanes = tuple(dict.fromkeys(result.lane for result in evidence.results))
     scope = Scope((), lanes, frozenset(case.id for case in cases))
     results = results_in(gate.review(plan, evidence, scope, run.waivers()))
-    return Found(
-        {key: vector for key, vector in vectors.items() if choice.has(key[0])},
-        [r.with_(log=_log(run, r.log) if logs else "") for r in results if choice.has(r.place)],
-    )
+    found = QueryResult({key: vector for key, vector in vectors.items() if choice.has(key[0])}, [])
+    for result in results:
+        if choice.has(result.place):
+            found.results.append(result.with_(log=_log(run, result.log) if logs else ""))
+    return found
 
 
 def _log(run: Run, name: str) -> str:

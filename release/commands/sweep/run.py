@@ -11,6 +11,7 @@ from release.project.known_failures import to_excuse
 from release.project.project import Project
 from release.project.run import Run
 from release.steps.build.planning import expectations
+from release.steps.build.scratch_run import build_scratch_run
 from release.steps.validate import Validation
 from tank.history.details import excerpts
 from tank.model.case import CaseRef
@@ -20,12 +21,47 @@ from tank.model.target import Target
 from tank.model.verdict import Outcome, PartlyPassed
 from tank.reports.report import Report
 from tank.runner.options import Options
+from tank.sources.kinds.sweeps import SweepsSettings
 from tank.sources.sweeps.results import results_in
 from tank.sources.sweeps.stores.base import VectorStore
 from tank.system.errors import ShiptankError
 from tank.system.files import link_or_copy
 from tank.system.progress import Progress
 from tank.validate import Selection
+
+
+def run_with_wheels(project: Project, which: str | None, progress: Progress) -> Run:
+    """A compiler can take hours to build, so the newest run's wheels serve if there are any."""
+    if which is None and project.newest_run() is None:
+        return _build_for_sweeps(project, progress)
+    run = project.open_run(which)
+    if which is None and (run.plan.commit != project.repository.head() or _is_edited(project)):
+        progress.warn(
+            f"the project has changed since the wheels of {run.plan.version} were built. "
+            "`shiptank build` makes new ones."
+        )
+    return run
+
+
+def _build_for_sweeps(project: Project, progress: Progress) -> Run:
+    run = Run(project.state / "sweep-wheels")
+    reusable = run.folder / f"of-{project.repository.head()}"
+    with project.exclusively():
+        edited = _is_edited(project)
+        if edited or not reusable.exists():
+            backends = build_scratch_run(project, run, progress).plan.backends.values()
+            if not edited and not any(backend.problem for backend in backends):
+                reusable.touch()
+    return run
+
+
+def _is_edited(project: Project) -> bool:
+    """In more than its sweeps and known failures, which are read from the checkout."""
+    suites = project.settings.suites.values()
+    folders = [suite.path for suite in suites if isinstance(suite, SweepsSettings)]
+    folders.append(project.settings.gate.known_failures)
+    elsewhere = project.repository.changes(project.root / folder for folder in folders)
+    return not {*elsewhere}.isdisjoint(project.uncommitted())
 
 
 def plan_sweep(project: Project, base: Run, cases: Sequence[CaseRef], reset: str | None) -> Run:
@@ -65,8 +101,8 @@ def run_sweep(
         unserved = validation.perform()
     finally:  # An interrupted run keeps what it has found.
         report = replace(validation.review(unserved), in_project=False)
-        _keep(report, store)
-    return report if unserved else _forgiving(report, progress)
+        _store_results(report, store)
+    return report if unserved else _without_release_rules(report, progress)
 
 
 def _with_reset(target: Target, command: str | None) -> Target:
@@ -74,8 +110,9 @@ def _with_reset(target: Target, command: str | None) -> Target:
     return target.with_(reset_command=target.reset_command or given)
 
 
-def _keep(report: Report, store: VectorStore) -> None:
-    results, by_place = results_in(report.verdict), defaultdict(list)
+def _store_results(report: Report, store: VectorStore) -> None:
+    results = results_in(report.verdict)
+    by_place = defaultdict(list)
     new = [result.log for result in results if result.log and result.outcome is Outcome.FAILED]
     logs = excerpts(report.folder, new, [result.log for result in results if result.log])
     for result in results:
@@ -91,7 +128,7 @@ def _keep(report: Report, store: VectorStore) -> None:
         ) from error
 
 
-def _forgiving(report: Report, progress: Progress) -> Report:
+def _without_release_rules(report: Report, progress: Progress) -> Report:
     """A release must prove that its wheels work. A run of only xfail vectors need not."""
     verdict = report.verdict
     unbuilt = any(b.problem in verdict.reasons for b in verdict.plan.backends.values())

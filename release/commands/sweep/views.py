@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from release.commands.sweep.query import Found
+from release.commands.sweep.query import QueryResult
 from tank.model.result import Status
 from tank.model.verdict import Outcome
 from tank.reports.causes import gist
@@ -16,52 +16,59 @@ from tank.system.errors import InputError
 View = tuple[str, dict[str, Any]]
 
 _COLUMNS = ("pass", "flaky", "fail", "crash", "timeout", "known", "invalid", "skip", "not run")
-_WORDS = {Outcome.KNOWN: "known", Outcome.FLAKY: "flaky"}
+_OUTCOME_LABELS = {Outcome.KNOWN: "known", Outcome.FLAKY: "flaky"}
 _WIDEST_MESSAGE = 100
 
 
-def summary(found: Found) -> View:
+def summary(found: QueryResult) -> View:
     counts: dict[tuple[VectorGroup, str], Counter[str]] = defaultdict(Counter)
     for place, vector, lane, result in _entries(found):
-        counts[place, lane][_word(vector, result)] += 1
-    rows = [(str(place), lane, *(n[c] for c in _COLUMNS)) for (place, lane), n in counts.items()]
+        counts[place, lane][_status(vector, result)] += 1
+    rows, suites = [], []
+    for (place, lane), counter in counts.items():
+        numbers = {column: counter[column] for column in _COLUMNS}
+        rows.append((str(place), lane, *numbers.values()))
+        suites.append({**place_json(place), "lane": lane or None, "counts": numbers})
     latest = found.latest().results
     new, known = explanations(latest), explanations(latest, Outcome.KNOWN)
-    lines = [table(("suite", "lane", *_COLUMNS), rows), *(f"Failures in {each}" for each in new)]
-    return "\n".join([*lines, *(f"Known failures in {each}" for each in known)]), {
-        "suites": [
-            {**place_json(place), "lane": lane or None, "counts": {c: n[c] for c in _COLUMNS}}
-            for (place, lane), n in counts.items()
-        ],
+    lines = [table(("suite", "lane", *_COLUMNS), rows)]
+    lines += [f"Failures in {each}" for each in new]
+    lines += [f"Known failures in {each}" for each in known]
+    return "\n".join(lines), {
+        "suites": suites,
         "explanations": [each.as_json() for each in new],
         "known_explanations": [each.as_json() for each in known],
     }
 
 
-def detail(found: Found) -> View:
+def detail(found: QueryResult) -> View:
     rows, documents = [], []
     for place, vector, lane, result in _entries(found):
-        word, said = _word(vector, result), result.message if result else vector.invalid or ""
-        case = f"{place}/{vector.label}" + " (archived)" * vector.archived
-        cells = (vector.id, result.id if result else "", lane, word)
-        rows.append((*cells, (result and result.stage) or "", case, gist(said)[:_WIDEST_MESSAGE]))
-        told = result and _result_json(result.with_(log=""))
-        documents.append({**_vector_json(place, vector), "status": word, "result": told})
+        status = _status(vector, result)
+        case = f"{place}/{vector.label}"
+        if vector.archived:
+            case += " (archived)"
+        message = gist(result.message if result else vector.invalid or "")[:_WIDEST_MESSAGE]
+        stage = (result and result.stage) or ""
+        rows.append((vector.id, result.id if result else "", lane, status, stage, case, message))
+        fields = result and _result_json(result.with_(log=""))
+        documents.append({**_vector_json(place, vector), "status": status, "result": fields})
     header = ("vector", "result", "lane", "status", "stage", "case", "message")
     return table(header, rows), {"details": documents}
 
 
-def vectors(found: Found) -> View:
+def vectors(found: QueryResult) -> View:
     chosen = sorted(found.vectors.items(), key=lambda item: (str(item[0][0]), item[1].label))
-    blocks = []
+    lines = []
     for (place, _), vector in chosen:
         state = "archived" if vector.archived else "current"
-        lines = [f"{vector.id}  {place}/{vector.label}  ({state})", *_values(vector.arguments)]
-        blocks.append("\n".join(lines + [f"  invalid: {vector.invalid}"] * bool(vector.invalid)))
-    return "\n".join(blocks), {"vectors": [_vector_json(place, v) for (place, _), v in chosen]}
+        lines += [f"{vector.id}  {place}/{vector.label}  ({state})", *_values(vector.arguments)]
+        if vector.invalid:
+            lines.append(f"  invalid: {vector.invalid}")
+    return "\n".join(lines), {"vectors": [_vector_json(place, v) for (place, _), v in chosen]}
 
 
-def results(found: Found) -> View:
+def results(found: QueryResult) -> View:
     if not found.results:
         raise InputError("none of those vectors has been run. Run `shiptank sweep run`.")
     chosen = sorted(found.results, key=lambda result: (result.case, result.lane, result.at))
@@ -71,14 +78,10 @@ def results(found: Found) -> View:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, *rows]
     widths = [max(len(str(cell)) for cell in column) for column in zip(*lines, strict=True)]
-    numeric = [isinstance(cell, int) for cell in lines[-1]]
-    return "\n".join(
-        "  ".join(
-            str(cell).rjust(width) if right else str(cell).ljust(width)
-            for cell, width, right in zip(line, widths, numeric, strict=True)
-        ).rstrip()
-        for line in lines
-    )
+    aligns = [">" if isinstance(cell, int) else "<" for cell in lines[-1]]
+    columns = (f"{{!s:{align}{width}}}" for align, width in zip(aligns, widths, strict=True))
+    template = "  ".join(columns)
+    return "\n".join(template.format(*line).rstrip() for line in lines)
 
 
 def place_json(place: VectorGroup) -> dict[str, str]:
@@ -86,27 +89,27 @@ def place_json(place: VectorGroup) -> dict[str, str]:
     return {"suite": place.source, "module_name": place.module, "suite_name": place.suite}
 
 
-def _entries(found: Found) -> list[tuple[VectorGroup, Vector, str, VectorResult | None]]:
+def _entries(found: QueryResult) -> list[tuple[VectorGroup, Vector, str, VectorResult | None]]:
     """Each vector on each lane that has run any of its suite, with each result or with none."""
     lanes: dict[VectorGroup, set[str]] = defaultdict(set)
-    told: dict[tuple[VectorGroup, str, str], list[VectorResult | None]] = defaultdict(list)
+    history: dict[tuple[VectorGroup, str, str], list[VectorResult | None]] = defaultdict(list)
     for result in sorted(found.results, key=lambda result: result.at):
         lanes[result.place].add(result.lane)
-        told[result.place, result.vector, result.lane].append(result)
-    entries = [
-        (place, vector, lane, result)
-        for (place, _), vector in found.vectors.items()
-        for lane in lanes[place] or [""]
-        for result in told.get((place, vector.id, lane)) or [None]
-    ]
+        history[result.place, result.vector, result.lane].append(result)
+    entries = []
+    for (place, _), vector in found.vectors.items():
+        for lane in lanes[place] or [""]:
+            for each in history[place, vector.id, lane] or [None]:
+                entries.append((place, vector, lane, each))
     return sorted(entries, key=lambda entry: (str(entry[0]), entry[2], entry[1].label))
 
 
-def _word(vector: Vector, result: VectorResult | None) -> str:
-    if result is None or result.status in (Status.SKIP, Status.INCOMPLETE):
-        skipped = result is not None and result.status is Status.SKIP
-        return "invalid" if vector.invalid else "skip" if skipped else "not run"
-    return _WORDS.get(result.outcome, result.status.value)
+def _status(vector: Vector, result: VectorResult | None) -> str:
+    if result and result.status not in (Status.SKIP, Status.INCOMPLETE):
+        return _OUTCOME_LABELS.get(result.outcome, result.status.value)
+    if vector.invalid:
+        return "invalid"
+    return "skip" if result and result.status is Status.SKIP else "not run"
 
 
 def _in_full(result: VectorResult) -> str:

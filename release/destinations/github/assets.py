@@ -1,4 +1,4 @@
-"""Makes a release hold each of some files once, whatever an earlier try left there."""
+"""Uploads a release's assets: each exactly once, whatever an earlier try left there."""
 
 import functools
 import itertools
@@ -20,38 +20,41 @@ class Assets:
 
     def put(self, items: Sequence[Item], release: Release) -> None:
         before = self.forge.assets(self.page)
-        missing = [item for item in items if not self._tidied(item, before)]
+        missing = [item for item in items if not self._keep_one_copy(item, before)]
         for item in missing:
             retrying(functools.partial(self._send, item, release, itertools.count()))
         if missing and self.forge.api.is_gitea:  # It takes a name twice, as from two publishers.
             after = self.forge.assets(self.page)
             for item in missing:
-                self._tidied(item, after)
+                self._keep_one_copy(item, after)
 
     def remove(self, items: Sequence[Item]) -> None:
         listed = self.forge.assets(self.page)
         for item in items:
             for asset in _named(item, listed):
-                if not asset.is_complete or self._is(item, asset):
+                if not asset.is_complete or self._matches(item, asset):
                     self.forge.delete_asset(self.page, asset)
 
     def faults(self, items: Sequence[Item], *, deep: bool = False) -> list[str]:
-        listed, faults = self.forge.assets(self.page), []
+        listed = self.forge.assets(self.page)
+        faults = []
         for item in items:
             found = _named(item, listed)
             if len(found) > 1:
                 faults.append(f"{self.page.tag_name} has {item.name} {len(found)} times")
-            elif not found or not self._is(item, found[0], deep=deep):
+            elif not found or not self._matches(item, found[0], deep=deep):
                 faults.append(f"{item.name} in {self.page.tag_name} is missing or differs")
         return faults
 
     def clashes(self, items: Sequence[Item]) -> list[str]:
         """The names that other bytes have taken."""
         whole = [asset for asset in self.forge.assets(self.page) if asset.is_complete]
-        return [i.name for i in items if any(self._is(i, a) is False for a in _named(i, whole))]
+        return [
+            i.name for i in items if any(self._matches(i, a) is False for a in _named(i, whole))
+        ]
 
-    def _is(self, item: Item, asset: Asset, *, deep: bool = False) -> bool | None:
-        """None if a rival has just deleted the asset, as a duplicate."""
+    def _matches(self, item: Item, asset: Asset, *, deep: bool = False) -> bool | None:
+        """None if another publisher has just deleted the asset, as a duplicate."""
         likely = asset.is_complete and asset.size == item.size
         try:
             return likely and self.forge.sha256(asset, deep=deep) == item.sha256
@@ -60,36 +63,36 @@ class Assets:
                 raise
             return None
 
-    def _tidied(self, item: Item, listed: Sequence[Asset]) -> bool:
-        """Deletes all but the oldest sound copy, and says whether there is one."""
+    def _keep_one_copy(self, item: Item, listed: Sequence[Asset]) -> bool:
+        """Deletes all but the oldest intact copy, and says whether there is one."""
         found = _named(item, listed)
-        sound = next((asset for asset in found if self._is(item, asset)), None)
-        if sound is None and self.page.immutable:
+        intact = next((asset for asset in found if self._matches(item, asset)), None)
+        if intact is None and self.page.immutable:
             raise InputError(
                 f"the release {self.page.tag_name} of {self.forge.repository} is immutable, so "
                 f"{item.name} cannot be added. Release under a new tag."
             )
         for asset in found:
-            if asset is not sound:
+            if asset is not intact:
                 self.forge.delete_asset(self.page, asset)
-        return sound is not None
+        return intact is not None
 
     def _send(self, item: Item, release: Release, attempts: Iterator[int]) -> None:
-        if next(attempts) and self._tidied(item, self.forge.assets(self.page)):
+        if next(attempts) and self._keep_one_copy(item, self.forge.assets(self.page)):
             return
         content = item.source if isinstance(item.source, bytes) else release.file(item.source)
         try:
             asset = self.forge.upload(self.page, item.name, content)
         except RefusedError as error:
-            # A broken upload holds the name; or a rival with the same bytes has taken ours for
-            # broken and deleted it, or has finished the release. The next try looks first.
+            # A broken upload holds the name; or another publisher of the same bytes has deleted
+            # ours as broken, or has finished the release. The next try looks first.
             if error.status in (404, 422):
                 raise TransientError(f"{error} Try again later.") from None
             raise
         if asset.name != item.name:
             self.forge.delete_asset(self.page, asset)
             raise InputError(f"the forge renames {item.name} to {asset.name}. Rename the file.")
-        if not self._is(item, asset):
+        if not self._matches(item, asset):
             self.forge.delete_asset(self.page, asset)
             raise TransientError(
                 f"{item.name} arrived damaged at {self.forge.repository}. Try again."

@@ -26,12 +26,9 @@ class ReleaseMarker(Document):
 
     @staticmethod
     def on(page: ForgeRelease) -> "ReleaseMarker | None":
-        found = _MARK.search(page.body or "")
-        return (
-            ReleaseMarker.parse(found[1], f"the mark on the release {page.tag_name}")
-            if found
-            else None
-        )
+        if found := _MARK.search(page.body or ""):
+            return ReleaseMarker.parse(found[1], f"the mark on the release {page.tag_name}")
+        return None
 
 
 def is_withdrawn(page: ForgeRelease) -> bool:

@@ -1,10 +1,10 @@
-"""Decides whose a release is, and gets exactly one draft for a version."""
+"""Finds out which run made a release, and keeps exactly one draft for a version."""
 
 from dataclasses import dataclass
 
 from release.destinations.base import TakenError
 from release.destinations.github.body import ReleaseMarker
-from release.destinations.github.forge import Forge, precedence
+from release.destinations.github.forge import Forge, by_precedence
 from release.manifest import MANIFEST, Manifest
 from tank.system.errors import RefusedError
 from tank.system.github.releases import Asset, ForgeRelease
@@ -12,9 +12,8 @@ from tank.system.retry import TransientError, retrying
 
 
 def manifest_asset(page: ForgeRelease) -> Asset | None:
-    return next(
-        (asset for asset in page.assets if asset.name == MANIFEST and asset.is_complete), None
-    )
+    complete = (asset for asset in page.assets if asset.is_complete)
+    return next((asset for asset in complete if asset.name == MANIFEST), None)
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,8 @@ class TagClaim:
         """If someone rewrote the notes, the manifest among the assets still tells."""
         if mark := ReleaseMarker.on(page):
             return mark
-        asset, ours = manifest_asset(page), ReleaseMarker.of(self.manifest)
+        asset = manifest_asset(page)
+        ours = ReleaseMarker.of(self.manifest)
         return ours if asset and self.forge.sha256(asset) == ours.manifest else None
 
     def refuse_moved_tag(self) -> None:
@@ -41,27 +41,26 @@ class TagClaim:
                 "new version."
             )
 
-    def contest(self, body: str, *, prerelease: bool) -> ForgeRelease:
-        """The release that holds the tag, perhaps a rival's. A draft is made if there is none.
+    def acquire(self, body: str, *, prerelease: bool) -> ForgeRelease:
+        """The release that holds the tag, perhaps another run's. Makes a draft if there is none.
 
         Drafts can share a tag, so every publisher keeps the oldest, and deletes the others.
         """
-        winner, *losers = retrying(lambda: self._entered(body, prerelease))
-        for loser in losers:
-            if loser.draft and ReleaseMarker.on(loser):
-                self.forge.delete(loser)
-        return winner
+        oldest, *others = retrying(lambda: self._find_or_create(body, prerelease))
+        for other in others:
+            if other.draft and ReleaseMarker.on(other):
+                self.forge.delete(other)
+        return oldest
 
-    def _entered(self, body: str, prerelease: bool) -> list[ForgeRelease]:
-        if pages := self.forge.rivals(self.tag):
+    def _find_or_create(self, body: str, prerelease: bool) -> list[ForgeRelease]:
+        if pages := self.forge.all_on_tag(self.tag):
             return pages
         try:
             made = self.forge.create(
                 self.tag, self.manifest.commit, body=body, draft=True, prerelease=prerelease
             )
         except RefusedError as error:
-            if error.status == 409:  # Gitea has one release a tag, and a rival has just made it.
+            if error.status == 409:  # Gitea allows one release per tag, and it was just made.
                 raise TransientError(f"{error} Try again later.") from None
             raise
-        pages = [made, *self.forge.rivals(self.tag)]  # The list may lag.
-        return sorted({page.id: page for page in pages}.values(), key=precedence)
+        return by_precedence([made, *self.forge.all_on_tag(self.tag)])  # The list may lag.

@@ -1,7 +1,7 @@
-"""What a publisher asks of a repository on GitHub, Gitea or Forgejo."""
+"""A client that creates, edits and deletes releases on GitHub, Gitea or Forgejo."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -48,37 +48,33 @@ class Forge(Releases):
 
     def pages(self) -> list[ForgeRelease]:
         """The public ones, then the drafts from the oldest: of those on one tag, the first wins."""
-        listed = {
-            page.id: page for page in map(ForgeRelease.of, self.api.pages(f"{self.path}/releases"))
-        }
-        pages = sorted(listed.values(), key=precedence)
+        pages = by_precedence(map(ForgeRelease.of, self.api.pages(f"{self.path}/releases")))
         self._numbers = {page.tag_name: page.id for page in reversed(pages)}
         return pages
 
-    def rivals(self, tag: str) -> list[ForgeRelease]:
+    def all_on_tag(self, tag: str) -> list[ForgeRelease]:
         """Every release on the tag. A long list omits old releases, and get-by-tag drafts."""
-        found = [page for page in (*self.pages(), self.tagged(tag)) if page]
-        return sorted({p.id: p for p in found if p.tag_name == tag}.values(), key=precedence)
+        found = (*self.pages(), self.tagged(tag))
+        return by_precedence(page for page in found if page and page.tag_name == tag)
 
     def find(self, tag: str) -> ForgeRelease | None:
-        """The first of `rivals`, without listing them all again for each of many tags."""
+        """The first of `all_on_tag`, without listing them all again for each of many tags."""
         if public := self.tagged(tag):
             return public
         known = self.numbered(self._numbers[tag]) if tag in self._numbers else None
-        return known if known and known.tag_name == tag else next(iter(self.rivals(tag)), None)
+        return known if known and known.tag_name == tag else next(iter(self.all_on_tag(tag)), None)
 
     def create(self, tag: str, commit: str, **fields: Any) -> ForgeRelease:
         """Tries once, since a second request would make a second draft."""
         fields |= {"tag_name": tag, "target_commitish": commit, "name": tag}
-        with self._naming_the_scope():
+        with self._explaining_permissions():
             return ForgeRelease.of(self.api.once("POST", f"{self.path}/releases", json=fields))
 
     def edit(self, page: ForgeRelease, **fields: Any) -> ForgeRelease:
         fields["tag_name"] = page.tag_name  # Without it a draft loses its tag.
-        with self._naming_the_scope():
-            return ForgeRelease.of(
-                self.api.call("PATCH", f"{self.path}/releases/{page.id}", json=fields)
-            )
+        with self._explaining_permissions():
+            edited = self.api.call("PATCH", f"{self.path}/releases/{page.id}", json=fields)
+        return ForgeRelease.of(edited)
 
     def delete(self, page: ForgeRelease) -> None:
         self.api.delete(f"{self.path}/releases/{page.id}")
@@ -94,7 +90,7 @@ class Forge(Releases):
         self.api.delete(f"{self.path}/releases/{within}assets/{asset.id}")
 
     @contextlib.contextmanager
-    def _naming_the_scope(self) -> Iterator[None]:
+    def _explaining_permissions(self) -> Iterator[None]:
         try:
             yield
         except RefusedError as error:
@@ -107,5 +103,7 @@ class Forge(Releases):
             ) from None
 
 
-def precedence(page: ForgeRelease) -> tuple[bool, int]:
-    return page.draft, page.id
+def by_precedence(pages: Iterable[ForgeRelease]) -> list[ForgeRelease]:
+    """Each release once: the public ones, then the drafts from the oldest."""
+    unique = {page.id: page for page in pages}
+    return sorted(unique.values(), key=lambda page: (page.draft, page.id))

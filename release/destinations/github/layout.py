@@ -10,7 +10,7 @@ from tank.model.plan import File, Wheel
 from tank.system.errors import InputError
 from tank.system.files import sha256_bytes
 
-MOST_ASSETS = 1000
+MAX_ASSETS = 1000
 SIZE_LIMIT = 2 * 2**30
 
 
@@ -30,7 +30,8 @@ class Item:
 
 def items_of(manifest: Manifest) -> list[Item]:
     """In the order of their upload. The manifest comes last, and so marks a whole release."""
-    files, last = files_of(manifest), Item.of(MANIFEST, manifest.encode())
+    files = files_of(manifest)
+    last = Item.of(MANIFEST, manifest.encode())
     listed = sorted([*files, last], key=lambda item: item.name)
     sums = "".join(f"{item.sha256}  {item.name}\n" for item in listed)
     return [*files, Item.of(CHECKSUMS, sums.encode()), last]
@@ -67,8 +68,8 @@ def plain(name: str) -> str:
 
 
 def check_limits(items: list[Item]) -> None:
-    if len(items) > MOST_ASSETS:
-        raise InputError(f"a GitHub release holds {MOST_ASSETS} assets at most. Narrow `files`.")
+    if len(items) > MAX_ASSETS:
+        raise InputError(f"a GitHub release holds {MAX_ASSETS} assets at most. Narrow `files`.")
     for item in items:
         if item.size >= SIZE_LIMIT:
             raise InputError(f"{item.name} is not under GitHub's 2 GiB. Publish it to a store.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from release.destinations.github.assets import Assets
 from release.destinations.github.forge import Forge
-from release.destinations.github.layout import MOST_ASSETS, Item
+from release.destinations.github.layout import MAX_ASSETS, Item
 from release.manifest import Release
 from tank.system.errors import InputError, RefusedError
 from tank.system.github.releases import ForgeRelease
@@ -26,7 +26,7 @@ class Rolling:
             self._check(page, wheels)
 
     def add(self, wheels: Sequence[Item], release: Release) -> None:
-        page = retrying(lambda: self._opened(release.manifest.commit))
+        page = retrying(lambda: self._find_or_create(release.manifest.commit))
         self._check(page, wheels)
         Assets(self.forge, page).put(wheels, release)
 
@@ -39,7 +39,7 @@ class Rolling:
             return Assets(self.forge, page).faults(wheels, deep=deep)
         return [f"there is no rolling release {self.tag}"]
 
-    def _opened(self, commit: str) -> ForgeRelease:
+    def _find_or_create(self, commit: str) -> ForgeRelease:
         """A tag has one public release at most, so a race makes no second one."""
         try:
             return self.forge.tagged(self.tag) or self.forge.create(
@@ -60,5 +60,5 @@ class Rolling:
         if names := Assets(self.forge, page).clashes(wheels):
             raise InputError(f"{it} has {some(names)} with other bytes. Give them a new version.")
         held = {asset.name for asset in page.assets} | {wheel.name for wheel in wheels}
-        if len(held) > MOST_ASSETS and not self.forge.api.is_gitea:
-            raise InputError(f"{it} would pass {MOST_ASSETS} assets. Run `shiptank prune`.")
+        if len(held) > MAX_ASSETS and not self.forge.api.is_gitea:
+            raise InputError(f"{it} would pass {MAX_ASSETS} assets. Run `shiptank prune`.")

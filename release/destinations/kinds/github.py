@@ -1,13 +1,16 @@
 """Publishes a release on GitHub, Gitea or Forgejo: a draft that is filled, then made public."""
 
 import contextlib
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import Annotated
 
 from packaging.version import Version
+from pydantic import AfterValidator, Field
 
 from release.checkout.versions import parse_all
-from release.destinations.base import Destination, TakenError
+from release.destinations.base import Destination, PublishSettings, TakenError
 from release.destinations.github import body
 from release.destinations.github.assets import Assets
 from release.destinations.github.body import ReleaseMarker, is_withdrawn
@@ -15,14 +18,46 @@ from release.destinations.github.drafts import TagClaim, manifest_asset
 from release.destinations.github.forge import Forge
 from release.destinations.github.layout import check_limits, files_of, items_of, plain, wheels_of
 from release.destinations.github.rolling import Rolling
-from release.destinations.github.settings import GitHubSettings
 from release.manifest import MANIFEST, NOTES, Manifest, Release
+from tank.settings import Address
 from tank.system.addresses import expand
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_file
-from tank.system.github.releases import ForgeRelease
+from tank.system.github.releases import REPOSITORY, ForgeRelease
 from tank.system.github.transport import TOKEN_VARIABLES, Api
 from tank.system.text import some
+
+
+def _matching(pattern: str, remedy: str) -> Callable[[str], str]:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(remedy)
+        return text
+
+    return check
+
+
+_repository = _matching(REPOSITORY, 'must be written as "owner/repo"')
+_variable = _matching(
+    r"(?!gh[a-z]_|github_pat_)[A-Za-z_]\w*", "must name a variable, not hold a token"
+)
+_tag = _matching(r"\w+([./+-]\w+)*", 'must be a tag, such as "nightly"')
+
+
+class GitHubSettings(PublishSettings):
+    github: Annotated[str, AfterValidator(_repository)] = Field(description="`owner/repo`.")
+    api_url: Address | None = Field(
+        None,
+        description="For Enterprise, Gitea or Forgejo; by default `$GITHUB_API_URL`, or GitHub.",
+    )
+    token_env: Annotated[str, AfterValidator(_variable)] | None = Field(
+        None, description="The token's variable; by default `GITHUB_TOKEN`, then `GH_TOKEN`."
+    )
+    draft: bool = Field(True, description="Leave the release a draft, for `publish --undraft`.")
+    prerelease: bool | None = Field(None, description="By default, nightlies are prereleases.")
+    rolling: Annotated[str, AfterValidator(_tag)] | None = Field(
+        None, description="A fixed tag, whose public release collects the nightlies' wheels."
+    )
 
 
 class GitHubDestination(Destination[GitHubSettings]):
@@ -70,11 +105,12 @@ class GitHubDestination(Destination[GitHubSettings]):
     def refuse_if_taken(self, manifest: Manifest) -> None:
         manifest = self.share_of(manifest)
         self._check_publishable(manifest)
-        for page in self.forge.rivals(self._tag(manifest.version))[:1]:
-            self._refuse_another(page, manifest)
+        if pages := self.forge.all_on_tag(self._tag(manifest.version)):
+            self._refuse_another(pages[0], manifest)
 
     def describe(self, manifest: Manifest) -> list[str]:
-        manifest, tag = self.share_of(manifest), self._tag(manifest.version)
+        manifest = self.share_of(manifest)
+        tag = self._tag(manifest.version)
         kind = "draft" if self.settings.draft else "public"
         kind += " prerelease" if self._is_prerelease(manifest) else " release"
         rolled = wheels_of(manifest) if self._rolling(manifest) else []
@@ -85,8 +121,9 @@ class GitHubDestination(Destination[GitHubSettings]):
         ]
 
     def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
-        manifest, tag = self.share_of(manifest), self._tag(manifest.version)
-        pages = self.forge.rivals(tag)
+        manifest = self.share_of(manifest)
+        tag = self._tag(manifest.version)
+        pages = self.forge.all_on_tag(tag)
         if not pages:
             hint = "" if self.forge.api.has_token else ", or it is a draft, which needs a token"
             return [f"there is no release {tag}{hint}"]
@@ -101,8 +138,9 @@ class GitHubDestination(Destination[GitHubSettings]):
             return [*faults, f"{tag} was rolled back"]
         if page.draft and not self.settings.draft:
             faults.append(f"{tag} is still a draft")
-        rolling = self._rolling(manifest)
-        return faults + (rolling.faults(wheels_of(manifest), deep=deep) if rolling else [])
+        if rolling := self._rolling(manifest):
+            faults += rolling.faults(wheels_of(manifest), deep=deep)
+        return faults
 
     @contextlib.contextmanager
     def index_for(self, manifest: Manifest, backend: str) -> Iterator[str | None]:
@@ -126,7 +164,7 @@ class GitHubDestination(Destination[GitHubSettings]):
         files = (release.file(file) for file in manifest.files if file.path == NOTES)
         notes = "".join(path.read_text(encoding="utf-8") for path in files)
         text = body.body_of(ReleaseMarker.of(manifest), notes)
-        page = self._claim(manifest).contest(text, prerelease=self._is_prerelease(manifest))
+        page = self._claim(manifest).acquire(text, prerelease=self._is_prerelease(manifest))
         self._refuse_another(page, manifest)
         Assets(self.forge, page).put(files_of(manifest), release)
 
@@ -139,7 +177,8 @@ class GitHubDestination(Destination[GitHubSettings]):
 
     def point(self, release: Release) -> None:
         manifest = self.share_of(release.manifest)
-        page, rolling = self._staged(manifest), self._rolling(manifest)
+        page = self._staged(manifest)
+        rolling = self._rolling(manifest)
         if rolling and not is_withdrawn(page):
             rolling.add(wheels_of(manifest), release)
         if _may_be_latest(page):
@@ -159,9 +198,9 @@ class GitHubDestination(Destination[GitHubSettings]):
 
     def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
         self.unlist(bad)
-        page, mark = self._published(bad) or (None, None)
-        if page is None or mark is None:
+        if (published := self._published(bad)) is None:
             return []
+        page, mark = published
         if not mark.withdrawn:
             hidden = {"prerelease": True} if page.immutable else {"draft": True}
             self.forge.edit(page, body=body.withdrawn_body(page, mark, reason), **hidden)
@@ -233,7 +272,7 @@ class GitHubDestination(Destination[GitHubSettings]):
             )
 
     def _make_highest_latest(self) -> None:
-        """Looks again after each move, in case a rival has published a higher version meanwhile."""
+        """Looks again after each move, in case a higher version was published meanwhile."""
         moved = None
         while not self.forge.api.is_gitea:  # Its latest release is always its newest.
             pages = {Version(v): p for v, p in self._by_version().items() if _may_be_latest(p)}

@@ -94,7 +94,9 @@ class IndexDestination(Destination[IndexSettings]):
         ours = {wheel.filename: wheel.sha256 for wheel in wheels}
         for name, version in sorted({(wheel.name, Version(wheel.version)) for wheel in wheels}):
             # Under another tag, a wheel of this version could be the one that pip prefers.
-            for file in (file for file in self.client.files(name) if file.version == version):
+            for file in self.client.files(name):
+                if file.version != version:
+                    continue
                 if file.name not in ours or self.client.sha256(file) != ours[file.name]:
                     raise self.taken(manifest)
 
@@ -105,8 +107,10 @@ class IndexDestination(Destination[IndexSettings]):
         faults = []
         for wheel in self._wheels(manifest):
             found = self._digest_of(wheel, deep=deep)
-            if found != wheel.sha256:
-                faults.append(f"{wheel.filename} {'differs' if found else 'is missing'}")
+            if not found:
+                faults.append(f"{wheel.filename} is missing")
+            elif found != wheel.sha256:
+                faults.append(f"{wheel.filename} differs")
         return faults
 
     @contextlib.contextmanager
@@ -121,7 +125,7 @@ class IndexDestination(Destination[IndexSettings]):
 
     def reveal(self, release: Release) -> None:
         for wheel in self._wheels(release.manifest):
-            self._deliver(release, wheel)
+            self._upload(release, wheel)
 
     def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
         kept = {(wheel.name, wheel.version) for wheel in self._wheels(good)}
@@ -131,7 +135,7 @@ class IndexDestination(Destination[IndexSettings]):
             for name, version in sorted(gone)
         ]
 
-    def _deliver(self, release: Release, wheel: Wheel) -> None:
+    def _upload(self, release: Release, wheel: Wheel) -> None:
         sent = False
 
         def attempt() -> None:
@@ -144,7 +148,7 @@ class IndexDestination(Destination[IndexSettings]):
             if found is None:
                 raise TransientError(
                     f"{self.name} has {wheel.filename}, but {self.client.simple_name} does not "
-                    "list it. Try again later, or correct `simple-url`."
+                    "list it. Try again later, or fix `simple-url`."
                 )
             if found != wheel.sha256:
                 raise self.taken(release.manifest)

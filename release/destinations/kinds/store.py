@@ -104,9 +104,11 @@ class StoreDestination(Destination[StoreSettings]):
         return self.pointers.withdrawn()
 
     def refuse_if_taken(self, manifest: Manifest) -> None:
-        manifest, folder = self.share_of(manifest), f"releases/{manifest.version}"
+        manifest = self.share_of(manifest)
+        folder = f"releases/{manifest.version}"
         # In this order: a claim is withdrawn only after its manifest is there.
-        claim, published = (self.store.read(f"{folder}/{name}") for name in (_CLAIM, MANIFEST))
+        claim = self.store.read(f"{folder}/{_CLAIM}")
+        published = self.store.read(f"{folder}/{MANIFEST}")
         if published is not None:
             if published != manifest.encode():
                 raise self.taken(manifest)
@@ -149,11 +151,12 @@ class StoreDestination(Destination[StoreSettings]):
             f"releases/{manifest.version}/{f.path}": release.file(f) for f in manifest.all_files()
         }
         paths |= {self.tanks.key(manifest.version, f): release.tank_file(f) for f in manifest.tank}
-        digests, twins = self._digests(manifest), self._already_here()
+        digests = self._digests(manifest)
+        existing = self._already_here()
 
         def stage_one(key: str) -> None:
-            twin = twins.get((digests[key], PurePosixPath(key).suffix))
-            send(self.store, key, paths[key], digests[key], twin)
+            same_bytes = existing.get((digests[key], PurePosixPath(key).suffix))
+            send(self.store, key, paths[key], digests[key], same_bytes)
 
         # The largest first, so that none of them is left to go alone at the end.
         in_parallel(stage_one, sorted(paths, key=lambda key: -paths[key].stat().st_size))
@@ -206,7 +209,8 @@ class StoreDestination(Destination[StoreSettings]):
             self.store.delete(f"{folder}/{MANIFEST}")
 
     def _claim(self, manifest: Manifest) -> None:
-        folder, ours = f"releases/{manifest.version}", FolderClaim.of(manifest).encode()
+        folder = f"releases/{manifest.version}"
+        ours = FolderClaim.of(manifest).encode()
         if self.store.stat(f"{folder}/{MANIFEST}") is None:
             self.store.update(f"{folder}/{_CLAIM}", lambda old: old or ours)
         try:
@@ -226,10 +230,10 @@ class StoreDestination(Destination[StoreSettings]):
                 "removed. Publish a later release, or roll back, first."
             )
         if held := self.manifest(version):
-            return (
-                held if (held.commit, held.created) == (manifest.commit, manifest.created) else None
-            )
-        share, claim = self.share_of(manifest), self.store.read(f"releases/{version}/{_CLAIM}")
+            is_ours = (held.commit, held.created) == (manifest.commit, manifest.created)
+            return held if is_ours else None
+        share = self.share_of(manifest)
+        claim = self.store.read(f"releases/{version}/{_CLAIM}")
         return share if FolderClaim.allows(claim, share) else None
 
     def _digests(self, manifest: Manifest) -> dict[str, str]:

@@ -30,7 +30,7 @@ _PYPI_SIMPLE = {
     urlsplit(TEST_REPOSITORY).hostname: urljoin(TEST_REPOSITORY, "/simple/"),
 }
 _ALREADY_THERE = re.compile(r"already exist|already been taken|does not allow updating", re.I)
-_MOST_REDIRECTS = 5
+_MAX_REDIRECTS = 5
 
 # Or Python would print twine's warnings itself, with nothing masked.
 logging.getLogger("twine").addHandler(logging.NullHandler())
@@ -46,7 +46,9 @@ class ListedFile:
 
 class IndexClient:
     def __init__(self, address: str, simple_address: str | None, login: Login) -> None:
-        self._name, self._url, self._login = address, expand(address), login
+        self._name = address
+        self._url = expand(address)
+        self._login = login
         pypi = _PYPI_SIMPLE.get(_origin(self._url)[1])
         self.is_pypi = pypi is not None
         self.simple_name = simple_address or pypi or f"{address.rstrip('/')}/simple/"
@@ -55,24 +57,26 @@ class IndexClient:
 
     def files(self, project: str) -> list[ListedFile]:
         """The project's wheels."""
-        reply = retrying(
-            lambda: self._page(urljoin(self._simple, f"{canonicalize_name(project)}/"))
-        )
+        url = urljoin(self._simple, f"{canonicalize_name(project)}/")
+        reply = retrying(lambda: self._page(url))
         try:
             page = pypi_simple.ProjectPage.from_response(reply, project) if reply else None
         except (ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
             raise InputError(
-                f"{self.simple_name} is not a package index that pip reads. Correct `simple-url`."
+                f"{self.simple_name} is not a package index that pip reads. Fix `simple-url`."
             ) from error
         return list(_wheels(page.packages)) if page else []
 
     def sha256(self, file: ListedFile, *, deep: bool = False) -> str | None:
         """None if the file is listed, and is not there."""
-        return file.sha256 if file.sha256 and not deep else retrying(lambda: self._hashed(file))
+        if file.sha256 and not deep:
+            return file.sha256
+        return retrying(lambda: self._hashed(file))
 
     def address_for_installer(self) -> str:
         """With its credential, so it belongs in a variable and never on a command line."""
-        parts, credential = urlsplit(self._simple), self._for_reading(self._simple)
+        parts = urlsplit(self._simple)
+        credential = self._for_reading(self._simple)
         if credential is None or parts.username:
             return self._simple
         user = ":".join(quote(part, safe="") for part in (credential.username, credential.password))
@@ -89,7 +93,7 @@ class IndexClient:
                     self._url, files=form, auth=credential, allow_redirects=False
                 )
             if reply.status_code not in (200, 400, 422):
-                raise refusal(self._name, reply, self._remedy(reply, "Correct `index`."))
+                raise refusal(self._name, reply, self._remedy(reply, "Fix `index`."))
 
         retrying(probe)
 
@@ -115,12 +119,12 @@ class IndexClient:
                 reply = repository.upload(package, max_redirects=1)
         taken = reply.status_code == 409 or _ALREADY_THERE.search(f"{reply.reason} {reply.text}")
         if not 200 <= reply.status_code < 300 and not taken:
-            remedy = self._remedy(reply, f"Mend what it says of {path.name}, and publish again.")
+            remedy = self._remedy(reply, f"Fix that problem in {path.name}, and publish again.")
             raise refusal(self._name, reply, remedy)
 
     def _page(self, url: str) -> requests.Response | None:
         headers = {"Accept": pypi_simple.ACCEPT_ANY, "Cache-Control": "max-age=0"}
-        for _ in range(_MOST_REDIRECTS):
+        for _ in range(_MAX_REDIRECTS):
             with reaching(self.simple_name):
                 reply = self._session.get(
                     url, headers=headers, auth=self._for_reading(url), allow_redirects=False
@@ -132,11 +136,12 @@ class IndexClient:
             if _origin(url) != _origin(self._simple):
                 return None
         if reply.status_code not in (200, 404):
-            raise refusal(self.simple_name, reply, self._remedy(reply, "Correct `simple-url`."))
+            raise refusal(self.simple_name, reply, self._remedy(reply, "Fix `simple-url`."))
         return reply if reply.status_code == 200 else None
 
     def _hashed(self, file: ListedFile) -> str | None:
-        digest, credential = hashlib.sha256(), self._for_reading(file.url)
+        digest = hashlib.sha256()
+        credential = self._for_reading(file.url)
         with reaching(self.simple_name):
             with self._session.get(file.url, auth=credential, stream=True) as reply:
                 if reply.status_code == 404:
@@ -172,4 +177,4 @@ def _origin(url: str) -> tuple[str, str | None, int | None]:
         parts = urlsplit(url)
         return parts.scheme, parts.hostname, parts.port
     except ValueError as error:
-        raise InputError(f"{url} is not an HTTP address. Correct it.") from error
+        raise InputError(f"{url} is not a valid HTTP URL. Fix it.") from error

@@ -1,4 +1,4 @@
-"""Who we are to an index: a token or password from the environment, or trusted publishing."""
+"""Credentials for an index: a token or password from the environment, or trusted publishing."""
 
 import base64
 import os
@@ -21,7 +21,9 @@ _RENEW_AFTER = 600  # A minted token lasts for 15 minutes.
 
 class Login:
     def __init__(self, username_env: str, password_env: str, trusted: bool | None) -> None:
-        self._username_env, self._password_env, self._trusted = username_env, password_env, trusted
+        self._username_env = username_env
+        self._password_env = password_env
+        self._trusted = trusted
         self._minted: tuple[float, HTTPBasicAuth] | None = None
 
     @property
@@ -42,7 +44,8 @@ class Login:
         """None for an index that may take uploads from anyone."""
         given = self.given()
         offered = is_pypi and not given and "ACTIONS_ID_TOKEN_REQUEST_URL" in os.environ
-        if not (offered if self._trusted is None else self._trusted):
+        trusted = offered if self._trusted is None else self._trusted
+        if not trusted:
             if is_pypi and not given:
                 raise InputError(f"there is no credential for {name}. {self.remedy}")
             return given

@@ -185,7 +185,7 @@ def test_a_filter_that_matches_nothing_is_an_error(migrate):
         (["absent"], 'no suite, and no binary, "absent"'),
         (["mine/captured/notes.txt"], "is not executable"),
         (["script"], "lists no tests"),
-        (["tests", "mine"], "is no capture of ours"),
+        (["tests", "mine"], "is not a capture folder"),
         (["tests", "out/work", "--output=out"], "overlap"),
         (["tests", "--output=."], "holds the current folder"),
     ],

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from release.commands.bundle.migration import Migration, MigrationRequest
-from release.commands.bundle.suite import OwnSuite
+from release.commands.bundle.suite import ProjectSuite
 from release.project.project import Project
 from tank.formats import gtest
 from tank.sources.kinds import folder
@@ -68,7 +68,7 @@ def test_the_repeat_asks_the_source_again_and_not_the_cache(tank_project, tmp_pa
 
     monkeypatch.setenv("SHIPTANK_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(folder.SOURCE, "fetch", unseeded)
-    origin = OwnSuite(Project.at(tank_project.root), "mine", Progress())
+    origin = ProjectSuite(Project.at(tank_project.root), "mine", Progress())
 
     last = Migration(
         origin, MigrationRequest(tmp_path / "work", tmp_path / "out"), Progress()

@@ -56,7 +56,7 @@ def test_each_lane_has_its_own_yesterday(project):
         ("baseline", (), "no baseline is pinned"),
         ("yesteday", (), 'Did you mean "yesterday"'),
         ("latest", ("mi300",), "none of the lanes of latest: iree/cpu, iree/a100"),
-        (".", (), "no run's folder"),
+        (".", (), "not a run folder"),
         ("empty.json", (), "holds no test results"),
     ],
 )

@@ -140,11 +140,11 @@ def test_generating_twice_changes_nothing_and_what_is_gone_is_archived(tmp_path)
         "xfail_odd": (1, 0),
         "xfail": (0, 1),
     }
-    held = by_label(
+    stored = by_label(
         asked(project, "query", "vector", "--suite-name=nightly", "--all").json["vectors"]
     )
-    assert held[f"shape=2x3,{BF16}"]["archived"]
-    assert held["shape=2,dtype=tinylib.float32"]["invalid"] == "too small for float32"
+    assert stored[f"shape=2x3,{BF16}"]["archived"]
+    assert stored["shape=2,dtype=tinylib.float32"]["invalid"] == "too small for float32"
 
 
 def test_the_cis_tag_needs_explicit_and_a_large_product_needs_covering(tmp_path):
@@ -191,8 +191,8 @@ def test_the_sample_of_one_run_does_not_narrow_the_next_and_a_stored_one_is_told
     assert "Generated 8 vectors" in asked(project, "run", *ranks, expect=2).stderr
 
     asked(project, "generate", *ranks, "--sample=2")
-    told = asked(project, "run", *ranks, expect=2).stderr
-    assert "holds only 2 of the 10 vectors of sweeps/sizes/ranks" in told
+    history = asked(project, "run", *ranks, expect=2).stderr
+    assert "holds only 2 of the 10 vectors of sweeps/sizes/ranks" in history
 
 
 def test_a_run_whose_every_vector_is_skipped_does_not_pass(swept, tmp_path):

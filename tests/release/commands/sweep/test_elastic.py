@@ -37,12 +37,12 @@ def writes(url):
 
 def test_one_host_generates_another_runs_and_a_third_asks(url, tmp_path):
     first = sweeping_project(tmp_path / "first", {"sizes.py": SIZES})
-    second, shelf = first.copy_to(tmp_path / "second"), ("--elastic", url, "--tag", "team")
-    first.shiptank("sweep", "generate", "--suite-name", "ranks", *shelf)
+    second, store_options = first.copy_to(tmp_path / "second"), ("--elastic", url, "--tag", "team")
+    first.shiptank("sweep", "generate", "--suite-name", "ranks", *store_options)
 
-    second.shiptank("sweep", "run", *shelf, expect=1)
+    second.shiptank("sweep", "run", *store_options, expect=1)
 
-    summary = shiptank("sweep", "query", "summary", "--json", *shelf, cwd=tmp_path).json
+    summary = shiptank("sweep", "query", "summary", "--json", *store_options, cwd=tmp_path).json
     (suite,) = summary["suites"]
     assert {k: n for k, n in suite["counts"].items() if n} == {"pass": 6, "fail": 3, "invalid": 1}
     assert summary["explanations"][0]["text"] == "all 3 have dtype=tinylib.bfloat16 and rank 4"

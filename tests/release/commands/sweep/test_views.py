@@ -1,7 +1,7 @@
 import pytest
 
 from release.commands.sweep import views
-from release.commands.sweep.query import Found
+from release.commands.sweep.query import QueryResult
 from release.steps.gate import judge
 from tank.model.case import CaseRef
 from tank.model.result import Attempt, Stage, Status
@@ -16,9 +16,9 @@ def test_a_vector_that_passed_only_on_a_retry_is_never_shown_as_plainly_passed()
     case = CaseRef(suite="s", name="m/nightly/n=1", kind="sweeps", spec={"arguments": {"n": "1"}})
     plan = make_plan().with_(cases=(case,))
     tries = (Attempt(status=Status.FAIL, stage=Stage.RUN), Attempt(status=Status.PASS))
-    (told,) = results_in(judge(plan, evidence(plan, [result(plan, case.name, attempts=tries)])))
-    vector = Vector(told.vector, told.label, told.arguments, None)
-    found = Found({(told.place, told.vector): vector}, [told])
+    (history,) = results_in(judge(plan, evidence(plan, [result(plan, case.name, attempts=tries)])))
+    vector = Vector(history.vector, history.label, history.arguments, None)
+    found = QueryResult({(history.place, history.vector): vector}, [history])
 
     (suite,) = views.summary(found)[1]["suites"]
     (detail,) = views.detail(found)[1]["details"]
