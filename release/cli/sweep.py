@@ -159,7 +159,8 @@ def query(
     **flags: Any,
 ) -> Answer:
     """Show counts and causes, a line for each vector, vectors' values, or results in full."""
-    from release.commands.sweep import query, views
+    from release.commands.sweep import views
+    from release.commands.sweep.query import in_run, in_store
     from release.project.project import Project
 
     choice = _choice(flags)
@@ -167,13 +168,13 @@ def query(
         if flags["tag"] or flags["elastic"]:
             raise InputError("--run reads a run's own folder. Drop --tag and --elastic.")
         run = Project.at(Path.cwd()).open_run(which)
-        found = query.in_run(run, choice, logs=what == "result")
+        found = in_run(run, choice, logs=what == "result")
     else:
         store_options = _store_options(flags)
         store = store_options.open(
             None if store_options.elastic is not None else Project.at(Path.cwd())
         )
-        found = query.in_store(store, store_options.tag, choice)
+        found = in_store(store, store_options.tag, choice)
     if result:
         found = found.only_result(result)
     elif not everything:
