@@ -25,6 +25,7 @@ nav:
       - how-to/releases.md
       - how-to/reports.md
       - how-to/several-hosts.md
+      - how-to/platforms.md
       - how-to/cluster.md
       - how-to/validate-wheels.md
       - how-to/sweeps.md
@@ -39,6 +40,7 @@ nav:
       - reference/files.md
       - reference/ci.md
       - reference/building.md
+      - reference/platforms.md
       - reference/suites.md
       - reference/sweeps.md
       - reference/sweep-library.md

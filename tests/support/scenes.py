@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 
+from tests.support.arm import ARM, X86, arm_python, compiled_project, with_pythons
 from tests.support.azurite import azurite
 from tests.support.benchmark_files import google
 from tests.support.fake_gcs import FakeGcs
@@ -127,6 +128,18 @@ def a_gpu_target_and_a_bucket(reader, steps):
     reader.project.commit({"shiptank.toml": reader.project.read("shiptank.toml") + gate})
     on_the_manuals_date(reader)
     reader.swaps["shiptank build"] = "shiptank build --date 2025-12-25"
+    with buckets(reader, "ci"):
+        yield
+
+
+@scene("how-to/platforms")
+def a_c_extension_and_an_emulated_arm_python(reader, steps):
+    top = reader.project.root.parent
+    check = '[[checks]]\nrun = ["python", "-c", "import fast"]\nwhen = "installed"'
+    backend = f'pythons = ["3.11"]\nplatforms = ["{X86}", "{ARM}"]'
+    reader.project = compiled_project(top / "compiled", backend, check)
+    reader.env |= with_pythons(arm_python(top / "arm"))
+    reader.swaps["shiptank next-version"] = "shiptank next-version --date 2025-12-25"
     with buckets(reader, "ci"):
         yield
 

@@ -1,5 +1,6 @@
 import json
 import os
+import platform
 import shlex
 import shutil
 import subprocess
@@ -135,7 +136,7 @@ def run_job(project, name, folder, version="", **variables):
     env |= {"RUNNER_TEMP": str(temp), "PATH": f"{SHIPTANK.parent}:{env['PATH']}"}
     codes = []
     for step in workflow["jobs"][name]["steps"]:
-        if step.get("name", "").startswith(("Build", "Validate", "Publish", "Pack")):
+        if step.get("name", "").startswith(("Choose", "Build", "Validate", "Publish", "Pack")):
             script = ["bash", "-eo", "pipefail", "-c", step["run"]]
             done = subprocess.run(script, cwd=temp / "checkout", env={**env, "VERSION": version})
             codes.append(done.returncode)
@@ -172,6 +173,46 @@ def test_the_workflows_scripts_block_then_publish_then_rest(lasting, tmp_path):
     assert (codes, outputs["unchanged"]) == ([0], "true")
 
 
+ONE_PLATFORM = f'platforms = ["manylinux_2_17_{platform.machine()}"]'
+
+
+def test_each_platform_gets_a_job_to_build_and_one_to_validate(tmp_path):
+    settings = """
+    [backends.b]
+    platforms = ["manylinux_2_28_x86_64", "manylinux_2_28_aarch64", "musllinux_1_2_x86_64"]
+    [suites.s]
+    kind = "quick"
+    [gate]
+    targets = ["cpu", "a100"]
+    """
+    TinyProject.of(tmp_path, {"shiptank.toml": settings})
+
+    said = init("--ci", "github", tmp_path)
+
+    jobs = linted(tmp_path)["jobs"]
+    parts, places = (jobs[name]["strategy"]["matrix"]["include"] for name in ("part", "validate"))
+    runners = ["ubuntu-latest", "ubuntu-24.04-arm", "musllinux_1_2_x86_64"]
+    assert [part["runner"][-1] for part in parts] == runners
+    assert [place["runner"][-1] for place in places] == [*runners, "a100"]
+    assert places[-1]["platform"] == "manylinux_2_28_x86_64"
+    assert "label: musllinux_1_2_x86_64, a100" in " ".join(said.split())
+
+
+def test_the_workflows_scripts_gather_a_part(lasting, tmp_path):
+    settings = lasting.read("shiptank.toml")
+    lasting.write({"shiptank.toml": settings.replace("iree]", f"iree]\n{ONE_PLATFORM}")})
+    init("--ci", "github", lasting.root)
+    lasting.commit()
+    tag = {"PLATFORM": ONE_PLATFORM.split('"')[1]}
+
+    version = run_job(lasting, "version", tmp_path)[1]["version"]
+    for job in ("part", "build", "validate"):
+        assert not any(run_job(lasting, job, tmp_path, version, **tag)[0])
+
+    assert run_job(lasting, "publish", tmp_path, version)[1]["published"] == "true"
+    assert not list((tmp_path / "build/checkout").rglob("logs/build-*"))
+
+
 AGENT = """#!/bin/bash
 case "$1 $2" in
 "meta-data set") echo "$4" >"$KEPT/$3" ;;
@@ -189,8 +230,12 @@ ln -s "$(type -P true)" "$3/bin/pip"
 """
 
 
-def test_the_buildkite_steps_carry_a_run_to_its_release(lasting, tmp_path):
-    lasting.write({"shiptank.toml": lasting.read("shiptank.toml") + "[targets.cpu]\nshards = 2"})
+@pytest.mark.parametrize("backend", ["", ONE_PLATFORM], ids=["build host", "platforms"])
+def test_the_buildkite_steps_carry_a_run_to_its_release(lasting, tmp_path, backend):
+    settings = lasting.read("shiptank.toml").replace(
+        "[backends.iree]", f"[backends.iree]\n{backend}"
+    )
+    lasting.write({"shiptank.toml": settings + "[targets.cpu]\nshards = 2"})
     init("--ci", "buildkite", lasting.root)
     lasting.commit()
     (tools := tmp_path / "tools").mkdir()
@@ -208,6 +253,7 @@ def test_the_buildkite_steps_carry_a_run_to_its_release(lasting, tmp_path):
     assert (tmp_path / "out/nightly.json").exists()
     assert len(list(tools.glob("run-results-*.tar"))) == 1  # With no tank, nothing to share.
     assert steps[-1]["allow_dependency_failure"] is True
+    assert len(list(tools.glob("part-*.tar"))) == (1 if backend else 0)
 
 
 def test_the_crontab_line_runs_the_nightly_with_the_users_variables(tmp_path):
