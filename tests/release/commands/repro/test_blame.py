@@ -4,6 +4,7 @@ import pytest
 
 from release.commands.repro import limits
 from release.commands.repro.blame import Fault, blame
+from tank.engines import installed_engine
 from tank.model.result import Attempt, Stage, Status
 
 PASS = Attempt(status=Status.PASS)
@@ -15,6 +16,7 @@ HUNG = Attempt(status=Status.TIMEOUT, stage=Stage.COMPILE, message="no answer")
 def trials(engines_outputs=True, **changes):
     """By default like MiniLM on a faulty compiler: it does not even compile without the hooks."""
     facts = {
+        "lab": SimpleNamespace(engine=installed_engine("iree"), hooks_are_the_runtime=False),
         "attempt": WRONG,
         "has_hooks": True,
         "ended_in_hook": False,
