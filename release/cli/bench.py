@@ -35,11 +35,15 @@ def command() -> None:
 @_reading
 @click.option("--dry-run", is_flag=True, help="Print the Markdown, and post nothing.")
 @click.option("--base", "bases", multiple=True, type=_PATH, metavar="FILE", help="Base results.")
-@click.option("--base-branch", metavar="NAME", help="By default the CI's, else the default branch.")
+@click.option(
+    "--base-branch",
+    metavar="NAME",
+    help="The branch to compare with. Default: from CI, else the default branch.",
+)
 @click.option(
     "--query-base/--no-query-base",
     default=None,
-    help="Ask $IREE_DASHBOARD_URL besides the history; or neither.",
+    help="Look for a base at $IREE_DASHBOARD_URL as well as in the history; or in neither.",
 )
 @click.option("--dashboard-project", default="IREE", metavar="ID", show_default=True)
 @click.option(
@@ -47,7 +51,7 @@ def command() -> None:
     "thresholds",
     multiple=True,
     metavar="[REGEX=]LIMIT",
-    help="Such as 5% or 'Bert.*=2ms'. Outranks [benchmark].",
+    help="Allowed change, such as 5% or 'Bert.*=2ms'. Overrides [benchmark].",
 )
 @click.option("--fail-on-regression", is_flag=True, help="Exit 1 if any regressed or failed.")
 @click.option(
@@ -55,15 +59,24 @@ def command() -> None:
     "title",
     default="Abbreviated Benchmark Summary",
     metavar="TEXT",
-    help="Each title has a comment of its own.",
+    help="The comment's heading. Each title gets its own comment.",
 )
-@click.option("--pull-request", type=click.IntRange(min=1), metavar="N", help="Else the CI's.")
-@click.option("--repository", metavar="OWNER/REPO", help="By default the CI's, else origin's.")
-@click.option("--api-url", metavar="URL", help="By default $GITHUB_API_URL, or GitHub.")
-@click.option("--author", metavar="LOGIN", help="The token's user, if the forge will not tell.")
+@click.option(
+    "--pull-request",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="The pull request. Default: from CI.",
+)
+@click.option(
+    "--repository", metavar="OWNER/REPO", help="Default: from CI, else the remote `origin`."
+)
+@click.option("--api-url", metavar="URL", help="Default: $GITHUB_API_URL, or GitHub.")
+@click.option("--author", metavar="LOGIN", help="The token's user, if the API does not report it.")
 @click.option("--gist/--no-gist", default=True, help="Put the full tables in a secret gist.")
-@click.option("--tables-store", metavar="STORE", help="For the full tables, failing a gist.")
-@click.option("--tables-url", metavar="URL", help="Where a browser finds that store.")
+@click.option(
+    "--tables-store", metavar="STORE", help="Store for the full tables, if there is no gist."
+)
+@click.option("--tables-url", metavar="URL", help="The public URL of --tables-store.")
 @answering()
 def comment(progress: Progress, **given: Any) -> Answer:
     """Compare results with their base, in one comment on the pull request.

@@ -20,10 +20,10 @@ from tank.system.progress import Progress, printable
 @click.option(
     "--good",
     metavar="END",
-    help="A night or a commit; with --package, a version. By default the last good night's.",
+    help="A night or a commit; with --package, a version. Default: the last good night's.",
 )
 @click.option(
-    "--bad", metavar="END", help="A commit; with --package, a version. By default the run's."
+    "--bad", metavar="END", help="A commit; with --package, a version. Default: the run's."
 )
 @click.option("--pre", is_flag=True, help="Try pre-releases too.")
 @answering()
@@ -54,7 +54,7 @@ def command(
             diagnosis = bisection.perform()
             code = 0 if diagnosis.is_answer else 1
         except KeyboardInterrupt:
-            why = "interrupted. Run the same command again to go on: its builds are kept."
+            why = "interrupted. Run the same command again to resume: its builds are kept."
             diagnosis, code = bisection.cut_short(why), INTERRUPTED
         except UnavailableError as error:
             diagnosis, code = bisection.cut_short(printable(str(error))), error.code

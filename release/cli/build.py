@@ -34,10 +34,14 @@ if TYPE_CHECKING:
 @click.option("--part", metavar="STORE", help="Only build wheels, and leave them in this store.")
 @options.platforms
 @click.option(
-    "--backend", "backends", multiple=True, metavar="NAME", help="With --part: only this."
+    "--backend", "backends", multiple=True, metavar="NAME", help="With --part: only this backend."
 )
-@click.option("--python", "pythons", multiple=True, metavar="VERSION", help="Likewise.")
-@click.option("--path", "paths", multiple=True, metavar="FOLDER", help="Likewise, one of `paths`.")
+@click.option(
+    "--python", "pythons", multiple=True, metavar="VERSION", help="With --part: only this Python."
+)
+@click.option(
+    "--path", "paths", multiple=True, metavar="FOLDER", help="With --part: only this of `paths`."
+)
 @answering()
 def command(
     progress: Progress,

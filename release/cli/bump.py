@@ -8,7 +8,7 @@ from tank.system.progress import Progress
 
 @click.command("bump")
 @click.argument("how", metavar="major|minor|patch|X.Y.Z")
-@click.option("--dry-run", is_flag=True, help="Say what would change.")
+@click.option("--dry-run", is_flag=True, help="Print what would change, and write nothing.")
 @click.option("--commit", is_flag=True, help="Commit the changed files.")
 @click.option("--tag", is_flag=True, help="Commit them, and tag the commit.")
 @answering()

@@ -25,17 +25,17 @@ _timeout = click.option(
     type=click.FloatRange(min=0, min_open=True),
     default=3600,
     metavar="SECONDS",
-    help="For each run of a binary. By default an hour.",
+    help="Time limit for each run of a binary. Default: an hour.",
 )
 _capture_dir = click.option(
-    "--capture-dir", type=_FOLDER, help="By default .shiptank/migration/captured."
+    "--capture-dir", type=_FOLDER, help="Default: .shiptank/migration/captured."
 )
 _output = click.option(
-    "--output", "--output-dir", type=_FOLDER, help="The bundles' folder. By default tank/bundles."
+    "--output", "--output-dir", type=_FOLDER, help="The bundles' folder. Default: tank/bundles."
 )
-_bundle_dir = click.option("--bundle-dir", type=_FOLDER, help="By default tank/bundles.")
+_bundle_dir = click.option("--bundle-dir", type=_FOLDER, help="Default: tank/bundles.")
 _tier = click.option(
-    "--tier", type=click.Choice(TIERS), help="By default a test's own prefix, else quick."
+    "--tier", type=click.Choice(TIERS), help="Default: a test's own prefix, else quick."
 )
 
 
@@ -57,7 +57,7 @@ def command() -> None:
 @click.option(
     "--sample", type=click.IntRange(min=1), metavar="N", help="Load and run only N of the cases."
 )
-@click.option("--seed", type=int, default=0, help="Chooses the sample.")
+@click.option("--seed", type=int, default=0, help="Random seed for --sample.")
 @click.option(
     "--unstable",
     default="",
@@ -176,7 +176,7 @@ def place(
 
 
 @command.command("verify")
-@click.option("--census", "listing", type=_FILE, help="By default the one in the capture.")
+@click.option("--census", "listing", type=_FILE, help="Default: the one in the capture.")
 @_capture_dir
 @_bundle_dir
 @answering()
@@ -198,8 +198,8 @@ def verify(
 
 
 @command.command("coverage")
-@click.option("--before", "--cpp", required=True, metavar="RESULTS", help="Of the old tests.")
-@click.option("--after", "--bundle", required=True, metavar="RESULTS", help="Of the bundles.")
+@click.option("--before", "--cpp", required=True, metavar="RESULTS", help="The old tests' results.")
+@click.option("--after", "--bundle", required=True, metavar="RESULTS", help="The bundles' results.")
 @_bundle_dir
 @answering()
 def coverage(progress: Progress, before: str, after: str, bundle_dir: Path | None) -> Answer:

@@ -19,12 +19,12 @@ if TYPE_CHECKING:
     "--ci",
     "service",
     type=click.Choice(["github", "buildkite", "cron"]),
-    help="Also write what runs the nightly at 05:00. Keeps settings that are there.",
+    help="Also write CI files that run the nightly at 05:00. Keeps existing settings.",
 )
 @click.option(
     "--sweeps",
     is_flag=True,
-    help="Also copy the library of operator sweeps. Keeps settings that are there.",
+    help="Also copy the library of operator sweeps. Keeps existing settings.",
 )
 @answering()
 def command(

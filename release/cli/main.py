@@ -24,7 +24,7 @@ COMMANDS = {
     "rollback": "Point users at an earlier release, and yank the bad one.",
     "prune": "Remove old nightlies.",
     "tank": "List and fetch cases, and record known failures.",
-    "repro": "Run one case again, and write a folder fit for a bug report.",
+    "repro": "Run one case again, and write a reproducer for a bug report.",
     "bisect": "Find the commit or the dependency that broke a case.",
     "sweep": "Generate, run and query operator sweeps.",
     "bundle": "Turn tests into data, and prove that nothing was lost.",
@@ -64,7 +64,7 @@ class LazyGroup(click.Group):
     help="Run as if started in DIR.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-@click.option("-v", "--verbose", is_flag=True, help="Tell more, on standard error.")
+@click.option("-v", "--verbose", is_flag=True, help="Print details on standard error.")
 @click.version_option(package_name="shiptank", message="shiptank %(version)s")
 def shiptank(folder: Path | None, as_json: bool, verbose: bool) -> None:
     """Nightly releases for ML compiler and runtime stacks.

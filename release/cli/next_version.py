@@ -9,7 +9,7 @@ from tank.system.progress import Progress
 
 
 @click.command("next-version")
-@click.option("--if-changed", is_flag=True, help="Say too whether `nightly` would build at all.")
+@click.option("--if-changed", is_flag=True, help="Also print whether `nightly` would build at all.")
 @options.dating
 @answering()
 def command(progress: Progress, if_changed: bool, today: date, run_number: int | None) -> Answer:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @click.command("nightly")
 @click.option("--no-publish", is_flag=True, help="Stop after the gate. Allows a dirty tree.")
-@click.option("--even-if-unchanged", is_flag=True, help="Release though nothing has changed.")
+@click.option("--even-if-unchanged", is_flag=True, help="Release even if nothing has changed.")
 @options.run_store
 @options.gather
 @options.dating
@@ -37,7 +37,7 @@ def command(
     report_file: Path | None,
     **running: Any,
 ) -> Answer:
-    """Version, build, validate, gate and publish. Run again, it resumes."""
+    """Version, build, validate, gate and publish. Rerun it to resume."""
     from release.cli.report_file import write_report_files
     from release.nightly import NightlyRequest, Unchanged, nightly
     from release.project.project import Project

@@ -76,7 +76,7 @@ def _gtest_output(context: click.Context, parameter: click.Parameter, given: str
 
 
 gtest_filter = click.option(
-    "--gtest_filter", metavar="POS:POS-NEG", help="Only cases that it matches, as Suite.Test."
+    "--gtest_filter", metavar="POS:POS-NEG", help="Only matching cases, named as Suite.Test."
 )
 gtest_output = click.option(
     "--gtest_output",
@@ -98,17 +98,19 @@ report_file = click.option(
     help="Write e2eshark's summary here, and its JSON beside it; a pair for each lane.",
 )
 shard = click.option(
-    "--shard", callback=_shard, metavar="I/N", help="Only this share of the cases."
+    "--shard", callback=_shard, metavar="I/N", help="Run only shard I of N of the cases."
 )
 benchmark = click.option("--benchmark", is_flag=True, help="Measure the latency of every case.")
 stable = click.option(
-    "--version", callback=_stable, metavar="X.Y.Z", help="This version, on the stable channel."
+    "--version", callback=_stable, metavar="X.Y.Z", help="Use this version, on the stable channel."
 )
 run = click.option(
-    "--run", "which", metavar="VERSION", help="A run's version or folder. By default the newest."
+    "--run", "which", metavar="VERSION", help="A run's version or folder. Default: the newest."
 )
 run_store = click.option(
-    "--run-store", metavar="STORE", help="Carry the run and its results between hosts through this."
+    "--run-store",
+    metavar="STORE",
+    help="A store that shares the run and its results between hosts.",
 )
 gather = click.option(
     "--gather", metavar="STORE", help="Take the parts that `build --part` left in this store."
@@ -118,14 +120,14 @@ platforms = click.option(
     "platforms",
     multiple=True,
     metavar="TAG",
-    help="Only this platform. By default those that this host can run.",
+    help="Only this platform. Default: those that this host can run.",
 )
 one_case = together(
     click.argument("case"),
     run,
     run_store,
-    click.option("--backend", metavar="NAME", help="By default the one where the case did worst."),
-    click.option("--target", "-b", metavar="NAME", help="Likewise."),
+    click.option("--backend", metavar="NAME", help="Default: the backend where it did worst."),
+    click.option("--target", "-b", metavar="NAME", help="Default: the target where it did worst."),
 )
 dating = together(
     click.option(
@@ -134,22 +136,30 @@ dating = together(
         type=click.DateTime(["%Y-%m-%d", "%Y%m%d"]),
         callback=_day,
         metavar="YYYY-MM-DD",
-        help="By default today, in UTC.",
+        help="The nightly's date. Default: today, in UTC.",
     ),
     click.option(
         "--run-number",
         type=click.IntRange(min=0),
         metavar="N",
-        help="By default the CI's, else the next free one.",
+        help="The version's run number. Default: from CI, else the next free one.",
     ),
 )
 waiving = together(
     click.option("--waive", multiple=True, metavar="CASE", help="Let this case fail, this once."),
-    click.option("--reason", "reasons", multiple=True, metavar="TEXT", help="Why; for the notes."),
+    click.option(
+        "--reason",
+        "reasons",
+        multiple=True,
+        metavar="TEXT",
+        help="The waiver's reason, for the release notes.",
+    ),
 )
 choosing_lanes = together(
     click.option("--backend", "backends", multiple=True, metavar="NAME", help="Only this backend."),
-    click.option("--target", "-b", "targets", multiple=True, metavar="NAME", help="This target."),
+    click.option(
+        "--target", "-b", "targets", multiple=True, metavar="NAME", help="Only this target."
+    ),
 )
 choosing_cases = together(
     click.option("--suite", "suites", multiple=True, metavar="NAME", help="Only this suite."),
@@ -158,9 +168,11 @@ choosing_cases = together(
         "--test-filter",
         "pattern",
         metavar="REGEX",
-        help="Only cases whose name or id starts so.",
+        help="Only cases whose name or id matches, from its start.",
     ),
-    click.option("--testsfile", type=click.Path(path_type=Path), help="Only the cases it lists."),
+    click.option(
+        "--testsfile", type=click.Path(path_type=Path), help="Only the cases listed in this file."
+    ),
 )
 jobs = click.option(
     "-j", "--jobs", type=click.IntRange(min=1), help="Parallel jobs. Default: one per core."
@@ -171,11 +183,11 @@ running = together(
         "--timeout",
         type=click.FloatRange(min=0, min_open=True),
         metavar="SECONDS",
-        help="For each stage of a case, whatever the settings say.",
+        help="Time limit for each stage of a case. Overrides the settings.",
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run the cases on this Dask cluster."),
     offline,
-    click.option("--no-cache", is_flag=True, help="Import and compile every case afresh."),
+    click.option("--no-cache", is_flag=True, help="Ignore cached imports and compilations."),
     benchmark,
     click.option("--torchtolinalg", is_flag=True, help="Lower to linalg as part of importing."),
     click.option(

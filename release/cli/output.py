@@ -45,7 +45,7 @@ def answering(*, verdict: bool = False) -> Callable[[Callable[..., Answer]], Cal
 
     def decorate(function: Callable[..., Answer]) -> Callable[..., None]:
         @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
-        @click.option("-v", "--verbose", is_flag=True, help="Tell more, on standard error.")
+        @click.option("-v", "--verbose", is_flag=True, help="Print details on standard error.")
         @functools.wraps(function)
         def command(*, as_json: bool, verbose: bool, **arguments: Any) -> None:
             before = click.get_current_context().find_root().params
@@ -71,7 +71,7 @@ def _answer(work: Callable[[], Answer], progress: Progress, verdict: bool) -> An
     except ShiptankError as error:
         message, code = str(error), error.code
     except KeyboardInterrupt:
-        message, code = "interrupted. Run the same command again to go on.", INTERRUPTED
+        message, code = "interrupted. Run the same command again to resume.", INTERRUPTED
     except OSError as error:
         progress.detail(traceback.format_exc())
         place = f"{error.filename}: " if error.filename else ""

@@ -11,16 +11,20 @@ from tank.system.text import count
 
 @click.command("prune")
 @click.option(
-    "--keep", "--keep-last", type=click.IntRange(min=0), metavar="N", help="The last N nightlies."
+    "--keep",
+    "--keep-last",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Keep the last N nightlies.",
 )
 @click.option(
     "--days",
     "--keep-days",
     type=click.IntRange(min=0),
     metavar="D",
-    help="Those of the last D days.",
+    help="Keep the nightlies of the last D days.",
 )
-@click.option("--yes", is_flag=True, help="Remove them. Without this it only reports.")
+@click.option("--yes", is_flag=True, help="Really remove. Without it, a dry run.")
 @answering()
 def command(progress: Progress, keep: int | None, days: int | None, yes: bool) -> Answer:
     """Remove old nightlies.

@@ -29,7 +29,7 @@ def command(
     dry_run: bool,
     undraft: bool,
 ) -> Answer:
-    """Judge a run again, and release it if it passes. Run again, it finishes what is left."""
+    """Gate a run, and release it if it passes. Rerun it to finish a partial release."""
     from release.project.project import Project
     from release.project.run import waivers_for
     from release.project.run_store import RunStore

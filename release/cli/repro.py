@@ -14,13 +14,13 @@ from tank.system.progress import Progress
     "--output",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="The folder to write. By default one in .shiptank/repro.",
+    help="The folder to write. Default: one in .shiptank/repro.",
 )
 @click.option(
     "--timeout",
     type=click.FloatRange(min=0, min_open=True),
     metavar="SECONDS",
-    help="For each stage, here and in the script, whatever the settings say.",
+    help="Time limit for each stage, here and in the script. Overrides the settings.",
 )
 @options.offline
 @answering()
@@ -35,7 +35,7 @@ def command(
     timeout: float | None,
     offline: bool,
 ) -> Answer:
-    """Run one case again, and write a folder fit for a bug report.
+    """Run one case again, and write a reproducer for a bug report.
 
     It uses that night's wheels and dependencies, says whose fault the failure is, and for a wrong
     result names the first ONNX node that departs from the reference.
@@ -48,7 +48,8 @@ def command(
     from tank.system.files import safe_name
 
     project = Project.find(Path.cwd())
-    root, cache = (project.root, project.cache) if project else (Path.cwd(), Cache.default())
+    root = project.root if project else Path.cwd()
+    cache = project.cache if project else Cache.default()
     with run_to_diagnose(project, which, run_store) as run:
         subject = subject_in(run, case, backend, target)
         names = (run.plan.version, subject.lane.slug, subject.case.suite, subject.case.name)

@@ -8,9 +8,11 @@ from tank.system.progress import Progress
 
 
 @click.command("rollback")
-@click.option("--to", metavar="VERSION", help="By default the release before the latest.")
-@click.option("--channel", type=click.Choice(["nightly", "stable"]), help="By default nightly.")
-@click.option("--reason", metavar="TEXT", help="What pip tells those who ask for the bad one.")
+@click.option(
+    "--to", metavar="VERSION", help="The version to return to. Default: the one before the latest."
+)
+@click.option("--channel", type=click.Choice(["nightly", "stable"]), help="Default: nightly.")
+@click.option("--reason", metavar="TEXT", help="The yank reason, which pip shows.")
 @answering()
 def command(
     progress: Progress,

@@ -23,27 +23,40 @@ _choosing = options.together(
         "modules",
         multiple=True,
         metavar="NAME",
-        help="Only this module, or folder of them. * matches.",
+        help="Only this module, or folder of modules. * is a wildcard.",
     ),
     click.option(
-        "--suite-name", "names", multiple=True, metavar="NAME", help="Only this suite of each."
+        "--suite-name",
+        "names",
+        multiple=True,
+        metavar="NAME",
+        help="Only this suite of each module.",
     ),
     click.option(
-        "--suite", "sources", multiple=True, metavar="NAME", help="Only this suite of the settings."
+        "--suite",
+        "sources",
+        multiple=True,
+        metavar="NAME",
+        help="Only this [suites.NAME] of shiptank.toml.",
     ),
 )
 _vector = click.option("--vector-id", "ids", multiple=True, metavar="ID", help="Only this vector.")
 _storing = options.together(
-    click.option("--tag", metavar="NAME", help="Whose vectors. By default $USER's."),
+    click.option("--tag", metavar="NAME", help="The vectors' tag. Default: $USER."),
     click.option("--explicit", is_flag=True, help="Allow changing the vectors of the tag ci-main."),
     click.option("--elastic", metavar="URL", help="Use this Elasticsearch or OpenSearch."),
 )
 _coverage = options.together(
     click.option(
-        "--sample", type=click.IntRange(min=1), metavar="N", help="Generate N of each suite."
+        "--sample",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Generate N random vectors for each suite.",
     ),
-    click.option("--pairwise", is_flag=True, help="Generate enough for every two values to meet."),
-    click.option("--seed", type=int, metavar="N", help="For --sample and --pairwise."),
+    click.option(
+        "--pairwise", is_flag=True, help="Generate vectors that cover all pairs of values."
+    ),
+    click.option("--seed", type=int, metavar="N", help="Random seed for --sample and --pairwise."),
 )
 
 
@@ -147,7 +160,7 @@ def run_(
 @click.option("--run-id", "--result-id", "result", metavar="ID", help="Only this result.")
 @click.option("--all", "everything", is_flag=True, help="Earlier results and archived vectors too.")
 @_storing
-@click.option("--run", "which", metavar="VERSION", help="Ask about a nightly, and not a tag.")
+@click.option("--run", "which", metavar="VERSION", help="Query a nightly run instead of a tag.")
 @answering()
 def query(
     progress: Progress,

@@ -75,7 +75,7 @@ command.add_command(populate.command)
 @options.run
 @options.choosing_lanes
 @options.choosing_cases
-@click.option("--reason", metavar="TEXT", help="For the new entries. By default, their errors.")
+@click.option("--reason", metavar="TEXT", help="Reason for new entries. Default: their errors.")
 @click.option(
     "--from",
     "source",

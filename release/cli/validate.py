@@ -33,7 +33,9 @@ from tank.system.progress import Progress
 @click.option("--compile-only", is_flag=True, help="Compile and do not run. Needs no device.")
 @click.option("--engine", metavar="NAME", help="With WHEEL: the engine, in place of a backend.")
 @click.option("--hooks", type=click.Path(path_type=Path), help="With WHEEL: the hooks file.")
-@click.option("--with", "more", multiple=True, metavar="REQUIREMENT", help="With WHEEL: add this.")
+@click.option(
+    "--with", "more", multiple=True, metavar="REQUIREMENT", help="With WHEEL: also install this."
+)
 @click.option("--python", metavar="VERSION", help="With WHEEL: the Python to install them in.")
 @answering(verdict=True)
 def command(

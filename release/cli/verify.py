@@ -8,7 +8,10 @@ from tank.system.progress import Progress, printable
 
 @click.command("verify")
 @click.option(
-    "--run", "which", metavar="VERSION", help="By default the newest that was not rolled back."
+    "--run",
+    "which",
+    metavar="VERSION",
+    help="The release to verify. Default: the newest that was not rolled back.",
 )
 @answering()
 def command(progress: Progress, which: str | None) -> Answer:

@@ -19,7 +19,7 @@ from tank.system.errors import InputError
 from tank.validate import Selection
 
 # A lane with any other outcome comes after these, in the plan's order.
-_MOST_TELLING = (
+_WORST_FIRST = (
     Outcome.FAILED,
     Outcome.WAIVED,
     Outcome.KNOWN,
@@ -31,9 +31,11 @@ _MOST_TELLING = (
 
 @dataclass(frozen=True)
 class Subject:
+    """The case, lane and run that `repro` or `bisect` examines."""
+
     run: Run
     case: CaseRef
-    finding: Finding  # What the night made of it.
+    finding: Finding  # The gate's finding for it in that run.
 
     @property
     def lane(self) -> Lane:
@@ -53,7 +55,8 @@ class Subject:
 
 def subject_in(run: Run, name: str, backend: str | None, target: str | None) -> Subject:
     """Of the lanes that fit, the one on which the case did worst."""
-    plan, evidence = run.plan, run.evidence()
+    plan = run.plan
+    evidence = run.evidence()
     if not plan.cases:
         raise InputError(f"{plan.version} has no cases. Add a suite to the settings.")
     wanted = case_id(name, [case.id for case in plan.cases])
@@ -106,10 +109,14 @@ def _lanes(
     plan: Plan, tried: Sequence[Lane], backend: str | None, target: str | None
 ) -> list[Lane]:
     """`tried` may hold lanes that the gate does not require."""
-    lanes = Selection((backend,) if backend else (), (target,) if target else ()).lanes(plan)
+    backends = (backend,) if backend else ()
+    targets = (target,) if target else ()
+    lanes = Selection(backends, targets).lanes(plan)
     if not target:
-        known = (lane for lane in tried if lane.backend in plan.backends)
-        lanes += [la for la in known if la.target in plan.targets and backend in (None, la.backend)]
+        for lane in tried:
+            is_planned = lane.backend in plan.backends and lane.target in plan.targets
+            if is_planned and backend in (None, lane.backend):
+                lanes.append(lane)
     if not lanes:
         raise InputError(f"{plan.version} has no such lane. Name both --backend and --target.")
     built = [lane for lane in dict.fromkeys(lanes) if not plan.backends[lane.backend].problem]
@@ -122,4 +129,4 @@ def _lanes(
 
 
 def _rank(finding: Finding) -> int:
-    return (*_MOST_TELLING, finding.outcome).index(finding.outcome)
+    return (*_WORST_FIRST, finding.outcome).index(finding.outcome)

@@ -32,17 +32,15 @@ class Update:
 
 def expect(project: Project, run: Run, selection: Selection, reason: str | None) -> list[Update]:
     """Cases that the run has no result for keep their entries."""
-    plan, evidence = run.plan, run.evidence()
+    plan = run.plan
+    evidence = run.evidence()
     cases = frozenset(case.id for case in selection.cases(plan.cases, plan.suites))
     lanes = selection.lanes(plan)
     if not selection.targets:
-        validated = (result.lane for result in evidence.results)
         wanted = selection.backends or plan.backends
-        lanes += [
-            lane
-            for lane in dict.fromkeys(validated)
-            if lane.backend in wanted and lane not in lanes
-        ]
+        for result in evidence.results:
+            if result.lane.backend in wanted and result.lane not in lanes:
+                lanes.append(result.lane)
     results = defaultdict(list)
     for finding in gate.review(plan, evidence, Scope((), tuple(lanes), cases)).findings:
         if finding.result:
@@ -58,9 +56,11 @@ def _update(project: Project, lane: Lane, results: list[Result], reason: str | N
     inherited = {}
     if lane != lane.base:
         inherited = read_expectations(project.known_failures_file(lane.base)).failures
-    failures, refused = dict(old.failures), []
+    failures = dict(old.failures)
+    refused = []
     for result in results:
-        last, known = result.last, old.failures.get(result.id)
+        last = result.last
+        known = old.failures.get(result.id)
         if result.is_flaky:
             continue  # Neither fixed nor broken.
         excused = result.id in inherited and inherited[result.id].excuses(last.stage)
@@ -69,10 +69,9 @@ def _update(project: Project, lane: Lane, results: list[Result], reason: str | N
         elif last.stage is None or last.stage is Stage.SETUP:
             refused.append(result.id)
         elif known is None or known.stage is not last.stage:
-            said = " ".join(last.message.split())[:_LONGEST_REASON] or last.status.value
-            failures[result.id] = KnownFailure(
-                stage=last.stage, reason=mask(reason or "").strip() or said
-            )
+            message = " ".join(last.message.split())[:_LONGEST_REASON] or last.status.value
+            why = mask(reason or "").strip() or message
+            failures[result.id] = KnownFailure(stage=last.stage, reason=why)
     if failures != old.failures:
         write_expectations(file, Expectations(failures=failures, skips=old.skips))
     added = sorted(case for case in failures if failures[case] != old.failures.get(case))
@@ -112,15 +111,18 @@ def _add(project: Project, lane: Lane, new: Expectations) -> Update:
 
 
 def _lanes_for_list(project: Project, selection: Selection) -> list[Lane]:
-    settings, known = project.settings, project.settings.all_targets()
+    settings = project.settings
+    known = settings.all_targets()
     targets = [target_name(name, known) for name in selection.targets]
     for what, names, choices in (
         ("backend", selection.backends, [*settings.backends]),
         ("target", targets, [*known]),
     ):
-        for name in (name for name in names if name not in choices):
-            raise InputError(f'there is no {what} "{name}". {did_you_mean(name, choices)}')
-    if not targets and len(targets := [*dict.fromkeys(settings.gate.targets)]) > 1:
+        for name in names:
+            if name not in choices:
+                raise InputError(f'there is no {what} "{name}". {did_you_mean(name, choices)}')
+    targets = targets or list(dict.fromkeys(settings.gate.targets))
+    if not selection.targets and len(targets) > 1:
         raise InputError(f"a list is about one device. Add --target {' or '.join(targets)}.")
     lanes = [
         Lane(backend=name, target=target)

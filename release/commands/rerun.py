@@ -2,11 +2,10 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from release.project.run import Run
 from tank.model.case import Case, CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Attempt, Lane, Result, Status
@@ -15,7 +14,6 @@ from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host, PreparedLane, open_bench
 from tank.sources import fetch_case
-from tank.system.cache import Cache
 from tank.system.files import safe_name
 
 _KEEP_ALL_FILES = 0  # The level of --cleanup.
@@ -53,37 +51,28 @@ class Rerunner:
     def run(self, case: CaseRef, instead: Case | None = None) -> Rerun:
         """`instead` runs in the case's place: another program, whose files are in the cache."""
         scratch = self.host.run / f"rerun-{next(self._numbers)}"
-        fetch: Callable[[CaseRef], Case] = (lambda _: instead) if instead else self.fetch
-        executor = LocalExecutor(self.plan, self.options, replace(self.host, run=scratch), fetch)
+        host = replace(self.host, run=scratch)
+        executor = LocalExecutor(self.plan, self.options, host, lambda c: instead or self.fetch(c))
         done = executor.one(Job(self.lane, case), self.prepared)
         files = scratch / "work" / self.lane.slug / case.suite / safe_name(case.name)
         return Rerun(done.result, done.log, files)
 
 
 @contextlib.contextmanager
-def rerunning(
-    run: Run,
-    lane: Lane,
-    root: Path,
-    cache: Cache,
-    warn: Callable[[str], None],
-    *,
-    plan: Plan | None = None,
-    options: Options | None = None,
-) -> Iterator[Rerunner]:
-    """`plan` takes the place of the run's own, to try its wheels with another lock or no hooks.
+def rerunning(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[Rerunner]:
+    """Takes the wheels in `host.run`. `plan` may differ from that run's, in its lock or hooks.
 
-    `root` is the project's folder. Raises if this host cannot serve the lane.
+    Raises if this host cannot serve the lane.
     """
     # No planned skips, since the case was asked for by name, and no artifacts to publish.
-    fields = {**dict(plan or run.plan), "expectations": {}, "unreleasable": "it is a rerun"}
+    fields = {**dict(plan), "expectations": {}, "unreleasable": "it is a rerun"}
     plan = Plan.model_construct(**fields)
-    options = replace(options or Options(), jobs=1, cleanup=_KEEP_ALL_FILES)
-    with cache.host_lock(exclusive=False), cache.scratch() as scratch:
+    options = replace(options, jobs=1, cleanup=_KEEP_ALL_FILES)
+    with host.cache.host_lock(exclusive=False), host.cache.scratch() as scratch:
         # The runner reads the wheels and writes its files in one folder, so it gets a stand-in.
-        for entry in run.folder.iterdir():
+        for entry in host.run.iterdir():
             (scratch / entry.name).symlink_to(entry.absolute())
-        host = Host(scratch, root, cache, warn)
+        host = replace(host, run=scratch)
         with open_bench(plan, lane, options, host) as prepared:
             try:
                 yield Rerunner(plan, lane, options, host, prepared, itertools.count(1))

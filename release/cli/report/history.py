@@ -23,8 +23,8 @@ def baseline(progress: Progress, version: str | None) -> Answer:
         with open_index(project) as index:
             project.history.set_baseline(recorded(index, version).inputs.version)
     if (pinned := project.history.baseline()) is None:
-        told = "No baseline is pinned. Pin one with `shiptank report baseline VERSION`."
-        return Answer(told, {"baseline": None, "has_wheels": False})
+        text = "No baseline is pinned. Pin one with `shiptank report baseline VERSION`."
+        return Answer(text, {"baseline": None, "has_wheels": False})
     lines = [f"The baseline is {'now ' if version else ''}{pinned}."]
     if not (has_wheels := pinned in project.history.saved()):
         lines.append(
@@ -35,7 +35,9 @@ def baseline(progress: Progress, version: str | None) -> Answer:
 
 
 @click.command("flaky")
-@click.option("--runs", type=click.IntRange(min=1), help="How many to look at; by default 30.")
+@click.option(
+    "--runs", type=click.IntRange(min=1), help="How many recent runs to read. Default: 30."
+)
 @answering()
 def flaky(progress: Progress, runs: int | None) -> Answer:
     """List the cases that passed only after failing, and how often they did."""
@@ -44,19 +46,19 @@ def flaky(progress: Progress, runs: int | None) -> Answer:
     from tank.history.flakiness import USUAL_RUNS, flaky_rates
 
     with open_index(Project.at(Path.cwd())) as index:
-        sheets = index.recent(runs or USUAL_RUNS)
-    rates = flaky_rates(sheets).items()
+        summaries = index.recent(runs or USUAL_RUNS)
+    rates = flaky_rates(summaries).items()
     lines = [f"{rate.fraction:4.0%}  {case} on {lane}: {rate}" for (lane, case), rate in rates]
     return Answer(
-        "\n".join(lines) or f"No case was flaky in the last {count(len(sheets), 'run')}.",
+        "\n".join(lines) or f"No case was flaky in the last {count(len(summaries), 'run')}.",
         {"cases": [{"case": case, "lane": lane, **r.as_json()} for (lane, case), r in rates]},
     )
 
 
 @click.command("push")
 @click.argument("repository", required=False)
-@click.option("--branch", metavar="NAME", help="By default the settings', else the repository's.")
-@click.option("--run", "version", metavar="VERSION", help="By default the latest.")
+@click.option("--branch", metavar="NAME", help="Default: the settings', else the repository's.")
+@click.option("--run", "version", metavar="VERSION", help="Default: the latest.")
 @answering()
 def push(
     progress: Progress, repository: str | None, branch: str | None, version: str | None

@@ -54,20 +54,24 @@ def _tolerance(kind: str) -> Callable[[options.Function], options.Function]:
         default="0.05",
         callback=_fraction,
         metavar="FRACTION",
-        help=f"A time that changes by more is a {kind}. By default 0.05.",
+        help=f"A time that changes by more is a {kind}. Default: 0.05.",
     )
 
 
 @click.command("merge", cls=_TakingSeveralSources, epilog=_READS)
-@click.option(*_SOURCES, multiple=True, required=True, metavar="REPORT...", help="What to merge.")
-@click.option("--output", "-o", type=_FILE, required=True, help="For the merged JSON.")
+@click.option(
+    *_SOURCES, multiple=True, required=True, metavar="REPORT...", help="The reports to merge."
+)
+@click.option("--output", "-o", type=_FILE, required=True, help="The merged JSON file to write.")
 @click.option("--report", "-r", is_flag=True, help="Write a summary too; by default report.md.")
-@click.option("--report-file", "-f", type=_FILE, help="For the summary. Implies --report.")
+@click.option(
+    "--report-file", "-f", type=_FILE, help="The summary file to write. Implies --report."
+)
 @click.option(
     "--on-duplicate",
     type=click.Choice(["error", "last", "first", "worst"]),
     default="error",
-    help="Which to keep, of duplicates that disagree. By default they are an error.",
+    help="Which to keep, of duplicates that disagree. Default: error.",
 )
 @options.choosing_lanes
 @answering()
@@ -114,7 +118,9 @@ def merge(
 @click.command("compare", epilog=_READS)
 @click.option("--old", required=True, metavar="REPORT", help="The earlier results.")
 @click.option("--new", required=True, metavar="REPORT", help="The later results.")
-@click.option("--report-file", "-f", type=_FILE, help="For the Markdown. By default it is printed.")
+@click.option(
+    "--report-file", "-f", type=_FILE, help="Write the Markdown here instead of printing it."
+)
 @_tolerance("regression")
 @_tolerance("progression")
 @options.choosing_lanes

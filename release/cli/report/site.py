@@ -10,14 +10,14 @@ from tank.system.text import count
 
 @click.command("site")
 @click.option(
-    "-o", "--output", metavar="DIR|STORE", help="Where to write it. By default .shiptank/site."
+    "-o", "--output", metavar="DIR|STORE", help="Where to write it. Default: .shiptank/site."
 )
-@click.option("--title", metavar="TEXT", help="Heads the page. By default the project's folder.")
+@click.option("--title", metavar="TEXT", help="The page title. Default: the project's folder name.")
 @answering()
 def command(progress: Progress, output: str | None, title: str | None) -> Answer:
     """Write the dashboard: a static site of every night in the history.
 
-    Run again on the same place, it writes only what is new.
+    A rerun with the same output writes only what is new.
     """
     from release.project.project import Project
     from tank.history.index import INDEX_FILE, HistoryIndex

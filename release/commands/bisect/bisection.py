@@ -24,20 +24,21 @@ class Bisection:
     start: Start
     request: BisectRequest
     prober: Prober
-    notebook: BisectState
+    state: BisectState
 
     @staticmethod
     def of(start: Start, request: BisectRequest) -> "Bisection":
-        prober, say = Prober(start.workshop, request.options), start.workshop.progress.say
-        notebook = BisectState(prober.read, lambda tried: say(f"  {tried}"), start.known)
-        return Bisection(start, request, prober, notebook)
+        prober = Prober(start.builder, request.options)
+        progress = start.builder.progress
+        state = BisectState(prober.read, lambda tried: progress.say(f"  {tried}"), start.known)
+        return Bisection(start, request, prober, state)
 
     def perform(self) -> Diagnosis:
         try:
             why = self._named_packages() if self.request.packages else self._whatever_changed()
         except NoAnswerError as error:
             return self._diagnosis(error.conclusion, str(error))
-        if all(culprit.is_exact for culprit in self.notebook.found):
+        if all(culprit.is_exact for culprit in self.state.found):
             return self._diagnosis(Conclusion.FOUND, why)
         return self._diagnosis(Conclusion.NARROWED, f"{why} Some candidates had to be skipped.")
 
@@ -48,42 +49,44 @@ class Bisection:
     def _whatever_changed(self) -> str:
         earlier = self._good_night() or self._good_commit()
         bad = self._bad_end()
-        self.notebook.start_from(bad)
+        self.state.start_from(bad)
         if isinstance(earlier, Inputs):
             good = ends.of_night(earlier, bad, self.prober)
         else:
             good = ends.resolved(earlier, self.prober, prefer=bad.dependencies.lock)
-        suspects = separate(*ends.paired(good, bad), self.notebook)
+        suspects = separate(*ends.paired(good, bad), self.state)
         if suspects.commits:
-            search_commits(self.start.workshop.project.repository, suspects.commits, self.notebook)
+            search_commits(self.start.builder.project.repository, suspects.commits, self.state)
         if edge := suspects.dependencies:
-            search_dependencies(edge, self.prober.offered, self.notebook, pre=self.request.pre)
+            search_dependencies(edge, self.prober.offered, self.state, pre=self.request.pre)
         return suspects.why
 
     def _named_packages(self) -> str:
-        request, base = self.request, self._bad_end()
-        lock, origins = base.dependencies.lock, base.dependencies.origins
-        locked = [self._version_in(lock, name) for name in request.packages]
-        good, bad = _version(request.good or self._last_good()), _version(request.bad or locked[0])
+        request = self.request
+        base = self._bad_end()
+        origins = base.dependencies.origins
+        locked = [self._version_in(base.dependencies.lock, name) for name in request.packages]
+        good = _version(request.good or self._last_good())
+        bad = _version(request.bad or locked[0])
         if good == bad:
             raise InputError(f"both ends are {good}. Name two versions with --good and --bad.")
         offered = self.prober.offered(request.packages, origins)
         steps = releases.steps(offered, good, bad, pre=request.pre or origins.pre)
         points = [at_step(base, step) for step in steps]
-        self.notebook.start_from(points[-1])
+        self.state.start_from(points[-1])
         hint = "Name another with --good, or repeat --package for what must move with it."
-        require_good(points[0], self.notebook, hint)
-        search_releases(points, steps, offered, self.notebook)
+        require_good(points[0], self.state, hint)
+        search_releases(points, steps, offered, self.state)
         return f"it passes with {good} and fails with {bad}."
 
     def _bad_end(self) -> Point:
         return self.start.point or ends.resolved(self.start.code, self.prober)
 
     def _good_night(self) -> Inputs | None:
-        project, subject = self.start.workshop.project, self.start.subject
+        project = self.start.builder.project
         if self.request.good:
             return ends.night_named(project, self.request.good)
-        return ends.last_good_night(project, subject) if subject else None
+        return ends.last_good_night(project, self.start.subject) if self.start.subject else None
 
     def _good_commit(self) -> Code:
         if self.request.good is None:
@@ -91,11 +94,11 @@ class Bisection:
                 "no earlier night passed this case. Name a good commit with --good, "
                 "or a dependency with --package NAME --good VERSION."
             )
-        return Code(commit_named(self.start.workshop.project.repository, self.request.good))
+        return Code(commit_named(self.start.builder.project.repository, self.request.good))
 
     def _last_good(self) -> str:
         night = self._good_night()
-        if not (locks := night and night.locks.get(self.start.workshop.lane.backend)):
+        if not (locks := night and night.locks.get(self.start.builder.lane.backend)):
             raise InputError("no earlier night passed this case. Name a version with --good.")
         return self._version_in(locks[0], self.request.packages[0])
 
@@ -103,22 +106,22 @@ class Bisection:
         versions = {pin.name: pin.version for pin in lock.pins}
         if package not in versions:
             raise InputError(
-                f'the backend {self.start.workshop.lane.backend} has no dependency "{package}". '
+                f'the backend {self.start.builder.lane.backend} has no dependency "{package}". '
                 + did_you_mean(package, versions)
             )
         return versions[package]
 
     def _diagnosis(self, conclusion: Conclusion, why: str) -> Diagnosis:
-        shop, notebook, subject = self.start.workshop, self.notebook, self.start.subject
-        culprits = (*notebook.found, *filter(None, [notebook.so_far]))
+        builder = self.start.builder
+        subject = self.start.subject
         return Diagnosis(
-            shop.case.id,
-            str(shop.lane),
+            builder.case.id,
+            str(builder.lane),
             conclusion,
             why,
-            culprits,
-            tuple(notebook.tried),
-            shop.builds,
+            (*self.state.found, *filter(None, [self.state.so_far])),
+            tuple(self.state.tried),
+            builder.builds,
             run=subject.run.plan.version if subject else None,
         )
 
@@ -128,5 +131,5 @@ def _version(text: str) -> Version:
         return Version(text)
     except InvalidVersion as error:
         raise InputError(
-            f'"{text}" is no version. With --package, --good and --bad are its versions.'
+            f'"{text}" is not a valid version. With --package, --good and --bad are its versions.'
         ) from error

@@ -19,8 +19,8 @@ from tank.system import processes
 from tank.system.errors import ShiptankError
 from tank.system.progress import Progress, printable
 
-_MOST_CAUSES = 3
-_RINGS_AGAIN = 10  # Seconds. Python drops an exception that is raised in a finalizer.
+_MAX_CAUSES = 3
+_ALARM_INTERVAL = 10  # Seconds. Python drops an exception that is raised in a finalizer.
 _LONGEST_TIMER = 10**8
 
 
@@ -32,13 +32,13 @@ def diagnosed(
     project: Project, run: Run, report: Report, options: Options, progress: Progress
 ) -> Report:
     """The same verdict, with one case of each of its commonest causes bisected."""
-    failures = [cause.findings[0] for cause in report.causes()[:_MOST_CAUSES]]
+    failures = [cause.findings[0] for cause in report.causes()[:_MAX_CAUSES]]
     if not failures:
         return report
     options = Options(timeout=options.timeout, torchtolinalg=options.torchtolinalg)
     found: list[Diagnosis] = []
     budget = project.settings.gate.diagnose_timeout
-    with contextlib.suppress(KeyboardInterrupt), progress.step("diagnose"), _at_most(budget):
+    with contextlib.suppress(KeyboardInterrupt), progress.step("diagnose"), _time_limit(budget):
         for failure in failures:
             _bisect(project, run, failure, options, progress, found)
     report = replace(report, diagnoses=tuple(found))
@@ -86,18 +86,18 @@ def _why_stopped(error: BaseException, project: Project, run: Run, failure: Find
 
 
 @contextlib.contextmanager
-def _at_most(seconds: float) -> Iterator[None]:
+def _time_limit(seconds: float) -> Iterator[None]:
     """Leaves the block when the time is up, whatever it is waiting for."""
 
-    def ring(*_: object) -> None:
+    def on_alarm(*_: object) -> None:
         raise _OutOfTime
 
-    before = signal.signal(signal.SIGALRM, ring)
+    before = signal.signal(signal.SIGALRM, on_alarm)
     try:
         with contextlib.suppress(_OutOfTime):
-            signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER), _RINGS_AGAIN)
+            signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER), _ALARM_INTERVAL)
             yield
-            signal.setitimer(signal.ITIMER_REAL, 0)  # In here, where a last ring does no harm.
+            signal.setitimer(signal.ITIMER_REAL, 0)  # In here, where a last alarm does no harm.
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)

@@ -1,4 +1,4 @@
-"""Makes a commit ready to try: its wheels, hooks, settings and case. All in scratch folders."""
+"""Builds a commit in scratch folders: its wheels, with its own hooks, settings and case."""
 
 import contextlib
 from collections.abc import Sequence
@@ -41,22 +41,20 @@ class BuiltCommit:
     @staticmethod
     def of(run: Run, lane: Lane, case: CaseRef) -> "BuiltCommit":
         backend = run.plan.backends[lane.backend]
-        return BuiltCommit(
-            run, backend, run.plan.targets[lane.target], case, run.plan.lock_for(lane).wanted
-        )
+        target = run.plan.targets[lane.target]
+        return BuiltCommit(run, backend, target, case, run.plan.lock_for(lane).wanted)
 
     def parts(self) -> dict[str, str]:
         """What a commit may change besides the wheels' code."""
-        backend, target = self.backend, self.target
-        engine = backend.engine_identity(target.name)
+        engine = self.backend.engine_identity(self.target.name)
         return {
             "the case itself": self.case.fingerprint,
-            "the hooks": backend.hooks_digest(),
-            "the lane's settings": sha256_json([engine, target.digest()]),
+            "the hooks": self.backend.hooks_digest(),
+            "the lane's settings": sha256_json([engine, self.target.digest()]),
         }
 
 
-class _Kept(Document):
+class _CachedWheels(Document):
     wheels: tuple[File, ...]
 
 
@@ -67,28 +65,30 @@ class CommitBuilder:
     case: CaseRef  # The bad end's, for a commit that does not have it.
     python: Python
     version: str
-    occasion: str  # Builds are shared within one, and no further: their tools are not locked.
+    cache_scope: str  # Cached wheels are reused only within it, since build tools are not locked.
     folder: Path
     progress: Progress
-    given: dict[Code, BuiltCommit] = field(
-        default_factory=dict
-    )  # A run's own, which need no build.
+    given: dict[Code, BuiltCommit] = field(default_factory=dict)  # From a run, so already built.
     builds: int = 0
     _made: dict[Code, BuiltCommit | FailedError | InputError] = field(default_factory=dict)
 
-    def kit(self, code: Code) -> BuiltCommit:
-        """Raises FailedError or InputError if there can be none."""
-        if code not in self.given and code not in self._made:
+    def get(self, code: Code) -> BuiltCommit:
+        """Builds each commit once. Raises FailedError or InputError if it cannot be built."""
+        if code in self.given:
+            return self.given[code]
+        if code not in self._made:
             try:
                 self._made[code] = self._make(code)
             except (FailedError, InputError) as error:
                 self._made[code] = error
-        if isinstance(made := self.given.get(code) or self._made[code], Exception):
+        made = self._made[code]
+        if isinstance(made, Exception):
             raise made
         return made
 
     def _make(self, code: Code) -> BuiltCommit:
-        repository, name = self.project.repository, self.lane.backend
+        repository = self.project.repository
+        name = self.lane.backend
         if not repository.has(code.commit):
             raise InputError(f"this clone lacks the commit {code}. {how_to_get(repository)}")
         run = Run(self.folder / str(len(self._made)))
@@ -96,21 +96,22 @@ class CommitBuilder:
         with self.project.cache.scratch() as scratch:
             changes = self.project.uncommitted() if code.dirty else ()
             source = repository.clone(code.commit, scratch / "source", changes)
-            whole = self._settings_in(source)
-            settings = whole.backends[name]
+            project_settings = self._settings_in(source)
+            settings = project_settings.backends[name]
             backend = self._with_engine(unbuilt_backend(name, settings), run)
             backend = self._with_hooks(backend, settings, source, run)
-            case = self._case_in(whole, source)
-            wheels = installed_by(self.python, self._wheels(code, whole, source, scratch))
+            case = self._case_in(project_settings, source)
+            wheels = installed_by(
+                self.python, self._wheels(code, project_settings, source, scratch)
+            )
             backend = backend.with_(
                 origins=with_latest_pinned(settings.origins),
                 wheels=run.take_wheels(name, wheels, [self.python]),
                 own=tuple(wheel.name for wheel in wheels),
             )
         wanted = needs(wheels, settings.requires, self.python, no_deps=settings.no_deps)
-        return BuiltCommit(
-            run, backend, whole.all_targets()[self.lane.target], case, (*sorted(wanted),)
-        )
+        target = project_settings.all_targets()[self.lane.target]
+        return BuiltCommit(run, backend, target, case, tuple(sorted(wanted)))
 
     def _settings_in(self, source: Path) -> Settings:
         """Today's, for a commit from before the project had any."""
@@ -138,10 +139,10 @@ class CommitBuilder:
         """A plug-in is not part of a commit, so every commit gets the one that a given run has."""
         name = backend.engine(self.lane.target)
         backend = backend.with_(engines={"default": name})
-        for kit in reversed(self.given.values()):
-            plugin = kit.backend.engine_plugins.get(name)
+        for built in reversed(self.given.values()):
+            plugin = built.backend.engine_plugins.get(name)
             if plugin and plugin.module:
-                run.take(kit.run.folder / plugin.module.path, plugin.module.path)
+                run.take(built.run.folder / plugin.module.path, plugin.module.path)
                 return backend.with_(engine_plugins={name: plugin})
         return with_engine_plugins(backend, run)
 
@@ -154,21 +155,24 @@ class CommitBuilder:
                     return case
         return self.case
 
-    def _wheels(self, code: Code, whole: Settings, source: Path, scratch: Path) -> list[WheelInfo]:
-        settings = whole.backends[self.lane.backend]
+    def _wheels(
+        self, code: Code, project_settings: Settings, source: Path, scratch: Path
+    ) -> list[WheelInfo]:
+        settings = project_settings.backends[self.lane.backend]
         if not settings.builds:
             return given_wheels(self._ready_made(settings, source))
-        cache, folder = self.project.cache, scratch / "wheels"
+        cache = self.project.cache
+        folder = scratch / "wheels"
         how = [self.lane.backend, self.version, self.python.path, self.project.root, repr(settings)]
-        key = sha256_json([self.occasion, code.commit, *map(str, how)])
-        note = cache.root / "bisect" / f"{key}.json"
-        if not code.dirty and (kept := self._restored(note, folder)):
+        key = sha256_json([self.cache_scope, code.commit, *map(str, how)])
+        record = cache.root / "bisect" / f"{key}.json"
+        if not code.dirty and (kept := self._restored(record, folder)):
             return given_wheels(kept)
-        built = self._build(code, whole, source, Run(folder))
+        built = self._build(code, project_settings, source, Run(folder))
         if not code.dirty:
             for wheel in built:
                 cache.add_file(folder / wheel.path)
-            _Kept(wheels=built).write(note)
+            _CachedWheels(wheels=built).write(record)
         return given_wheels(folder / wheel.path for wheel in built)
 
     def _ready_made(self, settings: BackendSettings, source: Path) -> list[Path]:
@@ -176,29 +180,30 @@ class CommitBuilder:
         with contextlib.suppress(InputError):
             if all(wheel.is_relative_to(source) for wheel in ready_made(source, settings)):
                 return ready_made(source, settings)
-        for kit in self.given.values():
-            return [kit.run.folder / wheel.path for wheel in kit.backend.wheels]
+        if built := next(iter(self.given.values()), None):
+            return [built.run.folder / wheel.path for wheel in built.backend.wheels]
         return ready_made(self.project.root, settings)
 
-    def _restored(self, note: Path, folder: Path) -> list[Path]:
+    def _restored(self, record: Path, folder: Path) -> list[Path]:
         try:
-            wheels = _Kept.read(note).wheels
+            wheels = _CachedWheels.read(record).wheels
             for wheel in wheels:
                 link_or_copy(self.project.cache.blob(wheel.sha256), folder / wheel.filename)
         except (OSError, InputError):
             return []
         return [folder / wheel.filename for wheel in wheels]
 
-    def _build(self, code: Code, whole: Settings, source: Path, run: Run) -> tuple[File, ...]:
+    def _build(
+        self, code: Code, project_settings: Settings, source: Path, run: Run
+    ) -> tuple[File, ...]:
         name = self.lane.backend
         # The wheels alone: each point that uses them has dependencies of its own.
         bare = {"requires": (), "no_deps": True, "files": (), "hooks": None, "engine": {}}
         platforms = (self.python.platform,) if self.python.platform else ()
         only = {"pythons": (str(self.python.path),), "platforms": platforms}
-        settings = whole.backends[name].model_copy(update={**bare, **only})
-        project = replace(
-            self.project, settings=whole.model_copy(update={"backends": {name: settings}})
-        )
+        settings = project_settings.backends[name].model_copy(update={**bare, **only})
+        one_backend = project_settings.model_copy(update={"backends": {name: settings}})
+        project = replace(self.project, settings=one_backend)
         epoch = self.project.repository.timestamp(code.commit)
         self.builds += 1
         with self.progress.step(f"build {code}"):

@@ -26,7 +26,7 @@ def parents_of(repository: Repository, commit: str) -> list[str]:
 
 
 def titles(repository: Repository, line: Sequence[str]) -> dict[str, str]:
-    """For a line of commits, each as "hash subject"."""
+    """For a line of commits, each as "SHA subject"."""
     options = ("--no-show-signature", "--format=%H %s")
     first = git(repository.top, "log", *options, "-1", line[0], "--")
     rest = git(repository.top, "log", *options, f"{line[0]}..{line[-1]}", "--")

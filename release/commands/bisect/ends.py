@@ -18,17 +18,18 @@ from tank.model.plan import Plan
 from tank.model.verdict import Outcome
 from tank.system.errors import FailedError, InputError
 
-_NIGHTS_ASKED = 400
+_MAX_NIGHTS = 400
 _PASSES = {Outcome.PASSED, Outcome.FIXED, Outcome.FLAKY}
 
 
 def last_good_night(project: Project, subject: Subject) -> Inputs | None:
     """The last on which this case did no harm, even if others blocked it; else the last release."""
-    plan, wanted = subject.run.plan, (str(subject.lane), subject.case.id)
+    plan = subject.run.plan
+    wanted = (str(subject.lane), subject.case.id)
     listed = subject.case.id in plan.expected(subject.lane).failures
     got_worse = listed and subject.finding.outcome is not Outcome.KNOWN
     harmless = {*_PASSES, Outcome.KNOWN} if got_worse else _PASSES
-    for record in itertools.islice(_before(project, plan), _NIGHTS_ASKED):
+    for record in itertools.islice(_before(project, plan), _MAX_NIGHTS):
         rows = record.rows if record.releasable else ()
         if any((row.lane, row.case) == wanted and row.outcome in harmless for row in rows):
             return record.inputs
@@ -48,23 +49,23 @@ def night_named(project: Project, version: str) -> Inputs | None:
 
 
 def of_night(night: Inputs, bad: Point, prober: Prober) -> Point:
-    code, locks = Code(night.commit or ""), night.locks.get(prober.workshop.lane.backend)
-    if not locks:
+    code = Code(night.commit or "")
+    backend = prober.builder.lane.backend
+    if not (locks := night.locks.get(backend)):
         raise InputError(
-            f"{night.version} has no lock for {prober.workshop.lane.backend}. "
-            "Name a good commit with --good."
+            f"{night.version} has no lock for {backend}. Name a good commit with --good."
         )
     title = f"the dependencies of {night.version}"
-    same = (lock for lock in locks if lock.name == prober.workshop.python.name)
+    same = (lock for lock in locks if lock.name == prober.builder.python.name)
     return Point(code, Dependencies(next(same, locks[0]), _origins(code, bad, prober), title))
 
 
 def resolved(code: Code, prober: Prober, prefer: Lock | None = None) -> Point:
     """With what that code requires, at the versions in `prefer` where it allows them."""
-    shop = prober.workshop
+    builder = prober.builder
     try:
-        origins = shop.kit(code).backend.origins
-        nothing = Lock(python=shop.python.version, wanted=(), pins=())
+        origins = builder.get(code).backend.origins
+        nothing = Lock(python=builder.python.version, wanted=(), pins=())
         asked = Dependencies(prefer or nothing, origins, "", as_asked=True)
         lock = prober.lock(Point(code, asked))
     except (FailedError, InputError) as error:
@@ -74,16 +75,17 @@ def resolved(code: Code, prober: Prober, prefer: Lock | None = None) -> Point:
 
 def paired(good: Point, bad: Point) -> tuple[Point, Point]:
     """Each borrows the other's pins for what it lacks. With no upgrade, they are one."""
-    old, new = good.dependencies, bad.dependencies
-    old, new = replace(old, spare=new.lock.pins), replace(new, spare=old.lock.pins)
-    old = old if releases.upgrades(old.lock, new.lock) else new
+    old = replace(good.dependencies, spare=bad.dependencies.lock.pins)
+    new = replace(bad.dependencies, spare=good.dependencies.lock.pins)
+    if not releases.upgrades(old.lock, new.lock):
+        old = new
     return Point(good.code, old), Point(bad.code, new)
 
 
 def _origins(code: Code, bad: Point, prober: Prober) -> Origins:
     """Where that commit looked for packages, if that is still there."""
     with contextlib.suppress(FailedError, InputError):
-        origins = prober.workshop.kit(code).backend.origins
-        Places.of(origins, prober.workshop.project.root)
+        origins = prober.builder.get(code).backend.origins
+        Places.of(origins, prober.builder.project.root)
         return origins
     return bad.dependencies.origins

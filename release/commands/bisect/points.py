@@ -1,4 +1,4 @@
-"""What a bisection tries: the project's code from somewhere, with dependencies from somewhere."""
+"""A point of a bisection: one version of the project's code, with one set of dependencies."""
 
 from dataclasses import dataclass, field, replace
 
@@ -12,7 +12,8 @@ class Code:
     dirty: bool = False
 
     def __str__(self) -> str:
-        return (self.commit[:10] or "the given wheels") + " with uncommitted changes" * self.dirty
+        name = self.commit[:10] or "the given wheels"
+        return f"{name} with uncommitted changes" if self.dirty else name
 
 
 @dataclass(frozen=True)
@@ -43,8 +44,8 @@ class Point:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """What came of trying a point. One that did not build or install has an incomplete attempt."""
+class ProbeResult:
+    """The result at a point. If it did not build or install, the attempt is incomplete."""
 
     attempt: Attempt
     lock: Lock | None = None

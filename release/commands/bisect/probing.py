@@ -1,10 +1,10 @@
-"""Tries points for real: builds, locks, installs, and runs the case."""
+"""Tests one point of a bisection: builds, locks, installs, and runs the case."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from release.commands.bisect.commit_builder import BuiltCommit, CommitBuilder
-from release.commands.bisect.points import Point, Reading
+from release.commands.bisect.points import Point, ProbeResult
 from release.commands.bisect.releases import Offered
 from release.commands.bisect.relock import relock
 from release.commands.rerun import rerunning
@@ -14,53 +14,59 @@ from tank.model.lock import Lock, Origins
 from tank.model.plan import Plan
 from tank.model.result import Attempt, Status
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Host
 from tank.system.errors import FailedError, InputError, UnavailableError
 from tank.system.secrets import mask
 
 
 @dataclass(frozen=True)
 class Prober:
-    workshop: CommitBuilder
+    builder: CommitBuilder
     options: Options
 
-    def read(self, point: Point) -> Reading:
+    def read(self, point: Point) -> ProbeResult:
         """A failure of the machine is raised. As a skip, it would blur the answer for nothing."""
         try:
-            kit, lock = self.workshop.kit(point.code), self.lock(point)
-            attempt = self._attempt(kit, lock, point.dependencies.origins)
+            built = self.builder.get(point.code)
+            lock = self.lock(point)
+            attempt = self._attempt(built, lock, point.dependencies.origins)
         except (FailedError, InputError) as error:
-            self.workshop.progress.detail(str(error))
-            return Reading(Attempt(status=Status.INCOMPLETE, message=_brief(error)))
+            self.builder.progress.detail(str(error))
+            return ProbeResult(Attempt(status=Status.INCOMPLETE, message=_brief(error)))
         if attempt.code == UnavailableError.code:
             raise UnavailableError(attempt.message)
-        return Reading(attempt, lock, kit.parts())
+        return ProbeResult(attempt, lock, built.parts())
 
     def lock(self, point: Point) -> Lock:
-        shop = self.workshop
-        kit, project = shop.kit(point.code), shop.project
-        own = {wheel.name for wheel in kit.backend.wheels}
-        return relock(kit.wanted, own, point.dependencies, shop.python, project.root, project.cache)
+        builder = self.builder
+        project = builder.project
+        built = builder.get(point.code)
+        own = {wheel.name for wheel in built.backend.wheels}
+        return relock(
+            built.wanted, own, point.dependencies, builder.python, project.root, project.cache
+        )
 
     def offered(self, packages: tuple[str, ...], origins: Origins) -> Offered:
-        places = Places.of(origins, self.workshop.project.root)
-        return {name: published(name, places, self.workshop.python) for name in packages}
+        places = Places.of(origins, self.builder.project.root)
+        return {name: published(name, places, self.builder.python) for name in packages}
 
-    def _attempt(self, kit: BuiltCommit, lock: Lock, origins: Origins) -> Attempt:
-        shop, case = self.workshop, kit.case
+    def _attempt(self, built: BuiltCommit, lock: Lock, origins: Origins) -> Attempt:
+        builder = self.builder
+        case = built.case
         plan = Plan(
-            version=shop.version,
+            version=builder.version,
             created=datetime.now(UTC),
             unreleasable="it was built to bisect a case",
-            backends={shop.lane.backend: kit.backend.with_(locks=(lock,), origins=origins)},
-            targets={shop.lane.target: kit.target},
-            lanes=(shop.lane,),
+            backends={builder.lane.backend: built.backend.with_(locks=(lock,), origins=origins)},
+            targets={builder.lane.target: built.target},
+            lanes=(builder.lane,),
             suites=(case.suite,),
             cases=(case,),
         )
-        root, cache, warn = shop.project.root, shop.project.cache, shop.progress.warn
-        with rerunning(
-            kit.run, shop.lane, root, cache, warn, plan=plan, options=self.options
-        ) as rerunner:
+        host = Host(
+            built.run.folder, builder.project.root, builder.project.cache, builder.progress.warn
+        )
+        with rerunning(plan, builder.lane, self.options, host) as rerunner:
             return rerunner.run(case).last
 
 
@@ -68,4 +74,6 @@ def _brief(error: FailedError | InputError) -> str:
     """A build's output ends with its cause, and its log is gone with its folder."""
     first, *rest = mask(str(error)).split("\n")
     quoted = [line for line in rest if line.startswith(" ") and line.strip()]
-    return " ".join([first, *(quoted[-1:] if isinstance(error, FailedError) else quoted)])
+    if isinstance(error, FailedError):
+        quoted = quoted[-1:]
+    return " ".join([first, *quoted])

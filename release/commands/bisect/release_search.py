@@ -18,7 +18,7 @@ from tank.system.text import some
 Offer = Callable[[tuple[str, ...], Origins], Offered]
 
 
-def search_dependencies(edge: Edge, offer: Offer, notebook: BisectState, *, pre: bool) -> None:
+def search_dependencies(edge: Edge, offer: Offer, state: BisectState, *, pre: bool) -> None:
     """The night's upgrades are made one after another, and searched as commits would be."""
     good, bad = edge
     upgrades = releases.upgrades(good.dependencies.lock, bad.dependencies.lock)
@@ -30,39 +30,39 @@ def search_dependencies(edge: Edge, offer: Offer, notebook: BisectState, *, pre:
         starts.append(_moved(starts[-1], upgrade))
     points = [good, *starts[1:], bad]
     named = [Candidate(text, text) for text in (good.dependencies.title, *map(str, upgrades))]
-    window = notebook.search(
-        [*zip(points, named, strict=True)], functools.partial(Culprit, "upgrade")
-    )
-    good, bad, upgrade = points[window.good], points[window.bad], upgrades[window.good]
+    line = list(zip(points, named, strict=True))
+    window = state.search(line, functools.partial(Culprit, "upgrade"))
+    good, bad = points[window.good], points[window.bad]
+    upgrade = upgrades[window.good]
     if len(window.suspects) > 1 or not upgrade.has_releases:
-        notebook.conclude(good, bad, [])
+        state.conclude(good, bad, [])
         return
     try:
         offered = offer(upgrade.packages, origins)
     except InputError as error:
-        notebook.conclude(good, bad, [mask(f"Its releases cannot be listed: {error}")])
+        state.conclude(good, bad, [mask(f"Its releases cannot be listed: {error}")])
         return
     steps = upgrade.steps(offered, pre=pre or origins.pre)
     between = (at_step(starts[window.good], step) for step in steps[1:-1])
-    search_releases([good, *between, bad], steps, offered, notebook)
+    search_releases([good, *between, bad], steps, offered, state)
 
 
 def search_releases(
-    points: Sequence[Point], steps: Sequence[ReleaseStep], offered: Offered, notebook: BisectState
+    points: Sequence[Point], steps: Sequence[ReleaseStep], offered: Offered, state: BisectState
 ) -> None:
     line = [(point, step.candidate) for point, step in zip(points, steps, strict=True)]
-    window = notebook.search(line, functools.partial(Culprit, "release", packages=tuple(offered)))
-    good, bad, notes = points[window.good], points[window.bad], []
-    before, after = notebook.readings[good].lock, notebook.readings[bad].lock
+    window = state.search(line, functools.partial(Culprit, "release", packages=tuple(offered)))
+    good, bad = points[window.good], points[window.bad]
+    before, after = state.results[good].lock, state.results[bad].lock
     changed = releases.upgrades(before, after) if before and after else []
-    if along := [
-        str(upgrade) for upgrade in changed if offered.keys().isdisjoint(upgrade.packages)
-    ]:
+    along = [str(upgrade) for upgrade in changed if offered.keys().isdisjoint(upgrade.packages)]
+    notes = []
+    if along:
         notes.append(f"Changed with it: {', '.join(along)}.")
     ends = steps[window.good].version, steps[window.bad].version
     if yanked := releases.yanked_between(offered, *ends):
         notes.append(f"Between them, yanked and not tried: {some(yanked, 8)}.")
-    notebook.conclude(good, bad, notes)
+    state.conclude(good, bad, notes)
 
 
 def at_step(start: Point, step: ReleaseStep) -> Point:

@@ -34,15 +34,14 @@ class Upgrade:
         known = {name: dict(versions) for name, versions in offered.items()}
         for pin in (*self.old, *self.new):
             known[pin.name][Version(pin.version)] = False
-        first, last = (
-            ReleaseStep(max(Version(pin.version) for pin in pins), pins)
-            for pins in (self.old, self.new)
-        )
+        first = ReleaseStep(max(Version(pin.version) for pin in self.old), self.old)
+        last = ReleaseStep(max(Version(pin.version) for pin in self.new), self.new)
         return [first, *steps(known, first.version, last.version, pre=pre)[1:-1], last]
 
     def __str__(self) -> str:
         old, new = ("/".join(dict.fromkeys(map(_label, pins))) for pins in (self.old, self.new))
-        return f"{' and '.join(self.packages)} {old} -> {new}" + ", other bytes" * (old == new)
+        text = f"{' and '.join(self.packages)} {old} -> {new}"
+        return f"{text}, other bytes" if old == new else text
 
 
 @dataclass(frozen=True)
@@ -73,14 +72,10 @@ def steps(offered: Offered, good: Version, bad: Version, *, pre: bool) -> list[R
     """
     low, high = sorted((good, bad))
     pre = pre or low.is_prerelease or high.is_prerelease
-    usable = {
-        name: sorted(
-            version
-            for version, yanked in versions.items()
-            if version in (low, high) or not (yanked or (version.is_prerelease and not pre))
-        )
-        for name, versions in offered.items()
-    }
+    usable = {}
+    for name, versions in offered.items():
+        skipped = {v for v, yanked in versions.items() if yanked or (v.is_prerelease and not pre)}
+        usable[name] = sorted(versions.keys() - (skipped - {low, high}))
     every = sorted({version for versions in usable.values() for version in versions})
     for end in (good, bad):
         if end not in every:
@@ -110,11 +105,11 @@ def _at_most(version: Version, name: str, own: Sequence[Version]) -> Pin:
 
 
 def _not_offered(name: str, version: Version, known: Sequence[Version]) -> InputError:
-    near = [*[v for v in known if v < version][-2:], *[v for v in known if v > version][:2]]
-    return InputError(
-        f"no index or link offers {name} {version} for this Python and host. "
-        + (f"The nearest are {', '.join(map(str, near))}." if near else "Check the name.")
-    )
+    below = [str(other) for other in known if other < version]
+    above = [str(other) for other in known if other > version]
+    nearest = ", ".join(below[-2:] + above[:2])
+    hint = f"The nearest are {nearest}." if nearest else "Check the name."
+    return InputError(f"no index or link offers {name} {version} for this Python and host. {hint}")
 
 
 def _move(old: Pin, new: Pin) -> tuple[str, str]:

@@ -25,7 +25,8 @@ def relock(
     cache: Cache,
 ) -> Lock:
     """`wanted` is what the code asks for, and `own` names its wheels."""
-    lock, held = dependencies.lock, dependencies.pins()
+    lock = dependencies.lock
+    held = dependencies.pins()
     as_locked = _restated(wanted, held, ()) == _restated(lock.wanted, held, ())
     untouched = not (dependencies.moved or dependencies.as_asked)
     if as_locked and untouched and lock.name == python.name:

@@ -1,4 +1,4 @@
-"""The search itself: a function of what each candidate turns out to be."""
+"""Binary search over candidates that test good or bad, or have to be skipped."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -42,7 +42,8 @@ def narrow(candidates: int, test: Callable[[int], Mark]) -> Iterator[Window]:
     window = Window(0, candidates - 1)
     yield window
     while (index := window.next()) is not None:
-        yield (window := window.after(index, test(index)))
+        window = window.after(index, test(index))
+        yield window
 
 
 def mark_of(attempt: Attempt, symptom: Stage | None, known: KnownFailure | None) -> Mark:

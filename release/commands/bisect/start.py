@@ -48,7 +48,7 @@ class BisectRequest:
 
 @dataclass(frozen=True)
 class Start:
-    workshop: CommitBuilder
+    builder: CommitBuilder
     code: Code
     subject: Subject | None = None
 
@@ -57,8 +57,10 @@ class Start:
         """With no run, the dependencies have yet to be resolved."""
         if self.subject is None:
             return None
-        backend, title = self.subject.backend, f"the dependencies of {self.workshop.version}"
-        return Point(self.code, Dependencies(self.subject.lock, backend.origins, title))
+        title = f"the dependencies of {self.builder.version}"
+        return Point(
+            self.code, Dependencies(self.subject.lock, self.subject.backend.origins, title)
+        )
 
     @property
     def known(self) -> KnownFailure | None:
@@ -82,35 +84,36 @@ def starting(project: Project, request: BisectRequest, progress: Progress) -> It
 
 def from_run(project: Project, subject: Subject, scratch: Path, progress: Progress) -> Start:
     run, lane, case = subject.run, subject.lane, subject.case
-    plan, python = run.plan, python_of(subject.lock)
+    plan = run.plan
+    python = python_of(subject.lock)
     gather_local(case, project.cache, root=project.root, run=run.folder)
     code = Code(plan.commit or "", dirty=bool(plan.commit and plan.unreleasable))
-    occasion, given = plan.created.isoformat(), {code: BuiltCommit.of(run, lane, case)}
-    shop = CommitBuilder(
-        project, lane, case, python, plan.version, occasion, scratch, progress, given
+    cache_scope = plan.created.isoformat()
+    given = {code: BuiltCommit.of(run, lane, case)}
+    builder = CommitBuilder(
+        project, lane, case, python, plan.version, cache_scope, scratch, progress, given
     )
-    return Start(shop, code, subject)
+    return Start(builder, code, subject)
 
 
 def from_project(
     project: Project, request: BisectRequest, scratch: Path, progress: Progress
 ) -> Start:
     """By way of the newest run if that is just what would be built, which saves a build."""
-    repository, run = project.repository, project.newest_run()
-    code = (
-        Code(commit_named(repository, request.bad_commit))
-        if request.bad_commit
-        else Code(repository.head(), dirty=bool(project.uncommitted()))
-    )
+    run = project.newest_run()
+    if request.bad_commit:
+        code = Code(commit_named(project.repository, request.bad_commit))
+    else:
+        code = Code(project.repository.head(), dirty=bool(project.uncommitted()))
     if run and Code(run.plan.commit or "") == code and not run.plan.unreleasable:
         with contextlib.suppress(InputError):  # It may lack the case, or the backend's wheels.
             return from_run(project, _subject(run, request), scratch, progress)
-    lane, today = _lane(project, request), f"{datetime.now(UTC):%Y%m%d}"
+    lane = _lane(project, request)
+    today = f"{datetime.now(UTC):%Y%m%d}"
     python = _python_for(project, lane)
     case = _case(project, request.case)
-    return Start(
-        CommitBuilder(project, lane, case, python, f"{today}.0", today, scratch, progress), code
-    )
+    builder = CommitBuilder(project, lane, case, python, f"{today}.0", today, scratch, progress)
+    return Start(builder, code)
 
 
 def _python_for(project: Project, lane: Lane) -> Python:
@@ -135,17 +138,19 @@ def _subject(run: Run, request: BisectRequest) -> Subject:
 
 def _lane(project: Project, request: BisectRequest) -> Lane:
     """The gate's first that fits, with a backend that requires the packages if there is one."""
-    settings, targets = project.settings, project.settings.all_targets()
-    backend, target = request.backend, request.target and target_name(request.target, targets)
+    settings = project.settings
+    targets = settings.all_targets()
+    backend = request.backend
+    target = request.target and target_name(request.target, targets)
     for what, name, known in (("backend", backend, settings.backends), ("target", target, targets)):
         if name and name not in known:
             raise InputError(f'there is no {what} "{name}". {did_you_mean(name, known)}')
-    lanes = [
-        Lane(backend=name, target=option)
-        for name, table in settings.backends.items()
-        for option in ([target] if target else settings.gate.targets)
-        if backend in (None, name) and option in (table.targets or [option])
-    ]
+    candidates = [target] if target else settings.gate.targets
+    lanes = []
+    for name, table in settings.backends.items():
+        for option in candidates:
+            if backend in (None, name) and (not table.targets or option in table.targets):
+                lanes.append(Lane(backend=name, target=option))
     if not lanes:
         raise InputError(f"no such backend applies to {target}. Check `targets` in the settings.")
 
@@ -157,8 +162,8 @@ def _lane(project: Project, request: BisectRequest) -> Lane:
 
 
 def _case(project: Project, name: str) -> CaseRef:
-    settings, cases = project.settings, project.cases
+    cases = project.cases
     if not any(name in (case.id, case.name) for case in cases):
-        cases = offered_cases(settings, project.root, project, [*settings.suites])
+        cases = offered_cases(project.settings, project.root, project, [*project.settings.suites])
     wanted = case_id(name, [case.id for case in cases])
     return next(case for case in cases if case.id == wanted)

@@ -1,9 +1,9 @@
-"""What has been tried so far, and what that leaves. At any moment it is a true answer."""
+"""The state of a bisection: the points tried, and the suspects left. Valid at any moment."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from release.commands.bisect.points import Point, Reading
+from release.commands.bisect.points import Point, ProbeResult
 from release.commands.bisect.search import Window, mark_of, narrow
 from tank.model.plan import KnownFailure
 from tank.model.result import Attempt, Stage
@@ -21,25 +21,25 @@ class NoAnswerError(Exception):
 
 @dataclass
 class BisectState:
-    read: Callable[[Point], Reading]
-    tell: Callable[[Tried], None]
+    read: Callable[[Point], ProbeResult]
+    on_tried: Callable[[Tried], None]
     known: KnownFailure | None = None
     symptom: Stage | None = None
     tried: list[Tried] = field(default_factory=list)
-    readings: dict[Point, Reading] = field(default_factory=dict)
+    results: dict[Point, ProbeResult] = field(default_factory=dict)
     found: list[Culprit] = field(default_factory=list)
     so_far: Culprit | None = None  # Of the search that is going on.
 
     def mark(self, point: Point) -> Mark:
-        if point not in self.readings:
-            self.readings[point] = self._tried(point, str(point))
-        return self._mark_of(self.readings[point])
+        if point not in self.results:
+            self.results[point] = self._tried(point, str(point))
+        return self._mark_of(self.results[point])
 
-    def said(self, point: Point) -> str:
-        return _said(self.readings[point].attempt)
+    def error_at(self, point: Point) -> str:
+        return _describe(self.results[point].attempt)
 
     def start_from(self, bad: Point) -> None:
-        """Raises unless it fails. How it does is what every other point is held against."""
+        """Raises unless it fails. Every other point is compared with the stage of that failure."""
         mark = self.mark(bad)
         if mark is Mark.GOOD:
             raise NoAnswerError(
@@ -48,21 +48,21 @@ class BisectState:
                 "it is flaky, or the fault lies with the host.",
             )
         if mark is Mark.SKIP:
-            why = f"the bad end ({bad}) cannot be tried: {self.said(bad)}"
+            why = f"the bad end ({bad}) cannot be tried: {self.error_at(bad)}"
             raise NoAnswerError(Conclusion.UNFINISHED, why)
-        self.symptom = self.readings[bad].attempt.stage
+        self.symptom = self.results[bad].attempt.stage
 
     def search(
-        self, line: Line, like: Callable[[Candidate, tuple[Candidate, ...]], Culprit]
+        self, line: Line, make_culprit: Callable[[Candidate, tuple[Candidate, ...]], Culprit]
     ) -> Window:
         """`like` makes a culprit of the last good candidate and the suspects."""
         for window in narrow(len(line), lambda index: self.mark(line[index][0])):
-            culprit = like(line[window.good][1], tuple(line[k][1] for k in window.suspects))
-            self.so_far = replace(culprit, error=self.said(line[window.bad][0]))
+            culprit = make_culprit(line[window.good][1], tuple(line[k][1] for k in window.suspects))
+            self.so_far = replace(culprit, error=self.error_at(line[window.bad][0]))
         return window
 
     def conclude(self, good: Point, bad: Point, notes: Sequence[str]) -> None:
-        """Tries both sides once more, since one wrong reading leads a search anywhere."""
+        """Tries both sides once more, since one flaky result would mislead the search."""
         for point in (bad, good):
             again = self._mark_of(self._tried(point, f"{point}, again"))
             if again is not self.mark(point):
@@ -76,16 +76,16 @@ class BisectState:
         self.found.append(replace(self.so_far, notes=tuple(notes)))
         self.so_far = None
 
-    def _tried(self, point: Point, what: str) -> Reading:
-        reading = self.read(point)
-        self.tried.append(Tried(what, self._mark_of(reading), _said(reading.attempt)))
-        self.tell(self.tried[-1])
-        return reading
+    def _tried(self, point: Point, what: str) -> ProbeResult:
+        result = self.read(point)
+        self.tried.append(Tried(what, self._mark_of(result), _describe(result.attempt)))
+        self.on_tried(self.tried[-1])
+        return result
 
-    def _mark_of(self, reading: Reading) -> Mark:
-        return mark_of(reading.attempt, self.symptom, self.known)
+    def _mark_of(self, result: ProbeResult) -> Mark:
+        return mark_of(result.attempt, self.symptom, self.known)
 
 
-def _said(attempt: Attempt) -> str:
+def _describe(attempt: Attempt) -> str:
     message = gist(attempt.message)
     return f"{attempt.stage}: {message}" if attempt.stage else message

@@ -16,15 +16,15 @@ class Suspects:
     dependencies: Edge | None = None
 
 
-def separate(good: Point, bad: Point, notebook: BisectState) -> Suspects:
+def separate(good: Point, bad: Point, state: BisectState) -> Suspects:
     """`bad` is known to fail. Each edge's ends have been seen, and none is taken on trust."""
     if good.dependencies == bad.dependencies or good.code == bad.code:
-        require_good(good, notebook)
+        require_good(good, state)
         if good.code == bad.code:
             return Suspects("a dependency broke it. No commit is new.", dependencies=(good, bad))
         return Suspects("a commit broke it. No dependency changed.", commits=(good, bad))
     old_code, new_code = Point(good.code, bad.dependencies), Point(bad.code, good.dependencies)
-    marks = notebook.mark(old_code), notebook.mark(new_code)
+    marks = state.mark(old_code), state.mark(new_code)
     if marks == (Mark.GOOD, Mark.GOOD):
         why = "a commit and a dependency broke it together. Either is harmless alone."
         return Suspects(why, (old_code, bad), (new_code, bad))
@@ -34,7 +34,7 @@ def separate(good: Point, bad: Point, notebook: BisectState) -> Suspects:
     if marks[1] is Mark.GOOD:
         why = "a dependency broke it. The new commit passes with the old dependencies."
         return Suspects(why, dependencies=(new_code, bad))
-    require_good(good, notebook)
+    require_good(good, state)
     if marks == (Mark.BAD, Mark.BAD):
         why = "a commit and a dependency each broke it. Undoing one will not be enough."
         return Suspects(why, (good, new_code), (good, old_code))
@@ -48,17 +48,16 @@ def separate(good: Point, bad: Point, notebook: BisectState) -> Suspects:
     return Suspects(why, commits=(good, bad))
 
 
-def require_good(good: Point, notebook: BisectState, hint: str = "") -> None:
-    if notebook.mark(good) is Mark.GOOD:
+def require_good(good: Point, state: BisectState, hint: str = "") -> None:
+    if state.mark(good) is Mark.GOOD:
         return
-    ran = notebook.readings[good].attempt.status.is_failure
+    error = state.error_at(good)
+    if not state.results[good].attempt.status.is_failure:
+        why = f"the good end ({good}) cannot be tried: {error}"
+        raise NoAnswerError(Conclusion.NO_GOOD_END, why)
     hint = hint or (
         "So the case is new, or the cause is in neither the commits nor the lock: suspect the "
         "host, its Python, the build's tools, or files that git does not hold."
     )
-    raise NoAnswerError(
-        Conclusion.NO_GOOD_END,
-        f"it fails at the good end too ({good}), at {notebook.said(good).rstrip('.')}. {hint}"
-        if ran
-        else f"the good end ({good}) cannot be tried: {notebook.said(good)}",
-    )
+    why = f"it fails at the good end too ({good}), at {error.rstrip('.')}. {hint}"
+    raise NoAnswerError(Conclusion.NO_GOOD_END, why)

@@ -1,4 +1,4 @@
-"""Whose fault a failure is."""
+"""Decides whether a failure comes from the project, the toolchain or the case."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Blame:
     fault: Fault
     reason: str
     in_hooks: bool = False  # The engine gets the same model right, when left to itself.
-    doubt: str | None = None  # Why the reference does not vouch for the case.
+    doubt: str | None = None  # Why the reference does not confirm the case.
 
     def __str__(self) -> str:
         places = {
@@ -27,75 +27,86 @@ class Blame:
             Fault.TOOLCHAIN: "The fault is in the toolchain",
             Fault.CASE: "The fault seems to be in the case",
         }
-        doubt = f" Check the case too, since no reference vouches for it: {self.doubt}."
-        return f"{places[self.fault]}: {self.reason}." + (doubt if self.doubt else "")
+        text = f"{places[self.fault]}: {self.reason}."
+        if self.doubt:
+            text += f" Check the case too, since no reference confirms it: {self.doubt}."
+        return text
 
 
-def blame(trials: Experiments, own_tools: Sequence[str]) -> Blame:
+def blame(experiments: Experiments, own_tools: Sequence[str]) -> Blame:
     """`own_tools` are the packages of the toolchain that are the project's own wheels."""
-    if trials.lab.hooks_are_the_runtime:
-        return _without_an_engine(trials)
-    if reason := _against_hooks(trials):
+    if experiments.runner.hooks_are_the_runtime:
+        return _without_an_engine(experiments)
+    if reason := _against_hooks(experiments):
         return Blame(Fault.PROJECT, reason, in_hooks=True)
-    if trials.reference_sides_with_engine:
+    if experiments.reference_agrees_with_engine:
         return Blame(Fault.CASE, "the reference agrees with the engine, not with what is expected")
-    reason, doubt = _against_toolchain(trials), trials.flaw_of(trials.reference)
+    reason = _against_toolchain(experiments)
+    doubt = experiments.flaw_of(experiments.reference)
     if own_tools:
         reason = f"it builds {', '.join(own_tools)} itself, and {reason}"
     return Blame(Fault.PROJECT if own_tools else Fault.TOOLCHAIN, reason, doubt=doubt)
 
 
-def in_words(attempt: Attempt) -> str:
+def describe(attempt: Attempt) -> str:
     if attempt.status is Status.PASS:
         return "pass"
     return f"{attempt.status} at {attempt.stage}: {' '.join(attempt.message.split())}"
 
 
-def _without_an_engine(trials: Experiments) -> Blame:
-    if trials.reference_sides_with_engine:
+def _without_an_engine(experiments: Experiments) -> Blame:
+    if experiments.reference_agrees_with_engine:
         return Blame(Fault.CASE, "the reference agrees with the hooks, not with what is expected")
     reason = 'with engine = "hooks", the hooks run every stage'
-    return Blame(Fault.PROJECT, reason, in_hooks=True, doubt=trials.flaw_of(trials.reference))
+    return Blame(
+        Fault.PROJECT, reason, in_hooks=True, doubt=experiments.flaw_of(experiments.reference)
+    )
 
 
-def _against_hooks(trials: Experiments) -> str | None:
-    if not trials.has_hooks:
+def _against_hooks(experiments: Experiments) -> str | None:
+    if not experiments.has_hooks:
         return None
-    if trials.reference_repeats_result:
+    if experiments.reference_repeats_result:
         return "the hooks make a model that gives the same wrong result on the reference"
-    passes_alone = trials.without_hooks.status is Status.PASS
-    if _same(trials.attempt, trials.without_hooks):
+    passes_alone = experiments.without_hooks.status is Status.PASS
+    if _same(experiments.attempt, experiments.without_hooks):
         return None
-    if trials.ended_in_hook:
-        rest = "the case passes" if passes_alone else f"it is a {in_words(trials.without_hooks)}"
-        return f"{_hook_ending(trials.attempt)}. Without the hooks {rest.removesuffix('.')}"
-    if flaw := trials.rewriting_flaw:
+    if experiments.ended_in_hook:
+        rest = (
+            "the case passes" if passes_alone else f"it is a {describe(experiments.without_hooks)}"
+        )
+        return f"{_hook_ending(experiments.attempt)}. Without the hooks {rest.removesuffix('.')}"
+    if flaw := experiments.rewriting_flaw:
         return f"the hooks make a model that is wrong on the reference too ({flaw})"
     if passes_alone:
-        return "the case passes without the hooks" + _shared_with_engine(trials)
-    if trials.rewritten_alone and trials.rewritten_alone.status is Status.PASS:
+        return "the case passes without the hooks" + _shared_with_engine(experiments)
+    if experiments.rewritten_alone and experiments.rewritten_alone.status is Status.PASS:
         return "the model that the hooks make passes, but not with the rest of what they do"
     return None
 
 
-def _shared_with_engine(trials: Experiments) -> str:
-    alone = trials.rewritten_alone
-    if alone and alone.status.is_failure and not trials.flaw_of(trials.rewritten_reference):
-        name = "IREE" if trials.lab.engine.uses_iree else trials.lab.engine.name
+def _shared_with_engine(experiments: Experiments) -> str:
+    alone = experiments.rewritten_alone
+    if (
+        alone
+        and alone.status.is_failure
+        and not experiments.flaw_of(experiments.rewritten_reference)
+    ):
+        name = "IREE" if experiments.runner.engine.uses_iree else experiments.runner.engine.name
         return (
             f". But the model that they make is right on the reference, so {name} is at fault too"
         )
     return ""
 
 
-def _against_toolchain(trials: Experiments) -> str:
-    if not trials.has_hooks:
+def _against_toolchain(experiments: Experiments) -> str:
+    if not experiments.has_hooks:
         return "the backend has no hooks"
-    if _same(trials.attempt, trials.without_hooks):
+    if _same(experiments.attempt, experiments.without_hooks):
         return "the case fails in the same way without the hooks"
-    if trials.rewritten_alone and not trials.flaw_of(trials.rewritten_reference):
+    if experiments.rewritten_alone and not experiments.flaw_of(experiments.rewritten_reference):
         return "the model that the hooks make is right on the reference, and fails without them"
-    return f"without the hooks the case fails too ({in_words(trials.without_hooks)})"
+    return f"without the hooks the case fails too ({describe(experiments.without_hooks)})"
 
 
 def _hook_ending(attempt: Attempt) -> str:

@@ -20,6 +20,7 @@ from tank.model.plan import EngineInfo
 from tank.model.result import Status
 from tank.model.target import Target, Timeouts
 from tank.runner.options import Options
+from tank.runner.prepared_lane import Host
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import files_under, link_or_copy
@@ -81,25 +82,24 @@ class CaseRunner:
         if rerun.last.status is Status.SKIP:
             raise InputError(f"no engine can run {self.subject.case.id}: {rerun.last.message}")
         if rerun.last.status is Status.INCOMPLETE:
-            raise (InputError if rerun.last.code == 2 else UnavailableError)(rerun.last.message)
+            error = InputError if rerun.last.code == InputError.code else UnavailableError
+            raise error(rerun.last.message)
         return Observed.of(rerun)
 
     def case_with(self, model: Path, samples: Sequence[Sample], weights: Path) -> Case:
         """The case, with another ONNX model and data. `weights` is the folder of its weights."""
         external = read_signature(model, "the model").external_files
         files = {**{name: weights / name for name in external}, "model.onnx": model}
-        datasets = tuple(
-            Dataset(
-                inputs=tuple(arrays.store(array, self.cache) for array in sample.inputs),
-                outputs=tuple(arrays.store(array, self.cache) for array in sample.expected),
-            )
-            for sample in samples
-        )
+        datasets = []
+        for sample in samples:
+            inputs = tuple(arrays.store(array, self.cache) for array in sample.inputs)
+            outputs = tuple(arrays.store(array, self.cache) for array in sample.expected)
+            datasets.append(Dataset(inputs=inputs, outputs=outputs))
         digests = {name: self.cache.add_file(path) for name, path in files.items()}
         work = self.program.with_(language="onnx", main="model.onnx", files=digests)
-        return self.case.with_(work=work.with_(datasets=datasets))
+        return self.case.with_(work=work.with_(datasets=tuple(datasets)))
 
-    def exhibit(
+    def reproducer(
         self, seen: Observed, case: Case | None = None, *, hooks: bool = True
     ) -> Reproducer:
         """What the engine was given in a run. For a stage that it never reached, the case's own."""
@@ -117,7 +117,7 @@ class CaseRunner:
             tuple(flags),
             {name: path for name, path in files_under(seen.rerun.files).items() if name in named},
             self.target.device,
-            seen.entry or work.entry or _usual_entry(seen.mlir or program),
+            seen.entry or work.entry or _default_entry(seen.mlir or program),
             tuple(_as_invoked(self._samples(work), seen)),
             self.case.tolerance,
             self._timeouts(),
@@ -157,32 +157,35 @@ class CaseRunner:
         return folder / program.main
 
     def _samples(self, program: Program) -> list[Sample]:
-        return [
-            Sample(*(tuple(arrays.load(t, self.cache) for t in side) for side in sides))
-            for sides in ((dataset.inputs, dataset.outputs) for dataset in program.datasets)
-        ]
+        samples = []
+        for dataset in program.datasets:
+            inputs = tuple(arrays.load(tensor, self.cache) for tensor in dataset.inputs)
+            expected = tuple(arrays.load(tensor, self.cache) for tensor in dataset.outputs)
+            samples.append(Sample(inputs, expected))
+        return samples
 
     def _rerunner(self, *, hooks: bool) -> Rerunner:
         """Without hooks it has workers of its own, since loading them may patch the engine."""
         hooks = hooks and self.has_hooks
         if hooks not in self._rerunners:
-            run, lane, backend = self.subject.run, self.subject.lane, self.subject.backend
-            backends = {backend.name: backend if hooks else backend.with_(hooks=None)}
-            plan, warn = run.plan.with_(backends=backends), self.progress.warn
-            self._rerunners[hooks] = self._held.enter_context(
-                rerunning(run, lane, self.root, self.cache, warn, plan=plan, options=self.options)
-            )
+            subject = self.subject
+            backend = subject.backend if hooks else subject.backend.with_(hooks=None)
+            plan = subject.run.plan.with_(backends={backend.name: backend})
+            host = Host(subject.run.folder, self.root, self.cache, self.progress.warn)
+            rerunner = rerunning(plan, subject.lane, self.options, host)
+            self._rerunners[hooks] = self._held.enter_context(rerunner)
         return self._rerunners[hooks]
 
 
 def _as_invoked(samples: Sequence[Sample], seen: Observed) -> Iterator[Sample]:
     in_step = len(seen.invocations) <= len(samples)
     for k, sample in enumerate(samples):
-        inputs = seen.invocations[k].inputs if in_step and seen.invocations[k:] else sample.inputs
+        was_invoked = in_step and k < len(seen.invocations)
+        inputs = seen.invocations[k].inputs if was_invoked else sample.inputs
         yield Sample(inputs, sample.expected, seen.outputs[k] if seen.outputs else ())
 
 
-def _usual_entry(program: Path) -> str | None:
+def _default_entry(program: Path) -> str | None:
     """The engine's own choice, for a module that it never got to call."""
     if program.suffix != ".mlir":
         return None

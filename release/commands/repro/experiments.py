@@ -16,7 +16,7 @@ from tank.system.files import files_under, sha256_file
 
 @dataclass(frozen=True)
 class Experiments:
-    lab: CaseRunner
+    runner: CaseRunner
     seen: Observed  # The case as the night ran it.
 
     @property
@@ -25,7 +25,7 @@ class Experiments:
 
     @property
     def has_hooks(self) -> bool:
-        return self.lab.has_hooks
+        return self.runner.has_hooks
 
     @property
     def ended_in_hook(self) -> bool:
@@ -35,17 +35,18 @@ class Experiments:
     def without_hooks(self) -> Attempt:
         if not self.has_hooks:
             return self.attempt
-        with self.lab.progress.step("run it without the hooks"):
-            return self.lab.run(hooks=False).attempt
+        with self.runner.progress.step("run it without the hooks"):
+            return self.runner.run(hooks=False).attempt
 
     @cached_property
     def rewritten(self) -> Path | None:
         """The ONNX model that the hooks gave the importer, unless that is the case's own."""
-        if self.seen.model is None or self.lab.hooks_are_the_runtime:
+        if self.seen.model is None or self.runner.hooks_are_the_runtime:
             return None
-        own = set(self.lab.program.files.values())
+        own = set(self.runner.program.files.values())
         files = files_under(self.seen.model.parent).values()
-        return None if all(sha256_file(file) in own for file in files) else self.seen.model
+        unchanged = all(sha256_file(file) in own for file in files)
+        return None if unchanged else self.seen.model
 
     @cached_property
     def rewritten_alone(self) -> Attempt | None:
@@ -53,35 +54,35 @@ class Experiments:
         if self.rewritten is None or self.changes_tensors:
             return None
         try:
-            case = self.lab.case_with(self.rewritten, self.lab.samples, self.rewritten.parent)
+            case = self.runner.case_with(self.rewritten, self.runner.samples, self.rewritten.parent)
         except (InputError, FileNotFoundError):  # It is no model, or its weights are missing.
             return None
-        with self.lab.progress.step("run the model that the hooks made, without them"):
-            return self.lab.run(hooks=False, instead=case).attempt
+        with self.runner.progress.step("run the model that the hooks made, without them"):
+            return self.runner.run(hooks=False, instead=case).attempt
 
     @cached_property
     def changes_tensors(self) -> bool:
         """Whether hooks stand between the case's inputs and outputs and the engine's."""
-        if self.lab.hooks_are_the_runtime:
+        if self.runner.hooks_are_the_runtime:
             return False
-        pairs = zip(self.lab.samples, self.seen.invocations, strict=False)
+        pairs = zip(self.runner.samples, self.seen.invocations, strict=False)
         same_inputs = all(identical(sample.inputs, call.inputs) for sample, call in pairs)
         return not (same_inputs and self.seen.outputs_are_the_engines)
 
     @cached_property
     def sample(self) -> Sample:
         """The first dataset that came out wrong, if it came to that."""
-        pairs = zip(self.lab.samples, self.seen.outputs, strict=False)
-        tried = (Sample(sample.inputs, sample.expected, actual) for sample, actual in pairs)
-        wrong = (s for s in tried if difference(s.actual, s.expected, self.lab.case.tolerance))
-        return next(wrong, self.lab.samples[0])
+        for sample, actual in zip(self.runner.samples, self.seen.outputs, strict=False):
+            if difference(actual, sample.expected, self.runner.case.tolerance):
+                return Sample(sample.inputs, sample.expected, actual)
+        return self.runner.samples[0]
 
     @cached_property
     def reference(self) -> ReferenceTensors | str:
         """Of the case's own model, or why there is none."""
-        if self.lab.program.language != "onnx":
+        if self.runner.program.language != "onnx":
             return "it is MLIR"
-        return self._reference(self.lab.original, "the case's model")
+        return self._reference(self.runner.original, "the case's model")
 
     @cached_property
     def rewritten_reference(self) -> ReferenceTensors | str:
@@ -93,7 +94,7 @@ class Experiments:
         """Why it cannot stand for the expected outputs."""
         if isinstance(reference, str):
             return reference
-        return difference(reference.outputs, self.sample.expected, self.lab.case.tolerance)
+        return difference(reference.outputs, self.sample.expected, self.runner.case.tolerance)
 
     @cached_property
     def rewriting_flaw(self) -> str | None:
@@ -109,19 +110,19 @@ class Experiments:
         return bool(suspect) and self._agrees_with_engine(self.rewritten_reference)
 
     @property
-    def reference_sides_with_engine(self) -> bool:
+    def reference_agrees_with_engine(self) -> bool:
         suspect = self.sample.actual and self.flaw_of(self.reference)
         return bool(suspect) and self._agrees_with_engine(self.reference)
 
     def _agrees_with_engine(self, reference: ReferenceTensors | str) -> bool:
         if isinstance(reference, str):
             return False
-        return not difference(self.sample.actual, reference.outputs, self.lab.case.tolerance)
+        return not difference(self.sample.actual, reference.outputs, self.runner.case.tolerance)
 
     def _reference(self, model: Path, called: str) -> ReferenceTensors | str:
-        with self.lab.progress.step(f"run {called} on the reference"):
+        with self.runner.progress.step(f"run {called} on the reference"):
             try:
-                inputs, within = self.sample.inputs, self.lab.case.tolerance
-                return ReferenceTensors.of(model, inputs, within, self.lab.cache)
+                tolerance = self.runner.case.tolerance
+                return ReferenceTensors.of(model, self.sample.inputs, tolerance, self.runner.cache)
             except FailedError as error:
                 return f"it does not run there ({error})"

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from release.commands.chosen_case import Subject
-from release.commands.repro.blame import Blame, in_words
+from release.commands.repro.blame import Blame, describe
 from release.commands.repro.narrowing import WrongNode
 from tank.engines import engine_of
-from tank.model.result import Attempt, Result, Status
+from tank.model.result import Result, Status
 from tank.reports import markdown as md
 from tank.system.text import count
 
-_SETTING_UP = """\
+_SETUP_COMMANDS = """\
 python{python} -m venv /tmp/repro
 . /tmp/repro/bin/activate
 pip install -r requirements.txt
@@ -44,9 +44,11 @@ class ReproResult:
     limits: tuple[str, ...] = ()
 
     def lines(self) -> Iterator[str]:
-        yield f"{self.subject}: {in_words(self.result.last)}"
-        if (night := self._night) and in_words(night) != in_words(self.result.last):
-            yield f"That night: {in_words(night)}"
+        yield f"{self.subject}: {describe(self.result.last)}"
+        night = self.subject.finding.result
+        # For a flaky case, the first attempt is the one that failed.
+        if night and describe(night.attempts[0]) != describe(self.result.last):
+            yield f"That night: {describe(night.attempts[0])}"
         if self.blame:
             yield str(self.blame)
         if isinstance(self.culprit, WrongNode):
@@ -79,29 +81,24 @@ class ReproResult:
         }
 
     def readme(self, present: list[str], requirements: str) -> str:
-        python, result = self.subject.lock.python, self.result
+        python = self.subject.lock.python
+        device = " ".join(filter(None, (self.result.device, self.result.driver)))
         host = {
             "Engine": self.subject.backend.engine(self.subject.lane.target),
-            "Device": " ".join(filter(None, (result.device, result.driver))) or "not reached",
+            "Device": device or "not reached",
             "System": f"{platform.system()} {platform.machine()}",
             "Python": python,
             "Packages": ", ".join(requirements.split()),
         }
         files = [(name, what) for name, what in _FILES.items() if name in present]
+        commands = md.block(_SETUP_COMMANDS.format(python=python)) if "repro.sh" in present else ""
         return md.document(
             f"# {md.text(self.subject.case.id)}",
             *map(md.text, self.lines()),
-            md.section(
-                "To see it", md.block(_SETTING_UP.format(python=python)) * ("repro.sh" in present)
-            ),
+            md.section("To reproduce", commands),
             md.section("Where", md.bullets(f"{name}: {value}" for name, value in host.items())),
             md.section("Files", md.table(("Name", "What"), files)),
         )
-
-    @property
-    def _night(self) -> Attempt | None:
-        """For a flaky case, the attempt that failed."""
-        return result.attempts[0] if (result := self.subject.finding.result) else None
 
 
 def _about(culprit: WrongNode, cut_shows: bool) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Puts a folder in place. Only a file that an earlier `repro` wrote, unchanged, is replaced."""
+"""Writes `repro`'s output folder. Replaces only unchanged files that an earlier `repro` wrote."""
 
 import contextlib
 import shutil
@@ -40,7 +40,8 @@ def check_free(folder: Path) -> dict[str, str]:
 
 def put_in_place(made: Path, folder: Path, finding: dict[str, Any]) -> None:
     """Moves the files of `made`. What the user has added to `folder` stays."""
-    old, files = check_free(folder), files_under(made)
+    old = check_free(folder)
+    files = files_under(made)
     for name in files:
         if name not in old and ((folder / name).exists() or (folder / name).is_symlink()):
             raise InputError(f"{folder / name} was not written by repro. {_REMEDY}")

@@ -65,7 +65,8 @@ class Graph:
 
     def ancestors(self, tensors: Iterable[str], given: Collection[str] = ()) -> list[Node]:
         """The nodes that it takes to compute `tensors` from `given`, in the graph's order."""
-        needed, nodes = set(tensors), []
+        needed = set(tensors)
+        nodes = []
         for node in reversed(self.nodes):
             if any(tensor in needed and tensor not in given for tensor in node.outputs):
                 needed.update(node.inputs)
@@ -85,15 +86,18 @@ class Graph:
         self, outputs: Sequence[str], given: Collection[str], values: Mapping[str, Array]
     ) -> "Graph":
         """The part that computes `outputs`, and takes `given` as inputs. `values` has both."""
-        graph, nodes = self.model.graph, self.ancestors(outputs, given)
+        graph = self.model.graph
+        nodes = self.ancestors(outputs, given)
         read = {*outputs, *(tensor for node in nodes for tensor in node.inputs)}
         made = {tensor for node in nodes for tensor in node.outputs}
         declared = {value.name: value for value in (*graph.value_info, *graph.output)}
         fed = sorted(tensor for tensor in read - made if tensor in self.producer)
+        inputs = [value for value in graph.input if value.name in read]
+        inputs += [_value_info(tensor, values[tensor]) for tensor in fed]
         part = onnx.helper.make_graph(
             [graph.node[node.position] for node in nodes],
             graph.name,
-            [*(v for v in graph.input if v.name in read), *(_port(t, values[t]) for t in fed)],
+            inputs,
             [_output(tensor, values[tensor], declared.get(tensor)) for tensor in outputs],
             [tensor for tensor in graph.initializer if tensor.name in read],
             value_info=[v for name, v in declared.items() if name in made and name not in outputs],
@@ -111,7 +115,7 @@ def _reads(node: onnx.NodeProto) -> Iterator[str]:
             yield from (name for inner in graph.node for name in _reads(inner))
 
 
-def _port(name: str, value: Array, *, sized: bool = True) -> onnx.ValueInfoProto:
+def _value_info(name: str, value: Array, *, sized: bool = True) -> onnx.ValueInfoProto:
     shape = list(value.shape) if sized else [None] * value.ndim
     element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
     return onnx.helper.make_tensor_value_info(name, element, shape)
@@ -119,5 +123,6 @@ def _port(name: str, value: Array, *, sized: bool = True) -> onnx.ValueInfoProto
 
 def _output(name: str, value: Array, declared: onnx.ValueInfoProto | None) -> onnx.ValueInfoProto:
     """Its sizes are left to the importer, so that what was dynamic is compiled as it was."""
-    has_rank = declared is not None and declared.type.tensor_type.HasField("shape")
-    return declared if declared is not None and has_rank else _port(name, value, sized=False)
+    if declared is not None and declared.type.tensor_type.HasField("shape"):
+        return declared
+    return _value_info(name, value, sized=False)

@@ -1,9 +1,9 @@
-"""What a script cannot show, or needs beyond its folder."""
+"""Notes on what repro.sh cannot reproduce, or needs from outside its folder."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-from release.commands.repro.blame import in_words
+from release.commands.repro.blame import describe
 from release.commands.repro.experiments import Experiments
 from release.commands.repro.reproducer import Reproducer
 from release.commands.repro.toolchain import Toolchain
@@ -24,32 +24,32 @@ PASSES_NOW = (
 )
 
 
-def shows(trials: Experiments, script: Attempt | str) -> bool:
-    """Whether the script failed as the case did, and for no reason that the hooks would mend."""
-    if isinstance(script, str) or not trials.attempt.status.is_failure:
+def shows(experiments: Experiments, script: Attempt | str) -> bool:
+    """Whether the script failed as the case did, and for no reason that the hooks would fix."""
+    if isinstance(script, str) or not experiments.attempt.status.is_failure:
         return False
-    if not trials.lab.engine.uses_iree:
+    if not experiments.runner.engine.uses_iree:
         # The script runs the hooks too. It loads them in its first stage.
-        at_setup = trials.attempt.stage is Stage.SETUP and script.stage is Stage.IMPORT
-        return at_setup or _kind(script) == _kind(trials.attempt)
-    if trials.ended_in_hook:
+        at_setup = experiments.attempt.stage is Stage.SETUP and script.stage is Stage.IMPORT
+        return at_setup or _kind(script) == _kind(experiments.attempt)
+    if experiments.ended_in_hook:
         return False
-    if script.stage is Stage.COMPARE and not trials.seen.outputs_are_the_engines:
+    if script.stage is Stage.COMPARE and not experiments.seen.outputs_are_the_engines:
         return False
-    return _kind(script) == _kind(trials.attempt)
+    return _kind(script) == _kind(experiments.attempt)
 
 
-def of_outcome(trials: Experiments, script: Attempt | str, engine: str) -> Iterator[str]:
+def of_outcome(experiments: Experiments, script: Attempt | str, engine: str) -> Iterator[str]:
     """`script` is how it ended here, or why it could not be tried."""
-    if trials.attempt.status is Status.PASS:
+    if experiments.attempt.status is Status.PASS:
         yield PASSES_NOW
     if isinstance(script, str):
         yield f"repro.sh could not be tried here: {script}"
-    elif trials.attempt.status.is_failure and not shows(trials, script):
-        yield f"repro.sh does not show the failure: {_why_not(trials, script, engine)}."
+    elif experiments.attempt.status.is_failure and not shows(experiments, script):
+        yield f"repro.sh does not show the failure: {_why_not(experiments, script, engine)}."
 
 
-def of_setting(exhibit: Reproducer, toolchain: Toolchain) -> Iterator[str]:
+def of_setting(reproducer: Reproducer, toolchain: Toolchain) -> Iterator[str]:
     if toolchain.subject.finding.outcome is Outcome.FLAKY:
         yield "That night it passed on a retry, so any run here may have passed by chance."
     if wheels := ", ".join(toolchain.needed_wheels):
@@ -59,23 +59,26 @@ def of_setting(exhibit: Reproducer, toolchain: Toolchain) -> Iterator[str]:
             "The backend takes packages from places of its own, whose addresses are left out. "
             "pip may need --find-links to get the same."
         )
-    for flag in exhibit.flags:
+    for flag in reproducer.flags:
         if Path(flag.partition("=")[2]).is_absolute():
             yield f"{flag} names a path on this host, which is not included."
 
 
-def _why_not(trials: Experiments, script: Attempt, engine: str) -> str:
-    seen = trials.seen
-    ending = "the case passes" if script.status is Status.PASS else f"it is a {in_words(script)}"
-    if not trials.lab.engine.uses_iree:
+def _why_not(experiments: Experiments, script: Attempt, engine: str) -> str:
+    seen = experiments.seen
+    ending = "the case passes" if script.status is Status.PASS else f"it is a {describe(script)}"
+    if not experiments.runner.engine.uses_iree:
         return f"with each stage in a process of its own, {ending}"
-    if trials.ended_in_hook:
+    if experiments.ended_in_hook:
         return "it runs none of the project's code"
     if not seen.outputs_are_the_engines:
         return "a hook makes or changes the outputs, and it runs none of the project's code"
     if not seen.module_is_compiled:
         return "a hook makes the module, and it runs none of the project's code"
-    if engine not in ("iree", "iree-cli") and trials.attempt.stage in (Stage.RUN, Stage.COMPARE):
+    if engine not in ("iree", "iree-cli") and experiments.attempt.stage in (
+        Stage.RUN,
+        Stage.COMPARE,
+    ):
         return f"it cannot drive {engine}, where the failure is. On IREE's own runtime {ending}"
     return f"with IREE's tools {ending}"
 

@@ -11,7 +11,7 @@ from release.commands.repro.reference import ReferenceTensors
 from tank.model.outputs import difference
 from tank.worker.tensors import Array
 
-_GLANCE = 16  # So many values rule out nearly every pair, at a small part of the cost.
+_SUBSAMPLE = 16  # So many values rule out nearly every pair, at a small part of the cost.
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Matching:
         A tensor that they fused away is lost too, but the walk back stops short of it.
         """
         graph = self.ours.graph
-        needed, lost = {output}, []
+        needed = {output}
+        lost = []
         for node in reversed(graph.nodes):
             gone = [t for t in node.outputs if t == output or (t in needed and self._is_lost(t))]
             if gone:
@@ -56,12 +57,15 @@ class Matching:
         return moved <= 1 or moved < len(self._shared) - len(differing)
 
     def _by_value(self, tensor: str) -> str | None:
-        value, within = self.ours.values[tensor], self.ours.within(tensor)
-        if value.size not in self._glances:
+        value = self.ours.values[tensor]
+        within = self.ours.within(tensor)
+        if value.size not in self._subsamples:
             return None
-        names, glances = self._glances[value.size]
+        names, subsamples = self._subsamples[value.size]
         with np.errstate(all="ignore"):
-            close = np.isclose(glances, _glance(value), within.rtol, within.atol, equal_nan=True)
+            close = np.isclose(
+                subsamples, _subsample(value), within.rtol, within.atol, equal_nan=True
+            )
         likely = [name for name, row in zip(names, close, strict=True) if row.all()]
         likely.sort(key=lambda name: not self._same_kind(tensor, name))
         return next((name for name in likely if self._agree(tensor, name)), None)
@@ -78,18 +82,18 @@ class Matching:
         return difference([got], [wanted], self.ours.within(ours)) is None
 
     @cached_property
-    def _glances(self) -> dict[int, tuple[list[str], Array]]:
+    def _subsamples(self) -> dict[int, tuple[list[str], Array]]:
         by_size: dict[int, list[str]] = {}
         for name, value in self.theirs.values.items():
             by_size.setdefault(value.size, []).append(name)
         return {
-            size: (names, np.stack([_glance(self.theirs.values[name]) for name in names]))
+            size: (names, np.stack([_subsample(self.theirs.values[name]) for name in names]))
             for size, names in by_size.items()
         }
 
 
-def _glance(value: Array) -> Array:
-    return _widened(value.reshape(-1)[:: 1 + value.size // _GLANCE])
+def _subsample(value: Array) -> Array:
+    return _widened(value.reshape(-1)[:: 1 + value.size // _SUBSAMPLE])
 
 
 def _widened(value: Array) -> Array:

@@ -11,7 +11,7 @@ from release.commands.repro.matching import Matching
 from release.commands.repro.observed import Observed
 from release.commands.repro.reference import ReferenceTensors
 from release.commands.repro.reproducer import Reproducer, Sample
-from release.commands.repro.search import Departure, first_wrong
+from release.commands.repro.search import Divergence, first_wrong
 from tank.model.case import Case
 from tank.model.outputs import difference
 from tank.system.files import remove
@@ -24,7 +24,7 @@ _DEPTHS = (1, 2, 4, 16)
 
 @dataclass(frozen=True)
 class Cut:
-    exhibit: Reproducer
+    reproducer: Reproducer
     nodes: int
 
 
@@ -37,27 +37,31 @@ class WrongNode:
     unchecked: int = 0
 
 
-def narrow(trials: Experiments, blame: Blame) -> WrongNode | str:
+def narrow(experiments: Experiments, blame: Blame) -> WrongNode | str:
     """The node, or why none can be named."""
-    own, made = trials.reference, trials.rewritten_reference
-    if trials.changes_tensors:
+    own, made = experiments.reference, experiments.rewritten_reference
+    if experiments.changes_tensors:
         return "a hook changes the inputs or the outputs, outside the model"
     if isinstance(own, str):
         return f"the case has no reference, since {own}"
-    if flaw := trials.flaw_of(own):
+    if flaw := experiments.flaw_of(own):
         return f"the reference does not give the expected outputs either ({flaw})"
     if isinstance(made, str) and blame.in_hooks:
         return f"the model that the hooks make has no reference, since {made}"
-    if isinstance(made, ReferenceTensors) and trials.rewriting_flaw:
-        return _in_rewriting(trials, own, made)
+    if isinstance(made, ReferenceTensors) and experiments.rewriting_flaw:
+        return _in_rewriting(experiments, own, made)
     if isinstance(made, str) or blame.in_hooks or made is own:
-        return _in_engine(trials, _Cutter(trials.lab, own, hooks=blame.in_hooks or made is not own))
-    return _in_engine(trials, _Cutter(trials.lab, made, hooks=False), Matching(made, own))
+        return _in_engine(
+            experiments, _Cutter(experiments.runner, own, hooks=blame.in_hooks or made is not own)
+        )
+    return _in_engine(
+        experiments, _Cutter(experiments.runner, made, hooks=False), Matching(made, own)
+    )
 
 
 @dataclass(frozen=True)
 class _Cutter:
-    lab: CaseRunner
+    runner: CaseRunner
     reference: ReferenceTensors
     hooks: bool
 
@@ -68,7 +72,7 @@ class _Cutter:
         if not seen.outputs or len(seen.outputs[0]) != len(tensors):
             return None
         pairs = zip(tensors, seen.outputs[0], strict=True)
-        return {t: how for t, actual in pairs if (how := self.reference.departure(t, actual))}
+        return {t: how for t, actual in pairs if (how := self.reference.divergence(t, actual))}
 
     def smallest(self, node: Node, tensor: str, expected: Array) -> Cut | None:
         """The least of the model that still gives `tensor` other values than `expected`."""
@@ -76,7 +80,7 @@ class _Cutter:
             seen, case, nodes = self._run([tensor], given, (expected,))
             within = self.reference.within(tensor)
             if seen.outputs and difference(seen.outputs[0], [expected], within):
-                return Cut(self.lab.exhibit(seen, case, hooks=self.hooks), nodes)
+                return Cut(self.runner.reproducer(seen, case, hooks=self.hooks), nodes)
             remove(seen.rerun.files)
         return None
 
@@ -91,24 +95,28 @@ class _Cutter:
     def _run(
         self, outputs: Sequence[str], given: Collection[str], expected: tuple[Array, ...]
     ) -> tuple[Observed, Case, int]:
-        values, whole = self.reference.values, self.reference.graph
+        values = self.reference.values
+        whole = self.reference.graph
         part = whole.cut(outputs, given, values)
         sample = Sample(tuple(values[name] for name in part.inputs), expected)
-        with self.lab.cache.scratch() as scratch:
+        with self.runner.cache.scratch() as scratch:
             (scratch / "cut.onnx").write_bytes(part.model.SerializeToString())
-            case = self.lab.case_with(scratch / "cut.onnx", [sample], self.reference.file.parent)
-        with self.lab.progress.step(f"run {len(part.nodes)} of {count(len(whole.nodes), 'node')}"):
-            return self.lab.run(hooks=self.hooks, instead=case), case, len(part.nodes)
+            case = self.runner.case_with(scratch / "cut.onnx", [sample], self.reference.file.parent)
+        with self.runner.progress.step(
+            f"run {len(part.nodes)} of {count(len(whole.nodes), 'node')}"
+        ):
+            return self.runner.run(hooks=self.hooks, instead=case), case, len(part.nodes)
 
 
 def _in_engine(
-    trials: Experiments, cutter: _Cutter, back: Matching | None = None
+    experiments: Experiments, cutter: _Cutter, back: Matching | None = None
 ) -> WrongNode | str:
     """`back` leads from the hooks' model, which is then the one searched, to the case's own."""
-    reference, graph = cutter.reference, cutter.reference.graph
-    if (wrong := _wrong_output(reference, trials.sample.actual, trials.sample)) is None:
+    reference = cutter.reference
+    graph = reference.graph
+    if (wrong := _wrong_output(reference, experiments.sample.actual, experiments.sample)) is None:
         return "the outputs are wrong in their number, or are not made by a node"
-    start = Departure(graph.producer[wrong[0]], *wrong)
+    start = Divergence(graph.producer[wrong[0]], *wrong)
     found = first_wrong(graph, reference.values, start, cutter.probe)
     cut = cutter.smallest(found.node, found.tensor, reference.values[found.tensor])
     if back is None:
@@ -118,22 +126,20 @@ def _in_engine(
 
 
 def _in_rewriting(
-    trials: Experiments, own: ReferenceTensors, made: ReferenceTensors
+    experiments: Experiments, own: ReferenceTensors, made: ReferenceTensors
 ) -> WrongNode | str:
     """Both models run on the reference, so nothing needs compiling to find the node."""
-    wrong = [_wrong_output(model, made.outputs, trials.sample) for model in (own, made)]
+    wrong = [_wrong_output(model, made.outputs, experiments.sample) for model in (own, made)]
     if wrong[0] is None or wrong[1] is None:
         return "the outputs are wrong in their number, or are not made by a node"
-    ours, theirs = (
-        Matching(own, made).first_lost(wrong[0][0]),
-        Matching(made, own).first_lost(wrong[1][0]),
-    )
+    ours = Matching(own, made).first_lost(wrong[0][0])
+    theirs = Matching(made, own).first_lost(wrong[1][0])
     assert ours and theirs  # The wrong output is lost, if nothing before it is.
     wanted, got = own.values[ours[1]], made.values[theirs[1]]
     if wanted.size != got.size:
         return WrongNode(ours[0], theirs[0], None, None)
     wanted = wanted.reshape(got.shape)
-    cut = _Cutter(trials.lab, made, hooks=False).smallest(*theirs, wanted)
+    cut = _Cutter(experiments.runner, made, hooks=False).smallest(*theirs, wanted)
     return WrongNode(ours[0], theirs[0], difference([got], [wanted], own.within(ours[1])), cut)
 
 

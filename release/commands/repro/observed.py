@@ -1,5 +1,6 @@
 """One rerun, with what the worker recorded of the engine's calls."""
 
+import itertools
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ Arrays = tuple[Array, ...]
 @dataclass(frozen=True)
 class _Call:
     given: dict[str, Any]
-    gave: dict[str, Any] | None  # None if it raised, crashed or hung.
+    returned: dict[str, Any] | None  # None if it raised, crashed or hung.
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,9 @@ class Observed:
             _calls(events, name) for name in ("import_model", "compile", "load", "invoke")
         )
         # MLIR passes through the importer as it is.
-        imports = [c for c in imports if not c.gave or c.gave["sha256"] != c.given["sha256"]]
+        imports = [
+            c for c in imports if not c.returned or c.returned["sha256"] != c.given["sha256"]
+        ]
         # An engine without a compiler records the model when it loads it.
         models = imports or [call for call in loads if "path" in call.given]
         answers = [event["datasets"] for event in events if event["event"] == "answered"]
@@ -55,6 +58,10 @@ class Observed:
         def read(written: Sequence[dict[str, Any]]) -> Arrays:
             return tuple(tensors.read({**t, "path": rerun.files / t["path"]}) for t in written)
 
+        invocations = []
+        for call in invokes:
+            outputs = read(call.returned["tensors"]) if call.returned else None
+            invocations.append(Invocation(read(call.given["tensors"]), outputs))
         return Observed(
             rerun,
             model=rerun.files / models[-1].given["path"] if models else None,
@@ -62,11 +69,8 @@ class Observed:
             mlir_is_imported=_follows(imports, compiles),
             flags=tuple(compiles[-1].given["flags"]) if compiles else None,
             module_is_compiled=_follows(compiles, loads),
-            entry=(invokes[-1].gave or invokes[-1].given)["entry"] if invokes else None,
-            invocations=tuple(
-                Invocation(read(c.given["tensors"]), read(c.gave["tensors"]) if c.gave else None)
-                for c in invokes
-            ),
+            entry=(invokes[-1].returned or invokes[-1].given)["entry"] if invokes else None,
+            invocations=tuple(invocations),
             outputs=tuple(map(read, answers[-1])) if answers else (),
             ended_in_engine=bool(events) and events[-1]["event"] not in ("returned", "answered"),
         )
@@ -98,14 +102,15 @@ def _events(journal: Path) -> list[dict[str, Any]]:
 
 
 def _calls(events: Sequence[dict[str, Any]], name: str) -> list[_Call]:
-    return [
-        _Call(event, after if after and after["event"] == "returned" else None)
-        for event, after in zip(events, [*events[1:], None], strict=False)
-        if event["event"] == name
-    ]
+    calls = []
+    for event, after in itertools.zip_longest(events, events[1:]):
+        if event["event"] == name:
+            returned = after and after["event"] == "returned"
+            calls.append(_Call(event, after if returned else None))
+    return calls
 
 
 def _follows(makers: Sequence[_Call], takers: Sequence[_Call]) -> bool:
     """Whether the last taker, if there was one, was given what the last maker made."""
-    made = makers[-1].gave if makers else None
+    made = makers[-1].returned if makers else None
     return not takers or (made is not None and made["sha256"] == takers[-1].given["sha256"])

@@ -53,7 +53,8 @@ class ReferenceTensors:
 
     def within(self, tensor: str) -> Tolerance:
         """The case's tolerance was chosen for its outputs. An inner tensor may be far larger."""
-        value, tolerance = self.values[tensor], self.tolerance
+        value = self.values[tensor]
+        tolerance = self.tolerance
         if tensor in self.graph.outputs or "float" not in tensors.name_of(value):
             return tolerance
         sizes = np.abs(value.reshape(-1)[:: 1 + value.size // 4096].astype(np.float64))
@@ -61,13 +62,15 @@ class ReferenceTensors:
         typical = float(np.median(finite)) if finite.size else 0
         return tolerance.with_(atol=max(tolerance.atol, tolerance.rtol * typical))
 
-    def departure(self, tensor: str, actual: Array) -> str | None:
+    def divergence(self, tensor: str, actual: Array) -> str | None:
         return difference([actual], [self.values[tensor]], self.within(tensor))
 
 
 def _with_onnxruntime(file: Path, graph: Graph, feed: dict[str, Array]) -> dict[str, Any]:
-    model, shown = graph.model, Path("shown/model.onnx")
-    for name in [name for name in graph.producer if name not in graph.outputs]:
+    model = graph.model
+    shown = Path("shown/model.onnx")
+    inner = [name for name in graph.producer if name not in graph.outputs]
+    for name in inner:
         model.graph.output.add().name = name
     write_atomic(shown, model.SerializeToString())
     for name in read_signature(shown, file.name).external_files:

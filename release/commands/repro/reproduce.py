@@ -29,26 +29,29 @@ def reproduce(
     subject: Subject, folder: Path, root: Path, cache: Cache, options: Options, progress: Progress
 ) -> ReproResult:
     check_free(folder)
-    _learn_secrets(subject)
+    _register_secrets(subject)
     with contextlib.ExitStack() as held:
         # Not from the engine's cache, which would only repeat what the night said.
         options = replace(options, no_cache=True, record=True)
-        lab = CaseRunner(subject, root, cache, options, progress, held)
+        runner = CaseRunner(subject, root, cache, options, progress, held)
         with progress.step(f"run {subject}"):
-            seen = lab.run(hooks=True)
-        trials, made = Experiments(lab, seen), lab.scratch()
+            seen = runner.run(hooks=True)
+        experiments = Experiments(runner, seen)
+        made = runner.scratch()
         toolchain = held.enter_context(toolchain_of(subject, root, cache))
-        if lacking := _why_no_program(lab):
+        if lacking := _why_no_program(runner):
             finding = ReproResult(subject, seen.rerun.result, limits=(lacking,))
         else:
-            finding = _exhibited(_diagnosed(trials, toolchain), trials, toolchain, made)
-            _keep_original(lab, made)
+            finding = _with_scripts(
+                _diagnosed(experiments, toolchain), experiments, toolchain, made
+            )
+            _keep_original(runner, made)
         _describe(finding, seen.rerun.log, toolchain, made)
         put_in_place(made, folder, finding.as_json())
     return finding
 
 
-def _learn_secrets(subject: Subject) -> None:
+def _register_secrets(subject: Subject) -> None:
     """A cached environment needs no address, so nothing else would have had these masked."""
     origins = subject.backend.origins
     addresses = [*origins.find_links, *origins.sources.values()]
@@ -57,40 +60,46 @@ def _learn_secrets(subject: Subject) -> None:
             expand(address)
 
 
-def _why_no_program(lab: CaseRunner) -> str | None:
+def _why_no_program(runner: CaseRunner) -> str | None:
     try:
-        return limits.IS_A_CALL if isinstance(lab.case.work, Call) else None
+        return limits.IS_A_CALL if isinstance(runner.case.work, Call) else None
     except BuildError:
         return limits.WAS_NOT_BUILT
 
 
-def _diagnosed(trials: Experiments, toolchain: Toolchain) -> ReproResult:
-    finding = ReproResult(trials.lab.subject, trials.seen.rerun.result)
-    if not trials.attempt.status.is_failure:
+def _diagnosed(experiments: Experiments, toolchain: Toolchain) -> ReproResult:
+    finding = ReproResult(experiments.runner.subject, experiments.seen.rerun.result)
+    if not experiments.attempt.status.is_failure:
         return finding
-    blamed = blame(trials, toolchain.own)
-    culprit = narrow(trials, blamed) if trials.attempt.stage is Stage.COMPARE else None
+    blamed = blame(experiments, toolchain.own)
+    culprit = narrow(experiments, blamed) if experiments.attempt.stage is Stage.COMPARE else None
     return replace(finding, blame=blamed, culprit=culprit)
 
 
-def _exhibited(
-    finding: ReproResult, trials: Experiments, toolchain: Toolchain, made: Path
+def _with_scripts(
+    finding: ReproResult, experiments: Experiments, toolchain: Toolchain, made: Path
 ) -> ReproResult:
     """Writes the scripts, and runs them: only what was seen is claimed."""
-    lab, exhibit = trials.lab, trials.lab.exhibit(trials.seen)
-    exhibit.write(made)
+    runner = experiments.runner
+    reproducer = runner.reproducer(experiments.seen)
+    reproducer.write(made)
     write_atomic(made / "requirements.txt", toolchain.requirements())
-    with lab.progress.step("try repro.sh"):
+    with runner.progress.step("try repro.sh"):
         script = _tried(toolchain, made)
-    engine = lab.subject.backend.engine(lab.subject.lane.target)
-    said = (*limits.of_outcome(trials, script, engine), *limits.of_setting(exhibit, toolchain))
-    finding = replace(finding, script_shows=limits.shows(trials, script), limits=said)
+    engine = runner.subject.backend.engine(runner.subject.lane.target)
+    notes = (
+        *limits.of_outcome(experiments, script, engine),
+        *limits.of_setting(reproducer, toolchain),
+    )
+    finding = replace(finding, script_shows=limits.shows(experiments, script), limits=notes)
     if not (isinstance(finding.culprit, WrongNode) and finding.culprit.cut):
         return finding
-    finding.culprit.cut.exhibit.write(made / "cut")
+    finding.culprit.cut.reproducer.write(made / "cut")
     write_atomic(made / "cut/requirements.txt", toolchain.requirements())
-    with lab.progress.step("try cut/repro.sh"):
-        return replace(finding, cut_shows=limits.shows(trials, _tried(toolchain, made / "cut")))
+    with runner.progress.step("try cut/repro.sh"):
+        return replace(
+            finding, cut_shows=limits.shows(experiments, _tried(toolchain, made / "cut"))
+        )
 
 
 def _tried(toolchain: Toolchain, folder: Path) -> Attempt | str:
@@ -100,11 +109,11 @@ def _tried(toolchain: Toolchain, folder: Path) -> Attempt | str:
         return mask(" ".join(str(error).split()))
 
 
-def _keep_original(lab: CaseRunner, made: Path) -> None:
+def _keep_original(runner: CaseRunner, made: Path) -> None:
     shown = {sha256_file(path) for path in files_under(made / "program").values()}
-    if not shown.issuperset(lab.program.files.values()):
-        for name, sha256 in lab.program.files.items():
-            copy_atomic(lab.cache.blob(sha256), made / "original" / name)
+    if not shown.issuperset(runner.program.files.values()):
+        for name, sha256 in runner.program.files.items():
+            copy_atomic(runner.cache.blob(sha256), made / "original" / name)
 
 
 def _describe(finding: ReproResult, log: str, toolchain: Toolchain, made: Path) -> None:

@@ -1,4 +1,4 @@
-"""An exhibit: a program, its data, and a script that takes it through IREE's own tools."""
+"""A reproducer: a program, its data, and a script that takes it through IREE's own tools."""
 
 import shlex
 import shutil
@@ -80,13 +80,15 @@ class Reproducer:
             mlir = "out/model.mlir"
         yield self._step("compile", "iree-compile", mlir, "-o", "out/model.vmfb", *self.flags)
         call = ["iree-run-module", "--module=out/model.vmfb", f"--device={self.device}"]
-        call += [f"--function={self.entry}"] if self.entry else []
+        if self.entry:
+            call.append(f"--function={self.entry}")
         for n, sample in enumerate(self.samples):
-            inputs = (
-                _input(a, data_file("data/input", n, k, a)) for k, a in enumerate(sample.inputs)
-            )
-            outputs = (data_file("out/output", n, k, a) for k, a in enumerate(sample.expected))
-            yield self._step("run", *call, *inputs, *(f"--output=@{name}" for name in outputs))
+            flags = []
+            for k, array in enumerate(sample.inputs):
+                flags.append(_input(array, data_file("data/input", n, k, array)))
+            for k, array in enumerate(sample.expected):
+                flags.append(f"--output=@{data_file('out/output', n, k, array)}")
+            yield self._step("run", *call, *flags)
 
     def _comparisons(self) -> Iterator[list[str]]:
         within = [repr(self.tolerance.rtol), repr(self.tolerance.atol)]
@@ -100,7 +102,8 @@ class Reproducer:
 
 
 def data_file(side: str, dataset: int, position: int, array: Array) -> str:
-    return f"{side}_{dataset}_{position}.{'npy' if tensors.name_of(array) in FIT_NPY else 'bin'}"
+    suffix = "npy" if tensors.name_of(array) in FIT_NPY else "bin"
+    return f"{side}_{dataset}_{position}.{suffix}"
 
 
 def _save(array: Array, file: Path) -> None:

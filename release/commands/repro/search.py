@@ -13,37 +13,41 @@ from release.commands.repro.graph import Graph, Node
 Probe = Callable[[Sequence[str]], Mapping[str, str] | None]
 
 _PLACES = 9
-_MOST_REFUSALS = 6
+_MAX_FAILED_PROBES = 6
 
 
 @dataclass(frozen=True)
-class Departure:
+class Divergence:
     node: Node
     tensor: str
     how: str
     unchecked: int = 0  # The nodes before it that could not be cleared.
 
 
-def first_wrong(graph: Graph, known: Collection[str], start: Departure, probe: Probe) -> Departure:
+def first_wrong(
+    graph: Graph, known: Collection[str], start: Divergence, probe: Probe
+) -> Divergence:
     """`start` is a wrong output. Only the `known` tensors have a reference to compare with."""
-    found, cleared, places = start, -1, _PLACES
+    found = start
+    cleared = -1  # The position of the last node that is known to be right.
+    places = _PLACES
     refused: set[Node] = set()
     while True:
         line = graph.ancestors([found.tensor])
         suspects = [node for node in line[:-1] if node.position > cleared and _can_fail(node)]
         untried = [n for n in suspects if n not in refused and any(t in known for t in n.outputs)]
-        if not untried or len(refused) >= _MOST_REFUSALS:
-            return Departure(found.node, found.tensor, found.how, len(suspects))
+        if not untried or len(refused) >= _MAX_FAILED_PROBES:
+            return Divergence(found.node, found.tensor, found.how, len(suspects))
         points = _spread(untried, places)
         shown = [t for point in points for t in _crossing(line, point, cleared) if t in known]
-        witness = [found.tensor] if points[1:] else []
+        witness = [found.tensor] if len(points) > 1 else []
         wrong = probe([*dict.fromkeys(shown), *witness]) if shown else None
         if wrong:
             tensor = min(wrong, key=lambda tensor: graph.producer[tensor].position)
-            found = Departure(graph.producer[tensor], tensor, wrong[tensor])
+            found = Divergence(graph.producer[tensor], tensor, wrong[tensor])
             before = (point.position for point in points if point.position < found.node.position)
             cleared = max(before, default=cleared)
-        elif points[1:]:
+        elif len(points) > 1:
             places = 1
         elif wrong is None:
             refused.add(points[0])

@@ -116,16 +116,16 @@ def started(root, **request):
 def test_what_the_night_built_is_not_built_again(project, blocked):
     assert blocked.json["diagnoses"][0]["builds"] == 2
     with started(project.root) as bisection:
-        workshop = bisection.start.workshop
-        assert workshop.kit(Code(project.git("rev-parse", "HEAD~"))).backend.wheels
-        assert workshop.builds == 0
+        builder = bisection.start.builder
+        assert builder.get(Code(project.git("rev-parse", "HEAD~"))).backend.wheels
+        assert builder.builds == 0
 
 
 def test_a_commit_that_does_not_build_is_skipped_with_its_cause(project, blocked):
     with started(project.root) as bisection:
         broken = replace(bisection.start.point, code=Code(project.git("rev-parse", "HEAD~2")))
-        assert bisection.notebook.mark(broken) is Mark.SKIP
-        assert "module absent" in bisection.notebook.said(broken)
+        assert bisection.state.mark(broken) is Mark.SKIP
+        assert "module absent" in bisection.state.error_at(broken)
 
 
 def test_a_shallow_clone_is_told_how_to_get_the_good_commit(project, blocked, tmp_path):
@@ -180,7 +180,7 @@ def test_releases_are_searched_with_no_night_and_one_that_does_not_install_is_na
     ("asked", "words"),
     [
         ({"packages": ("tinydap",), "good": "1.0"}, 'Did you mean "tinydep"?'),
-        ({"packages": ("tinydep",), "good": "HEAD"}, '"HEAD" is no version'),
+        ({"packages": ("tinydep",), "good": "HEAD"}, '"HEAD" is not a valid version'),
         ({"packages": ("tinydep",)}, "both ends are 1.0"),
         ({"good": "3.5.0"}, "add --package NAME"),
     ],
@@ -188,7 +188,7 @@ def test_releases_are_searched_with_no_night_and_one_that_does_not_install_is_na
 def test_a_mistaken_end_is_refused_before_anything_runs(project, blocked, asked, words):
     with started(project.root, **asked) as bisection, pytest.raises(InputError, match=words):
         bisection.perform()
-    assert bisection.notebook.tried == []
+    assert bisection.state.tried == []
 
 
 def test_a_diagnosis_out_of_time_keeps_the_verdict_and_going_on_writes_nothing(project, tmp_path):

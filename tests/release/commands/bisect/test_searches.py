@@ -8,7 +8,7 @@ from packaging.version import Version
 from release.checkout.git import Repository
 from release.commands.bisect.commit_search import search_commits
 from release.commands.bisect.ends import paired
-from release.commands.bisect.points import Code, Dependencies, Point, Reading
+from release.commands.bisect.points import Code, Dependencies, Point, ProbeResult
 from release.commands.bisect.release_search import search_dependencies
 from release.commands.bisect.state import BisectState, NoAnswerError
 from release.commands.bisect.suspects import separate
@@ -62,20 +62,20 @@ def bisect(project, passes, good="m1", bad="m6", old=None, new=None, dirty=False
         versions = {name: int(pin.version) for name, pin in point.dependencies.pins().items()}
         if point.dependencies.as_asked:
             versions = dict.fromkeys(versions, "own")
-        return Reading(ATTEMPTS[passes({*files, *["dirt"] * point.code.dirty}, **versions)])
+        return ProbeResult(ATTEMPTS[passes({*files, *["dirt"] * point.code.dirty}, **versions)])
 
     def offer(packages, origins):
         return {name: {Version(str(n)): n == 6 for n in range(1, 10)} for name in packages}
 
-    notebook = BisectState(read, lambda tried: None)
+    state = BisectState(read, lambda tried: None)
     ends = paired(point(good, old), point(bad, new, dirty))
-    notebook.start_from(ends[1])
-    suspects = separate(*ends, notebook)
+    state.start_from(ends[1])
+    suspects = separate(*ends, state)
     if suspects.commits:
-        search_commits(Repository.around(project.root), suspects.commits, notebook)
+        search_commits(Repository.around(project.root), suspects.commits, state)
     if suspects.dependencies:
-        search_dependencies(suspects.dependencies, offer, notebook, pre=False)
-    return notebook.found
+        search_dependencies(suspects.dependencies, offer, state, pre=False)
+    return state.found
 
 
 def named(culprits):

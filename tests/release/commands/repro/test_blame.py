@@ -13,10 +13,10 @@ REFUSED = Attempt(status=Status.FAIL, stage=Stage.COMPILE, message="opset 11")
 HUNG = Attempt(status=Status.TIMEOUT, stage=Stage.COMPILE, message="no answer")
 
 
-def trials(engines_outputs=True, **changes):
+def experiments(engines_outputs=True, **changes):
     """By default like MiniLM on a faulty compiler: it does not even compile without the hooks."""
     facts = {
-        "lab": SimpleNamespace(engine=installed_engine("iree"), hooks_are_the_runtime=False),
+        "runner": SimpleNamespace(engine=installed_engine("iree"), hooks_are_the_runtime=False),
         "attempt": WRONG,
         "has_hooks": True,
         "ended_in_hook": False,
@@ -26,7 +26,7 @@ def trials(engines_outputs=True, **changes):
         "reference": None,
         "rewritten_reference": None,
         "flaw_of": lambda reference: None,
-        "reference_sides_with_engine": False,
+        "reference_agrees_with_engine": False,
         "reference_repeats_result": False,
         "seen": SimpleNamespace(outputs_are_the_engines=engines_outputs, module_is_compiled=True),
     }
@@ -47,17 +47,17 @@ def trials(engines_outputs=True, **changes):
         ({"rewritten_alone": PASS}, Fault.PROJECT, "the rest of what they do"),
         ({"ended_in_hook": True, "attempt": HUNG}, Fault.PROJECT, "a hook hung"),
         ({"ended_in_hook": True, "attempt": REFUSED}, Fault.TOOLCHAIN, "same way"),
-        ({"reference_sides_with_engine": True}, Fault.CASE, "agrees with the engine"),
+        ({"reference_agrees_with_engine": True}, Fault.CASE, "agrees with the engine"),
     ],
 )
-def test_fault_is_laid_where_the_trials_point(facts, fault, words):
-    found = blame(trials(**facts), [])
+def test_fault_follows_from_the_experiments(facts, fault, words):
+    found = blame(experiments(**facts), [])
     assert found.fault is fault
     assert words in str(found)
 
 
 def test_compiler_that_the_project_builds_is_the_projects_own_code():
-    found = blame(trials(has_hooks=False), ["iree-base-compiler"])
+    found = blame(experiments(has_hooks=False), ["iree-base-compiler"])
     assert (found.fault, found.in_hooks) == (Fault.PROJECT, False)
 
 
@@ -74,5 +74,5 @@ def test_compiler_that_the_project_builds_is_the_projects_own_code():
     ],
 )
 def test_script_that_does_not_show_the_failure_is_said_not_to(facts, script, engine, words):
-    assert not limits.shows(trials(**facts), script)
-    assert words in " ".join(limits.of_outcome(trials(**facts), script, engine))
+    assert not limits.shows(experiments(**facts), script)
+    assert words in " ".join(limits.of_outcome(experiments(**facts), script, engine))

@@ -106,9 +106,9 @@ def test_hook_that_raises_is_the_projects_fault_and_no_credential_is_written(pro
     backend = plan.backends["iree"].with_(origins=links)
     plan.with_(backends={"iree": backend}).write(run / "plan.json")
     env = {"WHEELS_LOGIN": "me:hunter2hunter2"}
-    said = shiptank("repro", "raises", "--run", run, "-o", "out", cwd=tmp_path, env=env).stdout
-    assert "project's own code: a hook raised" in said
-    assert "repro.sh does not show the failure" in said
+    notes = shiptank("repro", "raises", "--run", run, "-o", "out", cwd=tmp_path, env=env).stdout
+    assert "project's own code: a hook raised" in notes
+    assert "repro.sh does not show the failure" in notes
     written = b"".join(file.read_bytes() for file in files_under(tmp_path / "out").values())
     assert b"fetching with ***" in written
     assert b"hunter2" not in written and b"in-house" not in written

@@ -1,7 +1,7 @@
 import pytest
 
 from release.commands.repro.graph import Graph
-from release.commands.repro.search import Departure, first_wrong
+from release.commands.repro.search import Divergence, first_wrong
 from tests.support.cases import onnx_model
 
 pytestmark = pytest.mark.fast
@@ -28,7 +28,7 @@ def search(first, refuses=lambda shown: False, hides=lambda shown: False, known=
             return None
         return {} if hides(shown) else {t: "off" for t in shown if int(t[1:]) >= first}
 
-    start = Departure(GRAPH.nodes[-1], f"t{SIZE}", "off")
+    start = Divergence(GRAPH.nodes[-1], f"t{SIZE}", "off")
     return first_wrong(GRAPH, known, start, probe), probes
 
 
