@@ -26,7 +26,12 @@ from tank.runner.schedule import longest_first
 from tank.sources import fetch_case, listed_in
 from tank.sources.bundles.names import gtest_name
 from tank.system.cache import Cache, trim
-from tank.system.errors import InputError, ShiptankError, UnavailableError, did_you_mean
+from tank.system.errors import (
+    InputError,
+    ShiptankError,
+    UnavailableError,
+    check_known,
+)
 from tank.system.progress import Progress
 
 _TRIM_EVERY = 60
@@ -50,9 +55,9 @@ class Selection:
 
     def lanes(self, plan: Plan) -> list[Lane]:
         """The required lanes, or with `targets` those targets' lanes, required or not."""
-        _all_known("backend", self.backends, list(plan.backends))
+        check_known("backend", self.backends, list(plan.backends))
         targets = [target_name(name, plan.targets) for name in self.targets]
-        _all_known("target", targets, list(plan.targets))
+        check_known("target", targets, list(plan.targets))
         backends = [plan.backends[name] for name in self.backends or plan.backends]
         if not self.targets:
             return [lane for lane in plan.lanes if plan.backends[lane.backend] in backends]
@@ -70,7 +75,7 @@ class Selection:
         if not self.platforms:
             return platforms_elsewhere(plan)
         known = [platform for backend in plan.backends.values() for platform in backend.platforms]
-        _all_known("platform", self.platforms, list(filter(None, known)))
+        check_known("platform", self.platforms, list(filter(None, known)))
         if absent := [name for name in platforms_elsewhere(plan) if name in self.platforms]:
             raise UnavailableError(
                 f"this host has no Python that runs {absent[0]}. Use a host of that platform, "
@@ -79,7 +84,7 @@ class Selection:
         return [name for name in dict.fromkeys(known) if name and name not in self.platforms]
 
     def cases(self, cases: Sequence[CaseRef], suites: Sequence[str]) -> list[CaseRef]:
-        _all_known("suite", self.suites, suites)
+        check_known("suite", self.suites, suites)
         chosen = listed_in(self.testsfile, cases) if self.testsfile else cases
         chosen = chosen if self.gtest_filter is None else _matching(self.gtest_filter, chosen)
         try:
@@ -203,9 +208,3 @@ def _tell(plan: Plan, result: Result, progress: Progress) -> None:
         progress.say(line)
     else:
         progress.detail(line)
-
-
-def _all_known(what: str, names: Sequence[str], known: Sequence[str]) -> None:
-    for name in names:
-        if name not in known:
-            raise InputError(f'there is no {what} "{name}". {did_you_mean(name, known)}')

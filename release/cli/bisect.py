@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -28,16 +29,7 @@ from tank.system.progress import Progress, printable
 @click.option("--pre", is_flag=True, help="Try pre-releases too.")
 @answering()
 def command(
-    progress: Progress,
-    case: str,
-    which: str | None,
-    run_store: str | None,
-    backend: str | None,
-    target: str | None,
-    packages: tuple[str, ...],
-    good: str | None,
-    bad: str | None,
-    pre: bool,
+    progress: Progress, which: str | None, packages: tuple[str, ...], **flags: Any
 ) -> Answer:
     """Find the commit, or the release of a dependency, that broke a case."""
     from packaging.utils import canonicalize_name
@@ -47,7 +39,7 @@ def command(
     from release.project.project import Project
 
     names = tuple(dict.fromkeys(map(canonicalize_name, packages)))
-    request = BisectRequest(case, which, run_store, backend, target, names, good, bad, pre)
+    request = BisectRequest(run=which, packages=names, **flags)
     with starting(Project.at(Path.cwd()), request, progress) as start:
         bisection = Bisection.of(start, request)
         try:

@@ -28,12 +28,12 @@ _timeout = click.option(
     help="Time limit for each run of a binary. Default: an hour.",
 )
 _capture_dir = click.option(
-    "--capture-dir", type=_FOLDER, help="Default: .shiptank/migration/captured."
+    "--capture-dir", type=_FOLDER, help="The captured cases. Default: .shiptank/migration/captured."
 )
 _output = click.option(
     "--output", "--output-dir", type=_FOLDER, help="The bundles' folder. Default: tank/bundles."
 )
-_bundle_dir = click.option("--bundle-dir", type=_FOLDER, help="Default: tank/bundles.")
+_bundle_dir = click.option("--bundle-dir", type=_FOLDER, help="The bundles. Default: tank/bundles.")
 _tier = click.option(
     "--tier", type=click.Choice(TIERS), help="Default: a test's own prefix, else quick."
 )
@@ -53,7 +53,9 @@ def command() -> None:
 @_output
 @options.gtest_filter
 @_tier
-@click.option("--skip-hopd", "--skip-layer4", "skip", is_flag=True, help="Skip the coverage check.")
+@click.option(
+    "--skip-hopd", "--skip-layer4", "skip_coverage", is_flag=True, help="Skip the coverage check."
+)
 @click.option(
     "--sample", type=click.IntRange(min=1), metavar="N", help="Load and run only N of the cases."
 )
@@ -75,15 +77,12 @@ def migrate(
     work_dir: Path | None,
     output: Path | None,
     gtest_filter: str | None,
-    tier: Tier | None,
-    skip: bool,
-    sample: int | None,
-    seed: int,
-    unstable: str,
     which: str | None,
+    backends: tuple[str, ...],
+    targets: tuple[str, ...],
     jobs: int | None,
     timeout: float,
-    **lanes: Any,
+    **flags: Any,
 ) -> Answer:
     """Census, capture, place, verify, load, repeat and coverage.
 
@@ -93,11 +92,11 @@ def migrate(
     from release.commands.bundle.suite import CoverageLanes
     from tank.validate import Selection
 
-    coverage_lanes = CoverageLanes(which, Selection(**lanes), jobs)
+    coverage_lanes = CoverageLanes(which, Selection(backends, targets), jobs)
     origin = _origin(source, gtest_filter, timeout, progress, coverage_lanes)
     work = work_dir or _default_work()
     output = output or _default_output()
-    request = MigrationRequest(work, output, tier, sample, seed, unstable, skip)
+    request = MigrationRequest(work, output, **flags)
     steps = Migration(origin, request, progress).perform()
     title = f"MIGRATED {source} to {output}"
     if steps[-1].faults:
@@ -250,7 +249,7 @@ def _default_work() -> Path:
     from release.project.project import Project
 
     project = Project.find(Path.cwd())
-    return _relative(project.make_state() if project else Path(".shiptank")) / "migration"
+    return Path(os.path.relpath(project.make_state() if project else ".shiptank"), "migration")
 
 
 def _default_capture() -> Path:
@@ -263,11 +262,7 @@ def _default_output() -> Path:
     from release.project.project import Project
 
     project = Project.find(Path.cwd())
-    return _relative(project.root if project else Path()) / "tank/bundles"
-
-
-def _relative(path: Path) -> Path:
-    return Path(os.path.relpath(path))
+    return Path(os.path.relpath(project.root if project else "."), "tank/bundles")
 
 
 def _answer(steps: Sequence["StepResult"], title: str = "", **more: str) -> Answer:

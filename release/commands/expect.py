@@ -13,7 +13,7 @@ from tank.model.plan import Expectations, KnownFailure
 from tank.model.result import Lane, Result, Stage, Status
 from tank.model.target import target_name
 from tank.model.verdict import Scope
-from tank.system.errors import InputError, did_you_mean
+from tank.system.errors import InputError, check_known
 from tank.system.secrets import mask
 from tank.system.text import some
 from tank.validate import Selection
@@ -114,13 +114,8 @@ def _lanes_for_list(project: Project, selection: Selection) -> list[Lane]:
     settings = project.settings
     known = settings.all_targets()
     targets = [target_name(name, known) for name in selection.targets]
-    for what, names, choices in (
-        ("backend", selection.backends, [*settings.backends]),
-        ("target", targets, [*known]),
-    ):
-        for name in names:
-            if name not in choices:
-                raise InputError(f'there is no {what} "{name}". {did_you_mean(name, choices)}')
+    check_known("backend", selection.backends, settings.backends)
+    check_known("target", targets, known)
     targets = targets or list(dict.fromkeys(settings.gate.targets))
     if not selection.targets and len(targets) > 1:
         raise InputError(f"a list is about one device. Add --target {' or '.join(targets)}.")

@@ -2,7 +2,7 @@
 
 import contextlib
 import difflib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 
 class ShiptankError(Exception):
@@ -55,3 +55,10 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     if 0 < len(options) <= 24:
         return f"Choose from: {', '.join(options)}."
     return "Check the spelling."
+
+
+def check_known(what: str, names: Iterable[str], known: Collection[str]) -> None:
+    """Raises for the first name that is not a known `what`, and suggests the nearest."""
+    for name in names:
+        if name not in known:
+            raise InputError(f'there is no {what} "{name}". {did_you_mean(name, known)}')

@@ -24,7 +24,7 @@ from tank.model.result import Lane
 from tank.model.target import target_name
 from tank.runner.options import Options
 from tank.sources import gather_local
-from tank.system.errors import InputError, did_you_mean
+from tank.system.errors import InputError, check_known
 from tank.system.progress import Progress
 
 
@@ -142,9 +142,8 @@ def _lane(project: Project, request: BisectRequest) -> Lane:
     targets = settings.all_targets()
     backend = request.backend
     target = request.target and target_name(request.target, targets)
-    for what, name, known in (("backend", backend, settings.backends), ("target", target, targets)):
-        if name and name not in known:
-            raise InputError(f'there is no {what} "{name}". {did_you_mean(name, known)}')
+    check_known("backend", filter(None, [backend]), settings.backends)
+    check_known("target", filter(None, [target]), targets)
     candidates = [target] if target else settings.gate.targets
     lanes = []
     for name, table in settings.backends.items():

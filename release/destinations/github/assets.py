@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from release.destinations.github.forge import Forge
 from release.destinations.github.layout import Item
 from release.manifest import Release
-from tank.system.errors import InputError, RefusedError
+from tank.system.errors import InputError, RefusedError, suppress_status
 from tank.system.github.releases import Asset, ForgeRelease
 from tank.system.retry import TransientError, retrying
 
@@ -56,12 +56,9 @@ class Assets:
     def _matches(self, item: Item, asset: Asset, *, deep: bool = False) -> bool | None:
         """None if another publisher has just deleted the asset, as a duplicate."""
         likely = asset.is_complete and asset.size == item.size
-        try:
+        with suppress_status(404):
             return likely and self.forge.sha256(asset, deep=deep) == item.sha256
-        except RefusedError as error:
-            if error.status != 404:
-                raise
-            return None
+        return None
 
     def _keep_one_copy(self, item: Item, listed: Sequence[Asset]) -> bool:
         """Deletes all but the oldest intact copy, and says whether there is one."""

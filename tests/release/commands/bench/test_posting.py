@@ -218,7 +218,7 @@ def test_nothing_is_sent_in_a_dry_run_or_outside_a_pull_request(bench, fake):
     off = bench("comment", *results(0.3), BUILDKITE_PULL_REQUEST="false")
     tokenless = bench("comment", *results(0.3), expect=2, GITHUB_TOKEN=None)
 
-    assert "no pull request" in off.stdout and "GITHUB_TOKEN" in tokenless.stderr
+    assert "not a pull request" in off.stdout and "GITHUB_TOKEN" in tokenless.stderr
     assert fake.server.requests == []
 
 

@@ -154,7 +154,7 @@ def test_ids_hold_though_googletest_renumbers_its_tests(migrate, output):
 
 def test_a_sample_is_seeded_and_only_it_is_run(migrate, tmp_path):
     def sample(seed):
-        assert migrate(sample=3, seed=seed).figures["tried"] == 3
+        assert migrate(sample=3, seed=seed).fields["tried"] == 3
         suites = json.loads((tmp_path / "work/after.json").read_text())["testsuites"]
         return [test["name"] for suite in suites for test in suite["testsuite"]]
 
@@ -165,13 +165,13 @@ def test_a_sample_is_seeded_and_only_it_is_run(migrate, tmp_path):
 def test_more_names_than_fit_in_an_argument_go_in_a_flag_file(migrate, monkeypatch):
     monkeypatch.setattr(binary, "_LONGEST_ARGUMENT", 10)
 
-    assert migrate(only="*Relu*").figures == {"tried": 4, "passed_before": 4}
+    assert migrate(only="*Relu*").fields == {"tried": 4, "passed_before": 4}
 
 
 def test_a_failure_does_not_cut_the_baseline_short(migrate, monkeypatch):
     monkeypatch.setenv("GTEST_FAIL_FAST", "1")
 
-    assert migrate().figures == {"tried": 8, "passed_before": 7}
+    assert migrate().fields == {"tried": 8, "passed_before": 7}
 
 
 def test_a_filter_that_matches_nothing_is_an_error(migrate):

@@ -34,7 +34,7 @@ def test_names_reach_the_tools_as_text_and_secrets_do_not(tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(
-    ("tool", "said"),
+    ("tool", "printed"),
     [
         ("exit 1", "fail at compile: sh exited with code 1"),
         ("kill -KILL $$", "crash at compile: crashed with SIGKILL"),
@@ -42,10 +42,10 @@ def test_names_reach_the_tools_as_text_and_secrets_do_not(tmp_path, monkeypatch)
         ("sleep 60", "timeout at compile: no answer within 0.5 s"),
     ],
 )
-def test_step_tells_how_a_tool_ended(tool, notes, capsys):
+def test_step_tells_how_a_tool_ended(tool, printed, capsys):
     with pytest.raises(SystemExit, match="1"):
         check.step("compile", "0.5" if "sleep" in tool else "60", "sh", "-c", tool)
-    assert capsys.readouterr().out.splitlines()[-1] == notes
+    assert capsys.readouterr().out.splitlines()[-1] == printed
 
 
 def test_missing_tool_is_not_taken_for_the_failure(capsys):
