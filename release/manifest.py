@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 
 from tank.history.records import Inputs
-from tank.model.plan import Channel, File, Wheel
+from tank.model.plan import Channel, File, IndexFile, Wheel
 from tank.model.verdict import Waiver
 from tank.system.documents import Document, Value
 from tank.system.files import sha256_bytes
@@ -21,6 +21,11 @@ class Released(Value):
 
     wheels: tuple[Wheel, ...]
     files: tuple[File, ...]
+    sdists: tuple[IndexFile, ...] = ()
+
+    def index_files(self) -> list[IndexFile]:
+        """The wheels first, so that an index never offers a version as source alone."""
+        return [*self.wheels, *self.sdists]
 
 
 class Manifest(Document):
@@ -45,8 +50,10 @@ class Manifest(Document):
         return Manifest.model_validate(self.model_dump())
 
     def all_files(self) -> list[File]:
-        parts = self.backends.values()
-        return [*self.files, *(file for part in parts for file in (*part.wheels, *part.files))]
+        files = list(self.files)
+        for part in self.backends.values():
+            files += [*part.index_files(), *part.files]
+        return files
 
     def only(self, backends: Collection[str] | None, *, tank: bool = True) -> "Manifest":
         """What one destination takes of the release."""

@@ -136,6 +136,7 @@ class BackendSettings(Table):
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
     build_requires: Requirements = Field((), description="More packages for the build.")
     wheels: Several[PathText] = Field((), description="Patterns of ready-made wheels.")
+    sdist: bool = Field(False, description="Release a source distribution of each of `paths` too.")
     build: bool = Field(True, description="False validates `requires` alone.")
     find_links: Several[Address] = Field(
         (), description="More places to look, as in pip; or `github:OWNER/REPO@TAG`."
@@ -151,6 +152,8 @@ class BackendSettings(Table):
     def _one_way_to_wheels(self) -> Self:
         if sum((bool(self.command), bool(self.wheels), not self.build)) > 1:
             raise ValueError("may have only one of `command`, `wheels` and `build = false`")
+        if self.sdist and not self.builds:
+            raise ValueError("builds nothing, so it can have no `sdist`")
         if not self.build and not self.requires:
             raise ValueError("has `build = false`, so it needs `requires` to validate")
         return self

@@ -135,7 +135,7 @@ def _built(run: "Run") -> Answer:
 
     plan = run.plan
     elsewhere = platforms_elsewhere(plan)
-    checks = [check for check in plan.checks if check.when != "installed"]
+    checks = [check for check in plan.checks if check.when not in ("installed", "sdist")]
     here = tuple(check for check in checks if plan.platform_of(check) not in elsewhere)
     built = gate.review(plan, run.evidence(), Scope(tuple(plan.backends), (), frozenset(), here))
     wheels = {name: [w.path for w in backend.wheels] for name, backend in plan.backends.items()}

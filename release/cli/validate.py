@@ -63,8 +63,8 @@ def command(
 ) -> Answer:
     """Validate a run, or wheels from anywhere.
 
-    The verdict is about what was selected; only `gate` speaks for the whole plan. Wheels that are
-    named here are never releasable. Outside a project they get a built-in quick suite.
+    The verdict is about what was selected; only `gate` speaks for the whole plan. Wheels and sdists
+    that are named here are never releasable. Outside a project they get a built-in quick suite.
     """
     from release.cli.report_file import write_gtest_files, write_report_files
     from release.cli.stages import STAGES, stop_after
@@ -82,6 +82,7 @@ def command(
     how = Options(stop_after=stop_after([*stages, *named], compile_only=compile_only), **running)
     project = Project.find(Path.cwd())
     opened: AbstractContextManager[Run]
+    left_out: list[str] = []
     if wheels:
         if which or run_store or backends[1:]:
             raise InputError("wheels are validated as one backend, and in no run. Drop the option.")
@@ -90,7 +91,8 @@ def command(
             wheels, next(iter(backends), None), engine, hooks, more, python, targets
         )
         with progress.step("lock the dependencies"):
-            opened = nullcontext(plan_local_run(request, project))
+            local = plan_local_run(request, project)
+        opened, left_out = nullcontext(local.run), local.left_out
     elif engine or hooks or more or python:
         raise InputError("--engine, --hooks, --with and --python go with wheels. Name the wheels.")
     else:
@@ -105,4 +107,5 @@ def command(
         write_report_files(report_file, report.verdict, progress)
     if gtest_output:
         write_gtest_files(gtest_output, report.verdict, progress)
-    return Answer.of(replace(report, in_project=not wheels), progress)
+    closing = " ".join([report.closing, *left_out]).strip()
+    return Answer.of(replace(report, in_project=not wheels, closing=closing), progress)

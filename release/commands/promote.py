@@ -1,5 +1,7 @@
 """Turns a published nightly into a stable release, without rebuilding."""
 
+import functools
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from packaging.version import Version
@@ -10,6 +12,7 @@ from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps import gate
+from release.steps.build.backend import BackendBuilder
 from release.steps.judge import judge_run
 from release.steps.publish.publish_run import finish_saved, publish_run
 from release.steps.validate import Validation
@@ -75,6 +78,10 @@ def _restamped(project: Project, old: Run, version: str) -> Run:
     for name, path in files_under(old.folder).items():
         if name.startswith((*kept, *kept_lanes)):
             copy_atomic(path, run.folder / name)
+    backends = {}
+    for name, backend in plan.backends.items():
+        restamped = _backend(backend, old, run, version)
+        backends[name] = _with_new_sdists(project, restamped, str(plan.commit), run, version)
     proofs = (
         Check(name="only versions changed", when="promotion", backend=b) for b in plan.backends
     )
@@ -82,7 +89,7 @@ def _restamped(project: Project, old: Run, version: str) -> Run:
         version=version,
         channel="stable",
         created=datetime.now(UTC),
-        backends={name: _backend(b, old, run, version) for name, b in plan.backends.items()},
+        backends=backends,
         benchmarks=Benchmarks(),  # The code is the nightly's, which was held to them.
         checks=(*proofs, *plan.checks),
         promotion=Promotion(nightly=plan.version, carried=carried, originals=plan.backends),
@@ -110,3 +117,17 @@ def _backend(backend: Backend, old: Run, run: Run, version: str) -> Backend:
     for file in files:
         copy_atomic(old.folder / file.path, run.folder / file.path)
     return backend.with_(wheels=tuple(wheels), files=tuple(files))
+
+
+def _with_new_sdists(
+    project: Project, backend: Backend, commit: str, run: Run, version: str
+) -> Backend:
+    """An sdist cannot be stamped, so it is built again, by the settings of the nightly's commit."""
+    if not backend.sdists:
+        return backend
+    repository = project.repository
+    clone = functools.partial(repository.clone, commit)
+    with project.cache.scratch() as scratch:
+        then = replace(project, settings=Project.at(clone(scratch / "source")).settings)
+    builder = BackendBuilder(then, run, backend.name, version, repository.timestamp(commit), clone)
+    return backend.with_(sdists=builder.sdists(backend.wheels))

@@ -8,33 +8,33 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.checkout.settings import BackendSettings
+from release.checkout.settings import BackendSettings, Settings
+from release.commands.given_files import Given, pythons_for, read_given
 from release.project.known_failures import to_excuse
 from release.project.project import Project
 from release.project.run import Run
-from release.steps.build.matrix import project_checks
+from release.steps.build.matrix import lanes_of, program_of, project_checks
+from release.steps.build.planning import expectations
 from release.steps.build.worker_code import with_engine_plugins, with_hooks
-from release.steps.checks.checker import wheel_checks
-from release.wheels.contents import WheelInfo, installed_by
-from release.wheels.intake import given_wheels, lock_all, wheel_files
+from release.steps.checks.checker import sdist_checks, wheel_checks
+from release.wheels.contents import WheelInfo
+from release.wheels.intake import lock_all
 from tank.engines import installed_engine
 from tank.environments.origins import Places, with_latest_pinned
-from tank.environments.pythons import find_python
-from tank.formats.known_failures import read_expectations
-from tank.formats.shark_listing import with_xfail
 from tank.model.plan import Backend, Check, Plan
-from tank.model.result import Lane
 from tank.model.target import PRESETS, target_name
 from tank.settings import SuiteSettings
 from tank.sources import list_cases
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 from tank.system.files import remove
+from tank.system.text import some
 
 _KEPT_RUNS = 10
 # A module loads only in a runtime of about its compiler's version.
 _IN_STEP = ("iree-base-compiler", "iree-base-runtime", "shortfin")
 _LAST_SHORTFIN = "==3.9.0"
+_QUICK = {"quick": SuiteSettings.model_validate({"kind": "quick"})}
 
 
 @dataclass(frozen=True)
@@ -48,71 +48,104 @@ class LocalRequest:
     targets: Sequence[str] = ()
 
 
-def plan_local_run(request: LocalRequest, project: Project | None) -> Run:
+@dataclass(frozen=True)
+class LocalRun:
+    run: Run
+    left_out: list[str]  # What it does not test, a sentence each.
+
+
+def plan_local_run(request: LocalRequest, project: Project | None) -> LocalRun:
     """With --engine, or outside a project, the wheels stand alone and get the built-in suite."""
     project = None if request.engine and not request.backend else project
     if request.backend and project is None:
         raise InputError("--backend names a backend of a project, and here is none. Use --engine.")
-    if not (wheels := given_wheels(wheel_files(request.wheels))):
-        raise InputError(f"{request.wheels[0]} holds no wheel. Name the wheels, or their folder.")
     cache = project.cache if project else Cache.default()
     run = new_local_run((project.make_state() if project else cache.root) / "local")
-    backend = _backend(request, project, wheels, run, cache)
-    quick = {"quick": SuiteSettings.model_validate({"kind": "quick"})}
-    suites = project.settings.suites if project and project.settings.suites else quick
-    planned = project.settings.all_targets() if project else PRESETS
-    # The wheels decide the Python and the platform here.
-    targets = {name: target.with_(platform="", pythons=()) for name, target in planned.items()}
-    names = [target_name(name, targets) for name in request.targets or ["cpu"]]
-    if checks := _in_place_of_a_tank(project, backend):
-        suites, names = {}, []
-    lanes = [Lane(backend=backend.name, target=name) for name in names]
-    files = {str(lane): project.known_failures_file(lane) for lane in lanes} if project else {}
-    cases = tuple(list_cases(suites, project.root if project else Path.cwd(), cache))
-    written = {
-        lane: with_xfail(read_expectations(file), cases, targets[lane.partition("/")[2]])
-        for lane, file in files.items()
-    }
+    with cache.scratch() as scratch:
+        given = read_given(request.wheels, request.python, scratch, run.folder / "logs")
+        backend = _backend(request, project, given, run, cache)
+    settings = _settings_for(backend, request, project)
     imports = project.settings.backends[backend.name].imports if project else None
+    checks = [*project_checks(settings, backend), *sdist_checks(backend)]
+    if not settings.suites and (backend.hooks or not any(map(_tests_wheels, checks))):
+        settings = settings.model_copy(update={"suites": _QUICK})
+    root = project.root if project else Path.cwd()
+    cases = tuple(list_cases(settings.suites, root, cache))
+    uses_source = any(check.when == "installed" for check in checks)
     Plan(
-        version=str(wheels[0].version),
+        version=str(given.wheels[0].version),
         created=datetime.now(UTC),
-        commit=project.repository.head() if project and checks else None,
+        commit=project.repository.head() if project and uses_source else None,
         unreleasable="its wheels were given by hand",
         backends={backend.name: backend},
-        targets=targets,
-        lanes=tuple(lanes),
-        suites=tuple(suites),
+        targets=settings.all_targets(),
+        lanes=tuple(lanes_of(settings, backend)),
+        suites=tuple(settings.suites),
         cases=cases,
-        expectations=to_excuse(project, written, "nightly") if project else {},
+        expectations=to_excuse(project, expectations(project, cases), "nightly") if project else {},
         checks=(*wheel_checks(backend, run, imports), *checks),
     ).write(run.plan_file)
-    return run
+    return LocalRun(run, _left_out(backend, project, checks))
 
 
-def _in_place_of_a_tank(project: Project | None, backend: Backend) -> list[Check]:
-    """A project with no models is judged as its nights are."""
-    if project is None or project.settings.suites or backend.hooks:
-        return []
-    checks = project_checks(project.settings, backend.with_(locks=()))
-    return checks if any(not check.advisory for check in checks) else []
+def _tests_wheels(check: Check) -> bool:
+    return check.when == "installed" and not check.advisory
+
+
+def _settings_for(backend: Backend, request: LocalRequest, project: Project | None) -> Settings:
+    """The project's, with the wheels deciding the Pythons and the platform."""
+    bare = Settings.model_validate({"backends": {backend.name: {}}})
+    settings = project.settings if project else bare
+    known = settings.all_targets()
+    names = [target_name(name, known) for name in request.targets or ["cpu"]]
+    for name in names:
+        if name not in known:
+            raise InputError(f'there is no target "{name}". {did_you_mean(name, known)}')
+    targets = {}
+    for name, target in settings.targets.items():
+        changes: dict[str, object] = {"platform": None, "pythons": ()}
+        if target.platform and name not in PRESETS and not (target.preset or target.device):
+            changes["preset"] = "cpu"  # Only its platform made it a CPU target.
+        targets[name] = target.model_copy(update=changes)
+    versions = {lock.python for lock in backend.locks}
+    checks = [
+        check for check in settings.checks if not check.pythons or versions & {*check.pythons}
+    ]
+    return settings.model_copy(
+        update={
+            "backends": bare.backends,
+            "targets": targets,
+            "checks": tuple(checks),
+            "gate": settings.gate.model_copy(update={"targets": tuple(names)}),
+        }
+    )
+
+
+def _left_out(backend: Backend, project: Project | None, planned: Sequence[Check]) -> list[str]:
+    said = []
+    if idle := [wheel.filename for wheel in backend.wheels if not wheel.pythons]:
+        said.append(f"Only audited, since no chosen Python here installs them: {some(idle)}.")
+    commands = {check.run for check in planned}
+    others = [
+        check.name or program_of(check.run)
+        for check in (project.settings.checks if project else ())
+        if check.when == "installed" and check.run not in commands
+        if not check.backends or backend.name in check.backends
+    ]
+    if others:
+        said.append(f"Checks of other targets or Pythons were not run: {some(others)}.")
+    return said
 
 
 def _backend(
-    request: LocalRequest, project: Project | None, wheels: list[WheelInfo], run: Run, cache: Cache
+    request: LocalRequest, project: Project | None, given: Given, run: Run, cache: Cache
 ) -> Backend:
-    root = project.root if project else Path.cwd()
+    root, wheels = project.root if project else Path.cwd(), given.wheels
     more = BackendSettings.parse({"requires": [*request.more]}, "--with").requires
     name, settings = (
         _from_project(request, project, wheels) if project else _alone(request.engine, more, wheels)
     )
-    python = find_python(request.python or next(iter(settings.pythons), None))
-    chosen = {wheel.path for wheel in installed_by(python, wheels)}
-    if strays := [wheel.path.name for wheel in wheels if wheel.path not in chosen]:
-        raise InputError(
-            f"Python {python.version} on this host would not install {', '.join(strays)}. "
-            "Leave it out, or choose another with --python."
-        )
+    pythons = pythons_for(wheels, request.python, settings.pythons)
     hooks = request.hooks or (root / settings.hooks if settings.hooks else None)
     if hooks and not hooks.is_file():
         raise InputError(f"the hooks file {hooks} does not exist. Check the path.")
@@ -127,10 +160,11 @@ def _backend(
         engines=BackendSettings.parse(
             {"engine": request.engine or settings.engine}, "--engine"
         ).engine,
-        wheels=run.take_wheels(name, wheels, [python]),
-        locks=lock_all(wheels, [*requires, *more], [python], places, cache),
+        wheels=run.take_wheels(name, wheels, pythons),
+        sdists=run.take_sdists(name, given.sdists),
+        locks=lock_all(wheels, [*requires, *more], pythons, places, cache),
         origins=origins,
-        own=tuple(wheel.name for wheel in wheels),
+        own=tuple(dict.fromkeys(wheel.name for wheel in wheels)),
     )
     if hooks:
         backend = with_hooks(backend, run, hooks, root, settings.hook_files)

@@ -52,7 +52,7 @@ def entries_of(manifest: Manifest, backend: str) -> list[IndexEntry]:
             metadata_sha256=digests.get(wheel.path + METADATA_SUFFIX),
             requires_python=wheel.requires_python,
         )
-        for wheel in part.wheels
+        for wheel in part.index_files()
     ]
 
 

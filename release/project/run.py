@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 
 from release.wheels.contents import WheelInfo, installed_by
+from release.wheels.sdists import SdistInfo
 from tank.environments.pythons import Python
-from tank.model.plan import Backend, File, Plan, Wheel
+from tank.model.plan import Backend, File, IndexFile, Plan, Wheel
 from tank.model.verdict import Evidence, Waiver
 from tank.runner.evidence import read_evidence
 from tank.system.documents import Document
@@ -76,6 +77,17 @@ class Run:
                 )
             )
         return tuple(taken)
+
+    def take_sdists(self, backend: str, sdists: Iterable[SdistInfo]) -> tuple[IndexFile, ...]:
+        return tuple(
+            IndexFile(
+                **self.take(sdist.path, f"wheels/{backend}/{sdist.path.name}").model_dump(),
+                name=sdist.name,
+                version=str(sdist.version),
+                requires_python=sdist.requires_python,
+            )
+            for sdist in sdists
+        )
 
     def borrow(self, other: "Run", backends: Iterable[Backend]) -> None:
         """Takes in the backends' wheels and hooks, to test them away from the other's evidence."""

@@ -264,6 +264,8 @@ def _missing_evidence(plan: Plan, backend: Backend) -> Iterator[str]:
     carried = any(plan.is_carried(lane) for lane in plan.lanes if lane.backend == backend.name)
     if carried and not any(check.when == "promotion" for check in blocking):
         yield f"nothing shows that the wheels of {backend.name} are the nightly's"
+    if backend.sdists and not any(check.when == "sdist" for check in blocking):
+        yield f"nothing shows that the source distributions of {backend.name} build"
     installed = {check.python for check in blocking if check.when == "install"}
     for wheel in backend.wheels:
         if not wheel.audit_only and not installed & {*wheel.pythons}:

@@ -22,6 +22,7 @@ from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import remove, sha256_json, write_atomic
 from tank.system.progress import Progress
+from tank.system.text import some
 from tank.validate import Selection, benchmark, validate
 
 
@@ -71,6 +72,9 @@ class Validation:
         closing = []
         if self.options.compile_only:
             closing.append("Nothing was run, so this is not validation.")
+        skipped = [check.name for check in run.plan.checks if check.when == "installed"]
+        if skipped and self.selection.narrows_cases:
+            closing.append(f"The selection leaves out the checks: {some(skipped)}.")
         if left_out := self.selection.left_out(run.plan):
             closing.append(f"Left for other hosts: {', '.join(left_out)}.")
         return Report(verdict, run.folder, closing=" ".join(closing))

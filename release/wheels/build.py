@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from release.checkout.git import tag_clone
 from release.checkout.settings import BackendSettings, VersionSettings
@@ -69,10 +70,17 @@ class Build:
         else:
             for number, path in enumerate(paths):
                 with self._warnings_logged():
-                    self._by_frontend(path, self.scratch / f"env-{number}")
+                    self._by_frontend("wheel", path, self.scratch / f"env-{number}")
         if not (wheels := sorted(self.wheelhouse.rglob("*.whl"))):
             raise FailedError("the build left no wheel in $SHIPTANK_WHEELHOUSE. Check `command`.")
         return wheels
+
+    def sdists(self, paths: Sequence[str]) -> list[Path]:
+        """Always by each path's own build backend, as a `command` makes wheels only."""
+        for number, path in enumerate(paths):
+            with self._warnings_logged():
+                self._by_frontend("sdist", path, self.scratch / f"env-{number}")
+        return sorted(self.wheelhouse.iterdir())
 
     def _by_command(self) -> None:
         environment = Environment.create(self.scratch / "env", self.python)
@@ -83,7 +91,7 @@ class Build:
             command = [string.Template(word).safe_substitute(variables) for word in command]
         self._run(command, self.source, variables)
 
-    def _by_frontend(self, path: str, folder: Path) -> None:
+    def _by_frontend(self, kind: Literal["wheel", "sdist"], path: str, folder: Path) -> None:
         import build
 
         environment = Environment.create(folder, self.python)
@@ -106,8 +114,8 @@ class Build:
         try:
             tools = {*builder.build_system_requires, *self.backend.build_requires}
             environment.install(tools, self.places)
-            environment.install(builder.get_requires_for_build("wheel"), self.places)
-            builder.build("wheel", self.wheelhouse)
+            environment.install(builder.get_requires_for_build(kind), self.places)
+            builder.build(kind, self.wheelhouse)
         except build.BuildBackendException as error:
             if isinstance(error.exception, FailedError):
                 raise error.exception from None

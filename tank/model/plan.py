@@ -31,10 +31,15 @@ class File(Value):
         return PurePosixPath(self.path).name
 
 
-class Wheel(File):
+class IndexFile(File):
+    """A file that a package index lists: a source distribution, or a wheel."""
+
     name: str
     version: str
     requires_python: str | None = None
+
+
+class Wheel(IndexFile):
     pythons: tuple[str, ...] = ()  # The names of the backend's locks that install this wheel.
     audit_only: bool = False
 
@@ -55,6 +60,7 @@ class Backend(Value):
     engines: dict[str, str]  # By target, with "default".
     targets: tuple[str, ...] | None = None
     wheels: tuple[Wheel, ...] = ()
+    sdists: tuple[IndexFile, ...] = ()
     files: tuple[File, ...] = ()
     locks: tuple[Lock, ...] = ()  # One per platform and Python.
     origins: Origins = Origins()
@@ -84,7 +90,7 @@ class Backend(Value):
         return [wheel for wheel in self.wheels if lock.name in wheel.pythons]
 
     def tested_files(self) -> list[File]:
-        return [*self.wheels, *self.files, *self.worker_code()]
+        return [*self.wheels, *self.sdists, *self.files, *self.worker_code()]
 
     def worker_code(self) -> list[File]:
         """The hooks, the hook files and the modules of engine plug-ins."""
@@ -114,7 +120,9 @@ class Backend(Value):
         return self.engine(target)
 
     def wheels_digest(self) -> str:
-        return sha256_json({file.path: file.sha256 for file in (*self.wheels, *self.files)})
+        return sha256_json(
+            {file.path: file.sha256 for file in (*self.wheels, *self.sdists, *self.files)}
+        )
 
     def lock_digest(self) -> str:
         return sha256_json([lock.fingerprint for lock in self.locks])
@@ -145,7 +153,7 @@ class Check(Value):
     """A planned check: one of the project's own, or our audit or install of wheels."""
 
     name: str
-    when: Literal["source", "installed", "audit", "install", "promotion"]
+    when: Literal["source", "installed", "audit", "install", "sdist", "promotion"]
     backend: str | None = None
     python: str | None = None  # A lock's name. None is the backend's first.
     target: str | None = None  # It runs only on a host that has this target's device.
@@ -164,7 +172,7 @@ class Check(Value):
     @property
     def installs(self) -> bool:
         """Whether it runs with the wheels of its `python` installed."""
-        return self.when in ("install", "installed")
+        return self.when in ("install", "installed", "sdist")
 
 
 class Promotion(Value):

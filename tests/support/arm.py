@@ -60,7 +60,7 @@ def with_pythons(*folders):
     return {"PATH": os.pathsep.join([os.environ["PATH"], *map(str, folders)])}
 
 
-def second_python():
+def python_312():
     """The folder of a Python 3.12, for hosts that have none."""
     return installed("python312/bin/python3.12").parent
 

@@ -198,7 +198,14 @@ class CommitBuilder:
     ) -> tuple[File, ...]:
         name = self.lane.backend
         # The wheels alone: each point that uses them has dependencies of its own.
-        bare = {"requires": (), "no_deps": True, "files": (), "hooks": None, "engine": {}}
+        bare = {
+            "requires": (),
+            "no_deps": True,
+            "sdist": False,
+            "files": (),
+            "hooks": None,
+            "engine": {},
+        }
         platforms = (self.python.platform,) if self.python.platform else ()
         only = {"pythons": (str(self.python.path),), "platforms": platforms}
         settings = project_settings.backends[name].model_copy(update={**bare, **only})

@@ -1,4 +1,4 @@
-"""Publishes one backend's wheels to a package index, through twine."""
+"""Publishes one backend's wheels and source distributions to a package index, through twine."""
 
 import contextlib
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field
 from release.checkout.settings import Variable
 from release.destinations.base import Context, Destination, PublishSettings
 from release.manifest import Manifest, Release
-from tank.model.plan import Channel, Wheel
+from tank.model.plan import Channel, IndexFile
 from tank.settings import Address, Several
 from tank.system.errors import InputError
 from tank.system.retry import TransientError, retrying
@@ -85,10 +85,10 @@ class IndexDestination(Destination[IndexSettings]):
 
     def versions(self) -> list[str]:
         listed = (file for name in self._declared_names() for file in self.client.files(name))
-        return sorted({file.version.public for file in listed})
+        return sorted({file.version.public for file in listed if file.name.endswith(".whl")})
 
     def refuse_if_taken(self, manifest: Manifest) -> None:
-        wheels = self._wheels(manifest)
+        wheels = self._files(manifest)
         for wheel in wheels:
             self._refuse_label(Version(wheel.version).local)
         ours = {wheel.filename: wheel.sha256 for wheel in wheels}
@@ -97,15 +97,17 @@ class IndexDestination(Destination[IndexSettings]):
             for file in self.client.files(name):
                 if file.version != version:
                     continue
+                if file.name not in ours and not file.name.endswith(".whl"):
+                    continue  # pip prefers our wheels to someone else's sdist.
                 if file.name not in ours or self.client.sha256(file) != ours[file.name]:
                     raise self.taken(manifest)
 
     def describe(self, manifest: Manifest) -> list[str]:
-        return [wheel.filename for wheel in self._wheels(manifest)]
+        return [wheel.filename for wheel in self._files(manifest)]
 
     def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
         faults = []
-        for wheel in self._wheels(manifest):
+        for wheel in self._files(manifest):
             found = self._digest_of(wheel, deep=deep)
             if not found:
                 faults.append(f"{wheel.filename} is missing")
@@ -120,22 +122,22 @@ class IndexDestination(Destination[IndexSettings]):
     def stage(self, release: Release) -> None:
         """Sends nothing. Finds what can be found before the first upload, which is for ever."""
         self.refuse_if_taken(release.manifest)
-        for wheel in self._wheels(release.manifest):
+        for wheel in self._files(release.manifest):
             self.client.package(release.file(wheel))
 
     def reveal(self, release: Release) -> None:
-        for wheel in self._wheels(release.manifest):
+        for wheel in self._files(release.manifest):
             self._upload(release, wheel)
 
     def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
-        kept = {(wheel.name, wheel.version) for wheel in self._wheels(good)}
-        gone = {(wheel.name, wheel.version) for wheel in self._wheels(bad)} - kept
+        kept = {(wheel.name, wheel.version) for wheel in self._files(good)}
+        gone = {(wheel.name, wheel.version) for wheel in self._files(bad)} - kept
         return [
             f"yank {name} {version} by hand at {self.name}: an upload address cannot yank"
             for name, version in sorted(gone)
         ]
 
-    def _upload(self, release: Release, wheel: Wheel) -> None:
+    def _upload(self, release: Release, wheel: IndexFile) -> None:
         sent = False
 
         def attempt() -> None:
@@ -155,13 +157,13 @@ class IndexDestination(Destination[IndexSettings]):
 
         retrying(attempt)
 
-    def _digest_of(self, wheel: Wheel, *, deep: bool = False) -> str | None:
+    def _digest_of(self, wheel: IndexFile, *, deep: bool = False) -> str | None:
         listed = (file for file in self.client.files(wheel.name) if file.name == wheel.filename)
         return next((self.client.sha256(file, deep=deep) for file in listed), None)
 
-    def _wheels(self, manifest: Manifest) -> tuple[Wheel, ...]:
+    def _files(self, manifest: Manifest) -> list[IndexFile]:
         part = manifest.backends.get(self.backend)
-        return part.wheels if part else ()
+        return part.index_files() if part else []
 
     def _refuse_label(self, label: str | None) -> None:
         if label and self.client.is_pypi:

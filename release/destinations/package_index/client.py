@@ -13,7 +13,13 @@ from urllib.parse import quote, urljoin, urlsplit
 
 import pypi_simple
 import requests
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import (
+    InvalidSdistFilename,
+    InvalidWheelFilename,
+    canonicalize_name,
+    parse_sdist_filename,
+    parse_wheel_filename,
+)
 from packaging.version import Version
 from requests.auth import HTTPBasicAuth
 from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
@@ -56,7 +62,7 @@ class IndexClient:
         self._session = prepared(requests.Session())
 
     def files(self, project: str) -> list[ListedFile]:
-        """The project's wheels."""
+        """The project's wheels and source distributions."""
         url = urljoin(self._simple, f"{canonicalize_name(project)}/")
         reply = retrying(lambda: self._page(url))
         try:
@@ -65,7 +71,7 @@ class IndexClient:
             raise InputError(
                 f"{self.simple_name} is not a package index that pip reads. Fix `simple-url`."
             ) from error
-        return list(_wheels(page.packages)) if page else []
+        return list(_listed(page.packages)) if page else []
 
     def sha256(self, file: ListedFile, *, deep: bool = False) -> str | None:
         """None if the file is listed, and is not there."""
@@ -165,10 +171,11 @@ class IndexClient:
         return self._login.remedy if reply.status_code in (401, 403) else otherwise
 
 
-def _wheels(packages: list[pypi_simple.DistributionPackage]) -> Iterator[ListedFile]:
+def _listed(packages: list[pypi_simple.DistributionPackage]) -> Iterator[ListedFile]:
     for package in packages:
-        with contextlib.suppress(InvalidWheelFilename):
-            version = parse_wheel_filename(package.filename)[1]
+        parse = parse_wheel_filename if package.filename.endswith(".whl") else parse_sdist_filename
+        with contextlib.suppress(InvalidWheelFilename, InvalidSdistFilename):
+            version = parse(package.filename)[1]
             yield ListedFile(package.filename, version, package.url, package.digests.get("sha256"))
 
 

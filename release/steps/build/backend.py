@@ -21,11 +21,12 @@ from release.wheels.audit import read_valid_wheel
 from release.wheels.build import Build, version_variables, write_version
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by, read_wheel
 from release.wheels.intake import given_wheels, lock_all, wheel_files
+from release.wheels.sdists import read_sdist
 from release.wheels.stamp import stamp
 from tank.environments.origins import Places, with_latest_pinned
-from tank.environments.pythons import Python, planned_python
+from tank.environments.pythons import Python, find_python, planned_python
 from tank.model.lock import Lock
-from tank.model.plan import Backend, File
+from tank.model.plan import Backend, File, IndexFile, Wheel
 from tank.system.errors import FailedError, InputError, UnavailableError
 from tank.system.text import some
 
@@ -113,13 +114,15 @@ class BackendBuilder:
                 wheels = self._stamped(wheels, locks, scratch / "stamped")
             audit_only = self.project.settings.gate.audit_only
             taken = self.run.take_wheels(self.name, wheels, pythons, audit_only)
-            files = self._files(built, {wheel.filename for wheel in taken})
+            sdists = self.sdists(taken)
+            files = self._files(built, {file.filename for file in (*taken, *sdists)})
         installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
         required = [canonicalize_name(Requirement(line).name) for line in settings.requires]
         watched = [pin.name for pin in locks[0].pins if pin.name in required]
         return backend.with_(
             origins=origins,
             wheels=taken,
+            sdists=sdists,
             files=files,
             locks=locks,
             own=tuple(installed if settings.build else watched),
@@ -135,27 +138,48 @@ class BackendBuilder:
         scratch: Path,
     ) -> None:
         """Builds for each Python that is on this host, and that `built` does not serve yet."""
+        for python in pythons:
+            if not python.runs or built.serves(python, paths):
+                continue
+            build = self._new_build(python.name, python, places, scratch)
+            for path in build.run(paths):
+                built.wheels.setdefault(path.name, self._checked(path))
+            built.paths.update(paths)
+            built.folders += [build.source, build.wheelhouse]
+            if python.platform and not built.serves(python, paths):
+                raise FailedError(_wrong_tags(built, python))
+
+    def sdists(self, wheels: Sequence[Wheel]) -> tuple[IndexFile, ...]:
+        """Each must have the version of its wheels, as it cannot be stamped."""
+        if not self.settings.sdist:
+            return ()
+        python = next((p for p in pythons_of(self.settings) if p.runs), None) or find_python()
+        places = Places.of(with_latest_pinned(self.settings.origins), self.project.root)
+        with self.project.cache.scratch() as scratch:
+            build = self._new_build("sdist", python, places, scratch)
+            sdists = [read_sdist(path) for path in build.sdists(self.settings.paths)]
+            versions = {wheel.name: Version(wheel.version).public for wheel in wheels}
+            for sdist in sdists:
+                if sdist.version.public != versions.get(sdist.name):
+                    raise InputError(
+                        f"the build made {sdist.path.name}, and no wheel has that name and "
+                        "version. An sdist cannot be stamped: name the file that holds the "
+                        "version in [version] write, or turn `sdist` off."
+                    )
+            return self.run.take_sdists(self.name, sdists)
+
+    def _new_build(self, name: str, python: Python, places: Places, scratch: Path) -> Build:
+        """In a new clone, so that nothing of one build can leak into the next."""
         how = self.project.settings.version
         variables = {
             **version_variables(how, self.version),
             "SOURCE_DATE_EPOCH": str(self.epoch),
             "SHIPTANK_BACKEND": self.name,
         }
-        for python in pythons:
-            if not python.runs or built.serves(python, paths):
-                continue
-            # A new clone each time, so that nothing of one build can leak into the next.
-            folder = scratch / python.name
-            source = self.clone(folder / "source")
-            write_version(source, self.settings.paths, how, self.version)
-            log = self.run.folder / "logs" / f"build-{self.name}-{python.name}.log"
-            build = Build(self.settings, python, places, source, folder, variables, log)
-            for path in build.run(paths):
-                built.wheels.setdefault(path.name, self._checked(path))
-            built.paths.update(paths)
-            built.folders += [source, build.wheelhouse]
-            if python.platform and not built.serves(python, paths):
-                raise FailedError(_wrong_tags(built, python))
+        source = self.clone(scratch / name / "source")
+        write_version(source, self.settings.paths, how, self.version)
+        log = self.run.folder / "logs" / f"build-{self.name}-{name}.log"
+        return Build(self.settings, python, places, source, scratch / name, variables, log)
 
     def _gather(self, built: BuiltWheels, scratch: Path) -> None:
         if self.parts is None:

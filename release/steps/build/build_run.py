@@ -14,7 +14,7 @@ from release.steps.build.benchmarks import planned_benchmarks
 from release.steps.build.matrix import lanes_of, project_checks
 from release.steps.build.parts import PartStore
 from release.steps.build.planning import expectations, keep_local_files, recorded_costs
-from release.steps.checks.checker import Checker, wheel_checks
+from release.steps.checks.checker import Checker, sdist_checks, wheel_checks
 from tank.model.plan import Backend, Plan
 from tank.model.result import Problem
 from tank.sources.kinds.shark_tank import ELSEWHERE
@@ -58,7 +58,7 @@ def build_run(
     audits, installed, lanes = [], [], []
     for name, backend in backends.items():
         audits += wheel_checks(backend, run, settings.backends[name].imports)
-        installed += project_checks(settings, backend)
+        installed += [*project_checks(settings, backend), *sdist_checks(backend)]
         lanes += lanes_of(settings, backend)
     plan = plan.with_(
         backends=backends,

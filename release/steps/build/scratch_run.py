@@ -16,6 +16,7 @@ def build_scratch_run(
     """Without the tank and the checks, neither of which should stand in the way."""
     settings = project.settings
     backends = {n: b for n, b in settings.backends.items() if n in only} or settings.backends
+    backends = {name: each.model_copy(update={"sdist": False}) for name, each in backends.items()}
     bare = settings.model_copy(update={"backends": backends, "suites": {}, "checks": ()})
     version = f"{datetime.now(UTC):%Y%m%d}.0"
     plan = build_run(replace(project, settings=bare), version, progress, into=into).plan

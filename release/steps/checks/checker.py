@@ -1,5 +1,6 @@
 """Plans and runs checks: the project's own, and our audit and install of each backend."""
 
+import contextlib
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from release.project.run import Run
 from release.steps.build.matrix import program_of
+from release.steps.checks.from_sdist import wheel_from
 from release.steps.checks.output import all_skipped, hints
 from release.steps.checks.tools import explaining_conflicts, tools_for
 from release.wheels.audit import read_valid_wheel, twine_check
@@ -26,6 +28,7 @@ from tank.runner.hardware import look_for
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.errors import ShiptankError
+from tank.system.files import copy_atomic, sha256_file
 from tank.system.progress import Progress
 from tank.system.secrets import mask
 
@@ -46,6 +49,12 @@ def wheel_checks(backend: Backend, run: Run, imports: Sequence[str] | None) -> l
             )
         )
     return checks
+
+
+def sdist_checks(backend: Backend) -> list[Check]:
+    if not backend.sdists:
+        return []
+    return [Check(name="build from the sdist", when="sdist", backend=backend.name)]
 
 
 def _kept(check: Check) -> list[str]:
@@ -80,6 +89,7 @@ class Checker:
             "installed": self._installed,
             "audit": self._audit,
             "install": self._install,
+            "sdist": self._sdist,
             "promotion": self._promotion,
         }
         try:
@@ -104,16 +114,20 @@ class Checker:
         return self._command(check, source, environment.variables())
 
     def _installed(self, check: Check, scratch: Path) -> tuple[str | None, str]:
-        """In an environment of its own, so that the check's tools never reach the tank's."""
         backend = self._backend(check)
         if check.target:
             look_for(self.plan.targets[check.target])
+        wheels = verified_wheels(backend, backend.lock_named(check.python), self.run.folder)
+        return self._installed_with(wheels, check, scratch)
+
+    def _installed_with(
+        self, wheels: Sequence[Path], check: Check, scratch: Path
+    ) -> tuple[str | None, str]:
+        """In an environment of its own, so that the check's tools never reach the tank's."""
+        backend = self._backend(check)
         lock, places = backend.lock_named(check.python), Places.of(backend.origins, self.root)
-        wheels = verified_wheels(backend, lock, self.run.folder)
-        environment = Environment.create(scratch / "env", python_of(lock))
-        environment.install_pins(lock.pins, places)
-        environment.install_wheels(wheels)
-        ours = [Pin(name=wheel.name, version=wheel.version) for wheel in backend.wheels_for(lock)]
+        environment = self._environment_with(wheels, check, scratch)
+        ours = [Pin(name=w.name, version=str(w.version)) for w in map(read_wheel, wheels)]
         source = self.clone(scratch / "source")
         with explaining_conflicts(ours):
             tools = tools_for(check, source, wheels)
@@ -124,26 +138,61 @@ class Checker:
             variables["SHIPTANK_TARGET"] = check.target
         return self._command(check, source, variables)
 
+    def _environment_with(self, wheels: Sequence[Path], check: Check, scratch: Path) -> Environment:
+        backend = self._backend(check)
+        lock = backend.lock_named(check.python)
+        environment = Environment.create(scratch / "env", python_of(lock))
+        environment.install_pins(lock.pins, Places.of(backend.origins, self.root))
+        environment.install_wheels(wheels)
+        return environment
+
+    def _sdist(self, check: Check, scratch: Path) -> tuple[str | None, str]:
+        """Its wheel must pass the blocking checks of the backend's first Python."""
+        backend = self._backend(check)
+        lock, places = backend.locks[0], Places.of(backend.origins, self.root)
+        ready = verified_wheels(backend, lock, self.run.folder)
+        by_name = {read_wheel(path).name: path for path in ready}
+        logs = self.run.folder / "logs"
+        for sdist in backend.sdists:
+            path = scratch / sdist.filename
+            with contextlib.suppress(FileNotFoundError):
+                copy_atomic(self.run.folder / sdist.path, path)
+            if not path.is_file() or sha256_file(path) != sdist.sha256:
+                return f"{sdist.path} is missing or changed since the build. Build again.", ""
+            wheel = wheel_from(path, python_of(lock), places, scratch / sdist.name, logs)
+            by_name[sdist.name] = wheel.path
+        wheels = list(by_name.values())
+        for number, other in enumerate(self.plan.checks):
+            on_first = other.backend == backend.name and other.python in (None, lock.name)
+            if not on_first or other.advisory or other.target:
+                continue
+            folder = scratch / f"check-{number}"
+            if other.when == "install":
+                environment = self._environment_with(wheels, other, folder)
+                fault, output = _imports(environment, other, backend, folder)
+            elif other.when == "installed":
+                fault, output = self._installed_with(wheels, other, folder)
+            else:
+                continue
+            if fault:
+                return f'its wheel fails "{other.name}": {fault}', output
+        return None, ""
+
     def _audit(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         paths = [self.run.folder / wheel.path for wheel in self._backend(check).wheels]
+        sdists = [self.run.folder / sdist.path for sdist in self._backend(check).sdists]
         for path in paths:
             try:
                 read_valid_wheel(path)
             except (BadWheelError, FileNotFoundError) as error:
                 return f"{path.name} {error}", ""
-        return _judged(twine_check(paths), "twine check")
+        return _judged(twine_check([*paths, *sdists]), "twine check")
 
     def _install(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         backend = self._backend(check)
         lock = backend.lock_named(check.python)
         with backend_environment(backend, lock, self.run.folder, self.root, self.cache) as env:
-            faults = env.inconsistencies()
-            if backend.origins.no_deps:
-                faults = [fault for fault in faults if "not installed" not in fault]
-            if faults:
-                return faults[0], "\n".join(faults)
-            done = env.try_importing(check.run, scratch)
-        return _judged(done, f"importing {', '.join(check.run)}")
+            return _imports(env, check, backend, scratch)
 
     def _promotion(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         assert self.plan.promotion is not None
@@ -166,6 +215,18 @@ class Checker:
     def _backend(self, check: Check) -> Backend:
         assert check.backend is not None
         return self.plan.backends[check.backend]
+
+
+def _imports(
+    environment: Environment, check: Check, backend: Backend, cwd: Path
+) -> tuple[str | None, str]:
+    """The install check: the requirements are met, and the modules import."""
+    faults = environment.inconsistencies()
+    if backend.origins.no_deps:
+        faults = [fault for fault in faults if "not installed" not in fault]
+    if faults:
+        return faults[0], "\n".join(faults)
+    return _judged(environment.try_importing(check.run, cwd), f"importing {', '.join(check.run)}")
 
 
 def _judged(finished: processes.Finished, what: str) -> tuple[str | None, str]:

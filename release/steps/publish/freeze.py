@@ -32,7 +32,7 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     released = [backend for backend in plan.backends.values() if backend.publish]
     top = folder / "files"
     parts = {backend.name: _backend(plan, backend, run, top) for backend in released}
-    attested = statement.render(passed, (wheel for p in parts.values() for wheel in p.wheels))
+    attested = statement.render(passed, (file for p in parts.values() for file in p.index_files()))
     manifest = Manifest(
         version=plan.version,
         channel=plan.channel,
@@ -71,7 +71,8 @@ def _backend(plan: Plan, backend: Backend, run: Run, top: Path) -> Released:
     pins = "".join(f"{line}\n" for line in lines)
     files.append(_written(top, f"{backend.name}/constraints.txt", pins.encode()))
     files.append(_written(top, f"{backend.name}/{sbom.FILENAME}", sbom.render(plan, backend)))
-    return Released(wheels=wheels, files=tuple(files))
+    sdists = tuple(sdist.with_(path=copied(sdist)) for sdist in backend.sdists)
+    return Released(wheels=wheels, sdists=sdists, files=tuple(files))
 
 
 def _tank(project: Project, run: Run, passed: Passed, tank: Path) -> Iterator[File]:

@@ -51,6 +51,9 @@ def _wheel_sections(verdict: Verdict) -> list[str]:
                 rows.append((backend.name, wheel.filename, lock.name, passed))
             if not wheel.pythons:
                 rows.append((backend.name, wheel.filename, "none", "audit"))
+        for sdist in backend.sdists:
+            passed = "audit, built into a wheel, install, that wheel's checks"
+            rows.append((backend.name, sdist.filename, backend.locks[0].name, passed))
     if not rows:
         return []
     headings = ("Backend", "Wheel", "Installed on Python", "Passed")
@@ -65,9 +68,9 @@ def _passed_on(verdict: Verdict, backend: Backend, lock: Lock) -> list[str]:
     plan, passed = verdict.plan, ["audit"]
     for finding in verdict.checks:
         check = finding.check
-        if check.backend != backend.name or not (check.installs and finding.passed):
+        if check.backend != backend.name or check.when not in ("install", "installed"):
             continue
-        if backend.lock_named(check.python) == lock:
+        if finding.passed and backend.lock_named(check.python) == lock:
             passed.append(re.sub(rf"(,| on) Python {re.escape(lock.name)}$", "", check.name))
     for lane in plan.lanes:
         if lane.backend == backend.name and plan.lock_for(lane) == lock:

@@ -1,8 +1,10 @@
+import platform
 import subprocess
 import sys
 
 import pytest
 
+from tests.support.arm import python_312, with_pythons
 from tests.support.command import shiptank
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject
 from tests.support.wheels import make_wheel
@@ -70,3 +72,27 @@ def test_a_project_with_no_models_holds_a_wheel_to_its_installed_checks(plain_pr
 
     assert plain_project.shiptank("validate", good, "--json").json["results"] == []
     assert 'check "smoke (iree)" failed' in plain_project.shiptank("validate", bad, expect=1).text
+
+
+def test_each_wheel_runs_on_the_python_of_its_tag_and_the_rest_is_named(plain_project, tmp_path):
+    machine = f"linux_{platform.machine()}"
+    broken = {"tinylib/__init__.py": "raise ValueError('only here')"}
+    make_wheel(tmp_path / "dist", "tinylib", tag=f"cp311-cp311-{machine}")
+    make_wheel(tmp_path / "dist", "tinylib", tag=f"cp312-cp312-{machine}", files=broken)
+    make_wheel(tmp_path / "dist", "tinylib", tag="cp312-cp312-win_amd64")
+    env = with_pythons(python_312())
+
+    said = plain_project.shiptank("validate", *(tmp_path / "dist").iterdir(), expect=1, env=env)
+
+    assert 'check "smoke on Python 3.12 (iree)" failed' in said.stdout
+    assert 'check "smoke (iree)" failed' not in said.stdout
+    assert "installs them: tinylib-1.0-cp312-cp312-win_amd64.whl" in said.stdout
+
+
+def test_a_failing_check_blocks_beside_a_suite_unless_the_cases_are_narrowed(tmp_path):
+    check = '[[checks]]\nname = "unit"\nrun = ["python", "-c", "exit(1)"]\nwhen = "installed"\n'
+    project = TinyProject.with_tank(tmp_path / "project", TANK_SETTINGS + check)
+    wheel = make_wheel(tmp_path, "tinylib", files=LIBRARY)
+
+    assert 'check "unit (iree)" failed' in project.shiptank("validate", wheel, expect=1).stdout
+    assert "leaves out the checks: unit" in project.shiptank("validate", wheel, "-t", "add").stdout

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support.arm import ARM, X86, arm_python, compiled_project, second_python, with_pythons
+from tests.support.arm import ARM, X86, arm_python, compiled_project, python_312, with_pythons
 from tests.support.projects import TinyProject, write_case
 
 VERSION = "20260102.1"
@@ -41,7 +41,7 @@ def test_a_wheel_that_fails_only_on_the_second_python_blocks(tmp_path):
     project = compiled_project(tmp_path, 'pythons = ["3.11", "3.12"]', TANK + CHECK)
     write_case(project.root / "cases/add")
     project.commit({"hooks.py": HOOKS})
-    env = with_pythons(second_python()) | {"SMOKE": "assert fast.MINOR == 11"}
+    env = with_pythons(python_312()) | {"SMOKE": "assert fast.MINOR == 11"}
 
     night = project.shiptank("nightly", "--json", expect=1, env=env).json
 
@@ -136,7 +136,7 @@ def test_two_parts_that_disagree_on_a_wheel_are_refused(tmp_path):
     command = "date +%N > src/tinylib/built.txt && python -m build -w -o $SHIPTANK_WHEELHOUSE"
     backend = f'[backends.iree]\npythons = ["3.11", "3.12"]\ncommand = {json.dumps(command)}\n'
     project.commit({"shiptank.toml": backend})
-    env = with_pythons(second_python())
+    env = with_pythons(python_312())
     for python in ("3.11", "3.12"):
         project.shiptank("build", "--part", tmp_path / "parts", "--python", python, *DAY, env=env)
 
