@@ -8,7 +8,7 @@ from release.commands.bisect import ends, releases
 from release.commands.bisect.commit_search import search_commits
 from release.commands.bisect.commits import commit_named
 from release.commands.bisect.points import Code, Point
-from release.commands.bisect.probing import Prober
+from release.commands.bisect.prober import Prober
 from release.commands.bisect.release_search import at_step, search_dependencies, search_releases
 from release.commands.bisect.start import BisectRequest, Start
 from release.commands.bisect.state import BisectState, NoAnswerError

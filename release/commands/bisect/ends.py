@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from release.commands.bisect import releases
 from release.commands.bisect.points import Code, Dependencies, Point
-from release.commands.bisect.probing import Prober
+from release.commands.bisect.prober import Prober
 from release.commands.chosen_case import Subject
 from release.project.project import Project
 from release.project.release_log import ReleaseLog

@@ -9,9 +9,9 @@ from release.commands.repro import limits
 from release.commands.repro.blame import blame
 from release.commands.repro.case_runner import CaseRunner
 from release.commands.repro.experiments import Experiments
-from release.commands.repro.finding import ReproResult
 from release.commands.repro.folder import check_free, put_in_place
 from release.commands.repro.narrowing import WrongNode, narrow
+from release.commands.repro.result import ReproResult
 from release.commands.repro.toolchain import Toolchain, toolchain_of
 from tank.model.case import Call
 from tank.model.result import Attempt, Stage
