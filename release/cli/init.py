@@ -39,7 +39,9 @@ def command(
     root = folder.resolve()
     found = Project.find(root) if (service or sweeps) and not starter else None
     has_settings = found is not None and found.root == root
-    written = [] if has_settings else (write_starter if starter else write_settings)(root)
+    written = []
+    if not has_settings:
+        written = write_starter(root) if starter else write_settings(root)
     needs = []
     if service:
         project = Project.at(root)

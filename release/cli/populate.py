@@ -41,13 +41,11 @@ def command(
     for case, message in errors.items():
         progress.say(f"error: {case}: {message}")
     total = count(len(done.rows) + len(done.left_out) + len(errors), "case")
-    return Answer(
-        f"Wrote {len(done.rows)} of {total} to {store.address}",
-        {
-            "tank": store.address,
-            "written": [*done.rows],
-            "left_out": done.left_out,
-            "errors": errors,
-        },
-        min((problem.code for problem in done.errors.values()), default=0 if done.rows else 1),
-    )
+    code = min((problem.code for problem in done.errors.values()), default=0 if done.rows else 1)
+    document = {
+        "tank": store.address,
+        "written": [*done.rows],
+        "left_out": done.left_out,
+        "errors": errors,
+    }
+    return Answer(f"Wrote {len(done.rows)} of {total} to {store.address}", document, code)

@@ -25,7 +25,8 @@ def baseline(progress: Progress, version: str | None) -> Answer:
     if (pinned := project.history.baseline()) is None:
         text = "No baseline is pinned. Pin one with `shiptank report baseline VERSION`."
         return Answer(text, {"baseline": None, "has_wheels": False})
-    lines = [f"The baseline is {'now ' if version else ''}{pinned}."]
+    verb = "is now" if version else "is"
+    lines = [f"The baseline {verb} {pinned}."]
     if not (has_wheels := pinned in project.history.saved()):
         lines.append(
             "The history has no saved wheels of that run, so drift from it is reported, and cannot "

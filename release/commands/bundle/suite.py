@@ -173,9 +173,8 @@ def _showing(result: Result) -> Showing:
     last = result.last
     where = f" at {last.stage}" if last.stage else ""
     trouble = None if last.status is Status.PASS else f"ends in {last.status}{where}"
-    return Showing.told(
-        gtest_name(result.suite, result.case), str(result.lane), trouble, last.message
-    )
+    name = gtest_name(result.suite, result.case)
+    return Showing.told(name, str(result.lane), trouble, last.message)
 
 
 @contextlib.contextmanager
