@@ -7,7 +7,6 @@ import click
 
 from release.cli import options
 from release.cli.output import Answer, answering
-from tank.sources.bundles.names import TIERS, Tier
 from tank.system.errors import InputError, did_you_mean
 from tank.system.progress import Progress
 
@@ -15,6 +14,7 @@ if TYPE_CHECKING:
     from release.commands.bundle.origin import Origin
     from release.commands.bundle.step_results import StepResult
     from release.commands.bundle.suite import CoverageLanes
+    from tank.sources.bundles.names import Tier
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -35,7 +35,9 @@ _output = click.option(
 )
 _bundle_dir = click.option("--bundle-dir", type=_FOLDER, help="The bundles. Default: tank/bundles.")
 _tier = click.option(
-    "--tier", type=click.Choice(TIERS), help="Default: a test's own prefix, else quick."
+    "--tier",
+    type=click.Choice(["quick", "standard", "comprehensive", "full"]),
+    help="Default: a test's own prefix, else quick.",
 )
 
 
@@ -155,7 +157,7 @@ def capture(
 @_tier
 @answering()
 def place(
-    progress: Progress, capture_dir: Path | None, output: Path | None, tier: Tier | None
+    progress: Progress, capture_dir: Path | None, output: Path | None, tier: "Tier | None"
 ) -> Answer:
     """Fold a capture into templates and sweeps, beside the bundles that are there."""
     from release.commands.bundle.staging import check_no_overlap, staged
