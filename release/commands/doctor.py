@@ -18,7 +18,7 @@ from tank.engines import ENGINES, check_servable, installed_engine
 from tank.environments.origins import Places
 from tank.model.plan import Channel
 from tank.runner.cluster.connection import look_for_workers
-from tank.runner.hardware import look_for
+from tank.runner.device_probe import look_for
 from tank.sources import SOURCES
 from tank.system.addresses import is_url
 from tank.system.errors import InputError, ShiptankError, UnavailableError

@@ -4,7 +4,7 @@ from tank.history.details import CheckRow, Details, excerpts
 from tank.history.records import Record
 from tank.model.verdict import CheckFinding, Finding, Outcome
 from tank.reports.report import Report
-from tank.reports.site import shell
+from tank.reports.site import html_page
 from tank.reports.site.night import night_data
 
 _BLOCKING = (Outcome.FAILED, Outcome.SLOWER, Outcome.MISSING)
@@ -21,7 +21,7 @@ def render(report: Report) -> str:
         "comparisons": [*map(str, report.overnight.comparisons), *report.overnight.warnings],
     }
     troubles = [row for row in record.rows if row.outcome in _BLOCKING][:_MOST_WITHOUT_SCRIPTS]
-    return shell.render({"night": night}, report.title, report=report, troubles=troubles)
+    return html_page.render({"night": night}, report.title, report=report, troubles=troubles)
 
 
 def details_of(report: Report) -> Details:

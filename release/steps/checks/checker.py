@@ -23,8 +23,8 @@ from tank.environments.venv import Environment
 from tank.model.lock import Pin
 from tank.model.plan import Backend, Check, Plan
 from tank.model.result import CheckResult
+from tank.runner.device_probe import look_for
 from tank.runner.evidence import record_check
-from tank.runner.hardware import look_for
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.errors import ShiptankError

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from tank.history.index import HistoryIndex
 from tank.history.store import RecordName
 from tank.history.summaries import LEGEND
-from tank.reports.site import shell
+from tank.reports.site import html_page
 from tank.reports.site.contents import CONTENTS, PAGE, Contents, NightSummary
 from tank.reports.site.night import Past, night_data
 from tank.reports.site.series import BUCKETS, series_data
@@ -28,7 +28,7 @@ from tank.system.stores.transfers import in_parallel
 CHUNK = 16  # Nights in a file of series. A new night rewrites only the last chunk.
 HORIZON = 30  # Earlier nights that a night's page draws on, so that its cost has a bound.
 
-_LAYOUT = sha256_json([shell.DATA_FORMAT, LEGEND])  # A new one has every night written again.
+_LAYOUT = sha256_json([html_page.DATA_FORMAT, LEGEND])  # A new one has every night written again.
 _DATA_FILE = re.compile(r"data/(nights/[0-9a-f]{16}|series/[0-9a-f]{16}-\d+)\.js")
 
 
@@ -91,13 +91,13 @@ def _write_night(
     )
     before = index.read(earlier[0]).inputs if earlier else None
     record = index.read(entry)
-    site.put(key, shell.as_script(night_data(record, index.history.details(entry), past)))
+    site.put(key, html_page.as_script(night_data(record, index.history.details(entry), past)))
     return NightSummary.of(record, before)
 
 
 def _write_series(index: HistoryIndex, site: Store, chunk: list[RecordName]) -> None:
     buckets = series_data([(index.sheet(entry), index.latencies(entry)) for entry in chunk])
-    scripts = (shell.as_script({"cases": cases}) for cases in buckets)
+    scripts = (html_page.as_script({"cases": cases}) for cases in buckets)
     in_parallel(lambda file: site.put(*file), zip(_series_keys(chunk), scripts, strict=True))
 
 
@@ -126,4 +126,6 @@ def _page(
     ]
     series = {"chunk": CHUNK, "buckets": BUCKETS, "files": list(map(_series_prefix, chunks))}
     data = {"name": name, "nights": nights, "baseline": history.baseline(), "series": series}
-    return shell.render(data, f"{name} nightlies", report=None, nights=nights[: -HORIZON - 1 : -1])
+    return html_page.render(
+        data, f"{name} nightlies", report=None, nights=nights[: -HORIZON - 1 : -1]
+    )

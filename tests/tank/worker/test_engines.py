@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from tank.model.target import PRESETS
+from tank.runner.device_probe import look_for
 from tank.runner.evidence import read_results
-from tank.runner.hardware import look_for
 from tank.system.errors import UnavailableError
 from tests.support.cases import write_datasets, write_onnx_case
 from tests.support.projects import IREE, SHORTFIN, TinyProject

@@ -11,7 +11,7 @@ import pytest
 
 from tank.model.plan import Plan
 from tank.model.target import PRESETS
-from tank.runner.hardware import look_for
+from tank.runner.device_probe import look_for
 from tank.system.errors import UnavailableError
 from tank.system.files import files_under
 from tests.support.cases import onnx_model, write_datasets
