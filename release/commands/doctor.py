@@ -17,8 +17,8 @@ from release.steps.build.worker_code import find_hook_files
 from tank.engines import ENGINES, check_servable, installed_engine
 from tank.environments.origins import Places
 from tank.model.plan import Channel
-from tank.runner.cluster.connection import look_for_workers
-from tank.runner.device_probe import look_for
+from tank.runner.cluster.connection import probe_workers
+from tank.runner.device_probe import probe_device
 from tank.sources import SOURCES
 from tank.system.addresses import is_url
 from tank.system.errors import InputError, ShiptankError, UnavailableError
@@ -136,8 +136,8 @@ def _probes(
         yield f"backend {name}", partial(_backend, project, name)
     yield "tank", partial(_tank, project)
     for name in dict.fromkeys(lane.target for lane in settings.lanes()) if validating else ():
-        here = partial(look_for, settings.all_targets()[name])
-        yield f"target {name}", partial(look_for_workers, scheduler, name) if scheduler else here
+        here = partial(probe_device, settings.all_targets()[name])
+        yield f"target {name}", partial(probe_workers, scheduler, name) if scheduler else here
     yield "disk", partial(_disk, project)
     if ci.checkout_is_disposable():
         yield "checkout", partial(_lasting, project)

@@ -20,7 +20,7 @@ from tank.model.plan import Plan
 from tank.model.result import Lane, Problem, Stage, Status
 from tank.runner.case_run import CaseRun
 from tank.runner.options import Options
-from tank.runner.prepared_lane import Host, PreparedLane, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
 from tank.sources import fetch_case
 from tank.system.errors import FailedError, InputError, ShiptankError
 from tank.system.files import files_under, sha256_file
@@ -67,7 +67,7 @@ def write_tank(
     cases = [case for case in cases if case.id not in done.left_out]
     host = Host(run.folder, project.root, project.cache, progress.warn)
     with (
-        open_bench(plan, lanes[0], Options(stop_after=Stage.IMPORT), host) as prepared,
+        prepare_lane(plan, lanes[0], Options(stop_after=Stage.IMPORT), host) as prepared,
         ThreadPoolExecutor(prepared.size) as threads,
         progress.counting(f"import on {lanes[0]}", len(cases)) as advance,
     ):

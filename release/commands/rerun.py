@@ -12,7 +12,7 @@ from tank.model.result import Attempt, Lane, Result, Status
 from tank.runner.jobs import Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
-from tank.runner.prepared_lane import Host, PreparedLane, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
 from tank.sources import fetch_case
 from tank.system.files import safe_name
 
@@ -53,7 +53,7 @@ class Rerunner:
         scratch = self.host.run / f"rerun-{next(self._numbers)}"
         host = replace(self.host, run=scratch)
         executor = LocalExecutor(self.plan, self.options, host, lambda c: instead or self.fetch(c))
-        done = executor.one(Job(self.lane, case), self.prepared)
+        done = executor.run_job(Job(self.lane, case), self.prepared)
         files = scratch / "work" / self.lane.slug / case.suite / safe_name(case.name)
         return Rerun(done.result, done.log, files)
 
@@ -73,7 +73,7 @@ def rerunning(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[
         for entry in host.run.iterdir():
             (scratch / entry.name).symlink_to(entry.absolute())
         host = replace(host, run=scratch)
-        with open_bench(plan, lane, options, host) as prepared:
+        with prepare_lane(plan, lane, options, host) as prepared:
             try:
                 yield Rerunner(plan, lane, options, host, prepared, itertools.count(1))
             finally:

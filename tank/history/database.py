@@ -1,4 +1,4 @@
-"""The index's SQLite file. It holds only what the records say, so it is never worth repairing."""
+"""The history index's SQLite file. It is derived from the records, so a damaged one is rebuilt."""
 
 import contextlib
 import sqlite3
@@ -14,7 +14,7 @@ from tank.system.files import remove
 Answer = TypeVar("Answer")
 
 _FORMAT = 1
-_PATIENCE = 120  # Seconds to wait for another process's write.
+_BUSY_TIMEOUT = 120  # Seconds to wait for another process's write.
 _SCHEMA = f"""
 PRAGMA user_version = {_FORMAT};
 CREATE TABLE about (subject TEXT NOT NULL);
@@ -27,7 +27,8 @@ CREATE TABLE latencies (attempt TEXT PRIMARY KEY, lanes TEXT NOT NULL);
 class Database:
     def __init__(self, path: Path, subject: str) -> None:
         """A file that was made for another `subject` is started afresh."""
-        self._path, self._subject = path, subject
+        self._path = path
+        self._subject = subject
         self._connection: sqlite3.Connection | None = None
         self._file: int | None = None  # The inode that it has open.
 
@@ -39,7 +40,7 @@ class Database:
                 self._connection or self._connect() as connection,
             ):
                 return work(connection)
-            with self._connect(distrusting=self._file) as connection:
+            with self._connect(damaged_inode=self._file) as connection:
                 return work(connection)
         except sqlite3.DatabaseError as error:
             raise UnavailableError(
@@ -51,18 +52,20 @@ class Database:
             self._connection.close()
         self._connection = self._file = None
 
-    def _connect(self, distrusting: int | None = None) -> sqlite3.Connection:
-        """Another process may have replaced the file that we distrust, and then its file stays."""
+    def _connect(self, damaged_inode: int | None = None) -> sqlite3.Connection:
+        """Replaces a damaged file, unless another process has already done so."""
         self._path.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(f"{self._path}.lock"):
-            trusted = self._path.exists() and self._path.stat().st_ino != distrusting
+            trusted = self._path.exists() and self._path.stat().st_ino != damaged_inode
             self.close()
-            self._connection = (self._existing() if trusted else None) or self._new()
+            if trusted:
+                self._connection = self._existing()
+            self._connection = self._connection or self._new()
             self._file = self._path.stat().st_ino
             return self._connection
 
     def _existing(self) -> sqlite3.Connection | None:
-        connection = sqlite3.connect(self._path, timeout=_PATIENCE)
+        connection = sqlite3.connect(self._path, timeout=_BUSY_TIMEOUT)
         with contextlib.suppress(sqlite3.DatabaseError):
             about = connection.execute("SELECT * FROM pragma_user_version, about").fetchall()
             if about == [(_FORMAT, self._subject)]:
@@ -73,7 +76,7 @@ class Database:
     def _new(self) -> sqlite3.Connection:
         remove(self._path)
         remove(Path(f"{self._path}-journal"))
-        connection = sqlite3.connect(self._path, timeout=_PATIENCE)
+        connection = sqlite3.connect(self._path, timeout=_BUSY_TIMEOUT)
         with connection:
             connection.executescript(f"BEGIN; {_SCHEMA}")
             connection.execute("INSERT INTO about VALUES (?)", [self._subject])

@@ -38,7 +38,8 @@ class Details(Document):
 def excerpts(folder: Path, urgent: Iterable[str], others: Iterable[str]) -> dict[str, Excerpt]:
     """At most ALL_LOGS bytes of the logs. The `urgent` share them first, then the `others`."""
     kept: dict[str, Excerpt] = {}
-    left, root = ALL_LOGS, folder.resolve()
+    left = ALL_LOGS
+    root = folder.resolve()
     for group in (list(urgent), list(others)):
         share = max(_SHORTEST_LOG, min(LONGEST_LOG, left // max(1, len(group))))
         for name in group:

@@ -27,15 +27,13 @@ class Rate:
 
 def flaky_rates(runs: Sequence[RecordSummary]) -> dict[tuple[str, str], Rate]:
     """By lane and case, the worst first. A case that was never flaky is left out."""
-    seen = {
-        (lane, case)
-        for sheet in runs
-        for lane, marks in sheet.marks.items()
-        if FLAKY.intersection(marks)
-        for case, mark in zip(sheet.places, marks, strict=True)
-        if mark in FLAKY
-    }
-    rates = {key: _rate([sheet.mark(*key) for sheet in runs]) for key in sorted(seen)}
+    seen: set[tuple[str, str]] = set()
+    for summary in runs:
+        for lane, marks in summary.marks.items():
+            if FLAKY.intersection(marks):
+                by_case = zip(summary.positions, marks, strict=True)
+                seen.update((lane, case) for case, mark in by_case if mark in FLAKY)
+    rates = {key: _rate([summary.mark(*key) for summary in runs]) for key in sorted(seen)}
     return dict(sorted(rates.items(), key=lambda item: -item[1].fraction))
 
 

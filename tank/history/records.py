@@ -22,14 +22,11 @@ class Inputs(Value):
 
     def same_as(self, other: "Inputs") -> bool:
         """The same commit, dependencies and given wheels, under whatever version."""
+        return self._identity() == other._identity()
 
-        def essence(inputs: Inputs) -> object:
-            locks = {
-                name: [lock.fingerprint for lock in all_] for name, all_ in inputs.locks.items()
-            }
-            return inputs.commit, locks, inputs.ready_made
-
-        return essence(self) == essence(other)
+    def _identity(self) -> object:
+        locks = {name: [lock.fingerprint for lock in each] for name, each in self.locks.items()}
+        return self.commit, locks, self.ready_made
 
     @staticmethod
     def of(plan: Plan) -> "Inputs":
@@ -68,7 +65,8 @@ class Row(Value):
         row = Row(lane=str(finding.lane), case=finding.case, outcome=finding.outcome)
         if finding.result is None:
             return row.with_(message=finding.note)
-        last, latency = finding.result.last, finding.latency
+        last = finding.result.last
+        latency = finding.latency
         if latency and latency.samples:
             measured = latency.model_dump(include={"samples", "compile_seconds", "module_bytes"})
             row = row.with_(latency_ms=latency.median, **measured)
@@ -92,7 +90,7 @@ class Record(Document):
     reasons: tuple[str, ...]
     waivers: tuple[Waiver, ...]
     rows: tuple[Row, ...]
-    releasable: bool = True  # If not, its commit does not tell all that was tested.
+    releasable: bool = True  # If not, its commit does not identify all that was tested.
 
     @staticmethod
     def of(verdict: Verdict) -> "Record":

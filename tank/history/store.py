@@ -16,6 +16,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from tank.history.details import Details
 from tank.history.records import Inputs, Record
@@ -26,12 +27,14 @@ from tank.system.files import sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, Store
 from tank.system.stores.transfers import in_parallel, send
 
+Kind = TypeVar("Kind", bound=Document)
+
 _ATTEMPT = re.compile(r"attempts/([^/]+)/(\d{8}T\d{6})(\d{6})-[0-9a-f]+\.(\w+)\.json")
 
 
 @dataclass(frozen=True, order=True)
 class RecordName:
-    """What a record's name tells, so that nothing need be read to find one."""
+    """The parts of a record's key, by which it is found without being read."""
 
     recorded: datetime
     key: str
@@ -87,18 +90,19 @@ class History:
 
     def entries(self) -> list[RecordName]:
         """Oldest first."""
-        names = filter(None, map(_ATTEMPT.fullmatch, self.store.list("attempts")))
-        return sorted(
-            RecordName(datetime.fromisoformat(f"{n[2]}.{n[3]}Z"), n[0], n[1], n[4]) for n in names
-        )
+        entries = []
+        for key in self.store.list("attempts"):
+            if found := _ATTEMPT.fullmatch(key):
+                version, time, microseconds, verdict = found.groups()
+                recorded = datetime.fromisoformat(f"{time}.{microseconds}Z")
+                entries.append(RecordName(recorded, key, version, verdict))
+        return sorted(entries)
 
     def read(self, entry: RecordName) -> Record:
         return Record.parse(self.store.read(entry.key) or b"", self.store.where(entry.key))
 
     def details(self, entry: RecordName) -> Details:
-        key = _details_key(entry.key)
-        data = self.store.read(key)
-        return Details() if data is None else Details.parse(data, self.store.where(key))
+        return self._read_if_present(Details, _details_key(entry.key)) or Details()
 
     def attempts(self, verdict: str = "") -> Iterator[Record]:
         """Newest first: all of them, or those with this verdict."""
@@ -112,9 +116,7 @@ class History:
         return self._versions("finished")
 
     def saved_run(self, version: str) -> SavedRun | None:
-        key = f"saved/{version}.json"
-        data = self.store.read(key)
-        return None if data is None else SavedRun.parse(data, self.store.where(key))
+        return self._read_if_present(SavedRun, f"saved/{version}.json")
 
     def save(self, version: str, identity: str, files: Mapping[str, Path]) -> SavedRun:
         """Keeps a passed run, so that any machine can finish publishing these very bytes.
@@ -122,10 +124,8 @@ class History:
         Returns what is saved under `version`, which is another's run if that came first.
         """
         kept = tuple(in_parallel(lambda named: self._keep(*named), files.items()))
-        ours, key = (
-            SavedRun(version=version, identity=identity, files=kept),
-            f"saved/{version}.json",
-        )
+        ours = SavedRun(version=version, identity=identity, files=kept)
+        key = f"saved/{version}.json"
         held = self.store.update(key, lambda old: old or ours.encode())
         return SavedRun.parse(held or b"", self.store.where(key))
 
@@ -142,14 +142,14 @@ class History:
     def restore(self, saved: SavedRun, folder: Path) -> None:
         """Brings back each file that `folder` lacks, or has with other bytes."""
 
-        def bring_back(file: File) -> None:
+        def restore_file(file: File) -> None:
             path = folder / file.path
             if not path.resolve().is_relative_to(folder.resolve()):
                 raise InputError(f"the saved run {saved.version} names {file.path}, outside it.")
             if not path.is_file() or sha256_file(path) != file.sha256:
                 self.store.download(f"blobs/{file.sha256}", path, file.sha256)
 
-        in_parallel(bring_back, saved.files)
+        in_parallel(restore_file, saved.files)
 
     def finish(self, version: str) -> None:
         self._mark("finished", version)
@@ -165,12 +165,8 @@ class History:
         self.store.put(f"withdrawn/{withdrawal.inputs.version}.json", withdrawal.encode())
 
     def baseline(self) -> str | None:
-        data = self.store.read("baseline.json")
-        return (
-            None
-            if data is None
-            else Baseline.parse(data, self.store.where("baseline.json")).version
-        )
+        baseline = self._read_if_present(Baseline, "baseline.json")
+        return baseline.version if baseline else None
 
     def set_baseline(self, version: str) -> None:
         self.store.put("baseline.json", Baseline(version=version).encode())
@@ -179,10 +175,16 @@ class History:
         """Deletes saved runs, but for the files that others share. Records of attempts stay."""
         runs = list(filter(None, map(self.saved_run, self._versions("saved"))))
         shared = {file.sha256 for run in runs if run.version not in versions for file in run.files}
-        for run in (run for run in runs if run.version in versions):
+        for run in runs:
+            if run.version not in versions:
+                continue
             for sha256 in {file.sha256 for file in run.files} - shared:
                 self.store.delete(f"blobs/{sha256}")
             self.store.delete(f"saved/{run.version}.json")
+
+    def _read_if_present(self, kind: type[Kind], key: str) -> Kind | None:
+        data = self.store.read(key)
+        return None if data is None else kind.parse(data, self.store.where(key))
 
     def _mark(self, folder: str, version: str) -> None:
         mark = FinishedRelease(version=version, at=datetime.now(UTC))

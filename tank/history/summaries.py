@@ -24,7 +24,7 @@ Latencies = dict[str, Column]  # By lane, for the lanes that were measured.
 
 @dataclass(frozen=True)
 class RecordSummary:
-    places: Mapping[str, int]  # Each case's place in the marks, in that order.
+    positions: Mapping[str, int]  # Each case's position in the marks, in that order.
     marks: Mapping[str, str]  # By lane.
 
     @staticmethod
@@ -33,25 +33,25 @@ class RecordSummary:
         for row in rows:
             lanes.setdefault(row.lane, {})[row.case] = _MARKS[row.outcome, row.status, row.stage]
         cases = sorted(set().union(*lanes.values()))
-        marks = {
-            lane: "".join(of.get(case, NO_ROW) for case in cases) for lane, of in lanes.items()
-        }
-        return RecordSummary(places_of(cases), marks)
+        marks = {}
+        for lane, by_case in lanes.items():
+            marks[lane] = "".join(by_case.get(case, NO_ROW) for case in cases)
+        return RecordSummary(positions_of(cases), marks)
 
     def mark(self, lane: str, case: str) -> str:
-        place = self.places.get(case)
-        return NO_ROW if place is None or lane not in self.marks else self.marks[lane][place]
+        position = self.positions.get(case)
+        return NO_ROW if position is None or lane not in self.marks else self.marks[lane][position]
 
     def marks_for(self, lane: str, cases: Iterable[str]) -> str:
         return "".join(self.mark(lane, case) for case in cases)
 
     def reordered(self, column: Column | None, cases: Iterable[str]) -> Column | None:
         """One lane's latencies, in the order of `cases`."""
-        places = map(self.places.get, cases)
-        return column and [None if place is None else column[place] for place in places]
+        positions = map(self.positions.get, cases)
+        return column and [None if position is None else column[position] for position in positions]
 
     def cases_on(self, lane: str) -> set[str]:
-        return {case for case in self.places if self.mark(lane, case) != NO_ROW}
+        return {case for case in self.positions if self.mark(lane, case) != NO_ROW}
 
     def has_results(self, lane: str) -> bool:
         seen = set(self.marks.get(lane, ""))
@@ -63,13 +63,13 @@ class RecordSummary:
         for row in rows:
             if row.latency_ms is not None:
                 if row.lane not in lanes:
-                    lanes[row.lane] = [None] * len(self.places)
-                lanes[row.lane][self.places[row.case]] = float(f"{row.latency_ms:.4g}")
+                    lanes[row.lane] = [None] * len(self.positions)
+                lanes[row.lane][self.positions[row.case]] = float(f"{row.latency_ms:.4g}")
         return lanes
 
 
-def places_of(cases: Iterable[str]) -> dict[str, int]:
-    return {case: place for place, case in enumerate(cases)}
+def positions_of(cases: Iterable[str]) -> dict[str, int]:
+    return {case: position for position, case in enumerate(cases)}
 
 
 def first_failure(lane: str, case: str, nights: Iterable[tuple[str, RecordSummary]]) -> str | None:
@@ -78,8 +78,8 @@ def first_failure(lane: str, case: str, nights: Iterable[tuple[str, RecordSummar
     Only a pass breaks them: a night on which the case did not run says nothing.
     """
     since = None
-    for version, sheet in nights:
-        mark = sheet.mark(lane, case)
+    for version, summary in nights:
+        mark = summary.mark(lane, case)
         if mark in FAILING:
             since = version
         elif since is None or mark in PASSING:

@@ -9,9 +9,9 @@ from tank.model.result import Stage, Status
 from tank.model.verdict import Finding
 from tank.system.text import some
 
-_LONGEST = 400
+_MAX_LENGTH = 400
 # In this order. What is left of a message is what the failures of one cause share.
-_PARTICULARS = tuple(
+_SUBSTITUTIONS = tuple(
     (re.compile(pattern), instead)
     for pattern, instead in (
         (r"^.*?:\d+(:\d+)?: (?=error: )|^output \d+: ", ""),
@@ -30,7 +30,7 @@ class Cause:
     stage: Stage | None
     status: Status
     signature: str
-    example: str  # The first failure's own words.
+    example: str  # The first failure's message.
     findings: tuple[Finding, ...]
 
     @property
@@ -59,30 +59,33 @@ class Cause:
 
 def causes_of(failures: Iterable[Finding]) -> list[Cause]:
     """The commonest first."""
-    groups: dict[tuple[Stage | None, Status, str], list[tuple[str, Finding]]] = {}
+    groups: dict[tuple[Stage | None, Status, str], list[Finding]] = {}
+    examples = {}
     for finding in failures:
         if result := finding.result:
             last = result.last
             key = last.stage, last.status, signature(last.message, result.case)
-            groups.setdefault(key, []).append((gist(last.message), finding))
-    causes = (Cause(*key, same[0][0], tuple(f for _, f in same)) for key, same in groups.items())
+            if key not in groups:
+                examples[key] = first_diagnostic(last.message)
+            groups.setdefault(key, []).append(finding)
+    causes = [Cause(*key, examples[key], tuple(findings)) for key, findings in groups.items()]
     return sorted(causes, key=lambda cause: -len(cause.findings))
 
 
-def gist(message: str) -> str:
+def first_diagnostic(message: str) -> str:
     """A compiler's first diagnostic, which may stand below a line that all its failures share."""
     diagnostic = re.search(r"^(.*: )?error: .*", message, re.M)
-    return " ".join((diagnostic[0] if diagnostic else message).split())[:_LONGEST]
+    return " ".join((diagnostic[0] if diagnostic else message).split())[:_MAX_LENGTH]
 
 
 def signature(message: str, case: str = "") -> str:
     """The error without its paths, numbers and names."""
-    text = gist(message)
-    for pattern, instead in _PARTICULARS[:3]:
+    text = first_diagnostic(message)
+    for pattern, instead in _SUBSTITUTIONS[:3]:
         text = pattern.sub(instead, text)
     # A case called `error` or `shape` must not turn those words of the message into names.
     if case and not case.isalpha():
         text = re.sub(rf"(?<![\w.]){re.escape(case)}(?![\w.]\w)", "NAME", text)
-    for pattern, instead in _PARTICULARS[3:]:
+    for pattern, instead in _SUBSTITUTIONS[3:]:
         text = pattern.sub(instead, text)
     return text.strip()

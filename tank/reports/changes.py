@@ -1,6 +1,7 @@
-"""What differs between two nights' inputs: the first suspects when a night is blocked."""
+"""What differs between two nights' inputs: the likely causes when a night is blocked."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from tank.history.records import Inputs
 from tank.model.lock import Lock, Pin
@@ -22,6 +23,10 @@ class Changes:
     since: str  # A version.
     commits: tuple[str, ...]
     dependencies: tuple[Change, ...]
+
+    def as_json(self) -> dict[str, Any]:
+        dependencies = [vars(change) for change in self.dependencies]
+        return {"since": self.since, "commits": list(self.commits), "dependencies": dependencies}
 
 
 def changed_dependencies(old: Inputs, new: Inputs) -> tuple[Change, ...]:

@@ -50,7 +50,7 @@ class Pair:
         return change / old if change is not None and isinstance(old, float) else None
 
     def analysis(self, tolerances: Tolerances) -> str | None:
-        """None where the times have nothing to tell."""
+        """How the latency changed, in e2eshark's words. None if the times cannot be compared."""
         old, new, change = self.old.time_ms, self.new.time_ms, self.change
         if change is not None:
             if change > tolerances.regression:
@@ -95,12 +95,13 @@ class Comparison:
 
     def in_words(self) -> str:
         """Empty when nothing differs."""
-        told = (
-            count(n, what.replace("_", " ")[:-1]) if what.endswith("s") else f"{n} {what}"
-            for what, n in self.counts().items()
-            if n
-        )
-        return ", ".join(told)
+        parts = []
+        for key, number in self.counts().items():
+            if number and key in ("added", "removed"):
+                parts.append(f"{number} {key}")
+            elif number:
+                parts.append(count(number, key.replace("_", " ").removesuffix("s")))
+        return ", ".join(parts)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -130,7 +131,8 @@ def compare(old: Results, new: Results, tolerances: Tolerances) -> Comparison:
     """Lane with lane. Where each side has one lane, those two are compared, whichever they are."""
     with_lanes = max(len(old.lanes), len(new.lanes)) > 1
     name = names_for({*old.entries, *new.entries}, with_lanes=with_lanes)
-    before, after = ({name[key]: key for key in side.entries} for side in (old, new))
+    before = {name[key]: key for key in old.entries}
+    after = {name[key]: key for key in new.entries}
     pairs = [
         Pair(n, key if key.lane else before[n], old.entries[before[n]], new.entries[key])
         for n, key in after.items()
@@ -155,11 +157,9 @@ def compare(old: Results, new: Results, tolerances: Tolerances) -> Comparison:
 
 
 def _only_in(side: Results, own: dict[str, Key], others: dict[str, Key]) -> Iterator[UnpairedCase]:
-    return (
-        UnpairedCase(name, key, side.entries[key])
-        for name, key in own.items()
-        if name not in others
-    )
+    for name, key in own.items():
+        if name not in others:
+            yield UnpairedCase(name, key, side.entries[key])
 
 
 def _identity(key: Key) -> dict[str, str]:

@@ -7,12 +7,12 @@ from tank.model.verdict import Finding, Outcome
 from tank.reports.report import Report, command_for, message_of
 from tank.system.text import count, some
 
-_MOST_ROWS = 12
-_WIDEST_MESSAGE = 110
+_MAX_ROWS = 12
+_MAX_MESSAGE_WIDTH = 110
 
 
 def render(report: Report) -> str:
-    parts = (_head, _failures, _explanations, _notes, _pointers)
+    parts = (_head, _failures, _explanations, _notes, _next_steps)
     return "\n".join(line for part in parts for line in part(report))
 
 
@@ -22,7 +22,7 @@ def _head(report: Report) -> Iterator[str]:
         yield f"{report.title}: {reasons[0]}. {report.closing}".strip()
     elif reasons:
         yield f"{report.title}, for {len(reasons)} reasons. {report.closing}".strip()
-        yield from (f"  - {reason}." for reason in reasons[:_MOST_ROWS])
+        yield from (f"  - {reason}." for reason in reasons[:_MAX_ROWS])
     else:
         yield f"{report.title}. {report.closing}".strip()
 
@@ -36,15 +36,16 @@ class _Row:
 
 def _failures(report: Report) -> Iterator[str]:
     rows = list(_rows(report))
-    shown, rest = rows[:_MOST_ROWS], rows[_MOST_ROWS:]
+    shown, rest = rows[:_MAX_ROWS], rows[_MAX_ROWS:]
     widths = [max((len(row.cells[k]) for row in shown), default=0) for k in range(3)]
     for row in shown:
         start = "  ".join(cell.ljust(width) for cell, width in zip(row.cells, widths, strict=True))
         line = " ".join(row.message.split())
-        cut = line if len(line) <= _WIDEST_MESSAGE else f"{line[:_WIDEST_MESSAGE]}..."
+        cut = line if len(line) <= _MAX_MESSAGE_WIDTH else f"{line[:_MAX_MESSAGE_WIDTH]}..."
         since = report.failing_since(*row.findings)
-        yield f"    {start}  {cut}" + (f" (failing since {since})" if since else "")
-        if row.findings[1:]:
+        suffix = f" (failing since {since})" if since else ""
+        yield f"    {start}  {cut}{suffix}"
+        if len(row.findings) > 1:
             yield f"      {some([*dict.fromkeys(finding.case for finding in row.findings)], 5)}"
     if rest:
         yield f"    and {sum(len(row.findings) for row in rest)} more"
@@ -64,17 +65,17 @@ def _rows(report: Report) -> Iterator[_Row]:
 
 def _explanations(report: Report) -> Iterator[str]:
     found = report.explanations()
-    yield from (f"  Failures in {each}" for each in found[:_MOST_ROWS])
-    if rest := found[_MOST_ROWS:]:
+    yield from (f"  Failures in {each}" for each in found[:_MAX_ROWS])
+    if rest := found[_MAX_ROWS:]:
         yield f"  and in {len(rest)} more, which `shiptank sweep query summary` explains"
 
 
 def _notes(report: Report) -> Iterator[str]:
     for lane, counts in report.counts().items():
-        told = (
+        parts = [
             count(n, what) if "failure" in what else f"{n} {what}" for what, n in counts.items()
-        )
-        yield f"  {lane}: {', '.join(told)}"
+        ]
+        yield f"  {lane}: {', '.join(parts)}"
     yield from _fixed(report)
     if flaky := report.flaky():
         yield f"Passed only after failing on the same bytes: {some([*flaky])}"
@@ -86,8 +87,10 @@ def _notes(report: Report) -> Iterator[str]:
     yield from report.overnight.warnings
     if changes := report.changes:
         commits = [count(len(changes.commits), "commit")] if changes.commits else []
-        changed = some([*commits, *map(str, changes.dependencies)], 8)
-        yield f"Changed since {changes.since}: {changed or 'no commit, and no dependency'}"
+        if changed := some([*commits, *map(str, changes.dependencies)], 8):
+            yield f"Changed since {changes.since}: {changed}"
+        else:
+            yield f"No commits or dependency changes since {changes.since}."
 
 
 def _fixed(report: Report) -> Iterator[str]:
@@ -99,7 +102,7 @@ def _fixed(report: Report) -> Iterator[str]:
         yield f"Fixed: {some(declared)}. Their suite marks them as xfail, so take that off there."
 
 
-def _pointers(report: Report) -> Iterator[str]:
+def _next_steps(report: Report) -> Iterator[str]:
     yield from (f"Diagnosis of {diagnosis.text()}" for diagnosis in report.diagnoses)
     if command := report.reproduce():
         yield f"Reproduce: {command}"

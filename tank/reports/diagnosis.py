@@ -61,7 +61,9 @@ class Culprit:
             yield f"The first bad {self.kind} is one of {len(self.suspects)}:"
             yield from (f"  {suspect.title}" for suspect in self.suspects)
         yield f"Last good: {self.last_good.title}"
-        yield from filter(None, (self.error and f"It fails at {self.error}", *self.notes))
+        if self.error:
+            yield f"It fails at {self.error}"
+        yield from filter(None, self.notes)
 
     def as_json(self) -> dict[str, Any]:
         named = self.kind != "upgrade"
@@ -101,8 +103,10 @@ class Diagnosis:
         return f"{count(self.builds, 'build')}, {count(len(self.tried), 'run')} of the case."
 
     def text(self) -> str:
-        lines = (f"  {line}" for culprit in self.culprits for line in culprit.lines())
-        return "\n".join([self.headline, *lines, *([f"  {self.effort}"] if self.tried else [])])
+        lines = [line for culprit in self.culprits for line in culprit.lines()]
+        if self.tried:
+            lines.append(self.effort)
+        return "\n  ".join([self.headline, *lines])
 
     def markdown(self) -> str:
         rows = [(tried.what, tried.mark, tried.detail[:300]) for tried in self.tried]

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
 from tank.model.verdict import CheckFinding, Finding, Outcome, Verdict
-from tank.reports.causes import gist
+from tank.reports.causes import first_diagnostic
 from tank.reports.report import message_of
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
@@ -32,7 +32,7 @@ def render(verdict: Verdict) -> bytes:
     if verdict.reasons and not _any_failed(case for cases in suites.values() for case in cases):
         # A night can be blocked with no case at fault, as by a failed build.
         reasons = "\n".join(reason.message for reason in verdict.reasons)
-        suites["gate"] = [_ended(TestCase("gate", "gate"), Error, "blocked", reasons)]
+        suites["gate"] = [_with_result(TestCase("gate", "gate"), Error, "blocked", reasons)]
     document = JUnitXml(f"shiptank {verdict.plan.version}")
     for name, cases in suites.items():
         suite = TestSuite(name)
@@ -57,8 +57,8 @@ def _case(finding: Finding) -> TestCase:
     if (kind := _KINDS.get(finding.outcome)) is None:
         return case
     what = f"{finding.outcome} at {last.stage}" if last and last.stage else finding.outcome
-    told = dict.fromkeys([message_of(finding), finding.note, _log(last.log if last else None)])
-    return _ended(case, kind, what, "\n".join(filter(None, told)))
+    text = dict.fromkeys([message_of(finding), finding.note, _log(last.log if last else None)])
+    return _with_result(case, kind, what, "\n".join(filter(None, text)))
 
 
 def _check(finding: CheckFinding) -> TestCase:
@@ -66,15 +66,15 @@ def _check(finding: CheckFinding) -> TestCase:
     case = TestCase(_xml(check.id), "checks", round(result.seconds, 3) if result else 0)
     if finding.passed:
         return case
-    told = f"{result.message}\n{_log(result.log)}" if result else "it was not run"
+    text = f"{result.message}\n{_log(result.log)}" if result else "it was not run"
     if check.advisory:
-        return _ended(case, Skipped, "advisory", told)
-    return _ended(case, Failure if result else Error, "check", told)
+        return _with_result(case, Skipped, "advisory", text)
+    return _with_result(case, Failure if result else Error, "check", text)
 
 
-def _ended(case: TestCase, kind: _Kind, what: str, told: str) -> TestCase:
-    ending = kind(_xml(f"{what}: {gist(told)}"), str(what))
-    ending.text = _xml(told)
+def _with_result(case: TestCase, kind: _Kind, what: str, text: str) -> TestCase:
+    ending = kind(_xml(f"{what}: {first_diagnostic(text)}"), str(what))
+    ending.text = _xml(text)
     case.result = [ending]
     return case
 

@@ -12,7 +12,7 @@ from tank.system.text import count
 
 OnDuplicate = Literal["error", "last", "first", "worst"]
 
-_MOST_TOLD = 10
+_MAX_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,11 @@ class Disagreement:
     sides: tuple[tuple[str, Entry], ...]  # With the source of each.
 
     def __str__(self) -> str:
-        told = (
-            f"{entry.exit_status}{'' if entry.time_ms is None else f' (time {entry.time_ms})'}"
-            f" in {source}"
-            for source, entry in self.sides
-        )
-        return f"{self.case}: {', '.join(told)}"
+        parts = []
+        for source, entry in self.sides:
+            time = "" if entry.time_ms is None else f" (time {entry.time_ms})"
+            parts.append(f"{entry.exit_status}{time} in {source}")
+        return f"{self.case}: {', '.join(parts)}"
 
 
 @dataclass(frozen=True)
@@ -44,39 +43,41 @@ def merge(sources: Sequence[Results], on_duplicate: OnDuplicate = "error") -> Me
         for key, entry in source.entries.items():
             offered.setdefault(name[key], []).append((source.source, entry))
     twice = {case: sides for case, sides in offered.items() if len(sides) > 1}
-    disputed = tuple(Disagreement(c, tuple(sides)) for c, sides in twice.items() if _differ(sides))
-    if disputed and on_duplicate == "error":
-        raise _refusal(disputed)
+    conflicts = tuple(Disagreement(c, tuple(sides)) for c, sides in twice.items() if _differ(sides))
+    if conflicts and on_duplicate == "error":
+        raise _conflict_error(conflicts)
     entries = {case: _chosen(sides, on_duplicate) for case, sides in offered.items()}
-    return Merged(entries, len(twice), disputed)
+    return Merged(entries, len(twice), conflicts)
 
 
-def badness(entry: Entry) -> tuple[int, float]:
+def severity(entry: Entry) -> tuple[int, float]:
     """The earlier stage is worse; then a failed benchmark; then the longer time; then none."""
-    time = entry.time_ms
-    slowness = -math.inf if time is None else math.inf if time == "ERROR" else time
-    return -entry.exit_status.rank, slowness
+    if entry.time_ms is None:
+        return -entry.exit_status.rank, -math.inf
+    return -entry.exit_status.rank, math.inf if entry.time_ms == "ERROR" else entry.time_ms
 
 
 def _differ(sides: Sequence[tuple[str, Entry]]) -> bool:
-    """A report that did not time a case has no quarrel with one that did."""
+    """A report that did not time a case does not conflict with one that did."""
     times = {entry.time_ms for _, entry in sides} - {None}
     return len({entry.exit_status for _, entry in sides}) > 1 or len(times) > 1
 
 
 def _chosen(sides: Sequence[tuple[str, Entry]], rule: OnDuplicate) -> Entry:
     entries = [entry for _, entry in sides]
-    if rule in ("first", "last"):
-        return entries[0 if rule == "first" else -1]
-    return max(entries, key=badness)
+    if rule == "first":
+        return entries[0]
+    if rule == "last":
+        return entries[-1]
+    return max(entries, key=severity)
 
 
-def _refusal(disputed: Sequence[Disagreement]) -> InputError:
-    lines = [f"    {disagreement}" for disagreement in disputed[:_MOST_TOLD]]
-    if len(disputed) > _MOST_TOLD:
-        lines.append(f"    and {len(disputed) - _MOST_TOLD} more")
+def _conflict_error(conflicts: Sequence[Disagreement]) -> InputError:
+    lines = [f"    {disagreement}" for disagreement in conflicts[:_MAX_LISTED]]
+    if len(conflicts) > _MAX_LISTED:
+        lines.append(f"    and {len(conflicts) - _MAX_LISTED} more")
     head = (
-        f"the sources disagree on {count(len(disputed), 'duplicate case')}, so nothing was "
+        f"the sources disagree on {count(len(conflicts), 'duplicate case')}, so nothing was "
         "written. Choose with --on-duplicate last, first or worst."
     )
     return InputError("\n".join([head, *lines]))

@@ -1,4 +1,4 @@
-"""A run beside earlier nights. All of this is for reading, and none of it blocks."""
+"""How a run compares with earlier nights. It is reported, and never blocks."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -33,8 +33,8 @@ class LaneComparison:
         return f"{FOLDER}/{self.lane.replace('/', '.')}/{self.filename}"
 
     def __str__(self) -> str:
-        told = self.comparison.in_words() or "no change"
-        return f"{self.lane} against {self.against} ({self.comparison.old}): {told}"
+        changes = self.comparison.in_words() or "no change"
+        return f"{self.lane} against {self.against} ({self.comparison.old}): {changes}"
 
     def as_json(self) -> dict[str, Any]:
         return {

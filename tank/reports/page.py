@@ -1,14 +1,14 @@
 """report.html: the dashboard's page for one run, in one file."""
 
-from tank.history.details import CheckRow, Details, excerpts
+from tank.history.details import Details, excerpts
 from tank.history.records import Record
-from tank.model.verdict import CheckFinding, Finding, Outcome
-from tank.reports.report import Report
+from tank.model.verdict import Finding, Outcome
+from tank.reports.report import Report, check_row
 from tank.reports.site import html_page
 from tank.reports.site.night import night_data
 
 _BLOCKING = (Outcome.FAILED, Outcome.SLOWER, Outcome.MISSING)
-_MOST_WITHOUT_SCRIPTS = 200
+_MAX_NOSCRIPT_ROWS = 200
 
 
 def render(report: Report) -> str:
@@ -20,14 +20,15 @@ def render(report: Report) -> str:
         "word": "compiled" if report.only_compiled else None,
         "comparisons": [*map(str, report.overnight.comparisons), *report.overnight.warnings],
     }
-    troubles = [row for row in record.rows if row.outcome in _BLOCKING][:_MOST_WITHOUT_SCRIPTS]
-    return html_page.render({"night": night}, report.title, report=report, troubles=troubles)
+    failures = [row for row in record.rows if row.outcome in _BLOCKING][:_MAX_NOSCRIPT_ROWS]
+    return html_page.render({"night": night}, report.title, report=report, failures=failures)
 
 
 def details_of(report: Report) -> Details:
-    """The logs of what blocks the run have first claim on the room."""
-    verdict, changes = report.verdict, report.changes
-    checks = tuple(map(_check_row, verdict.checks))
+    """The logs' total size is limited, and those of blocking failures come first."""
+    verdict = report.verdict
+    changes = report.changes
+    checks = tuple(map(check_row, verdict.checks))
     urgent = [check.log for check in checks if check.log and check.status != "pass"]
     urgent += _logs(verdict.having(*_BLOCKING))
     excused = _logs(verdict.having(Outcome.WAIVED, Outcome.FLAKY, Outcome.KNOWN))
@@ -39,15 +40,6 @@ def details_of(report: Report) -> Details:
         reproduce=report.reproduce(),
         logs=excerpts(report.folder, urgent, excused),
     )
-
-
-def _check_row(finding: CheckFinding) -> CheckRow:
-    check, result = finding.check, finding.result
-    row = CheckRow(name=check.id, advisory=check.advisory, status="incomplete")
-    if result is None:
-        return row
-    status = "pass" if result.passed else "fail"
-    return row.with_(status=status, message=result.message, log=result.log)
 
 
 def _logs(findings: list[Finding]) -> list[str]:

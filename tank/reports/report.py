@@ -1,4 +1,4 @@
-"""A verdict with all that is told about it, from which each kind of report is made."""
+"""A verdict with its context (changes, history, diagnoses), which each report format renders."""
 
 import shlex
 from collections import Counter
@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tank.history.details import CheckRow
 from tank.model.latency import Latency
 from tank.model.result import Status
 from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
@@ -66,20 +67,23 @@ class Report:
         return [c for c in self.verdict.checks if c.check.advisory and c.result and not c.passed]
 
     def flaky(self) -> dict[str, Finding]:
-        """Each under its name and lane, with its rate where the history was asked."""
-        return {
-            f"{f.case} on {f.lane}"
-            + (f" ({rate})" if (rate := self.overnight.flaky_rate(f)) else ""): f
-            for f in self.verdict.having(Outcome.FLAKY)
-        }
+        """By a label that has the case, the lane and, if the history was read, the flaky rate."""
+        labelled = {}
+        for finding in self.verdict.having(Outcome.FLAKY):
+            label = f"{finding.case} on {finding.lane}"
+            if rate := self.overnight.flaky_rate(finding):
+                label += f" ({rate})"
+            labelled[label] = finding
+        return labelled
 
     def reproduce(self) -> str | None:
-        for finding in self.verdict.having(Outcome.FAILED)[:1] if self.in_project else ():
-            return command_for("repro", finding, self.verdict.plan.version)
-        return None
+        failures = self.verdict.having(Outcome.FAILED)
+        if not (failures and self.in_project):
+            return None
+        return command_for("repro", failures[0], self.verdict.plan.version)
 
     def as_json(self) -> dict[str, Any]:
-        verdict, changes = self.verdict, self.changes
+        verdict = self.verdict
         return {
             "format": VERDICT_FORMAT,
             "version": verdict.plan.version,
@@ -99,12 +103,7 @@ class Report:
             "warnings": list(self.overnight.warnings),
             "checks": [_check_json(finding) for finding in verdict.checks],
             "waivers": [waiver.model_dump() for waiver in verdict.waivers],
-            "changes": changes
-            and {
-                "since": changes.since,
-                "commits": list(changes.commits),
-                "dependencies": [vars(change) for change in changes.dependencies],
-            },
+            "changes": self.changes.as_json() if self.changes else None,
             "timings": {step: round(seconds, 3) for step, seconds in self.timings.items()},
         }
 
@@ -121,15 +120,14 @@ def message_of(finding: Finding) -> str:
 def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
     suite, _, name = finding.case.partition("/")
     last = finding.result.last if finding.result else None
-    untried = Status.SKIP if finding.outcome is Outcome.SKIPPED else Status.INCOMPLETE
-    flaky, rate = finding.result and finding.result.is_flaky, overnight.flaky_rate(finding)
+    rate = overnight.flaky_rate(finding)
     return {
         "suite": suite,
         "case": name,
         "backend": finding.lane.backend,
         "target": finding.lane.target,
         "lane": str(finding.lane),
-        "status": Outcome.FLAKY if flaky else last.status if last else untried,
+        "status": _status_of(finding),
         "stage": last.stage if last else None,
         "outcome": finding.outcome,
         "message": message_of(finding),
@@ -145,18 +143,25 @@ def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
     }
 
 
+def _status_of(finding: Finding) -> Status | Outcome:
+    if finding.result is None:
+        return Status.SKIP if finding.outcome is Outcome.SKIPPED else Status.INCOMPLETE
+    return Outcome.FLAKY if finding.result.is_flaky else finding.result.last.status
+
+
 def _latency_json(latency: Latency) -> dict[str, Any]:
     measured = {"samples", "compile_seconds", "module_bytes", "comparisons", "error"}
     return {"median_ms": latency.median, **latency.model_dump(mode="json", include=measured)}
 
 
+def check_row(finding: CheckFinding) -> CheckRow:
+    row = CheckRow(name=finding.check.id, advisory=finding.check.advisory, status="incomplete")
+    if (result := finding.result) is None:
+        return row
+    status = "pass" if result.passed else "fail"
+    return row.with_(status=status, message=result.message, log=result.log)
+
+
 def _check_json(finding: CheckFinding) -> dict[str, Any]:
-    check, result = finding.check, finding.result
-    return {
-        "name": check.name,
-        "backend": check.backend,
-        "advisory": check.advisory,
-        "status": "incomplete" if result is None else "pass" if result.passed else "fail",
-        "message": result.message if result else "",
-        "log": result.log if result else None,
-    }
+    names = {"name": finding.check.name, "backend": finding.check.backend}
+    return names | check_row(finding).model_dump(exclude={"name"})

@@ -1,4 +1,4 @@
-"""Reads a file of results, telling its format by its content."""
+"""Reads a file of results, and detects its format from its content."""
 
 import contextlib
 import re
@@ -13,7 +13,7 @@ from tank.formats.e2eshark import Entry, Time
 from tank.history.records import Record
 from tank.model.result import Result, Stage, Status
 from tank.model.verdict import Outcome
-from tank.reports.merging import badness
+from tank.reports.merging import severity
 from tank.reports.report import VERDICT_FORMAT
 from tank.reports.results import Key, Results
 from tank.system.documents import Document, Many, Value
@@ -71,8 +71,10 @@ def read_results(path: Path) -> Results:
     if _OPENS_AS_JSON.match(text):
         return _from_json(parse_json(text, path), path)
     if e2eshark.is_summary(text):
-        return _foreign(e2eshark.from_summary(text, path), path)
-    raise _unknown(path) if opening else InputError(f"{path} is empty. Make it again.")
+        return _from_e2eshark(e2eshark.from_summary(text, path), path)
+    if not opening:
+        raise InputError(f"{path} is empty. Make it again.")
+    raise _unknown(path)
 
 
 def _is_result_line(line: str) -> bool:
@@ -93,7 +95,7 @@ def _from_json(raw: dict[str, Any], path: Path) -> Results:
     check_count(len(raw), MOST_LINES, "tests", path)
     if raw and not e2eshark.is_json_report(raw):
         raise _unknown(path)
-    return _foreign(e2eshark.from_json(raw, path), path)
+    return _from_e2eshark(e2eshark.from_json(raw, path), path)
 
 
 def _result_lines(text: str, path: Path) -> Iterable[tuple[Key, Entry]]:
@@ -112,11 +114,11 @@ def _worst_of(found: Iterable[tuple[Key, Entry]]) -> dict[Key, Entry]:
     """As at the gate, where several hosts ran one case."""
     entries: dict[Key, Entry] = {}
     for key, entry in found:
-        entries[key] = max(entries.get(key, entry), entry, key=badness)
+        entries[key] = max(entries.get(key, entry), entry, key=severity)
     return entries
 
 
-def _foreign(entries: dict[str, Entry], path: Path) -> Results:
+def _from_e2eshark(entries: dict[str, Entry], path: Path) -> Results:
     return Results(str(path), {Key(name): entry for name, entry in entries.items()})
 
 

@@ -68,8 +68,9 @@ def _entry(row: Row) -> Entry:
 def names_for(keys: Collection[Key], *, with_lanes: bool) -> dict[Key, str]:
     """Each case's one name in e2eshark's formats: the bare one, unless two suites have it."""
     suites = defaultdict(set)
-    for key in (key for key in keys if key.suite):
-        suites[key.case].add(key.suite)
+    for key in keys:
+        if key.suite:
+            suites[key.case].add(key.suite)
 
     def name(key: Key) -> str:
         shared = key.suite and len(suites[key.case]) > 1

@@ -1,4 +1,4 @@
-"""summary.md: a night in one minute."""
+"""summary.md: a run's verdict, failures and changes, in Markdown."""
 
 from collections.abc import Sequence
 
@@ -10,20 +10,18 @@ from tank.reports.overnight import Overnight
 from tank.reports.report import Report, message_of
 from tank.system.text import count, some
 
-_MOST_ROWS = 200
-_SINCE = "Failing since"
+_MAX_ROWS = 200
 
 
 def render(report: Report) -> str:
-    verdict, command = report.verdict, report.reproduce()
+    verdict = report.verdict
+    command = report.reproduce()
     return md.document(
         f"# {report.title}",
         md.text(report.closing),
         *(_reason(reason.message) for reason in verdict.reasons),
         md.section("Diagnosis", *(diagnosis.markdown() for diagnosis in report.diagnoses)),
-        md.section(
-            "What the failing vectors share", md.bullets(report.explanations()[:_MOST_ROWS])
-        ),
+        md.section("What the failing vectors share", md.bullets(report.explanations()[:_MAX_ROWS])),
         md.section(
             "New failures",
             _failures(report, Outcome.FAILED),
@@ -50,13 +48,10 @@ def changes_section(changes: Changes | None) -> str:
     rows = [
         (c.package, c.old or "absent", c.new or "absent", c.backend) for c in changes.dependencies
     ]
-    return md.section(
-        f"Changed since {changes.since}",
-        md.table(("Dependency", "Was", "Is", "Backend"), rows)
-        if rows
-        else "No dependency changed.",
-        md.bullets(changes.commits) or "No new commit.",
-    )
+    table = md.table(("Dependency", "Was", "Is", "Backend"), rows)
+    dependencies = table if rows else "No dependency changed."
+    commits = md.bullets(changes.commits) or "No new commit."
+    return md.section(f"Changed since {changes.since}", dependencies, commits)
 
 
 def counts_table(counts: dict[str, dict[str, int]]) -> str:
@@ -65,43 +60,42 @@ def counts_table(counts: dict[str, dict[str, int]]) -> str:
     return md.table(("Lane", *(outcome.capitalize() for outcome in seen)), rows) if rows else ""
 
 
-def findings_table(findings: Sequence[Finding], report: Report | None = None) -> str:
-    """With a report that knows it, the table also says since when each has failed."""
-    since = report.failing_since if report and report.failing_since(*findings) else None
-    rows = [
-        (
-            f.case,
-            f.lane,
-            f.result.last.stage,
-            f.result.last.status,
-            message_of(f)[:300],
-            f.result.last.log or "",
-            *([since(f)] if since else []),
-        )
-        for f in findings[:_MOST_ROWS]
-        if f.result
-    ]
-    more = f"\n\nAnd {len(findings) - _MOST_ROWS} more." if len(findings) > _MOST_ROWS else ""
-    header = ("Case", "Lane", "Stage", "Status", "Error", "Log", *([_SINCE] if since else []))
-    return md.table(header, rows) + more if rows else ""
-
-
 def _failures(report: Report, outcome: Outcome) -> str:
     """Where many share a cause, the causes come first and the list of cases is folded away."""
     findings = report.verdict.having(outcome)
-    causes, each = causes_of(findings), findings_table(findings, report)
+    causes = causes_of(findings)
+    each = _findings_table(findings, report)
     if not any(cause.is_common for cause in causes):
         return each
-    dated = bool(report.failing_since(*findings))
-    rows = [
-        (len(c.findings), c.stage, c.example[:300], some(c.cases), c.lanes)
-        + (report.failing_since(*c.findings),) * dated
-        for c in causes[:_MOST_ROWS]
-    ]
-    header = ("Failures", "Stage", "Error, of the first", "Cases", "Lanes") + (_SINCE,) * dated
+    rows = []
+    for cause in causes[:_MAX_ROWS]:
+        cells = len(cause.findings), cause.stage, cause.example[:300], some(cause.cases)
+        rows.append((*cells, cause.lanes, report.failing_since(*cause.findings)))
+    table = _table_with_since(("Failures", "Stage", "Error, of the first", "Cases", "Lanes"), rows)
     head = f"{count(len(findings), 'failure')}, with {count(len(causes), 'cause')}."
-    folded = f"<details><summary>Each case</summary>\n\n{each}\n\n</details>"
-    return f"{head}\n\n{md.table(header, rows)}\n\n{folded}"
+    return f"{head}\n\n{table}\n\n<details><summary>Each case</summary>\n\n{each}\n\n</details>"
+
+
+def _findings_table(findings: Sequence[Finding], report: Report) -> str:
+    rows = []
+    for finding in findings[:_MAX_ROWS]:
+        if finding.result:
+            last = finding.result.last
+            cells = finding.case, finding.lane, last.stage, last.status, message_of(finding)[:300]
+            rows.append((*cells, last.log or "", report.failing_since(finding)))
+    if not rows:
+        return ""
+    table = _table_with_since(("Case", "Lane", "Stage", "Status", "Error", "Log"), rows)
+    if len(findings) > _MAX_ROWS:
+        table += f"\n\nAnd {len(findings) - _MAX_ROWS} more."
+    return table
+
+
+def _table_with_since(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Each row's last cell says since when it fails. The column is left out if all are empty."""
+    if any(row[-1] for row in rows):
+        return md.table((*header, "Failing since"), rows)
+    return md.table(header, [row[:-1] for row in rows])
 
 
 def _flaky(report: Report) -> str:
@@ -110,7 +104,7 @@ def _flaky(report: Report) -> str:
         for name, f in report.flaky().items()
         if f.result
     ]
-    return md.table(("Case", "Tries", "Error", "Log"), rows[:_MOST_ROWS]) if rows else ""
+    return md.table(("Case", "Tries", "Error", "Log"), rows[:_MAX_ROWS]) if rows else ""
 
 
 def _comparisons(overnight: Overnight) -> str:
@@ -124,14 +118,18 @@ def _reason(message: str) -> str:
 
 
 def _names(findings: Sequence[Finding]) -> list[str]:
-    return [f"{finding.case} on {finding.lane}" for finding in findings[:_MOST_ROWS]]
+    return [f"{finding.case} on {finding.lane}" for finding in findings[:_MAX_ROWS]]
 
 
 def _checks(report: Report) -> str:
     rows = []
     for finding in report.verdict.checks:
         result = finding.result
-        word = "not run" if result is None else "passed" if result.passed else "failed"
+        word = "not run"
+        if result:
+            word = "passed" if result.passed else "failed"
+        if finding.check.advisory:
+            word += " (advisory)"
         detail = (result.message, result.log or "") if result and not result.passed else ("", "")
-        rows.append((finding.check.id, word + " (advisory)" * finding.check.advisory, *detail))
+        rows.append((finding.check.id, word, *detail))
     return md.table(("Check", "Result", "Error", "Log"), rows) if rows else ""

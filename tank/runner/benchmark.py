@@ -1,4 +1,4 @@
-"""Measures latency, alone on the host, and in turns with earlier wheels where it is gated."""
+"""Measures latency, one case at a time. A gated case is interleaved with earlier wheels."""
 
 import contextlib
 import random
@@ -17,129 +17,135 @@ from tank.runner.case_run import CaseRun
 from tank.runner.jobs import Fetch
 from tank.runner.options import Options
 from tank.runner.pool import Pool
-from tank.runner.prepared_lane import Host, PreparedLane, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
 from tank.system.errors import ShiptankError
 from tank.system.secrets import mask
 
-# Short turns, so that whatever else the host does falls on both sides alike.
-_TURN_SECONDS = 0.04
-_LONGEST_COMPARISON = 600
+# Short rounds, so that other load on the host affects both sides equally.
+_ROUND_SECONDS = 0.04
+_COMPARISON_TIMEOUT = 600
 
 
 @dataclass
-class Stopwatch:
+class CompiledCase:
     """One case, compiled by one wheel, and ready to be timed."""
 
-    trial: CaseRun
+    case_run: CaseRun
     pool: Pool
     module: str
     warmup: int
 
     def samples(self, least: int, seconds: float = 0) -> list[float]:
-        return self.trial.measure(self.pool, self.module, self.warmup, least, seconds)
+        return self.case_run.measure(self.pool, self.module, self.warmup, least, seconds)
 
 
 def measure_lane(
     plan: Plan, lane: Lane, cases: Sequence[CaseRef], options: Options, host: Host, fetch: Fetch
 ) -> Iterator[Latency]:
-    how, options = plan.benchmarks, replace(options, jobs=1)
-    gated = any(how.gates(case.id) for case in cases)
-    with contextlib.ExitStack() as held:
-        ours = held.enter_context(open_bench(plan, lane, options, host))
-        earlier = [
-            (reference, held.enter_context(_earlier_bench(plan, reference, lane, options, host)))
-            for reference in (how.references_for(lane) if gated else ())
-        ]
+    settings = plan.benchmarks
+    options = replace(options, jobs=1)
+    with contextlib.ExitStack() as stack:
+        prepared = stack.enter_context(prepare_lane(plan, lane, options, host))
+        references = []
+        if any(settings.gates(case.id) for case in cases):
+            for reference in settings.references_for(lane):
+                earlier = _prepare_reference(stack, plan, reference, lane, options, host)
+                references.append((reference, earlier))
         for ref in cases:
             digests = plan.digests(lane).with_(case=ref.fingerprint)
-            blank = Latency(suite=ref.suite, case=ref.name, lane=lane, digests=digests)
+            empty = Latency(suite=ref.suite, case=ref.name, lane=lane, digests=digests)
+            against = references if settings.gates(ref.id) else []
             try:
-                yield _measured(
-                    blank, fetch(ref), how, ours, earlier if how.gates(ref.id) else [], host
-                )
+                yield _measured(empty, fetch(ref), settings, prepared, against, host)
             except StageError as error:
-                yield blank.with_(error=mask(error.message))
+                yield empty.with_(error=mask(error.message))
 
 
-@contextlib.contextmanager
-def _earlier_bench(
-    plan: Plan, reference: Reference, lane: Lane, options: Options, host: Host
-) -> Iterator[PreparedLane]:
-    """With its own flags, so that a slowdown which new flags bring is seen too."""
+def _prepare_reference(
+    stack: contextlib.ExitStack,
+    plan: Plan,
+    reference: Reference,
+    lane: Lane,
+    options: Options,
+    host: Host,
+) -> PreparedLane:
+    """The earlier release's lane, with its own flags, so that a slowdown from new flags shows."""
     target = plan.targets[lane.target].with_(flags=reference.flags[lane.target])
-    its_plan = plan.with_(backends=reference.backends, targets={lane.target: target})
-    with contextlib.ExitStack() as held:
-        try:
-            its_host = replace(host, run=host.run / reference.folder)
-            bench = held.enter_context(open_bench(its_plan, lane, options, its_host))
-        except ShiptankError as error:
-            raise type(error)(f"cannot measure against {reference.version}: {error}") from error
-        yield bench
+    plan = plan.with_(backends=reference.backends, targets={lane.target: target})
+    host = replace(host, run=host.run / reference.folder)
+    try:
+        return stack.enter_context(prepare_lane(plan, lane, options, host))
+    except ShiptankError as error:
+        raise type(error)(f"cannot measure against {reference.version}: {error}") from error
 
 
 def _measured(
-    blank: Latency,
+    empty: Latency,
     case: Case,
-    how: Benchmarks,
-    bench: PreparedLane,
+    settings: Benchmarks,
+    prepared: PreparedLane,
     earlier: Sequence[tuple[Reference, PreparedLane]],
     host: Host,
 ) -> Latency:
-    with _stopwatch(case, bench, how, host) as ours:
-        latency = blank.with_(
-            samples=tuple(ours.samples(how.repetitions)),
-            compile_seconds=round(ours.trial.compile_seconds, 3),
-            module_bytes=ours.trial.module_bytes,
+    with _compiled(case, prepared, settings, host) as current:
+        latency = empty.with_(
+            samples=tuple(current.samples(settings.repetitions)),
+            compile_seconds=round(current.case_run.compile_seconds, 3),
+            module_bytes=current.case_run.module_bytes,
         )
-        comparisons = [_compared(ours, case, how, *side, host) for side in earlier]
+        comparisons = [_compared(current, case, settings, *side, host) for side in earlier]
     return latency.with_(comparisons=tuple(comparisons))
 
 
 def _compared(
-    ours: Stopwatch,
+    current: CompiledCase,
     case: Case,
-    how: Benchmarks,
+    settings: Benchmarks,
     reference: Reference,
-    bench: PreparedLane,
+    prepared: PreparedLane,
     host: Host,
 ) -> PairedLatency:
-    blank = PairedLatency(against=reference.against, version=reference.version)
-    with contextlib.ExitStack() as held:
+    empty = PairedLatency(against=reference.against, version=reference.version)
+    with contextlib.ExitStack() as stack:
         try:
-            theirs = held.enter_context(_stopwatch(case, bench, how, host))
-            theirs.samples(1)
+            earlier_case = stack.enter_context(_compiled(case, prepared, settings, host))
+            earlier_case.samples(1)
         except StageError as error:
             if error.status is not Status.FAIL or error.at_start or error.kind != "failure":
                 raise  # A crash or a hang may be tonight's doing, and must not excuse a slowdown.
-            return blank.with_(note=f"it cannot run this case: {mask(error.message)}")
-        limit = how.limit_for(reference.against, f"{case.suite}/{case.name}")
-        return blank.with_(pairs=tuple(in_turns(theirs, ours, limit)))
+            return empty.with_(note=f"it cannot run this case: {mask(error.message)}")
+        limit = settings.limit_for(reference.against, f"{case.suite}/{case.name}")
+        return empty.with_(pairs=tuple(measure_interleaved(earlier_case, current, limit)))
 
 
 @contextlib.contextmanager
-def _stopwatch(case: Case, bench: PreparedLane, how: Benchmarks, host: Host) -> Iterator[Stopwatch]:
+def _compiled(
+    case: Case, prepared: PreparedLane, settings: Benchmarks, host: Host
+) -> Iterator[CompiledCase]:
     with host.cache.scratch() as workdir:
-        trial = CaseRun(case, bench.target, host.cache, workdir)
-        module = trial.module(bench.compilers)
-        yield Stopwatch(
-            trial, bench.gpus.all[0].pool if bench.gpus else bench.compilers, module, how.warmup
-        )
+        case_run = CaseRun(case, prepared.target, host.cache, workdir)
+        module = case_run.module(prepared.compilers)
+        pool = prepared.gpus.all[0].pool if prepared.gpus else prepared.compilers
+        yield CompiledCase(case_run, pool, module, settings.warmup)
 
 
-def in_turns(theirs: Stopwatch, ours: Stopwatch, limit: Limit) -> list[tuple[float, float]]:
-    """Rounds, until they settle whether ours is slower by more than `limit`."""
+def measure_interleaved(
+    old: CompiledCase, new: CompiledCase, limit: Limit
+) -> list[tuple[float, float]]:
+    """Pairs of old and new times, until they show whether `new` is slower by more than `limit`."""
     pairs: list[tuple[float, float]] = []
-    started, order = time.monotonic(), random.Random(0)
-    for look in LOOKS:
+    started = time.monotonic()
+    order = random.Random(0)
+    for rounds in LOOKS:
         if pairs:
-            # A process can be slow for its whole life, by where its memory happens to lie.
-            theirs.pool.retire()
-            ours.pool.retire()
-        while len(pairs) < look:
-            turns = order.sample([theirs, ours], 2)
-            times = {id(side): statistics.median(side.samples(1, _TURN_SECONDS)) for side in turns}
-            pairs.append((times[id(theirs)], times[id(ours)]))
-        late = time.monotonic() - started > _LONGEST_COMPARISON and look >= CONFIRMING_ROUNDS
+            # A process can be slow for its whole life, because of its memory layout.
+            old.pool.retire()
+            new.pool.retire()
+        while len(pairs) < rounds:
+            sides = order.sample([old, new], 2)
+            times = {id(side): statistics.median(side.samples(1, _ROUND_SECONDS)) for side in sides}
+            pairs.append((times[id(old)], times[id(new)]))
+        late = time.monotonic() - started > _COMPARISON_TIMEOUT and rounds >= CONFIRMING_ROUNDS
         if slowdown(pairs, limit).settled or late:
             break
     return pairs

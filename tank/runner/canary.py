@@ -18,15 +18,13 @@ main (float[4] a, float[4] b) => (float[4] product) { product = Mul(a, b) }
 """
 
 
-def canary(engine: EngineInfo, cache: Cache) -> Case:
+def canary_case(engine: EngineInfo, cache: Cache) -> Case:
     def vector(*values: float) -> Tensor:
-        return Tensor(
-            dtype="float32", shape=(4,), sha256=cache.add_bytes(struct.pack("4f", *values))
-        )
+        sha256 = cache.add_bytes(struct.pack("4f", *values))
+        return Tensor(dtype="float32", shape=(4,), sha256=sha256)
 
-    dataset = Dataset(
-        inputs=(vector(1, 2, 3, 4), vector(5, 6, 7, 8)), outputs=(vector(5, 12, 21, 32),)
-    )
+    inputs = (vector(1, 2, 3, 4), vector(5, 6, 7, 8))
+    dataset = Dataset(inputs=inputs, outputs=(vector(5, 12, 21, 32),))
     if engine.uses_iree:
         files = {"canary.mlir": cache.add_bytes(_MLIR)}
         program = Program(language="mlir", main="canary.mlir", files=files, datasets=(dataset,))

@@ -20,14 +20,14 @@ from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_file
 from tank.system.secrets import mask
 
-_LONGEST_MESSAGE = 2000
+_MAX_MESSAGE_LENGTH = 2000
 
 LendDevice = Callable[[], contextlib.AbstractContextManager[Device]]
 
 
 @dataclass
 class CaseRun:
-    """One attempt at one case. After `attempt`, it holds what was learnt on the way."""
+    """One attempt at one case. `attempt` fills in the log, the MLIR file and the device."""
 
     case: Case
     target: Target
@@ -101,17 +101,17 @@ class CaseRun:
         if stop_after:
             return self._ended(Status.INCOMPLETE, "a run() function has nothing to compile")
         try:
-            with contextlib.ExitStack() as held:
+            with contextlib.ExitStack() as stack:
                 if lend_device:
-                    self.device = held.enter_context(lend_device())
+                    self.device = stack.enter_context(lend_device())
                     pool = self.device.pool
-                worker = held.enter_context(pool.lend(self.log, hooks=False, new=self.afresh))
+                worker = stack.enter_context(pool.lend(self.log, hooks=False, new=self.afresh))
                 reply = self._call(worker, call, do="call")
         except StageError as error:
             return self._failed(error)
         if reply["passed"]:
-            said = mask(reply["message"])[:_LONGEST_MESSAGE]
-            return self._attempt(Status.PASS).with_(message=said)
+            message = mask(reply["message"])[:_MAX_MESSAGE_LENGTH]
+            return self._attempt(Status.PASS).with_(message=message)
         self._stage = Stage.COMPARE
         return self._ended(Status.FAIL, reply["message"] or "run() returned False")
 
@@ -122,7 +122,7 @@ class CaseRun:
         return self._ask(worker, Stage.RUN, arguments=call.arguments, **how)
 
     def _compile(self, worker: Worker, stop_after: Stage | None) -> str | None:
-        """The module, unless it was told to stop short of running it."""
+        """The compiled module's path, or None if `stop_after` ends the attempt."""
         program = self.case.program
         with self._timed(Stage.SETUP):
             # Copies, not links: a hook may write to the file that it is given.
@@ -186,7 +186,8 @@ class CaseRun:
 
     @contextlib.contextmanager
     def _timed(self, stage: Stage) -> Iterator[None]:
-        self._stage, started = stage, time.monotonic()
+        self._stage = stage
+        started = time.monotonic()
         self.log.add(f"--- {stage}\n")
         try:
             yield
@@ -207,7 +208,7 @@ class CaseRun:
     def _ended(self, status: Status, message: str) -> Attempt:
         self.log.add(f"--- {status} at {self._stage}: {message}\n")
         # The folder's name differs each time, and would make one error look like many.
-        message = mask(message).replace(f"{self.workdir}/", "").strip()[:_LONGEST_MESSAGE]
+        message = mask(message).replace(f"{self.workdir}/", "").strip()[:_MAX_MESSAGE_LENGTH]
         return self._attempt(status).with_(stage=self._stage, message=message)
 
     def _attempt(self, status: Status) -> Attempt:

@@ -34,7 +34,7 @@ class Downloads:
 
     def __init__(self, cache: Cache, level: int | None) -> None:
         self._cache = cache
-        self._least = None if not level else LARGE if level < 3 else 0
+        self._level = level
         self._users: Counter[str] = Counter()
         self._lock = threading.Lock()
 
@@ -54,7 +54,9 @@ class Downloads:
                     self._drop_if_unused(sha256)
 
     def _drop_if_unused(self, sha256: str) -> None:
-        if not self._users[sha256] and self._least is not None:
-            with contextlib.suppress(FileNotFoundError):
-                if self._cache.blob(sha256).stat().st_size >= self._least:
-                    self._cache.blob(sha256).unlink()
+        if self._users[sha256] or not self._level:
+            return
+        blob = self._cache.blob(sha256)
+        with contextlib.suppress(FileNotFoundError):
+            if self._level >= 3 or blob.stat().st_size >= LARGE:
+                blob.unlink()

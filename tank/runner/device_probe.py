@@ -1,4 +1,4 @@
-"""A quick look for a target's driver, before there is an environment in which to ask the engine."""
+"""Checks for a target's driver, before there is an environment in which to ask the engine."""
 
 import sys
 
@@ -17,20 +17,20 @@ print(found.value)
 """
 
 
-def look_for(target: Target) -> str:
-    """Says what is there, or raises. In a child, because a sick driver hangs or crashes."""
+def probe_device(target: Target) -> str:
+    """Describes the devices, or raises. In a child process, as a faulty driver hangs or crashes."""
     if target.driver not in LIBRARIES:
         return "this host's CPU" if target.is_cpu else "the engine will look for its device"
     libraries, prefix = LIBRARIES[target.driver]
-    start, count = f"{prefix}Init", "cuDeviceGetCount" if prefix == "cu" else "hipGetDeviceCount"
+    start = f"{prefix}Init"
+    count = "cuDeviceGetCount" if prefix == "cu" else "hipGetDeviceCount"
     causes = []
     for library in libraries:
         asked = processes.run([sys.executable, "-Ic", _COUNT, library, start, count], timeout=60)
         if asked.ok and int(asked.stdout) > (target.device_number or 0):
             return f"{asked.stdout.strip()} {target.driver} device(s)"
-        causes.append(
-            "".join(asked.output.strip().splitlines()[-1:]) if not asked.ok else "too few"
-        )
+        last_line = asked.output.strip().rpartition("\n")[2]
+        causes.append("too few" if asked.ok else last_line)
     raise UnavailableError(
         f"this host has no usable {target.name} device ({causes[0] or asked.ending}). Run "
         f"where there is one, or `build` here and `validate --target {target.name}` there."

@@ -1,4 +1,4 @@
-"""A lane's devices. Each runs one case at a time, and is known to be sound before it does."""
+"""A lane's devices. Each runs one case at a time, after it has passed the canary."""
 
 import contextlib
 import queue
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from tank.environments.worker_process import Log, StageError
 from tank.model.result import Status
 from tank.model.target import Target, Timeouts
-from tank.runner.pool import Pool, Setup
+from tank.runner.pool import Pool, WorkerSetup
 from tank.system import processes
 from tank.system.errors import FailedError, UnavailableError
 from tank.system.text import tail
@@ -26,7 +26,7 @@ class Device:
     pool: Pool
 
 
-def find_devices(pool: Pool, setup: Setup) -> tuple[dict[int, str], str]:
+def find_devices(pool: Pool, setup: WorkerSetup) -> tuple[dict[int, str], str]:
     """The target's devices by number, and the driver. No hooks run, so none can be blamed."""
     target = setup.target
     try:
@@ -34,7 +34,7 @@ def find_devices(pool: Pool, setup: Setup) -> tuple[dict[int, str], str]:
             reply = worker.ask({"do": "devices"}, target.timeouts.setup, log)
     except StageError as error:
         if error.kind == "device" or error.status is Status.TIMEOUT:
-            raise _absent(target, error.message.partition("\n")[0]) from error
+            raise _no_device_error(target, error.message.partition("\n")[0]) from error
         raise FailedError(
             f"the {setup.engine.name} engine does not start: {error.message}. Check that the "
             f"wheels or `requires` bring its packages: {', '.join(setup.engine.packages)}."
@@ -56,7 +56,7 @@ def choose_devices(target: Target, names: list[str]) -> dict[int, str]:
     asked = {n: name for n, name in enumerate(names) if target.device_number in (None, n)}
     fitting = {n: name for n, name in asked.items() if re.search(target.device_name, name)}
     if not fitting:
-        raise _absent(
+        raise _no_device_error(
             target,
             f"it has {', '.join(asked.values()) or 'none'}, and the target's `device-name` is "
             f'"{target.device_name}"',
@@ -64,7 +64,7 @@ def choose_devices(target: Target, names: list[str]) -> dict[int, str]:
     return fitting
 
 
-def _absent(target: Target, cause: str) -> UnavailableError:
+def _no_device_error(target: Target, cause: str) -> UnavailableError:
     return UnavailableError(
         f"this host has no usable {target.name} device: {cause}\n"
         "Validate this target where its hardware is; --compile-only works anywhere."
@@ -91,7 +91,7 @@ class Devices:
 
     @contextlib.contextmanager
     def lend(self) -> Iterator[Device]:
-        """When a case fails on it, the device must prove itself before the case is blamed."""
+        """When a case fails on it, the canary runs again, to rule out a fault of the device."""
         device = self._idle.get()
         try:
             with self._in_use():
@@ -107,7 +107,7 @@ class Devices:
             with self._in_use():
                 if self._canary(device) is None:
                     return
-        with self._all_to_ourselves():
+        with self._exclusive():
             if self._target.reset_command:
                 for each in self.all:
                     each.pool.retire()  # A GPU cannot be reset while a process holds it.
@@ -131,7 +131,7 @@ class Devices:
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def _all_to_ourselves(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         """A reset may take every GPU in the host with it, so no case may be running on any."""
         with self._changed:
             self._changed.wait_for(lambda: not self._resetting)
@@ -151,7 +151,7 @@ class Devices:
 
     def _lose(self, device: Device, how: str) -> UnavailableError:
         self._lost = (
-            f"{device.name} ({device.address}) {how}. No model is blamed. Mend the device, and "
+            f"{device.name} ({device.address}) {how}. No model is blamed. Fix the device, and "
             "run the same command again to go on with the cases that are left."
         )
         return UnavailableError(self._lost)

@@ -10,7 +10,7 @@ from tank.model.latency import Latency
 from tank.model.plan import Plan
 from tank.model.result import CheckResult, Result
 from tank.model.verdict import Evidence
-from tank.runner.jobs import Done
+from tank.runner.jobs import JobResult
 from tank.system.cache import Cache
 from tank.system.documents import Document
 from tank.system.errors import InputError
@@ -25,13 +25,12 @@ Kind = TypeVar("Kind", bound=Document)
 @contextlib.contextmanager
 def recording(
     run: Path, name: str, cases: Collection[str], cache: Cache
-) -> Iterator[Callable[[Done], Result]]:
+) -> Iterator[Callable[[JobResult], Result]]:
     """Gives a function that adds one result to results/<name>/, as soon as it is known."""
     folder = run / "results" / name
-    with contextlib.ExitStack() as held:
-        held.enter_context(
-            lock_or_fail(cache.lock(safe_name(str(folder.resolve()))), f"writing {folder}")
-        )
+    with contextlib.ExitStack() as stack:
+        lock = cache.lock(safe_name(str(folder.resolve())))
+        stack.enter_context(lock_or_fail(lock, f"writing {folder}"))
         old, _ = _read_lines(folder / RESULTS, run)
         earlier = {result.id: result for result in old}
 
@@ -40,10 +39,10 @@ def recording(
             # Old lines go before new ones come, so that a file cut short never shows a pass that
             # was overturned. A lane that this host cannot serve never gets here, and loses none.
             write_atomic(folder / RESULTS, "".join(_line(r) for r in old if r.id not in cases))
-            return held.enter_context((folder / RESULTS).open("a", encoding="utf-8", buffering=1))
+            return stack.enter_context((folder / RESULTS).open("a", encoding="utf-8", buffering=1))
 
-        def record(done: Done) -> Result:
-            result = _filed(done, earlier.get(done.result.id), run, folder, cache)
+        def record(done: JobResult) -> Result:
+            result = _with_saved_logs(done, earlier.get(done.result.id), run, folder, cache)
             lines().write(_line(result))
             return result
 
@@ -93,18 +92,21 @@ def _read_all(kind: type[Kind], run: Path, pattern: str, damaged: list[str]) -> 
     return tuple(found)
 
 
-def _filed(done: Done, earlier: Result | None, run: Path, folder: Path, cache: Cache) -> Result:
+def _with_saved_logs(
+    done: JobResult, earlier: Result | None, run: Path, folder: Path, cache: Cache
+) -> Result:
     """The result with its logs and artifact in `folder`, after any failed earlier attempts."""
     result = done.result
-    same = earlier is not None and earlier.digests == result.digests
-    before = [a for a in earlier.attempts if a.status.is_failure] if earlier and same else []
-    attempts = [*before]
+    attempts = []
+    if earlier and earlier.digests == result.digests:
+        attempts = [attempt for attempt in earlier.attempts if attempt.status.is_failure]
     for attempt, text in zip(result.attempts, (*done.earlier_logs, done.log), strict=True):
         number = f".{len(attempts) + 1}" if attempts else ""
         log = folder / "logs" / result.suite / f"{safe_name(result.case)}{number}.log"
         if text:
             write_atomic(log, text)
-        attempts.append(attempt.with_(log=log.relative_to(run).as_posix()) if text else attempt)
+            attempt = attempt.with_(log=log.relative_to(run).as_posix())
+        attempts.append(attempt)
     if artifact := result.artifact:
         kept = folder / "mlir" / artifact.sha256
         link_or_copy(cache.blob(artifact.sha256), kept)

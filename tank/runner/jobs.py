@@ -17,19 +17,19 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Done:
+class JobResult:
     """A result and its logs. An artifact that it names is in the cache."""
 
     result: Result
     log: str = ""
     earlier_logs: tuple[str, ...] = ()  # Of the attempts before the last.
 
-    def after(self, earlier: "Done") -> "Done":
+    def after(self, earlier: "JobResult") -> "JobResult":
         attempts = (*earlier.result.attempts, *self.result.attempts)
         logs = (*earlier.earlier_logs, earlier.log)
-        return Done(self.result.with_(attempts=attempts), self.log, logs)
+        return JobResult(self.result.with_(attempts=attempts), self.log, logs)
 
 
 class Executor(Protocol):
-    def run(self, jobs: Sequence[Job]) -> Iterator[Done]:
+    def run(self, jobs: Sequence[Job]) -> Iterator[JobResult]:
         """Starts the jobs in order, and gives one result for each. Raises if it cannot serve."""

@@ -1,4 +1,4 @@
-"""How to run, as opposed to what."""
+"""Command-line options for how cases are run. The plan says which cases."""
 
 import re
 from dataclasses import dataclass

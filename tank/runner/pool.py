@@ -1,4 +1,4 @@
-"""Warm workers."""
+"""A pool of worker processes, which stay running from one case to the next."""
 
 import contextlib
 import queue
@@ -18,7 +18,7 @@ from tank.system import machine
 
 
 @dataclass(frozen=True)
-class Setup:
+class WorkerSetup:
     """What a worker is started with."""
 
     environment: Environment
@@ -35,9 +35,9 @@ class Setup:
 
 
 class Pool:
-    """Lends at most `size` workers at a time. One is started when needed, and kept while sound."""
+    """Lends at most `size` workers at a time. One is started when needed, and then reused."""
 
-    def __init__(self, setup: Setup, size: int) -> None:
+    def __init__(self, setup: WorkerSetup, size: int) -> None:
         self._setup = setup
         self._started: set[Worker] = set()
         self._hooked: weakref.WeakSet[Worker] = weakref.WeakSet()
@@ -80,7 +80,8 @@ class Pool:
     close = retire
 
     def _start(self, log: Log) -> Worker:
-        setup, target = self._setup, self._setup.target
+        setup = self._setup
+        target = setup.target
         limit = target.memory_limit or machine.usable_memory()
         worker = Worker(setup.environment, setup.cwd, limit, setup.shared)
         self._started.difference_update([old for old in list(self._started) if not old.alive])

@@ -1,4 +1,4 @@
-"""A bench: one lane made ready on this host, with its environment, workers and devices."""
+"""Prepares a lane on this host: its environment, workers and devices."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -11,11 +11,11 @@ from tank.environments.toolchain import toolchain_digest
 from tank.model.plan import Plan
 from tank.model.result import Lane, Stage, Status
 from tank.model.target import Target
-from tank.runner.canary import canary
+from tank.runner.canary import canary_case
 from tank.runner.case_run import CaseRun
 from tank.runner.devices import Device, Devices, driver_fault, find_devices
 from tank.runner.options import Options
-from tank.runner.pool import Pool, Setup
+from tank.runner.pool import Pool, WorkerSetup
 from tank.runner.shared_cache import SharedCache
 from tank.runner.worker_code import copy_worker_code
 from tank.system import machine
@@ -44,55 +44,57 @@ class PreparedLane:
 
     def interrupt(self) -> None:
         self.compilers.interrupt()
-        for device in self.gpus.all if self.gpus else ():
-            device.pool.interrupt()
+        if self.gpus:
+            for device in self.gpus.all:
+                device.pool.interrupt()
 
 
 @contextlib.contextmanager
-def open_bench(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[PreparedLane]:
+def prepare_lane(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[PreparedLane]:
     """Raises if this host cannot serve the lane."""
-    backend, target = plan.backends[lane.backend], options.adjusted(plan.targets[lane.target])
+    backend = plan.backends[lane.backend]
+    target = options.adjusted(plan.targets[lane.target])
     engine = engine_of(backend, lane.target)
     if options.torchtolinalg and not engine.uses_iree:
         raise InputError(
             f"--torchtolinalg needs IREE's compiler, which the {engine.name} engine does not use. "
             "Leave it out."
         )
-    with contextlib.ExitStack() as held:
-        environment = held.enter_context(
+    with contextlib.ExitStack() as stack:
+        environment = stack.enter_context(
             backend_environment(backend, plan.lock_for(lane), host.run, host.root, host.cache)
         )
-        scratch = held.enter_context(host.cache.scratch())
+        scratch = stack.enter_context(host.cache.scratch())
         code = copy_worker_code(backend, lane.target, host.run, scratch)
-        setup = Setup(environment, engine, target, code, backend.own, scratch)
+        setup = WorkerSetup(environment, engine, target, code, backend.own, scratch)
         setup = replace(setup, torchtolinalg=options.torchtolinalg, record=options.record)
         setup = _with_cache(setup, options, host)
 
-        def pool(setup: Setup, size: int) -> Pool:
-            return held.enter_context(contextlib.closing(Pool(setup, size)))
+        def pool(setup: WorkerSetup, size: int) -> Pool:
+            return stack.enter_context(contextlib.closing(Pool(setup, size)))
 
         workers = options.jobs or machine.cores()
-        bench = PreparedLane(target, pool(setup, workers), workers)
+        prepared = PreparedLane(target, pool(setup, workers), workers)
         if options.compile_only:
-            yield bench
+            yield prepared
         elif target.is_cpu and all(case.call for case in plan.cases):
             # A library that only run() functions test need not bring an engine.
-            yield replace(bench, cpu=Device(target.device, "cpu", "", bench.compilers))
+            yield replace(prepared, cpu=Device(target.device, "cpu", "", prepared.compilers))
         elif target.is_cpu:
-            names, driver = find_devices(bench.compilers, setup)
-            yield replace(
-                bench, cpu=Device(target.device, names[min(names)], driver, bench.compilers)
-            )
+            names, driver = find_devices(prepared.compilers, setup)
+            cpu = Device(target.device, names[min(names)], driver, prepared.compilers)
+            yield replace(prepared, cpu=cpu)
         else:
-            gpus = _gpus(setup, bench.compilers, pool, host.cache)
-            yield replace(bench, gpus=gpus, size=workers + len(gpus.all))
+            gpus = _gpus(setup, prepared.compilers, pool, host.cache)
+            yield replace(prepared, gpus=gpus, size=workers + len(gpus.all))
 
 
-def _with_cache(setup: Setup, options: Options, host: Host) -> Setup:
+def _with_cache(setup: WorkerSetup, options: Options, host: Host) -> WorkerSetup:
     """Only IREE's compiler is cached, since the key covers the files of no other."""
     if options.no_cache or not setup.engine.uses_iree:
         return setup
-    folder, shared = host.cache.root / "engine", None
+    folder = host.cache.root / "engine"
+    shared = None
     if options.cache_store and not options.offline:
         shared = SharedCache(open_store(options.cache_store, host.root), folder, host.warn)
     toolchain = toolchain_digest(setup.environment, host.cache)
@@ -100,11 +102,11 @@ def _with_cache(setup: Setup, options: Options, host: Host) -> Setup:
 
 
 def _gpus(
-    setup: Setup, compilers: Pool, pool: Callable[[Setup, int], Pool], cache: Cache
+    setup: WorkerSetup, compilers: Pool, pool: Callable[[WorkerSetup, int], Pool], cache: Cache
 ) -> Devices:
     # In a worker of its own, which then goes: one that only compiles must not hold a GPU.
-    with contextlib.closing(Pool(setup, 1)) as asker:
-        names, driver = find_devices(asker, setup)
+    with contextlib.closing(Pool(setup, 1)) as probe_pool:
+        names, driver = find_devices(probe_pool, setup)
     devices = []
     for number, name in names.items():
         target = setup.target.with_(device=f"{setup.target.driver}://{number}")
@@ -112,8 +114,10 @@ def _gpus(
 
     def run_canary(device: Device) -> str | None:
         with cache.scratch() as workdir:
-            trial = CaseRun(canary(setup.engine, cache), setup.target, cache, workdir, hooks=False)
-            attempt = trial.attempt(compilers, lambda: contextlib.nullcontext(device))
+            case_run = CaseRun(
+                canary_case(setup.engine, cache), setup.target, cache, workdir, hooks=False
+            )
+            attempt = case_run.attempt(compilers, lambda: contextlib.nullcontext(device))
         if attempt.stage in (Stage.IMPORT, Stage.COMPILE):
             raise FailedError(f"not even the canary compiles: {attempt.message}. Check the flags.")
         return None if attempt.status is Status.PASS else attempt.message

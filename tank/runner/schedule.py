@@ -15,7 +15,7 @@ _MODEL_SECONDS = 30.0
 
 
 def cost_of(plan: Plan, lane: Lane, case: CaseRef) -> Cost:
-    """As recorded on an earlier night. The plan froze it, so every host reckons alike."""
+    """As recorded on an earlier night. The plan froze it, so every host gets the same order."""
     if plan.skip_reason(lane, case):
         return Cost(seconds=0)
     guess = _USUAL_SECONDS if case.kind in _SMALL_KINDS else _MODEL_SECONDS

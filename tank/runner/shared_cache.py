@@ -18,16 +18,16 @@ class SharedCache:
 
     def fetch(self, key: str) -> None:
         if store := self._store:
-            with self._or_give_up():
+            with self._disable_on_error():
                 store.download(f"engine/{key}", self._folder / key[:2] / key)
 
     def offer(self, key: str) -> None:
         if store := self._store:
-            with self._or_give_up():
+            with self._disable_on_error():
                 store.put(f"engine/{key}", self._folder / key[:2] / key)
 
     @contextlib.contextmanager
-    def _or_give_up(self) -> Iterator[None]:
+    def _disable_on_error(self) -> Iterator[None]:
         try:
             yield
         except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""One warm worker in the wheel's environment, seen from the driver."""
+"""The driver's handle on one worker process in the wheel's environment."""
 
 from pathlib import Path
 
@@ -22,7 +22,8 @@ class Worker(WorkerProcess):
 
     def ask(self, request: Message, timeout: float, log: Log) -> Message:
         """The reply. Raises StageError, after which the worker may no longer be `alive`."""
-        self.peak, self.cache_use = 0, {}
+        self.peak = 0
+        self.cache_use = {}
         reply = self.exchange(request, timeout, log)
         while self._shared and "want" in reply:
             self._shared.fetch(reply["want"])

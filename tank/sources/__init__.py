@@ -37,12 +37,11 @@ def listed_in(testsfile: Path, cases: Sequence[CaseRef]) -> list[CaseRef]:
     names = read_testlist(testsfile)
     known = {name for case in cases for name in (case.name, case.id)}
     if unknown := [name for name in names if name not in known]:
-        others = f" The list has {count(len(unknown) - 1, 'more unknown name')}."
-        raise InputError(
-            f'{testsfile}, line {names[unknown[0]]}: there is no case "{unknown[0]}". '
-            + did_you_mean(unknown[0], (case.name for case in cases))
-            + (others if unknown[1:] else "")
-        )
+        first, *others = unknown
+        hint = did_you_mean(first, (case.name for case in cases))
+        if others:
+            hint += f" The list has {count(len(others), 'more unknown name')}."
+        raise InputError(f'{testsfile}, line {names[first]}: there is no case "{first}". {hint}')
     return [case for case in cases if case.name in names or case.id in names]
 
 
@@ -64,29 +63,29 @@ def _program(
     source: Source[Any], ref: CaseRef, cache: Cache, root: Path, run: Path | None
 ) -> Program:
     key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
-    remembered = cache.root / "cases" / f"{key}.json"
+    cached = cache.root / "cases" / f"{key}.json"
     with cache.lock(f"case-{key[:3]}"):
-        program = _recall(remembered, cache)
+        program = _read_cached(cached, cache)
         if program is None:
             gather_local(ref, cache, root=root, run=run)
             program = source.fetch(ref, cache)
-            program.write(remembered)
+            program.write(cached)
     return program
 
 
 def gather_local(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None) -> None:
     """Brings the project's files for a case into the cache, from the run's folder if it can."""
     for sha256, path in ref.local.items():
-        places = [*([run / "files" / sha256] if run else []), root / path]
-        if not cache.has(sha256) and not any(
-            place.is_file() and cache.add_file(place) == sha256 for place in places
-        ):
+        if cache.has(sha256):
+            continue
+        places = [run / "files" / sha256, root / path] if run else [root / path]
+        if not any(place.is_file() and cache.add_file(place) == sha256 for place in places):
             raise InputError(f"{path} is missing or changed since it was listed. Build again.")
 
 
-def _recall(remembered: Path, cache: Cache) -> Program | None:
+def _read_cached(cached: Path, cache: Cache) -> Program | None:
     with contextlib.suppress(FileNotFoundError, InputError):
-        program = Program.read(remembered)
+        program = Program.read(cached)
         if all(cache.has(sha256) for sha256 in program.blobs()):
             return program
     return None

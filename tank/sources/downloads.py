@@ -56,10 +56,10 @@ def from_address(address: str, path: Path) -> None:
 
 
 def _from_store(address: str, path: Path) -> None:
-    place, mark, signing_in = address.partition("?")
+    place, mark, credentials = address.partition("?")
     offline.refuse_download(place)
     folder, _, key = place.rpartition("/")
-    store = open_store(folder + mark + signing_in, Path.cwd())
+    store = open_store(folder + mark + credentials, Path.cwd())
     if (found := store.stat(key)) is None:
         raise InputError(f"there is no file at {place}. Check the address.")
     partial = PartialDownload(path, place)
@@ -103,7 +103,7 @@ def from_hub(repository: str, file: str, revision: str | None, path: Path) -> No
     except errors.HFValidationError as error:
         raise InputError(f"{cause}: {error} Check the names.") from error
     except RefusedError as error:
-        said = f"{cause}: it answered {error.status}."
+        message = f"{cause}: it answered {error.status}."
         if error.status in (401, 403, 404):
-            raise InputError(f"{said} Check the names; a gated model needs HF_TOKEN.") from error
-        raise UnavailableError(f"{said} Check the network, and try again.") from error
+            raise InputError(f"{message} Check the names; a gated model needs HF_TOKEN.") from error
+        raise UnavailableError(f"{message} Check the network, and try again.") from error

@@ -80,14 +80,16 @@ class Location(Table):
     def local_path(self, folder: Path, root: Path) -> Path:
         # Beside models.toml is the rule; from the project's top is the natural mistake.
         path = str(self.path)
-        return (folder if (folder / path).exists() or not (root / path).exists() else root) / path
+        if (root / path).exists() and not (folder / path).exists():
+            return root / path
+        return folder / path
 
     def fetch(self, cache: Cache) -> str:
         """Puts the file in the cache, and returns its digest."""
         return self.fetch_with(lambda path: (), cache)[0]
 
     def fetch_with(self, needs: Needs, cache: Cache) -> tuple[str, dict[str, str]]:
-        """Also gives the files that it needs of its archive, if `sha256` vouches for all that."""
+        """Also gives the files that it needs of its archive, if `sha256` is the archive's."""
         assert self.sha256 is not None
         with cache.lock(f"blob-{self.sha256[:3]}"):
             if cache.has(self.sha256):
@@ -129,7 +131,7 @@ class Location(Table):
             raise InputError(f"{self.url} is not an HTTP address. Correct it, or use `path`.")
 
     def _from_archive(
-        self, path: Path, vouched: bool, needs: Needs, cache: Cache
+        self, path: Path, verified: bool, needs: Needs, cache: Cache
     ) -> tuple[str, dict[str, str]]:
         name = PurePosixPath(str(self.file)).as_posix()
         with open_archive(path, str(self.url), self.unpack_limit) as archive:
@@ -137,7 +139,7 @@ class Location(Table):
                 choice = did_you_mean(name, archive.names)
                 raise InputError(f"there is no {self}. Check `url` and `file`. {choice}")
             member = archive.unpack(name, path.parent)
-            if vouched:
+            if verified:
                 beside = unpack_beside(archive, name, needs(member), cache)
                 return cache.move_in(member), beside
         self._checked(sha256_file(member))

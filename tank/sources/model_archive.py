@@ -22,7 +22,8 @@ def program_in(
     """Only what the case needs is unpacked, and the archive is not kept."""
     if not is_zip(path):
         signature = read_signature(path, shown)
-        for name in signature.external_files:
+        if signature.external_files:
+            name = signature.external_files[0]
             raise InputError(f'{shown} keeps its weights in "{name}". Put both in a zip archive.')
         return _program({_MAIN: cache.move_in(path)}, signature, {}, shown, defaults, cache)
     with open_archive(path, shown, limit) as archive, cache.scratch() as scratch:
@@ -44,7 +45,8 @@ def unpack_beside(
     archive: Archive, main: str, names: tuple[str, ...], cache: Cache
 ) -> dict[str, str]:
     """Puts the files that `main` names in the cache, and gives their digests."""
-    found, held = {}, {*archive.names}
+    found = {}
+    held = set(archive.names)
     with cache.scratch() as scratch:
         for name in names:
             if (member := posixpath.join(posixpath.dirname(main), name)) not in held:
@@ -57,11 +59,11 @@ def unpack_beside(
 
 def _model_in(archive: Archive) -> str:
     models = [name for name in archive.names if name.endswith(".onnx")]
-    usual = [name for name in models if posixpath.basename(name) == _MAIN]
-    if len(usual or models) != 1:
-        held = some(usual or models) or "no .onnx file"
+    models = [name for name in models if posixpath.basename(name) == _MAIN] or models
+    if len(models) != 1:
+        held = some(models) or "no .onnx file"
         raise InputError(f"{archive.shown} holds {held}. Give it one {_MAIN}.")
-    return (usual or models)[0]
+    return models[0]
 
 
 def _program(

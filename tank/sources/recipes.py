@@ -42,7 +42,7 @@ class Recipe(Table):
         name = self.dtype or (port.dtype if port else None) or "float32"
         dtype = dtype_named(name)
         if dtype.names or dtype.kind in "OUSMm":
-            raise InputError(f'{shown}: "{name}" is no numeric dtype. Use a name such as float32.')
+            raise InputError(f'{shown}: "{name}" is not a numeric dtype. Use one such as float32.')
         shape = self.shape if self.shape is not None else _shape_of(port, dims, shown)
         if math.prod(shape) > MOST_ELEMENTS:
             raise InputError(
@@ -58,13 +58,13 @@ class Recipe(Table):
         return np.asarray(values).astype(dtype).reshape(shape)
 
 
-def _forwards(bounds: tuple[float, float]) -> tuple[float, float]:
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
     if bounds[0] > bounds[1]:
         raise ValueError("runs backwards. Put the low end first")
     return bounds
 
 
-Range = Annotated[tuple[Bound, Bound], AfterValidator(_forwards)]
+Range = Annotated[tuple[Bound, Bound], AfterValidator(_ascending)]
 
 
 class InputDefaults(Table):
@@ -80,7 +80,7 @@ class InputDefaults(Table):
     def make(self, port: Port, shown: str) -> "Array":
         shown = f"{shown}: input {port.name}"
         if port.dtype is None or port.shape is None:
-            raise InputError(f"{shown} is no tensor of known rank. Give the model test data.")
+            raise InputError(f"{shown} is not a tensor of known rank. Give the model test data.")
         dims = {d: self.dims.get(d, self.default_dim) for d in port.shape if isinstance(d, str)}
         usual = self.int_range if port.dtype.startswith(("int", "uint")) else self.float_range
         matching = (span for name, span in self.ranges.items() if fnmatchcase(port.name, name))
@@ -94,11 +94,11 @@ def _floats(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> An
 
     low, high = bounds
     if max(-low, high) > float(ml_dtypes.finfo(dtype).max):  # type: ignore[no-untyped-call]
-        raise _misfit(bounds, dtype, shown)
+        raise _range_error(bounds, dtype, shown)
     return (raw >> 11) / 2**53 * (high - low) + low
 
 
-def _misfit(bounds: tuple[float, float], dtype: Any, shown: str) -> InputError:
+def _range_error(bounds: tuple[float, float], dtype: Any, shown: str) -> InputError:
     return InputError(f"{shown}: {list(bounds)} does not fit {dtype.name}. Correct the range.")
 
 
@@ -110,14 +110,14 @@ def _integers(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> 
     fits = None if dtype.name == "bool" else ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     least, most = (int(fits.min), int(fits.max)) if fits else (0, 1)
     if not least <= low <= high <= most:
-        raise _misfit(bounds, dtype, shown)
+        raise _range_error(bounds, dtype, shown)
     offsets = raw if high - low + 1 == 2**64 else raw % np.uint64(high - low + 1)
     return (offsets + np.uint64(low % 2**64)).view(np.int64)
 
 
 def _shape_of(port: Port | None, dims: Mapping[str, int], shown: str) -> tuple[int, ...]:
     if port is None or port.shape is None:
-        raise InputError(f"{shown}: the model does not say its shape. Give it a `shape`.")
+        raise InputError(f"{shown}: could not determine its shape. Give it a `shape`.")
     sizes = [dims.get(size, size) if isinstance(size, str) else size for size in port.shape]
     if open_ := [size for size in sizes if isinstance(size, str)]:
         raise InputError(

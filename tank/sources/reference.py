@@ -31,13 +31,13 @@ def reference_outputs(
     """Remembered apart from the case, since --cleanup drops a model and keeps its outputs."""
     feed = {name: tensor.digest() for name, tensor in inputs.items()}
     key = sha256_json([metadata.version("onnxruntime"), main, dict(files), feed])
-    remembered = cache.root / "references" / f"{key}.json"
+    cached = cache.root / "references" / f"{key}.json"
     with contextlib.suppress(FileNotFoundError, InputError):
-        outputs = _Outputs.read(remembered).tensors
+        outputs = _Outputs.read(cached).tensors
         if all(cache.has(tensor.sha256) for tensor in outputs):
             return outputs
     outputs = _computed(main, files, inputs, shown, cache)
-    _Outputs(tensors=outputs).write(remembered)
+    _Outputs(tensors=outputs).write(cached)
     return outputs
 
 

@@ -3,18 +3,11 @@
 from typing import Any
 
 
-def plain_session_options() -> Any:
+def reference_session(model: str) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     # The graph as written is the reference. Fusions would put onnxruntime's own errors in it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
-    return options
-
-
-def reference_session(model: str) -> Any:
-    import onnxruntime
-
-    options = plain_session_options()
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

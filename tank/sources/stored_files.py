@@ -26,9 +26,8 @@ def pin_files(store: Store, keys: Iterable[str], cache: Cache) -> dict[str, Pin]
         return {"sha256": found.sha256} if found.sha256 else {"token": found.token}
 
     wanted = list(keys)
-    return {
-        key: found for key, found in zip(wanted, in_parallel(pin, wanted), strict=True) if found
-    }
+    pins = zip(wanted, in_parallel(pin, wanted), strict=True)
+    return {key: found for key, found in pins if found}
 
 
 def fetch_pinned(store: Store, key: str, pin: Pin, cache: Cache) -> str:

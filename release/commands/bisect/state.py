@@ -7,7 +7,7 @@ from release.commands.bisect.points import Point, ProbeResult
 from release.commands.bisect.search import Window, mark_of, narrow
 from tank.model.plan import KnownFailure
 from tank.model.result import Attempt, Stage
-from tank.reports.causes import gist
+from tank.reports.causes import first_diagnostic
 from tank.reports.diagnosis import Candidate, Conclusion, Culprit, Mark, Tried
 
 Line = Sequence[tuple[Point, Candidate]]  # From a good point to a bad one.
@@ -87,5 +87,5 @@ class BisectState:
 
 
 def _describe(attempt: Attempt) -> str:
-    message = gist(attempt.message)
+    message = first_diagnostic(attempt.message)
     return f"{attempt.stage}: {message}" if attempt.stage else message

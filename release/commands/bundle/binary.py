@@ -9,9 +9,9 @@ from pathlib import Path
 from release.commands.bundle.origin import Origin
 from tank.formats import gtest
 from tank.sources.bundles.captures import Census
-from tank.sources.bundles.coverage import Showing
+from tank.sources.bundles.coverage import CaseOutcome
 from tank.sources.bundles.names import is_bundled
-from tank.sources.bundles.tree import Placed
+from tank.sources.bundles.tree import BundledCase
 from tank.sources.bundles.verifying import BundleFault
 from tank.system import processes
 from tank.system.errors import FailedError, InputError
@@ -57,7 +57,7 @@ class Binary(Origin):
             )
 
     def load(
-        self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool
+        self, top: Path, cases: Sequence[BundledCase], work: Path, *, last: bool
     ) -> list[BundleFault]:
         names = [case.name for case in cases]
         flags: list[str | Path] = ["--allow-bundles", "--gd", top.absolute()]
@@ -67,16 +67,16 @@ class Binary(Origin):
             BundleFault(name, "the binary did not load it") for name in names if name not in ran
         ]
         if last:  # With no baseline to excuse it, a failure may as well be one to load.
-            failed = (Showing.of(entry) for entry in ran.values() if entry.ending == "failed")
-            faults += [BundleFault(showing.name, str(showing.trouble)) for showing in failed]
+            failed = (CaseOutcome.of(entry) for entry in ran.values() if entry.ending == "failed")
+            faults += [BundleFault(outcome.name, str(outcome.problem)) for outcome in failed]
         return faults
 
     def before_and_after(
-        self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path
-    ) -> tuple[list[Showing], list[Showing]]:
+        self, names: Sequence[str], top: Path, cases: Sequence[BundledCase], work: Path
+    ) -> tuple[list[CaseOutcome], list[CaseOutcome]]:
         before = self._tests(names, [], work / _BEFORE)
         after = gtest.read_report(work / _AFTER)  # Loading them ran them.
-        return [*map(Showing.of, before)], [*map(Showing.of, after)]
+        return [*map(CaseOutcome.of, before)], [*map(CaseOutcome.of, after)]
 
     def _tests(
         self, names: Iterable[str], flags: Sequence[str | Path], report: Path

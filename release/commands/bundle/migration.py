@@ -16,13 +16,12 @@ from release.commands.bundle.step_results import (
     verify_step,
 )
 from tank.formats.gtest import Filter
-from tank.sources.bundles import repeating
 from tank.sources.bundles.captures import CENSUS, Captured, Census, read_capture
 from tank.sources.bundles.coverage import coverage
 from tank.sources.bundles.names import Tier, key_of
 from tank.sources.bundles.placing import place
 from tank.sources.bundles.tree import cases_in
-from tank.sources.bundles.verifying import BundleFault, by_source
+from tank.sources.bundles.verifying import BundleFault, by_source, differing_cases, differing_files
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_json, write_atomic
 from tank.system.progress import Progress
@@ -107,13 +106,13 @@ class Migration:
         second = read_capture(folder)
         is_unstable = Filter(self.request.unstable)
         names = {key_of(name): name for name in census.cases}
-        differing = repeating.differing_cases(first, second, names)
+        differing = differing_cases(first, second, names)
         unstable = [fault.case for fault in differing if is_unstable(fault.case)]
         faults = [fault for fault in differing if fault.case not in unstable]
         if not faults:
             keys = set(map(key_of, unstable))
             place([c for c in second if key_of(c.name) not in keys], top, self.request.tier)
-            faults = repeating.differing_files(files, snapshot(top))
+            faults = differing_files(files, snapshot(top))
         summary = (
             f"not deterministic at their source: {some(unstable, 20)}" if unstable else "no change"
         )

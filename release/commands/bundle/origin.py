@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tank.sources.bundles.captures import CENSUS, Census
-from tank.sources.bundles.coverage import Showing
-from tank.sources.bundles.tree import Placed
+from tank.sources.bundles.coverage import CaseOutcome
+from tank.sources.bundles.tree import BundledCase
 from tank.sources.bundles.verifying import BundleFault
 from tank.system.errors import InputError
 from tank.system.files import remove
@@ -22,14 +22,14 @@ class Origin(ABC):
 
     @abstractmethod
     def load(
-        self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool
+        self, top: Path, cases: Sequence[BundledCase], work: Path, *, last: bool
     ) -> list[BundleFault]:
         """Has the bundles read by what will run them. `last` says that no coverage follows."""
 
     @abstractmethod
     def before_and_after(
-        self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path
-    ) -> tuple[list[Showing], list[Showing]]:
+        self, names: Sequence[str], top: Path, cases: Sequence[BundledCase], work: Path
+    ) -> tuple[list[CaseOutcome], list[CaseOutcome]]:
         """How the tests with these names do, and how their bundles do."""
 
     def capture(self, census: Census, folder: Path, *, afresh: bool = False) -> None:

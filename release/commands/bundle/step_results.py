@@ -9,10 +9,10 @@ from release.commands.report.sources import Sources
 from tank.formats import gtest
 from tank.formats.e2eshark import ExitStatus
 from tank.sources.bundles.captures import Captured, Census
-from tank.sources.bundles.coverage import MigrationCoverage, Showing
+from tank.sources.bundles.coverage import CaseOutcome, MigrationCoverage
 from tank.sources.bundles.names import gtest_name
 from tank.sources.bundles.placing import Placement
-from tank.sources.bundles.tree import SWEEP, Placed
+from tank.sources.bundles.tree import SWEEP, BundledCase
 from tank.sources.bundles.verifying import BundleFault, against_census, verify
 from tank.system.files import files_under
 from tank.system.text import count
@@ -67,7 +67,7 @@ def place_step(placement: Placement, top: Path) -> StepResult:
 
 
 def verify_step(
-    census: Census, captured: Sequence[Captured], placed: Sequence[Placed]
+    census: Census, captured: Sequence[Captured], placed: Sequence[BundledCase]
 ) -> StepResult:
     summary = f"{count(len(census.cases), 'case')} matched by name, and byte for byte"
     faults = verify(census, captured, placed)
@@ -80,15 +80,15 @@ def coverage_step(found: MigrationCoverage) -> StepResult:
     return StepResult("coverage", summary, found.faults, fields)
 
 
-def read_outcomes(word: str) -> list[Showing]:
+def read_outcomes(word: str) -> list[CaseOutcome]:
     """From GoogleTest's JSON, or from whatever `report` takes for results."""
     if Path(word).is_file() and gtest.is_report(Path(word)):
-        return [*map(Showing.of, gtest.read_report(Path(word)))]
+        return [*map(CaseOutcome.of, gtest.read_report(Path(word)))]
     outcomes = []
     for key, entry in Sources().read(word).entries.items():
         name = gtest_name(key.suite, key.case) if key.suite else key.case
         failure = None if entry.exit_status is ExitStatus.PASS else f"stops at {entry.exit_status}"
-        outcomes.append(Showing.told(name, key.lane, failure, entry.note))
+        outcomes.append(CaseOutcome.with_message(name, key.lane, failure, entry.note))
     return outcomes
 
 

@@ -19,9 +19,9 @@ from tank.runner.options import Options
 from tank.runner.prepared_lane import Host
 from tank.sources import SOURCES, fetch_case, list_cases
 from tank.sources.bundles.captures import Census, write_case
-from tank.sources.bundles.coverage import Showing
+from tank.sources.bundles.coverage import CaseOutcome
 from tank.sources.bundles.names import gtest_name
-from tank.sources.bundles.tree import Placed
+from tank.sources.bundles.tree import BundledCase
 from tank.sources.bundles.verifying import BundleFault
 from tank.sources.kinds.bundles import BundlesSettings
 from tank.system.cache import Cache
@@ -82,7 +82,7 @@ class ProjectSuite(Origin):
                 advance(1)
 
     def load(
-        self, top: Path, cases: Sequence[Placed], work: Path, *, last: bool
+        self, top: Path, cases: Sequence[BundledCase], work: Path, *, last: bool
     ) -> list[BundleFault]:
         bundled = self._bundled(top)
         faults = []
@@ -95,8 +95,8 @@ class ProjectSuite(Origin):
         return faults
 
     def before_and_after(
-        self, names: Sequence[str], top: Path, cases: Sequence[Placed], work: Path
-    ) -> tuple[list[Showing], list[Showing]]:
+        self, names: Sequence[str], top: Path, cases: Sequence[BundledCase], work: Path
+    ) -> tuple[list[CaseOutcome], list[CaseOutcome]]:
         work = work.absolute()
         built = self._built(work)
         lanes = self.lanes.selection.lanes(built.plan)
@@ -104,7 +104,7 @@ class ProjectSuite(Origin):
         old = [self._cases[name].with_(retries=0) for name in names]
         before = self._run(built, dict.fromkeys(lanes, old), work / "before")
         bundled = self._bundled(top)
-        passed = {(showing.lane, showing.name) for showing in before if showing.trouble is None}
+        passed = {(outcome.lane, outcome.name) for outcome in before if outcome.problem is None}
         new = {
             lane: [bundled[case.name] for case in cases if (str(lane), case.source) in passed]
             for lane in lanes
@@ -129,7 +129,9 @@ class ProjectSuite(Origin):
         only = self.lanes.selection.backends
         return build_scratch_run(project, Run(work / "built"), self.progress, only)
 
-    def _run(self, built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> list[Showing]:
+    def _run(
+        self, built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path
+    ) -> list[CaseOutcome]:
         plan = _plan_for(built, work, folder)
         host = Host(folder, self.project.root, self.project.cache, self.progress.warn)
         size = self.project.settings.cache.size or Options.cache_size
@@ -143,7 +145,7 @@ class ProjectSuite(Origin):
             last = result.last
             if last.code != FailedError.code:
                 raise Problem(message=last.message, code=last.code).as_error(result.id)
-        return [_showing(result) for result in results]
+        return [_outcome(result) for result in results]
 
 
 def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> Plan:
@@ -169,12 +171,12 @@ def _plan_for(built: Run, work: Mapping[Lane, list[CaseRef]], folder: Path) -> P
     return plan
 
 
-def _showing(result: Result) -> Showing:
+def _outcome(result: Result) -> CaseOutcome:
     last = result.last
     where = f" at {last.stage}" if last.stage else ""
-    trouble = None if last.status is Status.PASS else f"ends in {last.status}{where}"
+    problem = None if last.status is Status.PASS else f"ends in {last.status}{where}"
     name = gtest_name(result.suite, result.case)
-    return Showing.told(name, str(result.lane), trouble, last.message)
+    return CaseOutcome.with_message(name, str(result.lane), problem, last.message)
 
 
 @contextlib.contextmanager

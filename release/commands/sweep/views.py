@@ -7,7 +7,7 @@ from typing import Any
 from release.commands.sweep.query import QueryResult
 from tank.model.result import Status
 from tank.model.verdict import Outcome
-from tank.reports.causes import gist
+from tank.reports.causes import first_diagnostic
 from tank.sources.sweeps.results import VectorResult, explanations
 from tank.sources.sweeps.stores.base import as_json
 from tank.sources.sweeps.vectors import Vector, VectorGroup
@@ -48,7 +48,9 @@ def detail(found: QueryResult) -> View:
         case = f"{place}/{vector.label}"
         if vector.archived:
             case += " (archived)"
-        message = gist(result.message if result else vector.invalid or "")[:_WIDEST_MESSAGE]
+        message = first_diagnostic(result.message if result else vector.invalid or "")[
+            :_WIDEST_MESSAGE
+        ]
         stage = (result and result.stage) or ""
         rows.append((vector.id, result.id if result else "", lane, status, stage, case, message))
         fields = result and _result_json(result.with_(log=""))

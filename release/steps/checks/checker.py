@@ -23,7 +23,7 @@ from tank.environments.venv import Environment
 from tank.model.lock import Pin
 from tank.model.plan import Backend, Check, Plan
 from tank.model.result import CheckResult
-from tank.runner.device_probe import look_for
+from tank.runner.device_probe import probe_device
 from tank.runner.evidence import record_check
 from tank.system import processes
 from tank.system.cache import Cache
@@ -116,7 +116,7 @@ class Checker:
     def _installed(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         backend = self._backend(check)
         if check.target:
-            look_for(self.plan.targets[check.target])
+            probe_device(self.plan.targets[check.target])
         wheels = verified_wheels(backend, backend.lock_named(check.python), self.run.folder)
         return self._installed_with(wheels, check, scratch)
 

@@ -38,7 +38,7 @@ class Contents(Document):
 
     @staticmethod
     def claim(site: Store) -> "Contents":
-        """What the site holds. Refuses a place where another's index.html would be lost."""
+        """What the site holds. Refuses a folder that has an unrelated index.html."""
         if (data := site.read(CONTENTS)) is None:
             if site.stat(PAGE):
                 raise InputError(

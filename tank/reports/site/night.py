@@ -8,11 +8,11 @@ from tank.history.details import Details
 from tank.history.records import Record, Row
 from tank.history.summaries import PASSING, Latencies, RecordSummary, first_failure
 from tank.model.verdict import Outcome
-from tank.reports.causes import gist, signature
+from tank.reports.causes import first_diagnostic, signature
 
 
 @dataclass(frozen=True)
-class Past:
+class EarlierNights:
     nights: Sequence[tuple[str, RecordSummary]]  # Earlier versions, going back.
     latencies: Callable[[str], Latencies]  # Of one of them.
     whole: bool  # Whether the history starts with the last of them.
@@ -21,43 +21,47 @@ class Past:
 def night_data(
     record: Record,
     details: Details,
-    past: Past | None = None,
+    past: EarlierNights | None = None,
     since: Mapping[tuple[str, str], str] | None = None,
 ) -> dict[str, Any]:
-    """With no past it is a run's own page, which lies beside all the logs and links to them.
+    """Without `past`, the data is for a run's own report.html, which links to every log.
 
-    That page is told `since` when a case has failed, by lane and case.
+    For that page, `since` has the version in which each failure began, by lane and case.
     """
-    sheet = RecordSummary.of(record.rows)
-    latencies = sheet.latencies(record.rows)
+    summary = RecordSummary.of(record.rows)
+    latencies = summary.latencies(record.rows)
     lanes: dict[str, dict[str, Any]] = {
         lane: {"name": lane, "marks": marks, "latencies": latencies.get(lane), "notes": {}}
-        for lane, marks in sheet.marks.items()
+        for lane, marks in summary.marks.items()
     }
     for row in record.rows:
         note = _note(row, linked=past is None or row.log in details.logs)
         if past and row.status and row.status.is_failure:
-            note |= _since(row, [(record.inputs.version, sheet), *past.nights], past.whole)
+            note |= _since(row, [(record.inputs.version, summary), *past.nights], past.whole)
         elif since and (row.lane, row.case) in since:
             note["since"] = since[row.lane, row.case]
         if note:
-            lanes[row.lane]["notes"][sheet.places[row.case]] = note
+            lanes[row.lane]["notes"][summary.positions[row.case]] = note
     causes = _by_cause(record.rows)
     for number, rows in enumerate(causes):
         for row in rows:
-            lanes[row.lane]["notes"].setdefault(sheet.places[row.case], {})["cause"] = number
+            lanes[row.lane]["notes"].setdefault(summary.positions[row.case], {})["cause"] = number
     for lane, data in lanes.items():
-        data["yesterday"] = past and _yesterday(lane, sheet, past)
+        data["yesterday"] = past and _yesterday(lane, summary, past)
     return {
         **details.model_dump(mode="json"),
         **record.model_dump(mode="json", include={"recorded", "verdict", "reasons", "waivers"}),
         "version": record.inputs.version,
         "commit": record.inputs.commit,
         "causes": [
-            {"example": gist(rows[0].message), "stage": rows[0].stage, "failures": len(rows)}
+            {
+                "example": first_diagnostic(rows[0].message),
+                "stage": rows[0].stage,
+                "failures": len(rows),
+            }
             for rows in causes
         ],
-        "cases": list(sheet.places),
+        "cases": list(summary.positions),
         "lanes": list(lanes.values()),
     }
 
@@ -84,18 +88,20 @@ def _note(row: Row, linked: bool) -> dict[str, object]:
 
 
 def _since(row: Row, nights: list[tuple[str, RecordSummary]], whole: bool) -> dict[str, object]:
-    known = whole or any(sheet.mark(row.lane, row.case) in PASSING for _, sheet in nights)
+    known = whole or any(summary.mark(row.lane, row.case) in PASSING for _, summary in nights)
     since = first_failure(row.lane, row.case, nights)
     return {"since": since} if known else {"since": since, "orEarlier": True}
 
 
-def _yesterday(lane: str, tonight: RecordSummary, past: Past) -> dict[str, object] | None:
-    for version, sheet in past.nights:
-        if sheet.has_results(lane):
+def _yesterday(lane: str, tonight: RecordSummary, past: EarlierNights) -> dict[str, object] | None:
+    for version, summary in past.nights:
+        if summary.has_results(lane):
             return {
                 "version": version,
-                "marks": sheet.marks_for(lane, tonight.places),
-                "latencies": sheet.reordered(past.latencies(version).get(lane), tonight.places),
-                "removed": sorted(sheet.cases_on(lane) - tonight.cases_on(lane)),
+                "marks": summary.marks_for(lane, tonight.positions),
+                "latencies": summary.reordered(
+                    past.latencies(version).get(lane), tonight.positions
+                ),
+                "removed": sorted(summary.cases_on(lane) - tonight.cases_on(lane)),
             }
     return None

@@ -16,12 +16,12 @@ def series_data(
     nights: Sequence[tuple[RecordSummary, Latencies]],
 ) -> list[dict[str, dict[str, object]]]:
     """By bucket, case and lane: a mark for each night, and the latencies if there are any."""
-    cases = sorted({case for sheet, _ in nights for case in sheet.places})
+    cases = sorted({case for summary, _ in nights for case in summary.positions})
     by_case: dict[str, dict[str, object]] = {case: {} for case in cases}
     unmeasured = [None] * len(cases)
-    for lane in sorted({lane for sheet, _ in nights for lane in sheet.marks}):
-        marks = zip(*(sheet.marks_for(lane, cases) for sheet, _ in nights), strict=True)
-        columns = (sheet.reordered(of.get(lane), cases) or unmeasured for sheet, of in nights)
+    for lane in sorted({lane for summary, _ in nights for lane in summary.marks}):
+        marks = zip(*(summary.marks_for(lane, cases) for summary, _ in nights), strict=True)
+        columns = (summary.reordered(of.get(lane), cases) or unmeasured for summary, of in nights)
         for case, line, times in zip(cases, marks, zip(*columns, strict=True), strict=True):
             if (joined := "".join(line)).strip():
                 by_case[case][lane] = [joined, times if any(times) else None]

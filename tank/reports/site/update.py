@@ -19,7 +19,7 @@ from tank.history.store import RecordName
 from tank.history.summaries import LEGEND
 from tank.reports.site import html_page
 from tank.reports.site.contents import CONTENTS, PAGE, Contents, NightSummary
-from tank.reports.site.night import Past, night_data
+from tank.reports.site.night import EarlierNights, night_data
 from tank.reports.site.series import BUCKETS, series_data
 from tank.system.files import sha256_bytes, sha256_json
 from tank.system.stores.base import Store
@@ -39,21 +39,22 @@ class Updated:
 
 
 def update_site(
-    index: HistoryIndex, site: Store, name: str, tell: Callable[[str], None] = lambda _: None
+    index: HistoryIndex, site: Store, name: str, on_version: Callable[[str], None] = lambda _: None
 ) -> Updated:
-    """`name` heads the page, and `tell` hears of each version that is written."""
+    """`name` is the page's heading. `on_version` is called with each version that is written."""
     known = Contents.claim(site).nights
     held = set(filter(_DATA_FILE.fullmatch, site.list("data")))
     entries = [attempts[-1] for attempts in index.runs.values()]
-    summaries, written = {}, 0
-    for place, entry in enumerate(entries):
+    summaries = {}
+    written = 0
+    for position, entry in enumerate(entries):
         # One more than the horizon, which tells whether the history goes further back.
-        window = entries[max(0, place - HORIZON - 1) : place + 1]
+        window = entries[max(0, position - HORIZON - 1) : position + 1]
         key = f"data/nights/{_digest(window)}.js"
         if key in held and key in known:
             summaries[key] = known[key]
         else:
-            tell(entry.version)
+            on_version(entry.version)
             summaries[key] = _write_night(index, site, key, window)
             written += 1
     chunks = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
@@ -84,8 +85,8 @@ def _write_night(
     index: HistoryIndex, site: Store, key: str, window: list[RecordName]
 ) -> NightSummary:
     entry, *earlier = reversed(window)
-    past = Past(
-        [(e.version, index.sheet(e)) for e in earlier[:HORIZON]],
+    past = EarlierNights(
+        [(e.version, index.summary(e)) for e in earlier[:HORIZON]],
         functools.cache(lambda version: index.latencies(index.runs[version][-1])),
         whole=len(earlier) <= HORIZON,
     )
@@ -96,7 +97,7 @@ def _write_night(
 
 
 def _write_series(index: HistoryIndex, site: Store, chunk: list[RecordName]) -> None:
-    buckets = series_data([(index.sheet(entry), index.latencies(entry)) for entry in chunk])
+    buckets = series_data([(index.summary(entry), index.latencies(entry)) for entry in chunk])
     scripts = (html_page.as_script({"cases": cases}) for cases in buckets)
     in_parallel(lambda file: site.put(*file), zip(_series_keys(chunk), scripts, strict=True))
 
@@ -110,20 +111,17 @@ def _page(
     history = index.history
     published = set(history.finished())
     withdrawn = {withdrawal.inputs.version for withdrawal in history.withdrawals()}
-    nights = [
-        {
-            **summary.model_dump(),
+    nights = []
+    for key, (version, attempts) in zip(summaries, index.runs.items(), strict=True):
+        night = {
             "file": key,
             "version": version,
             "verdict": attempts[-1].verdict,
-            "attempts": [[e.recorded.isoformat(), e.verdict] for e in attempts],
+            "attempts": [[entry.recorded.isoformat(), entry.verdict] for entry in attempts],
             "published": version in published,
             "withdrawn": version in withdrawn,
         }
-        for (key, summary), (version, attempts) in zip(
-            summaries.items(), index.runs.items(), strict=True
-        )
-    ]
+        nights.append(summaries[key].model_dump() | night)
     series = {"chunk": CHUNK, "buckets": BUCKETS, "files": list(map(_series_prefix, chunks))}
     data = {"name": name, "nights": nights, "baseline": history.baseline(), "series": series}
     return html_page.render(

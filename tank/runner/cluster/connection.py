@@ -1,4 +1,4 @@
-"""The client's link to a Dask scheduler, and who is there."""
+"""Connects to a Dask scheduler, and lists its workers."""
 
 import contextlib
 import logging
@@ -10,11 +10,11 @@ from typing import Any
 from tank.system.errors import InputError, UnavailableError
 
 POLL = 0.25
-_PATIENCE = 15
+_WORKER_TIMEOUT = 15
 
 
 @dataclass(frozen=True)
-class Member:
+class DaskWorker:
     """A Dask worker that declares the target."""
 
     address: str
@@ -27,9 +27,9 @@ class Cluster:
     address: str
     client: Any
     timeout: float  # For an answer from the scheduler.
-    patience: float  # For a worker to join, while there is none.
+    worker_timeout: float  # For a worker to join, while there is none.
 
-    def members(self, target: str) -> dict[str, Member]:
+    def workers(self, target: str) -> dict[str, DaskWorker]:
         try:
             # Client.scheduler_info() goes on giving its last answer when the scheduler is gone.
             ask = self.client.scheduler.identity
@@ -39,13 +39,14 @@ class Cluster:
                 f"the Dask scheduler at {self.address} was lost. Start it, and run the same "
                 "command again to go on with the cases that are left."
             ) from error
-        return {
-            address: Member(address, worker["host"], slots)
-            for address, worker in found["workers"].items()
-            if (slots := min(int(worker["resources"].get(target, 0)), worker["nthreads"])) > 0
-        }
+        workers = {}
+        for address, worker in found["workers"].items():
+            slots = min(int(worker["resources"].get(target, 0)), worker["nthreads"])
+            if slots > 0:
+                workers[address] = DaskWorker(address, worker["host"], slots)
+        return workers
 
-    def nobody_for(self, target: str) -> UnavailableError:
+    def no_worker_error(self, target: str) -> UnavailableError:
         return UnavailableError(
             f"the cluster has no worker for {target}. Start one where its hardware is: "
             f"dask worker {self.address} --resources {target}=2"
@@ -61,10 +62,10 @@ def connect(address: str) -> Iterator[Cluster]:
         raise InputError(
             "--scheduler needs Dask. Install shiptank with its extra: shiptank[cluster]."
         ) from error
-    for name in ("distributed", "asyncio"):  # They log tracebacks for what is said in a sentence.
+    for name in ("distributed", "asyncio"):  # They log tracebacks for errors that we report.
         logging.getLogger(name).setLevel(logging.CRITICAL)
     timeout = utils.parse_timedelta(config.get("distributed.comm.timeouts.connect"))
-    patience = config.get("distributed.scheduler.no-workers-timeout") or _PATIENCE
+    worker_timeout = config.get("distributed.scheduler.no-workers-timeout") or _WORKER_TIMEOUT
     try:
         client = distributed.Client(address, set_as_default=False, name="shiptank")
     except (ValueError, TypeError) as error:
@@ -75,18 +76,18 @@ def connect(address: str) -> Iterator[Cluster]:
             "`dask scheduler` is running there."
         ) from error
     try:
-        yield Cluster(address, client, timeout, utils.parse_timedelta(patience))
+        yield Cluster(address, client, timeout, utils.parse_timedelta(worker_timeout))
     finally:
         with contextlib.suppress(OSError):
             client.close()
 
 
-def look_for_workers(address: str, target: str) -> str:
+def probe_workers(address: str, target: str) -> str:
     """Says how many workers declare the target, or raises."""
     with connect(address) as cluster:
-        deadline = time.monotonic() + cluster.patience
-        while not (members := cluster.members(target)):
+        deadline = time.monotonic() + cluster.worker_timeout
+        while not (workers := cluster.workers(target)):
             if time.monotonic() > deadline:
-                raise cluster.nobody_for(target)
+                raise cluster.no_worker_error(target)
             time.sleep(POLL)
-    return f"{len(members)} worker(s) at {address}"
+    return f"{len(workers)} worker(s) at {address}"

@@ -1,7 +1,7 @@
-"""Deals jobs to a cluster's workers.
+"""Dispatches jobs to a Dask cluster's workers.
 
-The client deals, rather than Dask's scheduler, since a worker must prove itself before it gets a
-case, and the longest case must go to the first free slot wherever that is.
+The client assigns them, rather than Dask's scheduler, since a worker must prepare the lane before
+it gets a case, and the longest case must go to the first free slot on any worker.
 """
 
 import contextlib
@@ -16,18 +16,18 @@ from typing import Any
 
 from tank.model.plan import Plan
 from tank.runner.cluster import worker_files
-from tank.runner.cluster.connection import POLL, Cluster, Member, connect
+from tank.runner.cluster.connection import POLL, Cluster, DaskWorker, connect
 from tank.runner.cluster.remote_lane import RemoteLane
 from tank.runner.cluster.worker_lane import FetchInto, LostError
-from tank.runner.jobs import Done, Job
+from tank.runner.jobs import Job, JobResult
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host
 from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.text import some
 
-_MOST_LOSSES = 3  # Dask restarts a dead worker, so what kills it could do so for ever.
-_MOST_SLOTS = 4096
-_CLOSING = 10
+_MAX_LOSSES = 3  # Dask restarts a dead worker, so what kills it could do so for ever.
+_MAX_SLOTS = 4096
+_CLOSE_TIMEOUT = 10
 
 
 @dataclass(frozen=True)
@@ -38,100 +38,103 @@ class ClusterExecutor:
     host: Host
     fetch: FetchInto
 
-    def run(self, jobs: Sequence[Job]) -> Iterator[Done]:
+    def run(self, jobs: Sequence[Job]) -> Iterator[JobResult]:
         with connect(self.address) as cluster:
             for _, on_lane in itertools.groupby(jobs, key=lambda job: job.lane):
-                with contextlib.closing(_Dealer(self, cluster, list(on_lane))) as dealer:
-                    yield from dealer.results()
+                with contextlib.closing(_Dispatcher(self, cluster, list(on_lane))) as dispatcher:
+                    yield from dispatcher.results()
 
 
-class _Dealer:
+class _Dispatcher:
     """One lane's jobs. Only the caller's thread touches this state."""
 
     def __init__(self, work: ClusterExecutor, cluster: Cluster, jobs: list[Job]) -> None:
-        self._work, self._cluster, self._jobs, self._lane = work, cluster, jobs, jobs[0].lane
+        self._work = work
+        self._cluster = cluster
+        self._jobs = jobs
+        self._lane = jobs[0].lane
         work.options.adjusted(work.plan.targets[self._lane.target])  # Bad usage shows here, once.
-        self._plan, self._parcels = worker_files.for_lane(work.plan, self._lane, work.host)
-        self._threads = ThreadPoolExecutor(_MOST_SLOTS)
-        self._waiting = list(range(len(jobs)))  # A heap, so a job that returns keeps its turn.
+        self._plan, self._files = worker_files.for_lane(work.plan, self._lane, work.host)
+        self._threads = ThreadPoolExecutor(_MAX_SLOTS)
+        self._waiting = list(range(len(jobs)))  # A heap, so a requeued job keeps its place.
         self._free: dict[RemoteLane, int] = {}  # Slots. A worker has none until it is ready.
         self._calls: dict[Future[Any], tuple[RemoteLane, int | None]] = {}  # None while it opens.
         self._refused: dict[str, ShiptankError] = {}
         self._losses: Counter[int | str] = Counter()  # By job, or by host while opening.
         self._fatal: list[str] = []
-        self._called = 0.0
-        self._staffed = time.monotonic()
+        self._last_refresh = 0.0
+        self._last_had_worker = time.monotonic()
 
-    def results(self) -> Iterator[Done]:
+    def results(self) -> Iterator[JobResult]:
         while self._waiting or any(job is not None for _, job in self._calls.values()):
-            if time.monotonic() - self._called > POLL:
-                self._call_roll()
-            self._deal()
+            if time.monotonic() - self._last_refresh > POLL:
+                self._refresh_workers()
+            self._dispatch()
             if not self._calls:
                 time.sleep(POLL)
             for call in wait(self._calls, POLL, FIRST_COMPLETED).done:
-                if done := self._settle(call):
+                if done := self._collect_result(call):
                     yield done
         if self._fatal:
             raise UnavailableError(
-                f"{_MOST_LOSSES} workers in turn were lost while running {some(self._fatal)}. "
-                "Look in their logs, and at their memory."
+                f"{_MAX_LOSSES} workers in a row were lost while running {some(self._fatal)}. "
+                "Check their logs and their memory use."
             )
 
     def close(self) -> None:
         for remote in self._free:
-            remote.dismiss()
+            remote.release()
         self._threads.shutdown()
-        deadline = time.monotonic() + _CLOSING
+        deadline = time.monotonic() + _CLOSE_TIMEOUT
         for remote in self._free:
             remote.await_closing(deadline)
 
-    def _call_roll(self) -> None:
-        members = self._cluster.members(self._lane.target)
-        for remote in [remote for remote in self._free if remote.member.address not in members]:
+    def _refresh_workers(self) -> None:
+        workers = self._cluster.workers(self._lane.target)
+        for remote in [remote for remote in self._free if remote.worker.address not in workers]:
             self._drop(remote, LostError())
-        known = {*self._refused, *(remote.member.address for remote in self._free)}
-        for address, member in members.items():
-            if address not in known and self._losses[member.host] < _MOST_LOSSES:
-                self._hire(member)
-        self._called = time.monotonic()
+        known = {*self._refused, *(remote.worker.address for remote in self._free)}
+        for address, worker in workers.items():
+            if address not in known and self._losses[worker.host] < _MAX_LOSSES:
+                self._add_worker(worker)
+        self._last_refresh = time.monotonic()
         if self._free:
-            self._staffed = self._called
-        elif self._called - self._staffed > self._cluster.patience:
-            raise self._nobody_left()
+            self._last_had_worker = self._last_refresh
+        elif self._last_refresh - self._last_had_worker > self._cluster.worker_timeout:
+            raise self._no_worker_error()
 
-    def _hire(self, member: Member) -> None:
+    def _add_worker(self, worker: DaskWorker) -> None:
         work = self._work
-        slots = min(member.slots, work.options.jobs or member.slots)
-        remote = RemoteLane(self._cluster, replace(member, slots=slots), work.host)
-        arguments = self._plan, self._parcels, self._lane, replace(work.options, jobs=slots)
+        slots = min(worker.slots, work.options.jobs or worker.slots)
+        remote = RemoteLane(self._cluster, replace(worker, slots=slots), work.host)
+        arguments = self._plan, self._files, self._lane, replace(work.options, jobs=slots)
         self._free[remote] = 0
         self._calls[self._threads.submit(remote.open, *arguments, work.fetch)] = remote, None
 
-    def _deal(self) -> None:
+    def _dispatch(self) -> None:
         while self._waiting and any(self._free.values()):
             remote = max(self._free, key=self._free.__getitem__)
             self._free[remote] -= 1
             job = heapq.heappop(self._waiting)
             self._calls[self._threads.submit(remote.run, self._jobs[job])] = remote, job
 
-    def _settle(self, call: Future[Any]) -> Done | None:
+    def _collect_result(self, call: Future[Any]) -> JobResult | None:
         remote, job = self._calls.pop(call)
         try:
-            done: Done | None = call.result()
+            done: JobResult | None = call.result()
         except (LostError, ShiptankError) as error:
             self._drop(remote, error)
-            if remote.member.address not in self._refused:
-                self._losses[remote.member.host if job is None else job] += 1
+            if remote.worker.address not in self._refused:
+                self._losses[remote.worker.host if job is None else job] += 1
             if job is not None:
-                self._take_back(job)
+                self._requeue(job)
             return None
         if remote in self._free:
-            self._free[remote] += remote.member.slots if job is None else 1
+            self._free[remote] += remote.worker.slots if job is None else 1
         return done
 
-    def _take_back(self, job: int) -> None:
-        if self._losses[job] < _MOST_LOSSES:
+    def _requeue(self, job: int) -> None:
+        if self._losses[job] < _MAX_LOSSES:
             heapq.heappush(self._waiting, job)
         else:
             self._fatal.append(self._jobs[job].case.id)
@@ -139,20 +142,20 @@ class _Dealer:
     def _drop(self, remote: RemoteLane, why: LostError | ShiptankError) -> None:
         if self._free.pop(remote, None) is None:
             return
-        remote.dismiss()
-        address = remote.member.address
+        remote.release()
+        address = remote.worker.address
         if isinstance(why, LostError):
             self._work.host.warn(f"the worker {address} was lost. Its cases will run elsewhere.")
         else:
             self._refused[address] = why
             self._work.host.warn(f"going on without the worker {address}: {why}")
 
-    def _nobody_left(self) -> ShiptankError:
+    def _no_worker_error(self) -> ShiptankError:
         if not self._refused:
-            return self._cluster.nobody_for(self._lane.target)
+            return self._cluster.no_worker_error(self._lane.target)
         # If every worker blames the wheels or the hooks, the machines are not at fault.
         kinds = {type(error) for error in self._refused.values()}
         kind = kinds.pop() if len(kinds) == 1 else UnavailableError
         causes = {str(error): address for address, error in self._refused.items()}
-        said = "".join(f"\n{address}: {cause}" for cause, address in causes.items())
-        return kind(f"no worker can serve {self._lane}.{said}")
+        details = "".join(f"\n{address}: {cause}" for cause, address in causes.items())
+        return kind(f"no worker can serve {self._lane}.{details}")

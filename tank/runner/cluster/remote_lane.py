@@ -1,4 +1,4 @@
-"""A station on a Dask worker, seen from the client."""
+"""The client's handle on a lane that a Dask worker runs: see WorkerLane."""
 
 import asyncio
 import contextlib
@@ -15,9 +15,9 @@ from typing import Any
 from tank.model.plan import Plan
 from tank.model.result import Lane
 from tank.runner.cluster import worker_files, worker_lane
-from tank.runner.cluster.connection import POLL, Cluster, Member
+from tank.runner.cluster.connection import POLL, Cluster, DaskWorker
 from tank.runner.cluster.worker_lane import CHUNK, FetchInto, JobReply, LostError, case_folder
-from tank.runner.jobs import Done, Job
+from tank.runner.jobs import Job, JobResult
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host
 from tank.system.errors import UnavailableError
@@ -27,10 +27,11 @@ from tank.system.files import replacing, sha256_file
 class RemoteLane:
     """Its methods block, and are safe to call from several threads."""
 
-    def __init__(self, cluster: Cluster, member: Member, host: Host) -> None:
-        self.member = member
+    def __init__(self, cluster: Cluster, worker: DaskWorker, host: Host) -> None:
+        self.worker = worker
         self.gone = False  # Once set, every call that waits raises LostError.
-        self._client, self._host = cluster.client, host
+        self._client = cluster.client
+        self._host = host
         self._key = f"shiptank-lease-{uuid.uuid4().hex}"
         self._lease: Any = None
         self._answer: Any = None
@@ -38,7 +39,7 @@ class RemoteLane:
     def open(
         self,
         plan: Plan,
-        parcels: Sequence[worker_files.WorkerFile],
+        files: Sequence[worker_files.WorkerFile],
         lane: Lane,
         options: Options,
         fetch: FetchInto,
@@ -48,23 +49,23 @@ class RemoteLane:
         self._await(self._lease)
         self._answer = self._submit(pkgutil.resolve_name, f"{worker_lane.__name__}:answer")
         self._call("begin")
-        self._deliver(parcels)
+        self._upload_missing(files)
         self._call("open", plan, lane, options, fetch)
 
-    def run(self, job: Job) -> Done:
-        self._deliver(worker_files.for_case(job.case, self._host))
+    def run(self, job: Job) -> JobResult:
+        self._upload_missing(worker_files.for_case(job.case, self._host))
         reply: JobReply = self._call("run", job, resources={job.lane.target: 1})
         for warning in reply.warnings:
-            self._host.warn(f"{self.member.address}: {warning}")
+            self._host.warn(f"{self.worker.address}: {warning}")
         if artifact := reply.done.result.artifact:
             blob = self._host.cache.blob(artifact.sha256)
-            self._collect(f"{case_folder(job.case)}/artifact", artifact.sha256, blob)
+            self._download(f"{case_folder(job.case)}/artifact", artifact.sha256, blob)
         for name, sha256 in reply.kept.items():
-            self._collect(name, sha256, self._host.run / name)
+            self._download(name, sha256, self._host.run / name)
         return reply.done
 
-    def dismiss(self) -> None:
-        """Has the station close itself, whatever it is doing."""
+    def release(self) -> None:
+        """Drops the lease, which makes the worker close the lane even while it runs a case."""
         self.gone = True
         if self._lease is not None:
             self._lease.release()
@@ -85,30 +86,33 @@ class RemoteLane:
         if any(a and b and a != b for a, b in zip(ours, theirs, strict=False)):
             raise UnavailableError(f"it has shiptank {_shown(theirs)}. {remedy}")
 
-    def _deliver(self, parcels: Sequence[worker_files.WorkerFile]) -> None:
-        """One that is missing or changed is left out, for the runner to report as it would here."""
-        by_name = {parcel.name: parcel for parcel in parcels}
-        digests = {name: parcel.sha256 for name, parcel in by_name.items()}
-        for name in self._call("lacking", digests) if parcels else ():
+    def _upload_missing(self, files: Sequence[worker_files.WorkerFile]) -> None:
+        """A file that is missing or changed here is left out. The worker's runner reports it."""
+        if not files:
+            return
+        by_name = {file.name: file for file in files}
+        for name in self._call("missing_files", {file.name: file.sha256 for file in files}):
             for place in by_name[name].places:
                 if place.is_file() and self._upload(by_name[name], place):
                     break
 
-    def _upload(self, parcel: worker_files.WorkerFile, place: Path) -> bool:
+    def _upload(self, worker_file: worker_files.WorkerFile, place: Path) -> bool:
         with place.open("rb") as file:
             while True:
                 data = file.read(CHUNK)
-                accepted = self._call("receive", parcel.name, parcel.sha256, data)
+                accepted = self._call("receive", worker_file.name, worker_file.sha256, data)
                 if len(data) < CHUNK:
                     return bool(accepted)
 
-    def _collect(self, name: str, sha256: str, destination: Path) -> None:
+    def _download(self, name: str, sha256: str, destination: Path) -> None:
         with replacing(destination) as partial:
             with partial.open("wb") as file:
                 while file.write(self._call("send", name, file.tell())) == CHUNK:
                     pass
             if sha256_file(partial) != sha256:
-                raise UnavailableError(f"{name} came back damaged. Check the worker's disk.")
+                raise UnavailableError(
+                    f"{name} was corrupted in transfer. Check the worker's disk."
+                )
 
     def _call(self, method: str, *arguments: object, **how: Any) -> Any:
         reply = pickle.loads(self._await(self._ask(method, *arguments, **how)))
@@ -122,7 +126,7 @@ class RemoteLane:
 
     def _submit(self, function: object, *arguments: object, **how: Any) -> Any:
         try:
-            only = [self.member.address]
+            only = [self.worker.address]
             return self._client.submit(function, *arguments, workers=only, pure=False, **how)
         except Exception as error:  # Dask has no one class for a connection that has closed.
             raise LostError from error

@@ -1,4 +1,4 @@
-"""What a worker with no shared disk must be sent."""
+"""Files that a Dask worker needs when it shares no disk with the client."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,32 +18,34 @@ from tank.system.files import files_under, sha256_file
 
 @dataclass(frozen=True)
 class WorkerFile:
-    name: str  # Its path in the station's folder.
+    name: str  # Its path in the lane's folder.
     sha256: str
     places: tuple[Path, ...]  # Where it may be on this host.
 
 
 def for_lane(plan: Plan, lane: Lane, host: Host) -> tuple[Plan, list[WorkerFile]]:
-    """The wheels, hooks and local dependencies, and a plan that looks for them where they land."""
+    """The wheels, hooks and local dependencies, and a plan with their paths on the worker."""
     backend = plan.backends[lane.backend]
-    lock, origins = plan.lock_for(lane), backend.origins
-    files = [*backend.wheels_for(lock), *backend.worker_code()]
-    parcels = [WorkerFile(file.path, file.sha256, (host.run / file.path,)) for file in files]
+    lock = plan.lock_for(lane)
+    origins = backend.origins
+    built = [*backend.wheels_for(lock), *backend.worker_code()]
+    files = [WorkerFile(file.path, file.sha256, (host.run / file.path,)) for file in built]
     moved = {}
     for number, address in enumerate({*origins.find_links, *origins.sources.values()}):
         place = address if is_github(address) else locate(address, host.root)
         if not is_url(place) and Path(place).is_dir():
-            pinned = _pinned_in(Path(place), lock)
-            moved[address] = f"origins/{number}" if pinned else "."
-            parcels += [
-                WorkerFile(f"origins/{number}/{p.name}", sha256_file(p), (p,)) for p in pinned
-            ]
+            moved[address] = "."
+            for path in _pinned_in(Path(place), lock):
+                moved[address] = f"origins/{number}"
+                files.append(
+                    WorkerFile(f"origins/{number}/{path.name}", sha256_file(path), (path,))
+                )
     origins = origins.with_(
         find_links=tuple(moved.get(at, at) for at in origins.find_links),
         sources={name: moved.get(at, at) for name, at in origins.sources.items()},
     )
     backends = {**plan.backends, lane.backend: backend.with_(origins=origins)}
-    return plan.with_(backends=backends), parcels
+    return plan.with_(backends=backends), files
 
 
 def for_case(case: CaseRef, host: Host) -> list[WorkerFile]:

@@ -1,4 +1,4 @@
-"""A station: one client's lane on one Dask worker. This module runs in that worker."""
+"""One client's lane on one Dask worker. This module runs in that worker."""
 
 import contextlib
 import json
@@ -13,10 +13,10 @@ from typing import Any
 from tank.model.case import Case, CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane
-from tank.runner.jobs import Done, Job
+from tank.runner.jobs import Job, JobResult
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
-from tank.runner.prepared_lane import Host, PreparedLane, open_bench
+from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
 from tank.system.cache import DEFAULT_SIZE, Cache, trim
 from tank.system.errors import ShiptankError
 from tank.system.files import files_under, link_or_copy, remove, safe_name, sha256_file
@@ -27,16 +27,16 @@ _TRIM_EVERY = 60
 
 FetchInto = Callable[..., Case]  # As tank.sources.fetch_case, which this row may not import.
 
-_stations: dict[str, "WorkerLane"] = {}
+_lanes: dict[str, "WorkerLane"] = {}
 
 
 class LostError(Exception):
-    """The worker went away, or has forgotten this station."""
+    """The worker went away, or has forgotten this lane."""
 
 
 @dataclass(frozen=True)
 class JobReply:
-    done: Done
+    done: JobResult
     kept: dict[str, str]  # What --cleanup keeps: digests, by path in the run's folder.
     warnings: list[str]
 
@@ -57,18 +57,18 @@ def case_folder(case: CaseRef) -> str:
 
 
 def answer(request: bytes) -> bytes:
-    """The one task. Requests are bytes to Dask, so that its scheduler needs no shiptank."""
+    """Calls a WorkerLane method. Requests are pickled, so that the scheduler needs no shiptank."""
     lease, method, arguments = pickle.loads(request)
     try:
         if method == "begin":
-            _stations[lease] = WorkerLane(lease)
+            _lanes[lease] = WorkerLane(lease)
             return pickle.dumps(None)
-        if (station := _stations.get(lease)) is None:
+        if (lane := _lanes.get(lease)) is None:
             raise LostError
         if method == "close":
-            return pickle.dumps(station.closed.wait())
-        with station.in_use():
-            return pickle.dumps(getattr(station, method)(*arguments))
+            return pickle.dumps(lane.closed.wait())
+        with lane.in_use():
+            return pickle.dumps(getattr(lane, method)(*arguments))
     except (ShiptankError, LostError) as error:
         return pickle.dumps(error)
 
@@ -80,15 +80,18 @@ class WorkerLane:
         from distributed import get_worker
 
         self.closed = threading.Event()
-        self._cache, self._cache_size = Cache.default(), DEFAULT_SIZE
+        self._cache = Cache.default()
+        self._cache_size = DEFAULT_SIZE
         self._held = contextlib.ExitStack()
         self._folder = self._held.enter_context(self._cache.scratch())
-        self._bench: PreparedLane | None = None
+        self._prepared: PreparedLane | None = None
         self._warnings: list[str] = []
-        self._users, self._closing, self._changed = 0, False, threading.Condition()
+        self._users = 0
+        self._closing = False
+        self._changed = threading.Condition()
         threading.Thread(target=self._watch, args=(get_worker(), lease), daemon=True).start()
 
-    def lacking(self, files: dict[str, str]) -> list[str]:
+    def missing_files(self, files: dict[str, str]) -> list[str]:
         """Lays out the files that the cache has, by path and digest, and names the others."""
         for name, sha256 in files.items():
             if self._cache.has(sha256):
@@ -104,25 +107,27 @@ class WorkerLane:
             file.write(data)
         if len(data) == CHUNK:
             return False
-        if right := sha256_file(partial) == sha256:
+        intact = sha256_file(partial) == sha256
+        if intact:
             link_or_copy(partial, self._folder / name)
             link_or_copy(partial, self._cache.blob(sha256))
         remove(partial)
-        return right
+        return intact
 
     def open(self, plan: Plan, lane: Lane, options: Options, fetch: FetchInto) -> None:
-        folder, cache, self._cache_size = self._folder, self._cache, options.cache_size
+        self._cache_size = options.cache_size
+        folder = self._folder
 
         def fetch_here(case: CaseRef) -> Case:
-            return fetch(case, cache=cache, root=folder, run=folder / case_folder(case))
+            return fetch(case, cache=self._cache, root=folder, run=folder / case_folder(case))
 
-        host = Host(folder, folder, cache, self._warnings.append)
+        host = Host(folder, folder, self._cache, self._warnings.append)
         self._executor = LocalExecutor(plan, options, host, fetch_here)
-        self._bench = self._held.enter_context(open_bench(plan, lane, options, host))
+        self._prepared = self._held.enter_context(prepare_lane(plan, lane, options, host))
 
     def run(self, job: Job) -> JobReply:
-        assert self._bench is not None
-        done = self._executor.one(job, self._bench)
+        assert self._prepared is not None
+        done = self._executor.run_job(job, self._prepared)
         remove(self._folder / case_folder(job.case))
         if artifact := done.result.artifact:
             name = f"{case_folder(job.case)}/artifact"
@@ -168,14 +173,14 @@ class WorkerLane:
                     trimmed = time.monotonic()
         finally:
             self._close()
-            _stations.pop(lease, None)
+            _lanes.pop(lease, None)
             self.closed.set()
         trim(self._cache, self._cache_size)
 
     def _close(self) -> None:
         with self._changed:
             self._closing = True
-            if self._bench:
-                self._bench.interrupt()
+            if self._prepared:
+                self._prepared.interrupt()
             self._changed.wait_for(lambda: not self._users)
         self._held.close()

@@ -1,4 +1,4 @@
-"""The census, and the capture: each case in a folder of its own, as it came from its source.
+"""A capture has a folder for each case, as its source gave it. A census lists those cases.
 
 A case is `<Suite>/<Test>/<Test>.json` with `<Test>.meta.json`, which is how ROCm's binaries
 write it. One of ours also has its program's files and its tensors there.
@@ -15,7 +15,7 @@ from tank.sources.bundles import hipdnn, programs
 from tank.sources.bundles.names import Tier, identifier, key_of
 from tank.sources.bundles.payloads import Locate
 from tank.sources.bundles.templates import Json
-from tank.sources.bundles.tree import SOURCE, Traits, reading
+from tank.sources.bundles.tree import SOURCE, CaseSettings, reading
 from tank.system.documents import Document
 from tank.system.errors import FailedError, InputError
 from tank.system.files import files_under, safe_name, sha256_file
@@ -85,7 +85,7 @@ def write_case(top: Path, name: str, ref: CaseRef, program: Program | None, loca
     suite, _, test = map(safe_name, name.partition("."))
     folder = top / suite / test
     folder.mkdir(parents=True)
-    own = ref.model_dump(include=set(Traits.model_fields), exclude_defaults=True)
+    own = ref.model_dump(include=set(CaseSettings.model_fields), exclude_defaults=True)
     metadata = {
         "format_version": 1,
         "generator": _GENERATOR,
@@ -94,9 +94,11 @@ def write_case(top: Path, name: str, ref: CaseRef, program: Program | None, loca
         **own,
     }
     (folder / f"{test}.meta.json").write_text(json.dumps(metadata, indent=1))
-    listing = program.encode() if program else json.dumps(programs.NO_PROGRAM).encode()
-    (folder / f"{test}.json").write_bytes(listing)
-    for part, sha256 in programs.parts_of(program) if program else ():
+    if program is None:
+        (folder / f"{test}.json").write_text(json.dumps(programs.NO_PROGRAM))
+        return
+    (folder / f"{test}.json").write_bytes(program.encode())
+    for part, sha256 in programs.parts_of(program):
         (folder / part).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(locate(sha256), folder / part)
 
@@ -125,7 +127,7 @@ def _read_case(top: Path, file: Path) -> Captured:
     metadata = {"format_version": 1, **(read_json(beside) if beside.exists() else {})}
     if metadata.get("generator") != _GENERATOR:
         name = f"{file.parent.parent.relative_to(top).as_posix()}.{file.parent.name}"
-        graph, metadata = hipdnn.settled(read_json(file), metadata)
+        graph, metadata = hipdnn.normalize(read_json(file), metadata)
         content = Content({**metadata, SOURCE: f"c++ integration suite: {name}"}, graph)
         return Captured(name, content, tuple(filter(Path.exists, (file, beside))))
     name = str(metadata[SOURCE]).partition(" suite: ")[2]

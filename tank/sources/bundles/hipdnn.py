@@ -13,8 +13,8 @@ _LINK = "_tensor_uid"
 _TIERS: dict[str, Tier] = {"Standard": "standard", "Comprehensive": "comprehensive", "Full": "full"}
 
 
-def settled(graph: Json, metadata: Json) -> tuple[Json, Json]:
-    """Without what hipDNN draws anew each time: the graph's `id`, and the tensors' numbers."""
+def normalize(graph: Json, metadata: Json) -> tuple[Json, Json]:
+    """Removes what differs between two captures: the graph's `id`, and the tensors' numbers."""
     graph = {key: value for key, value in graph.items() if key != "id"}
     tensors = graph.get("tensors", [])
     names = sorted({tensor.get("name", ""): tensor["uid"] for tensor in tensors}.items())
@@ -26,10 +26,8 @@ def settled(graph: Json, metadata: Json) -> tuple[Json, Json]:
         graph["tensors"].sort(key=lambda tensor: tensor["uid"])
         if "inputs" in metadata:
             keys = {str(uid): str(k) for uid, k in numbers.items()}
-            metadata = {
-                **metadata,
-                "inputs": {keys.get(k, k): v for k, v in metadata["inputs"].items()},
-            }
+            inputs = {keys.get(uid, uid): value for uid, value in metadata["inputs"].items()}
+            metadata = {**metadata, "inputs": inputs}
     return _sorted(graph), _sorted(metadata)
 
 
@@ -64,11 +62,12 @@ def tier_of(name: str) -> Tier:
 
 def place_of(graph: Json) -> tuple[str, str]:
     """The operator's folder and the topology's. Neither depends on any other case."""
-    nodes, tensors = graph.get("nodes", []), graph.get("tensors", [])
+    nodes = graph.get("nodes", [])
+    tensors = graph.get("tensors", [])
     kinds = dict.fromkeys(node.get("type", "").removesuffix("Attributes") for node in nodes)
-    wiring = [[node.get("type"), list(node), list(_links(node))] for node in nodes]
+    connections = [[node.get("type"), list(node), list(_links(node))] for node in nodes]
     slots = [[tensor["uid"], tensor.get("virtual"), list(tensor)] for tensor in tensors]
-    topology = sha256_json([list(graph), wiring, slots])
+    topology = sha256_json([list(graph), connections, slots])
     return word("".join(kinds))[:80] or "Graph", f"{len(tensors)}tensors_{topology[:6]}"
 
 

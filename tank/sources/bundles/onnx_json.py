@@ -37,7 +37,8 @@ def to_json(data: bytes, blobs: Blobs) -> Json | None:
         prefix = _shared_prefix(model.graph)
         fields = _Writer(prefix, blobs).message(model)
         graph = fields.pop("graph")
-        written = {**({"prefix": prefix} if prefix else {}), "model": fields, "graph": graph}
+        written: Json = {"prefix": prefix} if prefix else {}
+        written |= {"model": fields, "graph": graph}
         if from_json(written, blobs.read) == data:
             return written
     return None
@@ -65,12 +66,12 @@ class _Writer:
     blobs: Blobs
 
     def message(self, message: Any) -> Json:
-        fields = {
-            field.name: self._value(field, value, message)
-            if isinstance(value, int | float | str | bytes) or hasattr(value, "ListFields")
-            else [self._value(field, item, message) for item in value]
-            for field, value in message.ListFields()
-        }
+        fields = {}
+        for field, value in message.ListFields():
+            if isinstance(value, int | float | str | bytes) or hasattr(value, "ListFields"):
+                fields[field.name] = self._value(field, value, message)
+            else:
+                fields[field.name] = [self._value(field, item, message) for item in value]
         if isinstance(message, onnx.NodeProto):
             pairs = zip(message.attribute, fields.pop("attribute", []), strict=True)
             attributes = {each.name: _short_attribute(plain) for each, plain in pairs}

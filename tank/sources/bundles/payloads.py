@@ -1,4 +1,4 @@
-"""Bytes in JSON: a few numbers stay in view, and anything large goes beside it, by digest."""
+"""Bytes in JSON: small data is written inline, and large data goes in a file named by digest."""
 
 import contextlib
 import math
@@ -49,9 +49,10 @@ def digests_in(value: Any) -> Iterator[str]:
         if isinstance(sha256 := value.get("sha256"), str) and re.fullmatch("[0-9a-f]{64}", sha256):
             yield sha256
         value = list(value.values())
-    for item in value if isinstance(value, list) else ():
-        if isinstance(item, dict | list):
-            yield from digests_in(item)
+    if isinstance(value, list):
+        for item in value:
+            if isinstance(item, dict | list):
+                yield from digests_in(item)
 
 
 def pack(data: bytes, dtype: str | None, blobs: Blobs) -> Json:

@@ -17,7 +17,7 @@ from tank.sources.bundles.tree import (
     TENSORS,
     VERSION,
     Bundle,
-    Placed,
+    BundledCase,
     name_in,
     read_tree,
     reading,
@@ -46,40 +46,42 @@ class _Case:
 def place(captured: Sequence[Captured], top: Path, tier: Tier | None = None) -> Placement:
     """A case takes the place of one from the same test. No other case is ever removed."""
     bundles = {bundle.place: bundle for bundle in read_tree(top)}
-    homes = by_source(case for bundle in bundles.values() for case in bundle.cases)
-    same = {c.name for c in captured if _is_there(c, homes.get(key_of(c.name), []), tier)}
+    bundled = by_source(case for bundle in bundles.values() for case in bundle.cases)
+    same = {c.name for c in captured if _is_there(c, bundled.get(key_of(c.name), []), tier)}
     due = [case for case in captured if case.name not in same]
-    leaving = {old.name for case in due for old in homes.get(key_of(case.name), [])}
+    removed = {old.name for case in due for old in bundled.get(key_of(case.name), [])}
     others = {
-        c.name: c for bundle in bundles.values() for c in bundle.cases if c.name not in leaving
+        c.name: c for bundle in bundles.values() for c in bundle.cases if c.name not in removed
     }
-    blobs, arriving = Blobs(), defaultdict(list)
-    for at, case in _homes(due, tier, others, set(map(key_of, same)), blobs):
-        arriving[at].append(case)
-        leaving.add(name_in(at, case.entry["id"]))
-    for at in sorted({*arriving, *bundles}):
+    blobs = Blobs()
+    added = defaultdict(list)
+    for at, case in _destinations(due, tier, others, set(map(key_of, same)), blobs):
+        added[at].append(case)
+        removed.add(name_in(at, case.entry["id"]))
+    for at in sorted({*added, *bundles}):
         there = bundles[at].cases if at in bundles else []
-        staying = [case for case in there if case.name not in leaving]
-        if arriving[at] or len(staying) < len(there):
-            _rewrite(top / at, top, bundles.get(at), staying, arriving[at], blobs)
+        kept = [case for case in there if case.name not in removed]
+        if added[at] or len(kept) < len(there):
+            _rewrite(top / at, top, bundles.get(at), kept, added[at], blobs)
     return Placement(
-        added=tuple(case.name for case in due if key_of(case.name) not in homes),
-        replaced=tuple(case.name for case in due if key_of(case.name) in homes),
+        added=tuple(case.name for case in due if key_of(case.name) not in bundled),
+        replaced=tuple(case.name for case in due if key_of(case.name) in bundled),
         unchanged=tuple(sorted(same)),
     )
 
 
-def _is_there(case: Captured, homes: Sequence[Placed], tier: Tier | None) -> bool:
+def _is_there(case: Captured, bundled: Sequence[BundledCase], tier: Tier | None) -> bool:
     """Unless a tier is asked for, one that was moved to another stays there."""
-    return bool(homes) and all(
-        tier in (None, home.bundle.tier) and difference(case, home) is None for home in homes
+    return bool(bundled) and all(
+        tier in (None, existing.bundle.tier) and difference(case, existing) is None
+        for existing in bundled
     )
 
 
-def _homes(
+def _destinations(
     due: Sequence[Captured],
     tier: Tier | None,
-    others: Mapping[str, Placed],
+    others: Mapping[str, BundledCase],
     unchanged: Collection[str],
     blobs: Blobs,
 ) -> Iterator[tuple[str, _Case]]:
@@ -89,7 +91,8 @@ def _homes(
     """
     taken = {name for name, case in others.items() if key_of(case.source or "") in unchanged}
     for case in due:
-        graph, golden = case.content.graph or {}, None
+        graph = case.content.graph or {}
+        golden = None
         with reading(f"the capture of {case.name}", "Capture it again."):
             if case.content.unpacked:
                 graph, golden = programs.pack(case.content.unpacked, blobs)
@@ -97,13 +100,15 @@ def _homes(
             case_id = case.case_id
         if case.is_ours and (other := others.get(name_in(at, case_id))):
             raise InputError(
-                f"{case.name} would take the place of {other.name}, which came from "
+                f"{case.name} would replace {other.name}, which came from "
                 f"{other.source or 'elsewhere'}. Rename one, or choose another --output or --tier."
             )
-        twins = (f"{case_id}_{k}" if k > 1 else case_id for k in itertools.count(1))
-        case_id = next(twin for twin in twins if name_in(at, twin) not in taken)
+        candidates = (f"{case_id}_{k}" if k > 1 else case_id for k in itertools.count(1))
+        case_id = next(candidate for candidate in candidates if name_in(at, candidate) not in taken)
         taken.add(name_in(at, case_id))
-        entry = {"id": case_id, "metadata": case.metadata, **({"golden": golden} if golden else {})}
+        entry: Json = {"id": case_id, "metadata": case.metadata}
+        if golden:
+            entry["golden"] = golden
         yield at, _Case(graph, entry)
 
 
@@ -115,16 +120,17 @@ def _rewrite(
     folder: Path,
     top: Path,
     old: Bundle | None,
-    staying: Sequence[Placed],
-    arriving: Sequence[_Case],
+    kept: Sequence[BundledCase],
+    added: Sequence[_Case],
     blobs: Blobs,
 ) -> None:
     at = folder.relative_to(top)
     if not folder.resolve().is_relative_to(top.resolve()):
         raise InputError(f"{at} is a link out of the bundles' folder. Use its target as --output.")
-    template, entries = old.template if old else {}, [case.entry for case in staying]
-    if arriving:
-        template, entries = _merged([*(_lifted(case, arriving[0]) for case in staying), *arriving])
+    template = old.template if old else {}
+    entries = [case.entry for case in kept]
+    if added:
+        template, entries = _merged([*(_from_existing(case, added[0]) for case in kept), *added])
     wanted = {tensor_file(folder, sha256): sha256 for sha256 in digests_in([template, entries])}
     for path in (folder / TENSORS).glob("*.bin"):
         if path not in wanted or not entries:
@@ -144,7 +150,7 @@ def _rewrite(
             each.rmdir()
 
 
-def _lifted(case: Placed, like: _Case) -> _Case:
+def _from_existing(case: BundledCase, like: _Case) -> _Case:
     with reading(case.shown, "Correct it, or move it to a bundle of its own."):
         graph = case.graph()
         if _place_of(graph)[1] != _place_of(like.graph)[1]:

@@ -49,16 +49,19 @@ def parts_of(program: Program) -> Iterator[tuple[str, str]]:
 
 def pack(unpacked: Unpacked, blobs: Blobs) -> tuple[Json, Json]:
     """The graph and the golden data."""
-    program, contents = unpacked.program, unpacked.contents
+    program = unpacked.program
+    contents = unpacked.contents
     apart = {"format", "files", "datasets"}
-    said = program.model_dump(mode="json", exclude=apart, exclude_defaults=True)
+    fields = program.model_dump(mode="json", exclude=apart, exclude_defaults=True)
     readable = _readable(program, contents[program.files[program.main]], blobs)
     files = {
         name: blobs.refer(sha256, contents[sha256])
         for name, sha256 in program.files.items()
         if name != program.main or not readable
     }
-    graph = {"format": GRAPH_FORMAT, **said, **readable, **({"files": files} if files else {})}
+    graph = {"format": GRAPH_FORMAT, **fields, **readable}
+    if files:
+        graph["files"] = files
     datasets = [
         {
             "inputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.inputs],
@@ -86,14 +89,14 @@ def _readable(program: Program, main: Content, blobs: Blobs) -> Json:
 
 
 def _packed(tensor: Tensor, content: Content, blobs: Blobs) -> Json:
-    said = {"dtype": tensor.dtype, "shape": list(tensor.shape)}
+    fields = {"dtype": tensor.dtype, "shape": list(tensor.shape)}
     if math.prod(tensor.shape) > payloads.MOST_VALUES:
-        return {**said, **blobs.refer(tensor.sha256, content)}
-    return {**said, **payloads.pack(bytes_of(content), tensor.dtype, blobs)}
+        return {**fields, **blobs.refer(tensor.sha256, content)}
+    return {**fields, **payloads.pack(bytes_of(content), tensor.dtype, blobs)}
 
 
 def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
-    """Raises one of `tree.DAMAGE` where an edit has spoilt the JSON."""
+    """Raises one of `tree.MALFORMED_ERRORS` if the JSON has the wrong shape."""
     if graph["format"] > GRAPH_FORMAT:
         raise ValueError(f"it has format {graph['format']}, which needs a newer shiptank")
     contents: dict[str, Content] = {}
@@ -120,14 +123,15 @@ def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
     if graph["main"] not in files:
         main = _main_file(graph, read)
         files = {graph["main"]: keep(main, sha256_bytes(main)), **files}
-    for name in (name for name in files if not stays_inside(name)):
-        raise ValueError(f'the file "{name}" is outside its folder')
+    for name in files:
+        if not stays_inside(name):
+            raise ValueError(f'the file "{name}" is outside its folder')
     datasets = [
         Dataset(inputs=tuple(map(tensor, d["inputs"])), outputs=tuple(map(tensor, d["outputs"])))
         for d in golden["datasets"]
     ]
-    said = {key: graph[key] for key in ("language", "main", "entry", "flags") if key in graph}
-    return Unpacked(Program(**said, files=files, datasets=tuple(datasets)), contents)
+    fields = {key: graph[key] for key in ("language", "main", "entry", "flags") if key in graph}
+    return Unpacked(Program(**fields, files=files, datasets=tuple(datasets)), contents)
 
 
 def _main_file(graph: Json, read: Callable[[str], bytes]) -> bytes:
@@ -149,7 +153,7 @@ def place_of(graph: Json) -> tuple[str, str]:
     if "graph" in graph:
         inner = graph["graph"]
         ports = f"{len(inner.get('input', ()))}in{len(inner.get('output', ()))}out"
-        topology = sha256_json([list(graph), list(inner), _wiring(inner)])
+        topology = sha256_json([list(graph), list(inner), _connections(inner)])
         return _onnx_operator(graph), f"{ports}_{topology[:6]}"
     if "lines" in graph:
         operations = [re.findall(r"\b([a-z_]+\.[a-z_.]+)\b", line) for line in graph["lines"]]
@@ -159,21 +163,18 @@ def place_of(graph: Json) -> tuple[str, str]:
     return graph["language"].title(), f"file_{sha256_json(list(graph))[:6]}"
 
 
-def _wiring(graph: Json) -> list[Any]:
+def _connections(graph: Json) -> list[Any]:
     numbers = {"": -1} | {port["name"]: k for k, port in enumerate(graph.get("input", ()))}
 
     def numbered(names: list[str]) -> list[int]:
         return [numbers.setdefault(name, len(numbers)) for name in names]
 
-    return [
-        [
-            list(node),
-            node["op_type"],
-            numbered(node.get("input", [])),
-            numbered(node.get("output", [])),
-        ]
-        for node in graph.get("node", ())
-    ]
+    connections = []
+    for node in graph.get("node", ()):
+        inputs = numbered(node.get("input", []))
+        outputs = numbered(node.get("output", []))
+        connections.append([list(node), node["op_type"], inputs, outputs])
+    return connections
 
 
 def _onnx_operator(graph: Json) -> str:

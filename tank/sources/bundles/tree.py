@@ -19,15 +19,24 @@ from tank.system.errors import InputError
 from tank.system.files import sha256_file
 from tank.system.json_files import read_json
 
-TEMPLATE, SWEEP, TENSORS = "graph.template.json", "sweep.json", "tensors"
+TEMPLATE = "graph.template.json"
+SWEEP = "sweep.json"
+TENSORS = "tensors"
 VERSION = 1
 SOURCE = "reference_source"
 # What reading JSON of the wrong shape can raise.
-DAMAGE = (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError)
+MALFORMED_ERRORS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+)
 
 
-class Traits(Limits):
-    """What one of our cases brings to its `metadata`, besides where it came from."""
+class CaseSettings(Limits):
+    """The settings that a case captured by shiptank keeps in its `metadata`."""
 
     skip: str | None = None
     publish: bool = True
@@ -38,9 +47,12 @@ class Traits(Limits):
 def reading(what: object, remedy: str = "Correct it, or restore it.") -> Iterator[None]:
     try:
         yield
-    except DAMAGE as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
-        cause = explain(error) if isinstance(error, ValueError) else cause
+    except MALFORMED_ERRORS as error:
+        cause = str(error)
+        if isinstance(error, ValueError):
+            cause = explain(error)
+        elif isinstance(error, KeyError):
+            cause = f"it lacks {error}"
         raise InputError(f"{what} cannot be read: {cause}. {remedy}") from error
 
 
@@ -58,7 +70,7 @@ class Bundle:
         template, sweep = read_json(folder / TEMPLATE), read_json(folder / SWEEP)
         with reading(folder / TEMPLATE):
             if not isinstance(template, dict):
-                raise ValueError("it is no JSON object")
+                raise ValueError("it is not a JSON object")
         with reading(folder / SWEEP):
             _check(sweep)
         return Bundle(folder, place, template, sweep)
@@ -68,8 +80,8 @@ class Bundle:
         return self.place.partition("/")[0]
 
     @property
-    def cases(self) -> list["Placed"]:
-        return [Placed(self, entry) for entry in self.sweep["cases"]]
+    def cases(self) -> list["BundledCase"]:
+        return [BundledCase(self, entry) for entry in self.sweep["cases"]]
 
     def tensor(self, sha256: str) -> Path:
         """Raises ValueError unless the file is there, with the bytes that its name promises."""
@@ -88,7 +100,7 @@ class Bundle:
 
 
 @dataclass(frozen=True)
-class Placed:
+class BundledCase:
     bundle: Bundle
     entry: Json
 
@@ -103,15 +115,17 @@ class Placed:
     @property
     def source(self) -> str | None:
         """The name that it had before it was migrated."""
-        said = self.entry["metadata"].get(SOURCE)
-        return said.partition(" suite: ")[2] or None if isinstance(said, str) else None
+        source = self.entry["metadata"].get(SOURCE)
+        if not isinstance(source, str):
+            return None
+        return source.partition(" suite: ")[2] or None
 
     def graph(self) -> Json:
         return graph_of(self.bundle.template, self.entry)
 
-    def traits(self) -> Traits:
-        known = {k: v for k, v in self.entry["metadata"].items() if k in Traits.model_fields}
-        return Traits.model_validate(known)
+    def case_settings(self) -> CaseSettings:
+        known = {k: v for k, v in self.entry["metadata"].items() if k in CaseSettings.model_fields}
+        return CaseSettings.model_validate(known)
 
     def digests(self) -> list[str]:
         return sorted({*self.bundle.shared_digests, *digests_in(self.entry)})
@@ -146,12 +160,13 @@ def read_tree(top: Path) -> list[Bundle]:
         raise InputError(f"{top} is not a folder. Name the folder that holds the bundles.")
     bundles = [Bundle.read(top, place) for place in sorted(_places(top))]
     names = Counter(case.name for bundle in bundles for case in bundle.cases)
-    for name in (name for name, uses in names.items() if uses > 1):
-        raise InputError(f'{top} has two cases named "{name}". Give one another id.')
+    for name, uses in names.items():
+        if uses > 1:
+            raise InputError(f'{top} has two cases named "{name}". Give one another id.')
     return bundles
 
 
-def cases_in(top: Path) -> list[Placed]:
+def cases_in(top: Path) -> list[BundledCase]:
     return [case for bundle in read_tree(top) for case in bundle.cases]
 
 

@@ -1,9 +1,9 @@
-"""Shows that bundles hold what was captured: every case by name, and every byte."""
+"""Compares a capture with its census, with its bundles, and with a second capture."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from tank.sources.bundles.captures import Captured, Census, Content
 from tank.sources.bundles.names import key_of
 from tank.sources.bundles.payloads import bytes_of
 from tank.sources.bundles.programs import Unpacked, parts_of
-from tank.sources.bundles.tree import Placed, Traits, program_of, reading
+from tank.sources.bundles.tree import BundledCase, CaseSettings, program_of, reading
 from tank.system.errors import InputError
 
 
@@ -25,7 +25,7 @@ class BundleFault:
         return f"{self.case}: {self.what}" if self.case else self.what
 
 
-def by_source(placed: Iterable[Placed]) -> dict[str, list[Placed]]:
+def by_source(placed: Iterable[BundledCase]) -> dict[str, list[BundledCase]]:
     found = defaultdict(list)
     for case in placed:
         if case.source:
@@ -36,38 +36,34 @@ def by_source(placed: Iterable[Placed]) -> dict[str, list[Placed]]:
 def against_census(census: Census, captured: Sequence[Captured]) -> list[BundleFault]:
     listed = {key_of(name): name for name in census.cases}
     taken = {key_of(case.name): case.name for case in captured}
-    return [
-        *(
-            BundleFault(n, "in the census, but not captured")
-            for k, n in listed.items()
-            if k not in taken
-        ),
-        *(
-            BundleFault(n, "captured, but not in the census")
-            for k, n in taken.items()
-            if k not in listed
-        ),
-    ]
-
-
-def verify(
-    census: Census, captured: Sequence[Captured], placed: Sequence[Placed]
-) -> list[BundleFault]:
-    faults, homes = against_census(census, captured), by_source(placed)
-    spelt = {key_of(name): name for name in census.cases}
-    for case in captured:
-        key = key_of(case.name)
-        name = spelt.get(key, case.name)
-        if key not in homes:
-            faults.append(BundleFault(name, "captured, but in no bundle"))
-        for home in homes.get(key, ()):
-            if what := difference(case, home):
-                faults.append(BundleFault(name, f"in {home.name}, {what}"))
+    faults = []
+    for key, name in (listed | taken).items():
+        if key not in taken:
+            faults.append(BundleFault(name, "in the census, but not captured"))
+        elif key not in listed:
+            faults.append(BundleFault(name, "captured, but not in the census"))
     return faults
 
 
-def difference(captured: Captured, placed: Placed) -> str | None:
-    """The first thing that the re-expanded case has otherwise than its capture."""
+def verify(
+    census: Census, captured: Sequence[Captured], placed: Sequence[BundledCase]
+) -> list[BundleFault]:
+    faults = against_census(census, captured)
+    bundled = by_source(placed)
+    census_names = {key_of(name): name for name in census.cases}
+    for case in captured:
+        key = key_of(case.name)
+        name = census_names.get(key, case.name)
+        if key not in bundled:
+            faults.append(BundleFault(name, "captured, but in no bundle"))
+        for existing in bundled.get(key, ()):
+            if what := difference(case, existing):
+                faults.append(BundleFault(name, f"in {existing.name}, {what}"))
+    return faults
+
+
+def difference(captured: Captured, placed: BundledCase) -> str | None:
+    """The first difference between a case's capture and its expanded bundle."""
     try:
         with reading("it", ""):
             found = differences_between(captured.content, _expanded(placed, captured))
@@ -76,17 +72,18 @@ def difference(captured: Captured, placed: Placed) -> str | None:
         return str(error).rstrip(". ")
 
 
-def _other_id(captured: Captured, placed: Placed) -> str | None:
+def _other_id(captured: Captured, placed: BundledCase) -> str | None:
     """ROCm's own scripts choose other folders, and other ids with them."""
-    graph, due = captured.content.graph or {}, captured.case_id
+    graph = captured.content.graph or {}
+    due = captured.case_id
     named_by_us = captured.is_ours or placed.bundle.place.endswith(hipdnn.place_of(graph)[1])
     fits = re.fullmatch(rf"{due}(_\d+)?", placed.entry["id"])
     return f"the id is no longer {due}" if named_by_us and not fits else None
 
 
-def _expanded(placed: Placed, like: Captured) -> Content:
-    # A later hand may add a note to the metadata, but no trait.
-    kept = {*like.metadata, *(Traits.model_fields if like.is_ours else ())}
+def _expanded(placed: BundledCase, like: Captured) -> Content:
+    # A user may add notes to the metadata, but no setting that changes how the case runs.
+    kept = {*like.metadata, *(CaseSettings.model_fields if like.is_ours else ())}
     metadata = {key: value for key, value in placed.entry["metadata"].items() if key in kept}
     if like.content.unpacked is None:
         return Content(metadata, placed.graph())
@@ -128,3 +125,32 @@ def _in_json(was: Any, now: Any, path: str) -> Iterator[str]:
             yield from _in_json(old, new, f"{path}[{k}]")
     elif json.dumps(was) != json.dumps(now):
         yield f"{path} is {json.dumps(now):.60}, and was {json.dumps(was):.60}"
+
+
+def differing_cases(
+    first: Sequence[Captured], second: Sequence[Captured], census_names: Mapping[str, str]
+) -> list[BundleFault]:
+    """`census_names` has the census's names, by key."""
+    old = {case.name: case for case in first}
+    new = {case.name: case for case in second}
+    faults = []
+    for name in old | new:
+        if name in old and name in new:
+            what = next(differences_between(old[name].content, new[name].content), None)
+        else:
+            what = "it is new" if name in new else "it is missing"
+        if what:
+            faults.append(
+                BundleFault(census_names.get(key_of(name), name), f"captured again, {what}")
+            )
+    return faults
+
+
+def differing_files(before: Mapping[str, str], after: Mapping[str, str]) -> list[BundleFault]:
+    """Each has the files' digests, by name."""
+    words = {(True, True): "changed", (True, False): "gone", (False, True): "new"}
+    return [
+        BundleFault(name, f"this file is {words[name in before, name in after]}")
+        for name in sorted({*before, *after})
+        if before.get(name) != after.get(name)
+    ]

@@ -39,9 +39,8 @@ class BundlesSource(Source[BundlesSettings]):
                     f"{bundle.folder} is in no tier. {did_you_mean(bundle.tier, TIERS)}"
                 )
             if bundle.tier in tiers_up_to(suite.settings.tier):
-                files = {
-                    name: sha256_file(bundle.folder / name) for name in (tree.TEMPLATE, tree.SWEEP)
-                }
+                names = tree.TEMPLATE, tree.SWEEP
+                files = {name: sha256_file(bundle.folder / name) for name in names}
                 cases += [_listed(suite, case, files) for case in bundle.cases]
         return cases
 
@@ -56,31 +55,35 @@ class BundlesSource(Source[BundlesSettings]):
         return made.program
 
 
-def _listed(suite: Suite[BundlesSettings], case: tree.Placed, files: dict[str, str]) -> CaseRef:
-    bundle, settings = case.bundle, suite.settings
-    folder = Path(settings.path, bundle.place)
+def _listed(
+    suite: Suite[BundlesSettings], case: tree.BundledCase, files: dict[str, str]
+) -> CaseRef:
+    bundle = case.bundle
+    folder = Path(suite.settings.path, bundle.place)
     spec = {"folder": str(folder), "id": case.entry["id"], "files": files}
     if "nodes" in bundle.template:
         return suite.case(case.name, spec, skip=_FOREIGN)
     local = {sha256: str(folder / name) for name, sha256 in files.items()}
     with tree.reading(case.shown):
-        traits = case.traits()
+        case_settings = case.case_settings()
         for sha256 in case.digests():
             local[sha256] = str(folder / bundle.tensor(sha256).relative_to(bundle.folder))
     # The case's tolerance is its old source's, which a suite's own has always outranked.
-    ref = suite.case(case.name, spec, usual=traits.tolerance(Tolerance()), skip=traits.skip)
+    ref = suite.case(
+        case.name, spec, usual=case_settings.tolerance(Tolerance()), skip=case_settings.skip
+    )
     return ref.with_(
         local=local,
-        timeout=ref.timeout or traits.timeout,
-        retries=traits.retries if ref.retries is None else ref.retries,
-        publish=ref.publish and traits.publish,
-        xfail=traits.xfail,
+        timeout=ref.timeout or case_settings.timeout,
+        retries=case_settings.retries if ref.retries is None else ref.retries,
+        publish=ref.publish and case_settings.publish,
+        xfail=case_settings.xfail,
     )
 
 
 def _blob(ref: CaseRef, cache: Cache, sha256: str) -> Path:
     if sha256 not in ref.local:
-        raise ValueError(f"{sha256!r:.70} is no digest")
+        raise ValueError(f"{sha256!r:.70} is not a valid digest")
     return cache.blob(sha256)
 
 

@@ -64,7 +64,8 @@ class NamesSource(Source[NamesSettings]):
         in_project = not is_url(settings.address) and settings.address[0] not in "/~$"
         cases = []
         for name in dict.fromkeys(_names(suite.root / file for file in settings.file)):
-            local, sha256 = LocalFiles(suite.root), digests.get(name)
+            local = LocalFiles(suite.root)
+            sha256 = digests.get(name)
             if in_project:
                 path = suite.root / settings.address.replace("{name}", name)
                 sha256 = _checked(local.add(path), sha256, str(path), "its settings say")
@@ -80,7 +81,7 @@ class NamesSource(Source[NamesSettings]):
         with _download(ref, shown, cache) as (path, sha256):
             program = program_in(path, shown, defaults, ref.spec["limit"], cache)
         # Only now, or a proxy's error page would be remembered as the model.
-        _FirstDownload(sha256=sha256).write(_memory(ref, cache))
+        _FirstDownload(sha256=sha256).write(_first_download_path(ref, cache))
         return program
 
 
@@ -96,7 +97,8 @@ def _names(files: Iterable[Path]) -> Iterator[str]:
 
 @contextlib.contextmanager
 def _download(ref: CaseRef, shown: str, cache: Cache) -> Iterator[tuple[Path, str]]:
-    pattern, wanted = expand(ref.spec["address"]), digest_of(ref, cache)
+    pattern = expand(ref.spec["address"])
+    wanted = digest_of(ref, cache)
     over_http = is_url(pattern) and not is_in_store(pattern)
     address = pattern.replace("{name}", quote(ref.name) if over_http else ref.name)
     with downloaded(address, lambda to: from_address(address, to), wanted, cache) as (path, sha256):
@@ -116,7 +118,9 @@ def _checked(sha256: str, wanted: str | None, shown: str, by: str) -> str:
 def digest_of(ref: CaseRef, cache: Cache) -> str | None:
     """What the case's download must be: as the plan says, or else as it first was."""
     with contextlib.suppress(FileNotFoundError):
-        return str(ref.spec["sha256"] or _FirstDownload.read(_memory(ref, cache)).sha256)
+        return str(
+            ref.spec["sha256"] or _FirstDownload.read(_first_download_path(ref, cache)).sha256
+        )
     return None
 
 
@@ -128,7 +132,7 @@ def write_digests(path: Path, cases: Iterable[CaseRef], cache: Cache) -> None:
     rewrite_text(path, "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)))
 
 
-def _memory(ref: CaseRef, cache: Cache) -> Path:
+def _first_download_path(ref: CaseRef, cache: Cache) -> Path:
     return cache.root / "first" / f"{sha256_json([ref.spec['address'], ref.name])}.json"
 
 

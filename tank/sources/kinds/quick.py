@@ -1,4 +1,4 @@
-"""The built-in suite: a few small ONNX programs that any sound toolchain gets right."""
+"""The built-in suite: a few small ONNX programs that any working toolchain gets right."""
 
 from dataclasses import dataclass, field
 from typing import Any

@@ -66,11 +66,11 @@ class SharkTankSource(Source[SharkTankSettings]):
             return _listed(suite, store, address, cache)
         file = suite.settings.file and read_text(suite.root / suite.settings.file)
         key = sha256_json([suite.name, suite.settings.model_dump(mode="json"), store.address, file])
-        remembered = cache.root / "listings" / f"{key}.json"
-        if not (offline.is_offline() and remembered.exists()):
+        cached = cache.root / "listings" / f"{key}.json"
+        if not (offline.is_offline() and cached.exists()):
             offline.refuse_download(f"the list of {store.address}")
-            CachedListing(cases=tuple(_listed(suite, store, address, cache))).write(remembered)
-        return [*CachedListing.read(remembered).cases]
+            CachedListing(cases=tuple(_listed(suite, store, address, cache))).write(cached)
+        return [*CachedListing.read(cached).cases]
 
     def fetch(self, ref: CaseRef, cache: Cache) -> Program:
         from tank.formats.shark_model import ModelFolder
@@ -115,7 +115,7 @@ def _listed(
     folders = _folders(store, rows)
     pins = _pins(store, [name for row in rows for name in folders[row.folder]], cache)
     return [
-        _placed(case, suite, store, address)
+        _with_address(case, suite, store, address)
         for row in rows
         for folder in folders[row.folder] or [row.folder]
         for case in _cases(suite, row, folder, pins.get(folder, {}))
@@ -138,7 +138,9 @@ def _folders(store: Store, rows: list[ListingRow]) -> dict[str, list[str]]:
     """Each row's folders: the plain one, and one for each batch size."""
     found: dict[str, list[str]] = {row.folder: [] for row in rows}
     wanted = {row.folder for row in rows if row.dialect != "mhlo"}
-    for name in sorted(store.folders("")) if wanted else ():
+    if not wanted:
+        return found
+    for name in sorted(store.folders("")):
         if (plain := re.sub(r"_BS\d+$", "", name)) in wanted:
             found[plain].append(name)
     return found
@@ -181,15 +183,19 @@ def _cases(
         if not dynamic and _holds_onnx(folder, pins):
             main = f"{folder}.onnx"
         if main in pins or not dynamic:
-            files = data | ({main: pins[main]} if main in pins else {})
+            files = dict(data)
+            if main in pins:
+                files[main] = pins[main]
             spec = {"folder": folder, "main": main, "dynamic": bool(dynamic), "files": files}
             skip = _MHLO if row.dialect == "mhlo" else None
             case = suite.case(stem + batch, spec, usual=row.tolerance, skip=skip)
             yield case.with_(xfail=row.xfail)
 
 
-def _placed(case: CaseRef, suite: Suite[SharkTankSettings], store: Store, address: str) -> CaseRef:
-    """A tank inside the project travels with the run. Any other is read where it is."""
+def _with_address(
+    case: CaseRef, suite: Suite[SharkTankSettings], store: Store, address: str
+) -> CaseRef:
+    """A tank inside the project is copied into the run. Any other is read where it is."""
     local = {}
     if isinstance(store, FolderStore):
         top = Path(os.path.normpath(store.root))

@@ -65,7 +65,8 @@ def packed(suite: Suite[SweepsSettings], cache: Cache) -> Packed:
 
 def case_of(suite: Suite[SweepsSettings], module: Module, name: str, vector: Vector) -> CaseRef:
     """`name` is that of the module's suite."""
-    folder, settings = module.folder, suite.settings
+    folder = module.folder
+    settings = suite.settings
     work = Call(sources=folder.sha256, module=module.name, arguments=dict(vector.arguments))
     place = VectorGroup(source=suite.name, module=module.name, suite=name)
     case = suite.case(place.case_name(vector.label), work.model_dump(), skip=vector.invalid)
@@ -85,7 +86,8 @@ class SweepsSource(Source[SweepsSettings]):
     settings = SweepsSettings
 
     def list(self, suite: Suite[SweepsSettings], cache: Cache) -> list[CaseRef]:
-        folder, coverage = packed(suite, cache), suite.settings.coverage
+        folder = packed(suite, cache)
+        coverage = suite.settings.coverage
         chosen = _gated(suite, [read_module(folder, name, cache) for name in folder.modules])
         for module, name in chosen:
             check_size(module, name, coverage)
@@ -102,8 +104,8 @@ class SweepsSource(Source[SweepsSettings]):
 
 
 def _gated(suite: Suite[SweepsSettings], modules: list[Module]) -> list[tuple[Module, str]]:
-    patterns, names = suite.settings.suites, {n for module in modules for n in module.suites}
-    for pattern in patterns:
+    names = {name for module in modules for name in module.suites}
+    for pattern in suite.settings.suites:
         if not any(fnmatchcase(name, pattern) for name in names):
             raise InputError(
                 f'[suites.{suite.name}] suites has "{pattern}", and no module in '

@@ -25,14 +25,13 @@ def program_of(built: Any, home: Path, cache: Cache) -> Program:
             f"it must return (program, inputs) or (program, inputs, expected), not {built!r:.60}"
         )
     main, files = _files(built[0], home, cache)
-    inputs, is_onnx = _arrays(built[1], "inputs"), main.endswith(".onnx")
-    names = (
-        [p.name for p in read_signature(cache.blob(files[main]), "its program").inputs]
-        if is_onnx
-        else []
-    )
-    if is_onnx and len(names) != len(inputs):
-        raise ShapeError(f"its program takes {len(names)} inputs, and it gave {len(inputs)}")
+    inputs = _arrays(built[1], "inputs")
+    is_onnx = main.endswith(".onnx")
+    names = []
+    if is_onnx:
+        names = [p.name for p in read_signature(cache.blob(files[main]), "its program").inputs]
+        if len(names) != len(inputs):
+            raise ShapeError(f"its program takes {len(names)} inputs, and it gave {len(inputs)}")
     if len(built) == 3 and built[2] is not None:
         expected = _arrays(built[2], "expected")
     elif is_onnx:

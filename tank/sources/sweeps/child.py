@@ -21,8 +21,8 @@ from tank.worker.sweep_modules import HELPERS, MODULES, SweepFolder, evaluate, s
 Message = dict[str, Any]
 
 
-class Answers:
-    """Each public method answers the request of its name."""
+class RequestHandler:
+    """Each public method handles the request of its name."""
 
     def __init__(self) -> None:
         self._open: tuple[SweepFolder, bool] | None = None
@@ -49,12 +49,13 @@ class Answers:
         from tank.sources.sweeps.building import program_of
         from tank.system.cache import Cache
 
-        module, cache = self._real(request), Cache(Path(request["cache"]))
+        module = self._real(request)
+        cache = Cache(Path(request["cache"]))
         vector = evaluate(request["arguments"])
         with cache.scratch() as scratch, contextlib.chdir(scratch):
             seed_for(request["arguments"])
-            built, home = module.build(**vector), Path(module.__file__ or "").parent
-            return program_of(built, home, cache).model_dump(mode="json")
+            home = Path(module.__file__ or "").parent
+            return program_of(module.build(**vector), home, cache).model_dump(mode="json")
 
     def _real(self, request: Message) -> ModuleType:
         return self._folder(request, real=True).load(request["module"])
@@ -71,19 +72,19 @@ def _failure(error: BaseException, request: Message) -> Message:
     """With the last place in the user's own files that it came through."""
     ours = isinstance(error, reading.ShapeError | UndecidableError | ShiptankError)
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    said = str(error) if ours else describe(error)
+    message = str(error) if ours else describe(error)
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))
-        said = f"SyntaxError: {error.msg}"
+        message = f"SyntaxError: {error.msg}"
     file, line = next((p for p in places[::-1] if p[0].startswith(request["folder"])), ("", 0))
 
-    def as_the_user_has_it(text: str) -> str:
+    def with_project_paths(text: str) -> str:
         text = text.replace(f"{request['folder']}/{MODULES}", request["path"])
         return text.replace(f"{request['folder']}/{HELPERS}/", "")
 
-    print(as_the_user_has_it(traceback.format_exc()), flush=True)
-    place = f"{as_the_user_has_it(file)}, line {line}" if file else None
-    return {"error": as_the_user_has_it(said), "place": place}
+    print(with_project_paths(traceback.format_exc()), flush=True)
+    place = f"{with_project_paths(file)}, line {line}" if file else None
+    return {"error": with_project_paths(message), "place": place}
 
 
 def _serve(requests: int, replies: int) -> None:
@@ -91,12 +92,12 @@ def _serve(requests: int, replies: int) -> None:
         os.set_inheritable(descriptor, False)
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    answers = Answers()
+    handler = RequestHandler()
     with os.fdopen(requests) as incoming, os.fdopen(replies, "w", buffering=1) as outgoing:
         while line := incoming.readline():
             request = json.loads(line)
             try:
-                reply = getattr(answers, request["do"])(request)
+                reply = getattr(handler, request["do"])(request)
             except (Exception, SystemExit) as error:
                 reply = _failure(error, request)
             outgoing.write(json.dumps(reply) + "\n")

@@ -4,7 +4,7 @@ import functools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,10 +36,11 @@ class Explanation:
     def __str__(self) -> str:
         if not self.passes:
             return f"all {self.failures} fail, and none passes"
-        told = [self._sentence(rule) for rule in self.rules]
+        parts = [self._sentence(rule) for rule in self.rules]
         if rest := self.failures - sum(rule.failures for rule in self.rules):
-            told.append(f"no value explains the {'other ' * bool(told)}{count(rest, 'failure')}")
-        return "; ".join(told)
+            which = "other " if parts else ""
+            parts.append(f"no value explains the {which}{count(rest, 'failure')}")
+        return "; ".join(parts)
 
     def as_json(self) -> dict[str, Any]:
         return {**vars(self), "rules": [vars(rule) for rule in self.rules], "text": str(self)}
@@ -55,7 +56,7 @@ class Explanation:
 class _Term:
     text: str
     holds: int  # A bit for each vector.
-    plainness: int  # Of terms that do as well as each other, the lowest reads best.
+    complexity: int  # Of terms that do as well as each other, the lowest reads best.
 
 
 _Terms = tuple[_Term, ...]
@@ -84,24 +85,24 @@ def _exact(terms: Sequence[_Term], bad: int, good: int) -> _Terms:
     def failures(rule: _Terms) -> int:
         return (_holds(rule) & bad).bit_count()
 
-    def promise(rule: _Terms) -> float:
+    def score(rule: _Terms) -> float:
         return failures(rule) ** 2 / (_holds(rule) & (bad | good)).bit_count()
 
     best: _Terms = ()
     beam: list[_Terms] = [()]
     for _ in range(_MOST_TERMS):
         least = max(2, failures(best) + 1 if best else 0)
-        grown = sorted(((*rule, term) for rule in beam for term in terms), key=_plainness)
+        grown = sorted(((*rule, term) for rule in beam for term in terms), key=_complexity)
         distinct = {_holds(rule): rule for rule in reversed(grown) if failures(rule) >= least}
-        open_ = sorted(distinct.values(), key=_plainness)
+        open_ = sorted(distinct.values(), key=_complexity)
         best = max((r for r in open_ if not _holds(r) & good), key=failures, default=best)
-        beam = sorted((r for r in open_ if _holds(r) & good), key=promise, reverse=True)[:_BEAM]
+        beam = sorted((r for r in open_ if _holds(r) & good), key=score, reverse=True)[:_BEAM]
     return best
 
 
 def _shared(terms: Sequence[_Term], bad: int, good: int) -> _Terms:
     """What all the failures have, as far as it rules passes out."""
-    common = sorted((t for t in terms if t.holds & bad == bad), key=lambda term: term.plainness)
+    common = sorted((t for t in terms if t.holds & bad == bad), key=lambda term: term.complexity)
     chosen: list[_Term] = []
     while len(chosen) < _MOST_TERMS and (useful := [t for t in common if good & ~t.holds]):
         chosen.append(min(useful, key=lambda term: (term.holds & good).bit_count()))
@@ -110,7 +111,7 @@ def _shared(terms: Sequence[_Term], bad: int, good: int) -> _Terms:
 
 
 def _rule(terms: _Terms, bad: int, good: int) -> Rule:
-    texts = tuple(term.text for term in sorted(terms, key=lambda t: (t.plainness, t.text)))
+    texts = tuple(term.text for term in sorted(terms, key=lambda t: (t.complexity, t.text)))
     return Rule(texts, (_holds(terms) & bad).bit_count(), (_holds(terms) & good).bit_count())
 
 
@@ -118,8 +119,8 @@ def _holds(terms: _Terms) -> int:
     return functools.reduce(operator.and_, (term.holds for term in terms), -1)
 
 
-def _plainness(terms: _Terms) -> int:
-    return sum(term.plainness for term in terms)
+def _complexity(terms: _Terms) -> int:
+    return sum(term.complexity for term in terms)
 
 
 def _terms(vectors: Sequence[Arguments], failures: int) -> Iterator[_Term]:
@@ -154,8 +155,7 @@ def _bounds(name: str, values: dict[str, list[int]]) -> Iterator[_Term]:
             yield _Term(f"{name}{sign}{text}", holds, 2)
 
 
-def _bits(places: Iterable[int]) -> int:
-    places = list(places)
+def _bits(places: Sequence[int]) -> int:
     bits = bytearray(max(places) // 8 + 1)
     for place in places:
         bits[place // 8] |= 1 << place % 8

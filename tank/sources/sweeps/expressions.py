@@ -69,7 +69,8 @@ def _member(value: enum.Enum) -> str:
 def _(value: Any) -> str:
     if hasattr(value, "_asdict"):
         return call(_name(type(value)), (), value._asdict())
-    return f"({', '.join(map(expression, value))}{',' * (len(value) == 1)})"
+    items = ", ".join(map(expression, value))
+    return f"({items},)" if len(value) == 1 else f"({items})"
 
 
 @expression.register(list)
@@ -79,7 +80,8 @@ def _(value: list[Any]) -> str:
 
 @expression.register(dict)
 def _(value: dict[Any, Any]) -> str:
-    return f"{{{', '.join(f'{expression(k)}: {expression(v)}' for k, v in value.items())}}}"
+    items = (f"{expression(key)}: {expression(item)}" for key, item in value.items())
+    return "{" + ", ".join(items) + "}"
 
 
 @expression.register(set)

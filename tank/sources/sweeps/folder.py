@@ -29,7 +29,7 @@ def pack(root: Path, path: str, helpers: Sequence[str], cache: Cache) -> Packed:
         found = {"": root / helper} if (root / helper).is_file() else _visible(root / helper)
         python = {name: file for name, file in found.items() if file.suffix == ".py"}
         if not python or helper.is_absolute() or ".." in helper.parts:
-            raise InputError(f'"{helper}" in `helpers` is no Python of the project. Correct it.')
+            raise InputError(f'"{helper}" in `helpers` is not Python code in the project. Fix it.')
         files |= {str(HELPERS / helper / name): file for name, file in python.items()}
     if sum(file.stat().st_size for file in files.values()) > _LARGEST:
         raise InputError(f"{root / path} holds over 256 MB. Keep only sweeps in that folder.")
@@ -65,6 +65,6 @@ def _module_names(files: Sequence[str], folder: Path) -> tuple[str, ...]:
         if not all(part.isidentifier() for part in stem.split("/")):
             raise InputError(
                 f"{folder / stem}.py cannot be a module: name it and its folders with letters, "
-                "digits and _ only. If it is no sweep, start its name with _."
+                "digits and _ only. If it is not a sweep, start its name with _."
             )
     return tuple(sorted(stem.replace("/", ".") for stem in stems))

@@ -1,4 +1,4 @@
-"""Sweep modules, seen from the driver, which never imports one."""
+"""Reads and builds sweep modules through a child process. The driver never imports one."""
 
 import contextlib
 import math
@@ -30,7 +30,8 @@ class BuildError(FailedError):
 
     def __init__(self, message: str, status: Status = Status.FAIL, log: str = "") -> None:
         super().__init__(message)
-        self.status, self.log = status, log
+        self.status = status
+        self.log = log
 
 
 @dataclass(frozen=True)
@@ -77,15 +78,16 @@ def examine(module: Module, vectors: Sequence[Arguments], cache: Cache) -> Itera
 
 
 def build(folder: Packed, name: str, vector: Arguments, timeout: float, cache: Cache) -> Program:
-    log, about = Log(), _about(folder, name, cache)
+    log = Log()
+    about = _about(folder, name, cache)
     request = {**about, "do": "build", "arguments": vector, "cache": str(cache.root)}
     try:
         with _child() as child:
             _ask(child, {**about, "do": "load"}, _LOADING, log)
             return Program.model_validate(_ask(child, request, timeout, log))
     except StageError as error:
-        said = f"build() of {name}: {error.message}"
-        raise BuildError(said, error.status, log.text()) from error
+        message = f"build() of {name}: {error.message}"
+        raise BuildError(message, error.status, log.text()) from error
 
 
 def _read(folder: Packed, name: str, cache: Cache, **request: object) -> Message:
@@ -94,8 +96,8 @@ def _read(folder: Packed, name: str, cache: Cache, **request: object) -> Message
         with _child() as child:
             return _ask(child, {**_about(folder, name, cache), **request}, _LOADING, Log())
     except StageError as error:
-        said = error.message if error.message.startswith(file) else f"{file}: {error.message}"
-        raise InputError(f"{said.removesuffix('.')}.") from error
+        message = error.message if error.message.startswith(file) else f"{file}: {error.message}"
+        raise InputError(f"{message.removesuffix('.')}.") from error
 
 
 def _about(folder: Packed, name: str, cache: Cache) -> Message:
@@ -113,7 +115,7 @@ def _ask(child: WorkerProcess, request: Message, timeout: float, log: Log) -> Me
 @contextlib.contextmanager
 def _child() -> Iterator[WorkerProcess]:
     """There are as many as threads have wanted at once."""
-    child = _warm() or WorkerProcess(
+    child = _idle_child() or WorkerProcess(
         processes.own_module("tank.sources.sweeps.child"),
         Path(tempfile.gettempdir()),
         {"PYTHONHASHSEED": "0", "PYTHONUNBUFFERED": "1"},
@@ -130,7 +132,7 @@ def _child() -> Iterator[WorkerProcess]:
     _keep(child)
 
 
-def _warm() -> WorkerProcess | None:
+def _idle_child() -> WorkerProcess | None:
     with contextlib.suppress(queue.Empty):
         while not (child := _idle.get_nowait()).is_running():
             child.stop()

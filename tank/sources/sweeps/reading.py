@@ -23,7 +23,7 @@ def describe(module: ModuleType) -> dict[str, Any]:
     parameters = getattr(module, "parameters", None)
     if not isinstance(parameters, Mapping) or not parameters:
         raise ShapeError(
-            "it needs `parameters = {suite: {name: [values]}}`. If it is no sweep, start its "
+            "it needs `parameters = {suite: {name: [values]}}`. If it is not a sweep, start its "
             "name with _"
         )
     works = [name for name in ("build", "run") if callable(getattr(module, name, None))]
@@ -32,7 +32,7 @@ def describe(module: ModuleType) -> dict[str, Any]:
     timeout = getattr(module, "TIMEOUT", None)
     if timeout is not None and not (_is_amount(timeout) and timeout > 0):
         raise ShapeError(f"TIMEOUT must be seconds above 0, not {timeout!r:.40}")
-    reserved = ["device"] * (works == ["run"])
+    reserved = ["device"] if works == ["run"] else []
     once: dict[int, list[Any]] = {}
     return {
         "calls": works == ["run"],
@@ -63,13 +63,14 @@ def _suite(
         raise ShapeError(f"the suite {name!r:.60} needs a name of letters, digits, _, - and .")
     if not isinstance(axes, Mapping) or not axes:
         raise ShapeError(f'the suite "{name}" must be a dict of names, each with its values')
-    found, taken = [], [*reserved]
+    found = []
+    taken = list(reserved)
     for key, values in axes.items():
         names = [part.strip() for part in str(key).split(",")]
         try:
             for each in names:
                 if not each.isidentifier() or each in taken:
-                    raise ShapeError(f'the name "{each}", which is taken or is no identifier')
+                    raise ShapeError(f'the name "{each}", which is taken or is not an identifier')
                 taken.append(each)
             # Suites may share a generator, which gives its values only once.
             if id(values) not in once:

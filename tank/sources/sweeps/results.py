@@ -63,14 +63,16 @@ def place_and_label(case: CaseRef) -> tuple[VectorGroup, str]:
 
 def results_in(verdict: Verdict) -> list[VectorResult]:
     """Of the vectors that were tried, or were planned not to be."""
-    plan, results = verdict.plan, []
+    plan = verdict.plan
+    results = []
     cases = {case.id: case for case in plan.cases if case.kind == KIND}
     for finding in verdict.findings:
-        case, result = cases.get(finding.case), finding.result
+        case = cases.get(finding.case)
+        result = finding.result
         if case is None or (result is None and finding.outcome is not Outcome.SKIPPED):
             continue
         place, label = place_and_label(case)
-        told = VectorResult(
+        row = VectorResult(
             id=sha256_json([plan.created.isoformat(), str(finding.lane), case.id])[:16],
             place=place,
             vector=vector_id(place.module, case.spec["arguments"]),
@@ -85,13 +87,13 @@ def results_in(verdict: Verdict) -> list[VectorResult]:
             message=finding.note,
         )
         if result:
-            told = told.with_(
+            row = row.with_(
                 **result.last.model_dump(include={"status", "stage", "message"}),
                 device=result.device,
                 seconds=round(sum(result.last.times.values()), 3),
                 log=result.log or "",
             )
-        results.append(told)
+        results.append(row)
     return results
 
 

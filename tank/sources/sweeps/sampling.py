@@ -13,8 +13,9 @@ _TRIES = 64  # For a valid point that holds a pair.
 
 
 def sample(sizes: Sequence[int], count: int, seed: str) -> list[Point]:
-    """Floyd's way, which costs the same however large the product is."""
-    total, chosen = math.prod(sizes), set[int]()
+    """Floyd's algorithm, which costs the same however large the product is."""
+    total = math.prod(sizes)
+    chosen: set[int] = set()
     for top in range(max(total - count, 0), total):
         drawn = _draw(top + 1, seed, top)
         chosen.add(top if drawn in chosen else drawn)
@@ -59,7 +60,8 @@ def _pairs(point: Point) -> Iterator[Pair]:
 
 
 def _around(pair: Pair, sizes: Sequence[int], seed: str) -> Point:
-    drawn, fixed = _point(_draw(math.prod(sizes), seed, pair), sizes), dict(pair)
+    drawn = _point(_draw(math.prod(sizes), seed, pair), sizes)
+    fixed = dict(pair)
     return tuple(fixed.get(axis, index) for axis, index in enumerate(drawn))
 
 

@@ -68,7 +68,8 @@ def is_xfail(suite: str) -> bool:
 
 
 def check_size(module: Module, suite: str, coverage: Coverage) -> None:
-    size, sizes = module.size(suite), [len(axis.rows) for axis in module.suites[suite]]
+    size = module.size(suite)
+    sizes = [len(axis.rows) for axis in module.suites[suite]]
     product = f'the suite "{suite}" of {module.name} has {size:,} vectors'
     product += f" ({' x '.join(map(str, sizes))})"
     if coverage.pairwise and (pairs := sampling.pairs_to_search(sizes)) > _MOST_PAIRS:
@@ -108,7 +109,8 @@ def _points(
     module: Module, suite: str, coverage: Coverage, cache: Cache
 ) -> Iterable[sampling.Point]:
     axes = module.suites[suite]
-    sizes, seed = [len(axis.rows) for axis in axes], f"{coverage.seed} {module.name} {suite}"
+    sizes = [len(axis.rows) for axis in axes]
+    seed = f"{coverage.seed} {module.name} {suite}"
 
     def are_valid(points: Sequence[sampling.Point]) -> list[bool]:
         vectors = [_arguments(axes, point) for point in points]
@@ -133,9 +135,7 @@ def _labels(vectors: Sequence[Arguments], ids: Sequence[str]) -> list[str]:
     """One that is cut short, or that two vectors would share, ends in the id."""
     labels = [",".join(f"{name}={short(text)}" for name, text in v.items()) for v in vectors]
     uses = Counter(labels)
-    return [
-        label
-        if uses[label] == 1 and len(label) <= _LONGEST_LABEL
-        else f"{label[:_LONGEST_LABEL]}~{id_[:12]}"
-        for label, id_ in zip(labels, ids, strict=True)
-    ]
+    for index, label in enumerate(labels):
+        if uses[label] > 1 or len(label) > _LONGEST_LABEL:
+            labels[index] = f"{label[:_LONGEST_LABEL]}~{ids[index][:12]}"
+    return labels

@@ -11,7 +11,7 @@ from release.steps import gate
 from tank.model.result import CheckResult, Stage, Status
 from tank.model.verdict import Outcome
 from tank.runner.evidence import record_check, recording
-from tank.runner.jobs import Done
+from tank.runner.jobs import JobResult
 from tank.system.errors import InputError
 from tank.system.stores.transfers import in_parallel
 from tests.support.command import shiptank
@@ -46,7 +46,7 @@ def ran(cache):
     def ran(run, case, status=Status.PASS, lane=CPU):
         stage = None if status is Status.PASS else Stage.COMPARE
         with recording(run.folder, lane.slug, {f"s/{case}"}, cache) as record:
-            record(Done(result(PLAN, case, status, stage, lane)))
+            record(JobResult(result(PLAN, case, status, stage, lane)))
 
     return ran
 

@@ -10,7 +10,7 @@ from tank.model.latency import Latency, Limit, PairedLatency, Thresholds
 from tank.model.plan import Benchmarks, Reference
 from tank.model.slowdown import slowdown
 from tank.model.verdict import Outcome, Passed, Waiver
-from tank.runner.benchmark import in_turns
+from tank.runner.benchmark import measure_interleaved
 from tests.support.plans import CPU, evidence, make_plan, result
 
 pytestmark = pytest.mark.fast
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.fast
 FIVE_PERCENT = Limit.parse("5%")
 
 
-class NoisyWatch:
+class NoisyCase:
     """Times with heavy-tailed noise, and a bias that lasts as long as its process does."""
 
     def __init__(self, seed, milliseconds):
@@ -34,7 +34,7 @@ class NoisyWatch:
 
 
 def blocks(seed, factor):
-    pairs = in_turns(NoisyWatch(seed, 50), NoisyWatch(-seed, 50 * factor), FIVE_PERCENT)
+    pairs = measure_interleaved(NoisyCase(seed, 50), NoisyCase(-seed, 50 * factor), FIVE_PERCENT)
     return slowdown(pairs, FIVE_PERCENT).confirmed
 
 

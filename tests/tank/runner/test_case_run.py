@@ -75,9 +75,9 @@ DEEDS = {
     "nothing": lambda: None,
 }
 
-def hook(stage, case, sound, stand_in):
-    if case.name.startswith("sound"):
-        return sound()
+def hook(stage, case, healthy, stand_in):
+    if case.name.startswith("healthy"):
+        return healthy()
     deed, _, when = case.name.partition("_at_")
     if when != stage:
         return stand_in
@@ -106,13 +106,13 @@ ENDINGS = {
     "hangs/native_at_run": ("timeout", "no answer within 2 s"),
     "hangs/chatter_at_import": ("timeout", "no answer within 2 s"),
 }
-SOUND = ["mine/sound_1", "mine/sound_2"]
+HEALTHY = ["mine/healthy_1", "mine/healthy_2"]
 
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     project = TinyProject.plain(tmp_path_factory.mktemp("misbehaving"), SETTINGS)
-    for case in (*ENDINGS, *SOUND, "leaks/leak_at_import", "leaks/leak2_at_import"):
+    for case in (*ENDINGS, *HEALTHY, "leaks/leak_at_import", "leaks/leak2_at_import"):
         write_case(project.root / case)
     project.commit({"hooks.py": HOOKS})
     project.shiptank("build")
@@ -140,7 +140,7 @@ def test_it_fails_that_case_at_that_stage_and_keeps_the_log(night, case):
 
 
 def test_the_other_cases_pass(night):
-    assert [night["attempts"][case].status for case in SOUND] == ["pass", "pass"]
+    assert [night["attempts"][case].status for case in HEALTHY] == ["pass", "pass"]
 
 
 def test_no_process_is_left_behind(night):

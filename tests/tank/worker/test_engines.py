@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tank.model.target import PRESETS
-from tank.runner.device_probe import look_for
+from tank.runner.device_probe import probe_device
 from tank.runner.evidence import read_results
 from tank.system.errors import UnavailableError
 from tests.support.cases import write_datasets, write_onnx_case
@@ -222,7 +222,7 @@ def test_the_early_look_for_a_device_names_the_remedy(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
 
     with pytest.raises(UnavailableError, match=r"no usable a100 device.*validate --target a100"):
-        look_for(PRESETS["a100"])
+        probe_device(PRESETS["a100"])
 
 
 def test_a_lane_that_the_engine_cannot_serve_is_bad_usage(project):

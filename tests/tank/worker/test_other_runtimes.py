@@ -11,7 +11,7 @@ import pytest
 
 from tank.model.plan import Plan
 from tank.model.target import PRESETS
-from tank.runner.device_probe import look_for
+from tank.runner.device_probe import probe_device
 from tank.system.errors import UnavailableError
 from tank.system.files import files_under
 from tests.support.cases import onnx_model, write_datasets
@@ -220,7 +220,7 @@ def test_what_the_engine_cannot_do_is_refused(blocked, tmp_path, arguments, code
 def test_hooks_get_a_gpu_only_if_its_driver_finds_one(blocked, tmp_path):
     project = blocked[0].copy_to(tmp_path / "project")
     try:
-        look_for(PRESETS["mi300"])
+        probe_device(PRESETS["mi300"])
     except UnavailableError:
         outcome = project.shiptank("validate", "--backend", "own", "--target", "mi300", expect=3)
         assert "libamdhip64.so is not installed, or finds no device" in outcome.text

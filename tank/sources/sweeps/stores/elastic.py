@@ -10,7 +10,9 @@ from tank.sources.sweeps.vectors import Vector, VectorGroup
 from tank.system.errors import InputError
 from tank.system.files import sha256_json
 
-HEADINGS, VECTORS, RESULTS = (f"shiptank-sweep-{n}" for n in ("headings", "vectors", "results"))
+HEADINGS = "shiptank-sweep-headings"
+VECTORS = "shiptank-sweep-vectors"
+RESULTS = "shiptank-sweep-results"
 _WHERE = dict.fromkeys(("tag", "place.source", "place.module", "place.suite"), "keyword")
 _FOR_DASHBOARDS = ("id", "vector", "label", "lane", "version", "host", "outcome", "status", "stage")
 _FIELDS = {
@@ -22,7 +24,8 @@ _FIELDS = {
 
 class ElasticStore(VectorStore):
     def __init__(self, url: str, tag: str) -> None:
-        self._client, self._tag = ElasticClient(url), tag
+        self._client = ElasticClient(url)
+        self._tag = tag
         self.address = self._client.url
 
     def headings(self) -> list[Heading]:

@@ -48,7 +48,7 @@ class ElasticClient:
         while True:
             answer = self._ask("POST", path, json=query)
             if "hits" not in answer:
-                raise self._stranger()
+                raise self._wrong_server_error()
             yield from (hit["_source"] for hit in answer["hits"]["hits"])
             if len(answer["hits"]["hits"]) < PAGE:
                 return
@@ -59,7 +59,7 @@ class ElasticClient:
         properties = {name: {"type": kind} for name, kind in {"key": "keyword", **fields}.items()}
         if index not in self._made:
             body = {"mappings": {"dynamic": False, "properties": properties}}
-            self._ask("PUT", index, json=body, excusing="resource_already_exists_exception")
+            self._ask("PUT", index, json=body, ignored_error="resource_already_exists_exception")
             self._made.add(index)
 
     def _bulk(self, index: str, lines: str) -> None:
@@ -67,22 +67,23 @@ class ElasticClient:
             headers = {"Content-Type": "application/x-ndjson"}
             answer = self._once("POST", f"{index}/_bulk", "", data=lines.encode(), headers=headers)
             # It answers 200 even if it took none of them.
-            for item in (item["index"] for item in answer["items"] if "error" in item["index"]):
-                raise self._refusal(item["status"], item["error"])
+            for item in answer["items"]:
+                if "error" in item["index"]:
+                    raise self._status_error(item["index"]["status"], item["index"]["error"])
 
         retrying(attempt)
 
-    def _ask(self, method: str, path: str, excusing: str = "", **content: Any) -> Json:
-        return retrying(lambda: self._once(method, path, excusing, **content))
+    def _ask(self, method: str, path: str, ignored_error: str = "", **content: Any) -> Json:
+        return retrying(lambda: self._once(method, path, ignored_error, **content))
 
-    def _once(self, method: str, path: str, excusing: str, **content: Any) -> Json:
+    def _once(self, method: str, path: str, ignored_error: str, **content: Any) -> Json:
         try:
             reply = self._session.request(
                 method, f"{self.url}/{path}", timeout=TIMEOUT, allow_redirects=False, **content
             )
         except requests.exceptions.SSLError as error:
             raise UnavailableError(
-                f"cannot trust {self.url}: {error}. Name its authority in REQUESTS_CA_BUNDLE."
+                f"TLS error from {self.url}: {error}. Set REQUESTS_CA_BUNDLE to its CA certificate."
             ) from error
         except requests.RequestException as error:
             raise TransientError(
@@ -90,23 +91,25 @@ class ElasticClient:
             ) from error
         answer = _parsed(reply)
         cause = (answer or {}).get("error") or reply.reason
-        if reply.status_code >= 300 and not (excusing and excusing in str(cause)):
-            raise self._refusal(reply.status_code, cause, reply.headers)
+        if reply.status_code >= 300 and not (ignored_error and ignored_error in str(cause)):
+            raise self._status_error(reply.status_code, cause, reply.headers)
         if answer is None:
-            raise self._stranger()
+            raise self._wrong_server_error()
         return answer
 
-    def _refusal(
+    def _status_error(
         self, status: int, cause: Any, headers: Mapping[str, str] | None = None
     ) -> Exception:
         why = cause.get("reason") if isinstance(cause, dict) else cause
-        said = f"{self.url} answered {status}: {why!s:.300}."
+        message = f"{self.url} answered {status}: {why!s:.300}."
         if status in (401, 403):
-            return InputError(f"{said} Check {_LOGIN}, and that they may use shiptank-sweep-*.")
-        return transient_error(status, said, headers) or InputError(f"{said} Check the address.")
+            return InputError(f"{message} Check {_LOGIN}, and that they may use shiptank-sweep-*.")
+        return transient_error(status, message, headers) or InputError(
+            f"{message} Check the address."
+        )
 
-    def _stranger(self) -> InputError:
-        return InputError(f"{self.url} is no Elasticsearch or OpenSearch. Check the address.")
+    def _wrong_server_error(self) -> InputError:
+        return InputError(f"{self.url} is not an Elasticsearch or OpenSearch server. Check it.")
 
 
 def _parsed(reply: requests.Response) -> Json | None:
@@ -120,11 +123,13 @@ def _parsed(reply: requests.Response) -> Json | None:
 def _checked(url: str) -> str:
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        is_valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        sound = False
+        is_valid = False
     if "@" in url:
         raise InputError(f"--elastic must hold no password. Set {_LOGIN} instead.")
-    if not sound:
-        raise InputError(f'--elastic "{url}" is no address. Write one such as https://HOST:9200.')
+    if not is_valid:
+        raise InputError(
+            f'--elastic "{url}" is not a valid URL. Write one such as https://HOST:9200.'
+        )
     return url.rstrip("/")

@@ -28,7 +28,9 @@ class _Results(Document):
 
 class EmbeddedStore(VectorStore):
     def __init__(self, store: Store, tag: str, cache: Cache) -> None:
-        self._store, self._top, self._cache = store, f"sweeps/{safe_name(tag)}", cache
+        self._store = store
+        self._top = f"sweeps/{safe_name(tag)}"
+        self._cache = cache
         self.address = store.address
 
     def headings(self) -> list[Heading]:

@@ -89,7 +89,7 @@ def test_a_server_that_is_down_is_the_machines_fault():
 
 @pytest.mark.parametrize(
     ("address", "said"),
-    [("corp", "is no address"), ("http://me:hunter2@127.0.0.1:1", "must hold no password")],
+    [("corp", "is not a valid URL"), ("http://me:hunter2@127.0.0.1:1", "must hold no password")],
 )
 def test_a_wrong_address_is_refused(address, said):
     with pytest.raises(InputError, match=said) as caught:
@@ -98,7 +98,7 @@ def test_a_wrong_address_is_refused(address, said):
 
 
 @pytest.mark.parametrize(
-    ("status", "said"), [(401, "Check ELASTIC_USERNAME"), (200, "is no Elasticsearch")]
+    ("status", "said"), [(401, "Check ELASTIC_USERNAME"), (200, "is not an Elasticsearch")]
 )
 def test_the_login_is_sent_and_a_wrong_answer_is_explained(monkeypatch, status, said):
     seen = []

@@ -10,7 +10,7 @@ from tank.system.files import remove
 from tests.support.cases import write_onnx_case
 
 
-class Workbench:
+class Workspace:
     """A folder of cases, its capture and its bundles, with no command and no engine."""
 
     def __init__(self, root, cache):
@@ -52,10 +52,10 @@ class Workbench:
 
 
 @pytest.fixture
-def bench(tmp_path, cache):
+def workspace(tmp_path, cache):
     """Has `small` and `large`, of one topology, migrated."""
-    bench = Workbench(tmp_path, cache)
-    bench.write("small")
-    bench.write("large", 100)
-    bench.migrate()
-    return bench
+    workspace = Workspace(tmp_path, cache)
+    workspace.write("small")
+    workspace.write("large", 100)
+    workspace.migrate()
+    return workspace

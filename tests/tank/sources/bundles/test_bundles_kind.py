@@ -7,28 +7,28 @@ from tank.system.errors import InputError
 from tank.validate import Selection
 
 
-def test_a_bundle_is_the_same_program_under_the_same_limits(bench):
+def test_a_bundle_is_the_same_program_under_the_same_limits(workspace):
     limits = {"rtol": 0.5, "timeout": 7, "retries": 0, "publish": False}
-    bench.migrate(**limits)
+    workspace.migrate(**limits)
 
     for old, new in zip(
-        bench.listed("folder", path="cases", **limits), bench.bundled(), strict=True
+        workspace.listed("folder", path="cases", **limits), workspace.bundled(), strict=True
     ):
-        assert bench.program(new) == bench.program(old)
+        assert workspace.program(new) == workspace.program(old)
         assert (new.tolerance.rtol, new.timeout, new.retries, new.publish) == (0.5, 7, 0, False)
-    assert bench.bundled(rtol=0.25)[0].tolerance.rtol == 0.25
+    assert workspace.bundled(rtol=0.25)[0].tolerance.rtol == 0.25
 
 
-def test_a_case_is_fetched_from_its_listed_files_alone(bench):
-    large = bench.bundled()[0]
-    (files := bench.root / "run/files").mkdir(parents=True)
+def test_a_case_is_fetched_from_its_listed_files_alone(workspace):
+    large = workspace.bundled()[0]
+    (files := workspace.root / "run/files").mkdir(parents=True)
     for sha256, path in large.local.items():
-        shutil.copy(bench.root / path, files / sha256)
-    shutil.rmtree(bench.top)
-    shutil.rmtree(bench.cache.root)
+        shutil.copy(workspace.root / path, files / sha256)
+    shutil.rmtree(workspace.top)
+    shutil.rmtree(workspace.cache.root)
 
-    case = fetch_case(large, bench.cache, root=bench.root, run=files.parent)
-    assert all(map(bench.cache.has, case.program.blobs()))
+    case = fetch_case(large, workspace.cache, root=workspace.root, run=files.parent)
+    assert all(map(workspace.cache.has, case.program.blobs()))
 
 
 @pytest.mark.parametrize(
@@ -40,15 +40,15 @@ def test_a_case_is_fetched_from_its_listed_files_alone(bench):
         ("full", ["large", "small"]),
     ],
 )
-def test_tiers_are_cumulative(bench, tier, expected):
-    bench.migrate(only=["small"], tier="standard")
-    bench.migrate(only=["large"], tier="full")
+def test_tiers_are_cumulative(workspace, tier, expected):
+    workspace.migrate(only=["small"], tier="standard")
+    workspace.migrate(only=["large"], tier="full")
 
-    assert sorted(case.name.partition(".")[2] for case in bench.bundled(tier=tier)) == expected
+    assert sorted(case.name.partition(".")[2] for case in workspace.bundled(tier=tier)) == expected
 
 
-def test_a_gtest_filter_knows_a_bundle_by_its_own_name_and_any_other_case_by_its_suite(bench):
-    cases = [*bench.listed("folder", path="cases"), *bench.bundled()]
+def test_a_gtest_filter_knows_a_bundle_by_its_own_name_and_any_other_case_by_its_suite(workspace):
+    cases = [*workspace.listed("folder", path="cases"), *workspace.bundled()]
 
     def chosen(text):
         return [
@@ -72,27 +72,27 @@ def test_a_gtest_filter_knows_a_bundle_by_its_own_name_and_any_other_case_by_its
         ("sweep.json", '"values": {', '"unused": {', "no value for"),
         ("sweep.json", '"golden"', '"gold"', "lacks 'golden'"),
         ("sweep.json", '"dtype": "float32"', '"dtype": "object"', "object"),
-        ("sweep.json", '"sha256": "', '"sha256": "../', "no digest"),
+        ("sweep.json", '"sha256": "', '"sha256": "../', "not a valid digest"),
         ("graph.template.json", '"format": 1', '"format": 2', "newer shiptank"),
         ("graph.template.json", '"language"', '"languish"', "language"),
         ("graph.template.json", '"op_type"', '"op_typo"', 'no field "op_typo"'),
         ("graph.template.json", '"model.onnx"', '"../model.onnx"', "outside its folder"),
     ],
 )
-def test_a_spoilt_bundle_is_refused_with_its_place(bench, name, old, new, said):
-    bench.edit(name, old, new)
+def test_a_spoilt_bundle_is_refused_with_its_place(workspace, name, old, new, said):
+    workspace.edit(name, old, new)
 
     with pytest.raises(InputError, match=said) as refused:
-        for case in bench.bundled():
-            bench.program(case)
+        for case in workspace.bundled():
+            workspace.program(case)
     assert "bundles" in str(refused.value)
 
 
-def test_half_a_bundle_or_a_misspelt_tier_is_an_error_and_not_a_smaller_suite(bench):
-    (bench.top / "quick").rename(bench.top / "quik")
+def test_half_a_bundle_or_a_misspelt_tier_is_an_error_and_not_a_smaller_suite(workspace):
+    (workspace.top / "quick").rename(workspace.top / "quik")
     with pytest.raises(InputError, match='Did you mean "quick"'):
-        bench.bundled()
+        workspace.bundled()
 
-    next(bench.top.rglob("sweep.json")).unlink()
+    next(workspace.top.rglob("sweep.json")).unlink()
     with pytest.raises(InputError, match=r"sweep\.json"):
-        bench.bundled()
+        workspace.bundled()

@@ -86,7 +86,7 @@ def test_inputs_and_outputs_come_from_files(model, fetched, tmp_path, cache, inp
         (LOCAL + GIVEN + 'inputs = [{ name = "c" }]', 'there is no input "c"'),
         (LOCAL + GIVEN + 'inputs = [{ name = "a" }, { name = "a" }]', "given twice"),
         (LOCAL + GIVEN + "inputs = [{}, {}, {}]", "3 inputs are given, and it takes 2"),
-        (LOCAL + GIVEN + 'inputs = [{ dtype = "f32" }]', "no numeric dtype"),
+        (LOCAL + GIVEN + 'inputs = [{ dtype = "f32" }]', "not a numeric dtype"),
         (LOCAL + GIVEN + 'inputs = [{ dtype = "uint8", range = [0, 256] }]', "does not fit"),
         (LOCAL + GIVEN + 'inputs = [{ dtype = "float16", range = [0, 1e6] }]', "does not fit"),
         (LOCAL + GIVEN + "inputs = [{ shape = [100000, 100000] }]", "past the limit"),
