@@ -38,14 +38,22 @@ from tank.settings import (
 from tank.sources import SOURCES
 from tank.system.errors import did_you_mean
 
+REQUIREMENTS_FILE = re.compile(r"(?:-r\s*|--requirement[\s=]+)(?P<file>\S.*)")
+
 
 def _requirement(line: str) -> str:
+    if REQUIREMENTS_FILE.fullmatch(line):
+        return line
     try:
         Requirement(line)
     except InvalidRequirement as error:
         cause = str(error).splitlines()[0]
         raise ValueError(f'has "{line}", which is not a valid requirement: {cause}') from error
     return line
+
+
+def _is_name(text: object) -> bool:
+    return isinstance(text, str) and re.fullmatch(r"[A-Za-z0-9][\w.-]*", text) is not None
 
 
 def _engines(value: Any) -> Any:
@@ -113,7 +121,12 @@ class BackendSettings(Table):
         description="`iree`, `iree-cli`, `shortfin`, `onnxruntime`, `hooks` or a plug-in's; "
         "or a table of them by target with `default`.",
     )
-    requires: Requirements = Field((), description="The toolchain, beside the wheels' own needs.")
+    requires: Requirements = Field(
+        (), description="The toolchain, beside the wheels' own needs. `-r FILE` reads a file."
+    )
+    test_requires: Requirements = Field(
+        (), description="Locked and installed to validate, and in no wheel's metadata."
+    )
     hooks: PathText | None = Field(
         None, description="The file of hooks, which call the wheel's code."
     )
@@ -124,7 +137,9 @@ class BackendSettings(Table):
     label: Annotated[str, Field(pattern=r"^([A-Za-z0-9]+([._-][A-Za-z0-9]+)*)?$")] | None = Field(
         None, description='The local version; by default the backend\'s name. "" for none.'
     )
-    pin: bool = Field(True, description="Write `requires`, as resolved, into the wheels.")
+    pin: bool | tuple[str, ...] = Field(
+        True, description="Write `requires`, as resolved, into the wheels; or only these packages."
+    )
     paths: Several[Folder] = Field((".",), min_length=1, description="The folders to build.")
     pythons: Several[Annotated[str, Field(min_length=1)]] = Field(
         (), description="Versions or paths. By default the one that runs shiptank."
@@ -135,7 +150,12 @@ class BackendSettings(Table):
     env: dict[Variable, str] = Field({}, description="Variables for the build.")
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
     build_requires: Requirements = Field((), description="More packages for the build.")
-    wheels: Several[PathText] = Field((), description="Patterns of ready-made wheels.")
+    wheels: Several[PathText] = Field(
+        (), description="Patterns of ready-made wheels. Written `paths` are built as well."
+    )
+    allow_old_wheels: bool = Field(
+        False, description="Release a new commit with the last release's ready-made wheels."
+    )
     sdist: bool = Field(False, description="Release a source distribution of each of `paths` too.")
     build: bool = Field(True, description="False validates `requires` alone.")
     find_links: Several[Address] = Field(
@@ -147,6 +167,14 @@ class BackendSettings(Table):
     imports: Several[str] | None = Field(None, description="Modules that must import.")
     files: Several[PathText] = Field((), description="Patterns of more files to release.")
     publish: bool = Field(True, description="False validates, and releases nothing.")
+    advisory: bool = Field(False, description="Validated and reported; never blocks or goes out.")
+
+    @field_validator("pin", mode="before")
+    @classmethod
+    def _true_false_or_names(cls, value: Any) -> Any:
+        if isinstance(value, dict) or (isinstance(value, list) and not all(map(_is_name, value))):
+            raise ValueError('must be true, false or a list of package names, such as ["torch"]')
+        return value
 
     @model_validator(mode="after")
     def _one_way_to_wheels(self) -> Self:
@@ -171,7 +199,11 @@ class BackendSettings(Table):
 
     @property
     def builds(self) -> bool:
-        return self.build and not self.wheels
+        return self.build and (not self.wheels or "paths" in self.model_fields_set)
+
+    @property
+    def is_released(self) -> bool:
+        return self.publish and not self.advisory
 
     @property
     def origins(self) -> Origins:
@@ -279,6 +311,8 @@ class Settings(Table):
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
         targets = self.all_targets()
+        if all(backend.advisory for backend in self.backends.values()):
+            raise _fault("every backend is advisory, so nothing could block. Make one required.")
         _known("[gate] targets", "target", self.gate.targets, targets)
         for name, backend in self.backends.items():
             _known(f"[backends.{name}] targets", "target", backend.targets, targets)

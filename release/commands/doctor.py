@@ -132,12 +132,12 @@ def _probes(
     settings = project.settings
     yield "settings", lambda: str(project.settings_file)
     yield "git", partial(_git, project, bool(channels))
-    for name in settings.backends:
-        yield f"backend {name}", partial(_backend, project, name)
+    for name, backend in settings.backends.items():
+        probe = partial(_backend, project, name)
+        yield f"backend {name}", partial(_only_warning, probe) if backend.advisory else probe
     yield "tank", partial(_tank, project)
-    for name in dict.fromkeys(lane.target for lane in settings.lanes()) if validating else ():
-        here = partial(probe_device, settings.all_targets()[name])
-        yield f"target {name}", partial(probe_workers, scheduler, name) if scheduler else here
+    if validating:
+        yield from _target_probes(project, scheduler)
     yield "disk", partial(_disk, project)
     if ci.checkout_is_disposable():
         yield "checkout", partial(_lasting, project)
@@ -146,6 +146,25 @@ def _probes(
         yield "publish", _nowhere
     for destination in (d for d in project.destinations if any(map(d.takes, channels))):
         yield f"publish {destination.name}", partial(_destination, destination)
+
+
+def _target_probes(project: Project, scheduler: str | None) -> Iterator[Probe]:
+    settings = project.settings
+    lanes = settings.lanes()
+    required = {lane.target for lane in lanes if not settings.backends[lane.backend].advisory}
+    for name in dict.fromkeys(lane.target for lane in lanes):
+        probe = partial(probe_device, settings.all_targets()[name])
+        if scheduler:
+            probe = partial(probe_workers, scheduler, name)
+        yield f"target {name}", probe if name in required else partial(_only_warning, probe)
+
+
+def _only_warning(probe: Callable[[], str]) -> str:
+    """For what only an advisory backend needs."""
+    try:
+        return probe()
+    except ShiptankError as error:
+        raise CautionError(str(error)) from error
 
 
 def _git(project: Project, publishing: bool) -> str:

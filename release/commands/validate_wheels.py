@@ -162,7 +162,7 @@ def _backend(
         ).engine,
         wheels=run.take_wheels(name, wheels, pythons),
         sdists=run.take_sdists(name, given.sdists),
-        locks=lock_all(wheels, [*requires, *more], pythons, places, cache),
+        locks=lock_all(wheels, [*requires, *more], pythons, places, cache, settings.test_requires),
         origins=origins,
         own=tuple(dict.fromkeys(wheel.name for wheel in wheels)),
     )

@@ -9,6 +9,7 @@ from typing import Any, get_args
 import filelock
 
 from release.checkout.git import Repository
+from release.checkout.requirements_files import with_requirements_files
 from release.checkout.settings import Settings
 from release.checkout.versions import in_channel, parse_all
 from release.destinations import open_destination
@@ -41,6 +42,7 @@ class Project:
 
     @staticmethod
     def of(root: Path, file: Path, settings: Settings) -> "Project":
+        settings = with_requirements_files(settings, root)
         context = Context(root, file, settings, Cache.default())
         opened = (open_destination(table, k, context) for k, table in enumerate(settings.publish))
         return Project(root, file, settings, context.cache, tuple(opened))

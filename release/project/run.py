@@ -60,6 +60,7 @@ class Run:
         wheels: Sequence[WheelInfo],
         pythons: Sequence[Python],
         audit_only: Sequence[str] = (),
+        ready_made: Sequence[WheelInfo] = (),
     ) -> tuple[Wheel, ...]:
         chosen = {p.name: [wheel.path for wheel in installed_by(p, wheels)] for p in pythons}
         taken = []
@@ -74,6 +75,7 @@ class Run:
                     requires_python=str(wheel.requires_python) or None,
                     pythons=installers,
                     audit_only=named and not installers,
+                    ready_made=wheel in ready_made,
                 )
             )
         return tuple(taken)

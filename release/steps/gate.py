@@ -18,6 +18,7 @@ from tank.model.verdict import (
     PartlyPassed,
     Passed,
     Scope,
+    Verdict,
     Waiver,
 )
 from tank.system.errors import UnavailableError
@@ -40,7 +41,7 @@ def judge(
     part = review(plan, evidence, scope, waivers, unserved)
     reasons = (*part.reasons, *map(_problem, _gaps(plan, evidence, part.findings)))
     verdict = Blocked if reasons else Passed
-    return verdict(plan, part.findings, part.checks, part.waivers, reasons)
+    return verdict(plan, part.findings, part.checks, part.waivers, reasons, part.advisories)
 
 
 def review(
@@ -51,6 +52,41 @@ def review(
     unserved: Mapping[Lane, Problem] | None = None,
 ) -> PartlyPassed | Blocked:
     """Judges a part of the plan, which can never release it."""
+    advisory = {backend.name for backend in plan.backends.values() if backend.advisory}
+    required = _review(
+        plan, evidence, _only(scope, {None, *plan.backends} - advisory), waivers, unserved
+    )
+    others = _review(plan, evidence, _only(scope, advisory), waivers, unserved)
+    reasons = required.reasons
+    if not (scope.lanes or scope.checks or reasons or others.reasons):
+        reasons = (_problem("the selection is empty, so nothing was shown"),)
+    verdict = Blocked if reasons else PartlyPassed
+    return verdict(
+        plan,
+        required.findings + others.findings,
+        required.checks + others.checks,
+        required.waivers,
+        reasons,
+        others.reasons,
+    )
+
+
+def _only(scope: Scope, backends: Collection[str | None]) -> Scope:
+    return replace(
+        scope,
+        backends=tuple(name for name in scope.backends if name in backends),
+        lanes=tuple(lane for lane in scope.lanes if lane.backend in backends),
+        checks=tuple(check for check in scope.checks if check.backend in backends),
+    )
+
+
+def _review(
+    plan: Plan,
+    evidence: Evidence,
+    scope: Scope,
+    waivers: Sequence[Waiver],
+    unserved: Mapping[Lane, Problem] | None,
+) -> Verdict:
     backends = [plan.backends[name] for name in scope.backends]
     unbuilt = {backend.name for backend in backends if backend.problem}
     checks = [_check(plan, c, evidence) for c in scope.checks if c.backend not in unbuilt]
@@ -73,11 +109,8 @@ def review(
             reasons.append(problem.with_(message=f"{lane}: {problem.message}"))
         elif plan.platform_of(lane) not in awaited:
             reasons += _lane_reasons(plan, lane, on_lane, scope)
-    if not (scope.lanes or scope.checks or reasons):
-        reasons.append(_problem("the selection is empty, so nothing was shown"))
     used = {finding.case for finding in findings if finding.outcome is Outcome.WAIVED}
-    verdict = Blocked if reasons else PartlyPassed
-    return verdict(
+    return Verdict(
         plan,
         tuple(findings),
         tuple(checks),
@@ -244,7 +277,9 @@ def _gaps(plan: Plan, evidence: Evidence, findings: Sequence[Finding]) -> Iterat
         if not any(case.suite == suite for case in plan.cases):
             yield f'the suite "{suite}" selects no cases. Give it some, or remove it'
     for backend in plan.backends.values():
-        if not backend.problem:
+        if backend.advisory and backend.publish:
+            yield f"the advisory backend {backend.name} would be published"
+        if not (backend.problem or backend.advisory):
             yield from _missing_evidence(plan, backend)
     for finding in findings:
         artifact = finding.result.artifact if finding.result else None

@@ -1,7 +1,7 @@
 """What a backend's wheels need, and how its locks are written for pip."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from release.wheels.contents import WheelInfo
 from tank.environments.pythons import Python
-from tank.model.lock import Lock
+from tank.model.lock import Lock, Pin
 from tank.model.platforms import Platform
 
 
@@ -46,13 +46,30 @@ def needs(
 def pinned(requires: Iterable[str], locks: Sequence[Lock]) -> list[str]:
     """`requires` at the resolved versions, for a wheel's metadata."""
     lines = []
+    public = [lock.with_(pins=tuple(map(without_label, lock.pins))) for lock in locks]
     for asked in map(Requirement, requires):
-        for specifier, marker in _by_python(canonicalize_name(asked.name), locks):
+        for specifier, marker in _by_python(canonicalize_name(asked.name), public):
             pin = Requirement(_written(asked, specifier))
             both = [f"({part})" for part in (asked.marker, marker) if part]
             pin.marker = Marker(" and ".join(both)) if both else None
             lines.append(str(pin))
     return lines
+
+
+def without_label(pin: Pin) -> Pin:
+    """No public index serves `2.13.0+cpu`, and `==2.13.0` takes that too where it is offered."""
+    return pin.with_(version=pin.version.partition("+")[0])
+
+
+def split_by_pin(requires: Sequence[str], pin: Collection[str]) -> tuple[list[str], list[str]]:
+    """The lines that a list in `pin` names, and the others."""
+    names = {canonicalize_name(name) for name in pin}
+    named = [line for line in requires if name_in(line) in names]
+    return named, [line for line in requires if line not in named]
+
+
+def name_in(line: str) -> str:
+    return canonicalize_name(Requirement(line).name)
 
 
 def constraints(locks: Sequence[Lock]) -> list[str]:

@@ -1,6 +1,6 @@
 """Reads a set of wheels, wherever they came from, and locks their dependencies."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from release.wheels.audit import read_valid_wheel
@@ -9,7 +9,7 @@ from release.wheels.dependencies import needs
 from tank.environments.locking import resolve
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
-from tank.model.lock import Lock, Pin
+from tank.model.lock import Lock
 from tank.system.cache import Cache
 from tank.system.errors import InputError
 
@@ -47,6 +47,7 @@ def lock_all(
     pythons: Sequence[Python],
     places: Places,
     cache: Cache,
+    test_requires: Sequence[str] = (),
 ) -> tuple[Lock, ...]:
     for python in pythons:
         if wheels and not installed_by(python, wheels):
@@ -55,19 +56,44 @@ def lock_all(
                 f"Python {python.name} on this host can install none of {names}. "
                 "Choose a Python that can, with `pythons` or --python."
             )
-    wanted = {
-        python: needs(installed_by(python, wheels), requires, python, no_deps=places.no_deps)
-        for python in pythons
-    }
-    return resolve_together(wanted, places, cache, sorted({wheel.name for wheel in wheels}))
+    asked = {}
+    for python in pythons:
+        own = installed_by(python, wheels)
+        wanted = needs(own, requires, python, no_deps=places.no_deps)
+        for_tests = needs(own, test_requires, python, no_deps=places.no_deps) - wanted
+        asked[python] = Lock(
+            python=python.version,
+            wanted=tuple(wanted),
+            test_wanted=tuple(for_tests),
+            without=tuple(sorted({wheel.name for wheel in wheels})),
+            pins=(),
+        )
+    return resolve_together(asked, places, cache)
 
 
 def resolve_together(
-    wanted: dict[Python, set[str]], places: Places, cache: Cache, without: Sequence[str]
+    asked: Mapping[Python, Lock], places: Places, cache: Cache, *, keep_pins: bool = False
 ) -> tuple[Lock, ...]:
-    """One lock per Python. Each keeps to the versions of the one before, where it can."""
+    """Resolves what each lock asks for. Each keeps to the versions of the one before, where it
+    can; or with `keep_pins`, to its own."""
     locks: list[Lock] = []
-    for python, lines in wanted.items():
-        prefer: Sequence[Pin] = locks[-1].pins if locks else ()
-        locks.append(resolve(lines, python, places, cache, prefer, without))
+    for python, old in asked.items():
+        prefer = locks[-1].for_tests().pins if locks else ()
+        if keep_pins:
+            prefer = old.for_tests().pins
+        whole = resolve(old.for_tests().wanted, python, places, cache, prefer, old.without)
+        if old.test_wanted:
+            declared = resolve(old.wanted, python, places, cache, whole.pins, old.without)
+            whole = _with_test_pins(declared, whole, old.test_wanted)
+        locks.append(whole)
     return tuple(locks)
+
+
+def _with_test_pins(declared: Lock, whole: Lock, test_wanted: Iterable[str]) -> Lock:
+    """Both at the versions of `whole`, so that lanes run on what the wheels pin."""
+    names = {pin.name for pin in declared.pins}
+    return declared.with_(
+        pins=tuple(pin for pin in whole.pins if pin.name in names),
+        test_pins=tuple(pin for pin in whole.pins if pin.name not in names),
+        test_wanted=tuple(sorted(test_wanted)),
+    )

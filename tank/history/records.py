@@ -19,26 +19,30 @@ class Inputs(Value):
     commit: str | None
     locks: dict[str, tuple[Lock, ...]]  # By backend.
     ready_made: dict[str, tuple[str, ...]] = {}  # By backend: the digests of wheels it was given.
+    advisory: tuple[str, ...] = ()  # The backends that did not count.
 
     def same_as(self, other: "Inputs") -> bool:
         """The same commit, dependencies and given wheels, under whatever version."""
-        return self._identity() == other._identity()
+        return self.commit == other.commit and self._by_backend() == other._by_backend()
 
-    def _identity(self) -> object:
-        locks = {name: [lock.fingerprint for lock in each] for name, each in self.locks.items()}
-        return self.commit, locks, self.ready_made
+    def _by_backend(self) -> dict[str, object]:
+        return {
+            name: ([lock.fingerprint for lock in locks], self.ready_made.get(name))
+            for name, locks in self.locks.items()
+            if name not in self.advisory
+        }
 
     @staticmethod
     def of(plan: Plan) -> "Inputs":
         backends = plan.backends.values()
+        given = {b.name: tuple(w.sha256 for w in b.ready_made_wheels()) for b in backends}
         return Inputs(
             version=plan.version,
             channel=plan.channel,
             commit=plan.commit,
             locks={backend.name: backend.locks for backend in backends},
-            ready_made={
-                b.name: tuple(w.sha256 for w in b.wheels) for b in backends if b.ready_made
-            },
+            ready_made={name: digests for name, digests in given.items() if digests},
+            advisory=tuple(backend.name for backend in backends if backend.advisory),
         )
 
 

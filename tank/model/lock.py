@@ -30,6 +30,8 @@ class Lock(Value):
     without: tuple[str, ...] = ()  # The backend's own distributions.
     pins: tuple[Pin, ...]
     platform: str = ""  # Empty for the build host's, where the settings name none.
+    test_wanted: tuple[str, ...] = ()  # What only validation needs.
+    test_pins: tuple[Pin, ...] = ()  # What that adds to `pins`.
 
     @property
     def name(self) -> str:
@@ -37,4 +39,15 @@ class Lock(Value):
 
     @property
     def fingerprint(self) -> str:
-        return self.digest("wanted", "without")
+        return self.digest("wanted", "without", "test_wanted")
+
+    def for_tests(self) -> "Lock":
+        """With the test requirements among the others, as lanes and `installed` checks have it."""
+        if not self.test_wanted:
+            return self
+        return self.with_(
+            wanted=tuple(sorted({*self.wanted, *self.test_wanted})),
+            pins=tuple(sorted((*self.pins, *self.test_pins), key=lambda pin: pin.name)),
+            test_wanted=(),
+            test_pins=(),
+        )

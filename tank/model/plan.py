@@ -42,6 +42,7 @@ class IndexFile(File):
 class Wheel(IndexFile):
     pythons: tuple[str, ...] = ()  # The names of the backend's locks that install this wheel.
     audit_only: bool = False
+    ready_made: bool = False  # Set only beside built ones. See `Backend.ready_made_wheels`.
 
 
 class EngineInfo(Value):
@@ -68,8 +69,9 @@ class Backend(Value):
     hook_files: tuple[File, ...] = ()  # In the folder of `hooks`.
     engine_plugins: dict[str, EngineInfo] = {}  # By name. Built-in engines are not listed.
     own: tuple[str, ...] = ()  # The distributions whose code the tank must touch.
-    ready_made: bool = False
+    ready_made: bool = False  # All its wheels are.
     publish: bool = True
+    advisory: bool = False
     problem: Problem | None = None  # Why it has no wheels to validate.
 
     def engine(self, target: str) -> str:
@@ -81,6 +83,9 @@ class Backend(Value):
     @property
     def platforms(self) -> list[str]:
         return list(dict.fromkeys(lock.platform for lock in self.locks))
+
+    def ready_made_wheels(self) -> list[Wheel]:
+        return [wheel for wheel in self.wheels if self.ready_made or wheel.ready_made]
 
     def lock_named(self, name: str | None) -> Lock:
         """By default the first."""
@@ -181,6 +186,8 @@ class Promotion(Value):
     nightly: str
     carried: tuple[Lane, ...]  # Their results are the nightly's own.
     originals: dict[str, Backend]  # The nightly's backends. Their wheels are under origin/.
+    carried_checks: tuple[Check, ...] = ()  # Those of other platforms and devices, likewise.
+    pins: tuple[str, ...] = ()  # What --pin asked for.
 
 
 class Reference(Value):
@@ -252,7 +259,8 @@ class Plan(Document):
 
     def lock_for(self, lane: Lane) -> Lock:
         """The platform, Python and dependencies that the lane runs on."""
-        return lock_for(lane, self.backends[lane.backend].locks, self.targets[lane.target])
+        locks = self.backends[lane.backend].locks
+        return lock_for(lane, locks, self.targets[lane.target]).for_tests()
 
     def platform_of(self, work: Lane | Check) -> str:
         """The platform that it must run on. Empty if any will do."""
@@ -280,8 +288,12 @@ class Plan(Document):
     def subject(self, check: Check) -> str:
         """What a result of `check` must name."""
         backend = self.backends[check.backend] if check.backend else None
-        installed = [backend.wheels_digest(), backend.lock_digest()] if backend else []
-        return sha256_json([self.commit, check.digest(), *installed])
+        if backend is None:
+            return sha256_json([self.commit, check.digest()])
+        wheels = backend.wheels_digest()
+        if self.promotion and check in self.promotion.carried_checks:
+            wheels = self.promotion.originals[backend.name].wheels_digest()
+        return sha256_json([self.commit, check.digest(), wheels, backend.lock_digest()])
 
     @cached_property
     def artifact_lanes(self) -> dict[str, Lane]:

@@ -81,6 +81,7 @@ class Verdict:
     checks: tuple[CheckFinding, ...]
     waivers: tuple[Waiver, ...]
     reasons: tuple[Problem, ...]
+    advisories: tuple[Problem, ...] = ()  # What would block, were its backend not advisory.
 
     @property
     def name(self) -> str:

@@ -40,7 +40,7 @@ def changed_dependencies(old: Inputs, new: Inputs) -> tuple[Change, ...]:
 
 
 def _pins(locks: tuple[Lock, ...]) -> dict[str, Pin]:
-    return {pin.name: pin for pin in locks[0].pins}
+    return {pin.name: pin for pin in locks[0].for_tests().pins}
 
 
 def _change(backend: str, name: str, old: Pin | None, new: Pin | None) -> Change | None:

@@ -81,6 +81,8 @@ def _notes(report: Report) -> Iterator[str]:
         yield f"Passed only after failing on the same bytes: {some([*flaky])}"
     for waiver in report.verdict.waivers:
         yield f"Waived: {waiver.case} ({waiver.reason})"
+    for problem in report.verdict.advisories:
+        yield f"Advisory: {problem.message.removesuffix('.')}."
     for finding in report.advisories():
         yield f'Advisory: the check "{finding.check.id}" failed.'
     yield from (str(found) for found in report.overnight.comparisons if found.comparison.in_words())

@@ -89,6 +89,7 @@ class Report:
             "version": verdict.plan.version,
             "verdict": verdict.name,
             "reasons": [reason.message for reason in verdict.reasons],
+            "advisories": [problem.message for problem in verdict.advisories],
             "exit": verdict.code,
             "releasable": isinstance(verdict, Passed) and verdict.plan.unreleasable is None,
             "published": list(self.published),

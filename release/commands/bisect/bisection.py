@@ -100,7 +100,7 @@ class Bisection:
         night = self._good_night()
         if not (locks := night and night.locks.get(self.start.builder.lane.backend)):
             raise InputError("no earlier night passed this case. Name a version with --good.")
-        return self._version_in(locks[0], self.request.packages[0])
+        return self._version_in(locks[0].for_tests(), self.request.packages[0])
 
     def _version_in(self, lock: Lock, package: str) -> str:
         versions = {pin.name: pin.version for pin in lock.pins}

@@ -109,7 +109,8 @@ class CommitBuilder:
                 wheels=run.take_wheels(name, wheels, [self.python]),
                 own=tuple(wheel.name for wheel in wheels),
             )
-        wanted = needs(wheels, settings.requires, self.python, no_deps=settings.no_deps)
+        requires = [*settings.requires, *settings.test_requires]
+        wanted = needs(wheels, requires, self.python, no_deps=settings.no_deps)
         target = project_settings.all_targets()[self.lane.target]
         return BuiltCommit(run, backend, target, case, tuple(sorted(wanted)))
 
@@ -200,6 +201,8 @@ class CommitBuilder:
         # The wheels alone: each point that uses them has dependencies of its own.
         bare = {
             "requires": (),
+            "test_requires": (),
+            "pin": False,
             "no_deps": True,
             "sdist": False,
             "files": (),

@@ -57,7 +57,9 @@ def of_night(night: Inputs, bad: Point, prober: Prober) -> Point:
         )
     title = f"the dependencies of {night.version}"
     same = (lock for lock in locks if lock.name == prober.builder.python.name)
-    return Point(code, Dependencies(next(same, locks[0]), _origins(code, bad, prober), title))
+    return Point(
+        code, Dependencies(next(same, locks[0]).for_tests(), _origins(code, bad, prober), title)
+    )
 
 
 def resolved(code: Code, prober: Prober, prefer: Lock | None = None) -> Point:

@@ -129,7 +129,8 @@ def _subject(run: Run, request: BisectRequest) -> Subject:
     having = [
         name
         for name, backend in run.plan.backends.items()
-        if backend.locks and {pin.name for pin in backend.locks[0].pins} >= {*request.packages}
+        if backend.locks
+        and {pin.name for pin in backend.locks[0].for_tests().pins} >= {*request.packages}
     ]
     if request.backend or subject.lane.backend in having or not having:
         return subject

@@ -56,7 +56,9 @@ class IndexDestination(Destination[IndexSettings]):
 
     def __init__(self, settings: IndexSettings, context: Context) -> None:
         super().__init__(settings, context)
-        released = [name for name, backend in context.settings.backends.items() if backend.publish]
+        released = [
+            name for name, backend in context.settings.backends.items() if backend.is_released
+        ]
         chosen = released if settings.backends is None else settings.backends
         if len(chosen) != 1:
             raise InputError(

@@ -27,7 +27,7 @@ from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import Python, find_python, planned_python
 from tank.model.lock import Lock
 from tank.model.plan import Backend, File, IndexFile, Wheel
-from tank.system.errors import FailedError, InputError, UnavailableError
+from tank.system.errors import FailedError, InputError, UnavailableError, did_you_mean
 from tank.system.text import some
 
 
@@ -38,7 +38,8 @@ def unbuilt_backend(name: str, settings: BackendSettings) -> Backend:
         engines=settings.engine,
         targets=settings.targets,
         origins=settings.origins,
-        publish=settings.publish,
+        publish=settings.is_released,
+        advisory=settings.advisory,
     )
 
 
@@ -105,15 +106,14 @@ class BackendBuilder:
             if settings.builds:
                 self._gather(built, scratch / "parts")
                 self.build_missing(built, pythons, settings.paths, places, scratch)
-                wheels = list(built.wheels.values())
-            else:
-                wheels = given_wheels(ready_made(root, settings))
-            self._check_complete(built, wheels, pythons)
-            locks = lock_all(wheels, settings.requires, pythons, places, cache)
-            if settings.builds:
-                wheels = self._stamped(wheels, locks, scratch / "stamped")
+            own, given = list(built.wheels.values()), given_wheels(ready_made(root, settings))
+            self._check_complete(built, given, pythons)
+            locks = self._locks([*own, *given], pythons, places)
+            wheels = [*self._stamped(own, given, locks, scratch / "stamped"), *given]
             audit_only = self.project.settings.gate.audit_only
-            taken = self.run.take_wheels(self.name, wheels, pythons, audit_only)
+            taken = self.run.take_wheels(
+                self.name, wheels, pythons, audit_only, given if own else ()
+            )
             sdists = self.sdists(taken)
             files = self._files(built, {file.filename for file in (*taken, *sdists)})
         installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
@@ -126,7 +126,7 @@ class BackendBuilder:
             files=files,
             locks=locks,
             own=tuple(installed if settings.build else watched),
-            ready_made=bool(settings.wheels),
+            ready_made=bool(given) and not own,
         )
 
     def build_missing(
@@ -191,20 +191,54 @@ class BackendBuilder:
         built.parts += gathered.folders
 
     def _check_complete(
-        self, built: BuiltWheels, wheels: Sequence[WheelInfo], pythons: Sequence[Python]
+        self, built: BuiltWheels, given: Sequence[WheelInfo], pythons: Sequence[Python]
     ) -> None:
         """Where platforms are named, every Python on each must get every distribution."""
+        if both := {w.name for w in given} & {w.name for w in built.wheels.values()}:
+            raise InputError(
+                f"{some(sorted(both))} is both built and in `wheels`. "
+                "Take it out of `paths` or `wheels`."
+            )
         if not self.settings.platforms:
             return
-        if not self.settings.builds:
-            given = BuiltWheels({wheel.path.name: wheel for wheel in wheels})
-            if lacking := [p.name for p in pythons if wheels and not given.serves(p, ())]:
-                raise InputError(
-                    f"`wheels` lacks a wheel for Python {some(lacking)}. "
-                    "Add it, or correct `pythons` and `platforms`."
-                )
-        elif missing := [p for p in pythons if not built.serves(p, self.settings.paths)]:
+        ready = BuiltWheels({wheel.path.name: wheel for wheel in given})
+        lacking = [python.name for python in pythons if not ready.serves(python, ())]
+        if given and lacking:
+            raise InputError(
+                f"`wheels` lacks a wheel for Python {some(lacking)}. "
+                "Add it, or correct `pythons` and `platforms`."
+            )
+        missing = [python for python in pythons if not built.serves(python, self.settings.paths)]
+        if self.settings.builds and missing:
             raise UnavailableError(self._missing_part(missing))
+
+    def _locks(
+        self, wheels: Sequence[WheelInfo], pythons: Sequence[Python], places: Places
+    ) -> tuple[Lock, ...]:
+        requires: Sequence[str] = self.settings.requires
+        test_requires = self.settings.test_requires
+        if isinstance(self.settings.pin, tuple) and self.settings.builds:
+            # What the list leaves out is in no wheel's metadata, so users will not have it.
+            requires, unpinned = dependencies.split_by_pin(requires, self.settings.pin)
+            test_requires += tuple(unpinned)
+        return lock_all(wheels, requires, pythons, places, self.project.cache, test_requires)
+
+    def _pins(self, locks: Sequence[Lock]) -> list[str]:
+        requires, pin = self.settings.requires, self.settings.pin
+        if not isinstance(pin, tuple):
+            return dependencies.pinned(requires if pin else (), locks)
+        lines, _ = dependencies.split_by_pin(requires, pin)
+        required = set(map(dependencies.name_in, lines))
+        locked = {each.name for lock in locks for each in lock.pins}
+        for name in map(canonicalize_name, pin):
+            if name not in required | locked:
+                raise InputError(
+                    f'`pin` names "{name}", which neither `requires` nor the wheels need. '
+                    + did_you_mean(name, locked)
+                )
+            if name not in required:
+                lines.append(name)
+        return dependencies.pinned(lines, locks)
 
     def _missing_part(self, missing: Sequence[Python]) -> str:
         store = self.parts.store.address if self.parts else "STORE"
@@ -241,11 +275,18 @@ class BackendBuilder:
         return "name the file that holds it (`write`), or the variable that the build reads (`env`)"
 
     def _stamped(
-        self, wheels: Sequence[WheelInfo], locks: Sequence[Lock], folder: Path
+        self,
+        wheels: Sequence[WheelInfo],
+        given: Sequence[WheelInfo],
+        locks: Sequence[Lock],
+        folder: Path,
     ) -> list[WheelInfo]:
+        if not wheels:
+            return []
         version = labelled(self.version, self.settings.local_version(self.name))
-        siblings = {wheel.name: version for wheel in wheels}
-        pins = dependencies.pinned(self.settings.requires, locks) if self.settings.pin else []
+        siblings = {wheel.name: str(wheel.version) for wheel in given}
+        siblings |= {wheel.name: version for wheel in wheels}
+        pins = self._pins(locks)
         return [read_wheel(stamp(wheel, folder, version, siblings, pins)) for wheel in wheels]
 
     def _files(self, built: BuiltWheels, reserved: set[str]) -> tuple[File, ...]:

@@ -4,10 +4,12 @@ import functools
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import get_args
 
 from release.checkout.versions import channel_of, parse_all
 from release.project.known_failures import to_excuse
 from release.project.project import Project
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps.build.backend import BackendBuilder, unbuilt_backend
 from release.steps.build.benchmarks import planned_benchmarks
@@ -15,7 +17,7 @@ from release.steps.build.matrix import lanes_of, project_checks
 from release.steps.build.parts import PartStore
 from release.steps.build.planning import expectations, keep_local_files, recorded_costs
 from release.steps.checks.checker import Checker, sdist_checks, wheel_checks
-from tank.model.plan import Backend, Plan
+from tank.model.plan import Backend, Channel, Plan
 from tank.model.result import Problem
 from tank.sources.kinds.shark_tank import ELSEWHERE
 from tank.system.errors import ShiptankError
@@ -51,6 +53,8 @@ def build_run(
         for name in plan.backends:
             builder = BackendBuilder(project, run, name, version, epoch, clone, parts)
             backends[name] = _built(builder, progress)
+            if into is None and not plan.unreleasable:
+                backends[name] = _refusing_old_wheels(project, backends[name], plan.commit)
     else:
         unbuilt = Problem(message="nothing was built, since a check of the source failed")
         backends = {name: backend.with_(problem=unbuilt) for name, backend in plan.backends.items()}
@@ -118,3 +122,22 @@ def _built(builder: BackendBuilder, progress: Progress) -> Backend:
         problem = Problem.of(error)
         problem = problem.with_(message=f"backend {builder.name}: {problem.message}")
         return unbuilt_backend(builder.name, builder.settings).with_(problem=problem)
+
+
+def _refusing_old_wheels(project: Project, backend: Backend, commit: str) -> Backend:
+    """Ready-made wheels that another commit was released with say nothing of this one."""
+    allowed = project.settings.backends[backend.name].allow_old_wheels
+    if allowed or not (backend.ready_made and backend.publish):
+        return backend
+    releases = ReleaseLog(project)
+    digests = {wheel.sha256 for wheel in backend.wheels}
+    for last in filter(None, map(releases.last_release, get_args(Channel))):
+        if last.commit != commit and digests <= {*last.inputs.ready_made.get(backend.name, ())}:
+            message = (
+                f"backend {backend.name}: the source has changed since {last.version}, and every "
+                f"wheel in `wheels` went out with that release ({backend.wheels[0].filename}). "
+                "Build them from this commit, or set `allow-old-wheels = true`."
+            )
+            unbuilt = unbuilt_backend(backend.name, project.settings.backends[backend.name])
+            return unbuilt.with_(problem=Problem(message=message))
+    return backend

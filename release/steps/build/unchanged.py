@@ -13,10 +13,12 @@ from tank.system.files import sha256_file
 def is_unchanged(project: Project, old: Inputs) -> bool:
     """The same commit asks for the same packages, so this needs no build: it only asks again."""
     backends = project.settings.backends
-    if old.commit != project.repository.head() or old.locks.keys() != backends.keys():
+    if old.commit != project.repository.head() or {*old.locks, *old.advisory} != backends.keys():
         return False
     try:
-        return all(_same_inputs(project, name, old) for name in backends)
+        # An advisory backend has no part in a release, so a change in it starts no night.
+        required = (name for name, backend in backends.items() if not backend.advisory)
+        return all(_same_inputs(project, name, old) for name in required)
     except InputError:
         return False  # The build will meet the same error, and say whose it is.
 
@@ -39,7 +41,6 @@ def _same_inputs(project: Project, name: str, old: Inputs) -> bool:
         return False
     if given != sorted(old.ready_made.get(name, ())):
         return False
-    wanted = {python: {*lock.wanted} for python, lock in zip(pythons, locks, strict=True)}
     places = Places.of(settings.origins, project.root)
-    now = resolve_together(wanted, places, project.cache, locks[0].without)
+    now = resolve_together(dict(zip(pythons, locks, strict=True)), places, project.cache)
     return [lock.fingerprint for lock in now] == [lock.fingerprint for lock in locks]

@@ -125,7 +125,8 @@ class Checker:
     ) -> tuple[str | None, str]:
         """In an environment of its own, so that the check's tools never reach the tank's."""
         backend = self._backend(check)
-        lock, places = backend.lock_named(check.python), Places.of(backend.origins, self.root)
+        lock = backend.lock_named(check.python).for_tests()
+        places = Places.of(backend.origins, self.root)
         environment = self._environment_with(wheels, check, scratch)
         ours = [Pin(name=w.name, version=str(w.version)) for w in map(read_wheel, wheels)]
         source = self.clone(scratch / "source")
@@ -141,6 +142,8 @@ class Checker:
     def _environment_with(self, wheels: Sequence[Path], check: Check, scratch: Path) -> Environment:
         backend = self._backend(check)
         lock = backend.lock_named(check.python)
+        if check.when == "installed":
+            lock = lock.for_tests()
         environment = Environment.create(scratch / "env", python_of(lock))
         environment.install_pins(lock.pins, Places.of(backend.origins, self.root))
         environment.install_wheels(wheels)

@@ -27,6 +27,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         *_wheel_sections(verdict),
         md.section("Results", counts_table(report.counts()), checks),
         changes_section(report.changes) or md.section("Commits", md.bullets(first_commits)),
+        md.section("Advisory backends", md.bullets(each.message for each in verdict.advisories)),
         md.section("Fixed", md.bullets(fixed)),
         md.section("Flaky: passed only after failing", md.bullets(flaky)),
         md.section("Known failures", md.bullets(known)),
@@ -73,7 +74,7 @@ def _passed_on(verdict: Verdict, backend: Backend, lock: Lock) -> list[str]:
         if finding.passed and backend.lock_named(check.python) == lock:
             passed.append(re.sub(rf"(,| on) Python {re.escape(lock.name)}$", "", check.name))
     for lane in plan.lanes:
-        if lane.backend == backend.name and plan.lock_for(lane) == lock:
+        if lane.backend == backend.name and plan.lock_for(lane).name == lock.name:
             passed.append(f"the tank on {lane.target}")
     return passed
 
