@@ -10,7 +10,9 @@ from pydantic import (
     BeforeValidator,
     Field,
     SerializeAsAny,
+    ValidationError,
     ValidationInfo,
+    ValidatorFunctionWrapHandler,
     field_validator,
     model_validator,
 )
@@ -50,10 +52,6 @@ def _requirement(line: str) -> str:
         cause = str(error).splitlines()[0]
         raise ValueError(f'has "{line}", which is not a valid requirement: {cause}') from error
     return line
-
-
-def _is_name(text: object) -> bool:
-    return isinstance(text, str) and re.fullmatch(r"[A-Za-z0-9][\w.-]*", text) is not None
 
 
 def _engines(value: Any) -> Any:
@@ -169,12 +167,13 @@ class BackendSettings(Table):
     publish: bool = Field(True, description="False validates, and releases nothing.")
     advisory: bool = Field(False, description="Validated and reported; never blocks or goes out.")
 
-    @field_validator("pin", mode="before")
+    @field_validator("pin", mode="wrap")
     @classmethod
-    def _true_false_or_names(cls, value: Any) -> Any:
-        if isinstance(value, dict) or (isinstance(value, list) and not all(map(_is_name, value))):
-            raise ValueError('must be true, false or a list of package names, such as ["torch"]')
-        return value
+    def _true_false_or_names(cls, value: Any, parse: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return parse(value)
+        except ValidationError:
+            raise ValueError('must be true, false or a list of names, such as ["torch"]') from None
 
     @model_validator(mode="after")
     def _one_way_to_wheels(self) -> Self:

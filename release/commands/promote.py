@@ -1,12 +1,14 @@
 """Turns a published nightly into a stable release, without rebuilding."""
 
 import functools
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from packaging.version import Version
 
 from release.checkout import versions
+from release.commands.stable_pins import check_pins, moved_pins, relocked
 from release.manifest import Manifest
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
@@ -19,17 +21,20 @@ from release.steps.validate import Validation
 from release.wheels.contents import read_wheel
 from release.wheels.difference import ORIGIN
 from release.wheels.stamp import stamp
-from tank.model.plan import Backend, Benchmarks, Check, Promotion
+from tank.model.plan import Backend, Benchmarks, Check, Plan, Promotion
+from tank.model.result import Lane
 from tank.reports.report import Report
 from tank.runner.options import Options
-from tank.system.errors import FailedError, InputError, did_you_mean
+from tank.system.errors import FailedError, InputError, UnavailableError, did_you_mean
 from tank.system.files import copy_atomic, files_under, remove
 from tank.system.progress import Progress
-from tank.validate import Selection
+from tank.validate import Selection, platforms_elsewhere
 
 
-def promote(project: Project, nightly: str, version: str, progress: Progress) -> Report:
-    """The new wheels go through the whole gate. Only GPU lanes keep the nightly's results."""
+def promote(
+    project: Project, nightly: str, version: str, progress: Progress, pins: Sequence[str] = ()
+) -> Report:
+    """The new wheels go through the whole gate. Some results of other hosts are carried over."""
     releases = ReleaseLog(project)
     with project.exclusively():
         begun = releases.manifest(version) if version in project.history.saved() else None
@@ -39,10 +44,32 @@ def promote(project: Project, nightly: str, version: str, progress: Progress) ->
         releases.check_stable(version, manifest.commit)
         for destination in project.destinations_for("stable"):
             destination.preflight()
-        with progress.step(f"restamp {nightly} as {version}"), project.cache.scratch() as scratch:
-            run = _restamped(project, _restored(project, nightly, Run(scratch)), version)
+        run = project.run_for(version)
+        if not _is_waiting(run, nightly, pins):
+            with (
+                progress.step(f"restamp {nightly} as {version}"),
+                project.cache.scratch() as scratch,
+            ):
+                old = _restored(project, nightly, Run(scratch))
+                run = _restamped(project, old, version, pins)
         unserved = Validation(run, project, Selection(), Options(), progress).perform(resume=True)
-        return publish_run(project, run, progress, judge_run(project, run, unserved))
+        report = publish_run(project, run, progress, judge_run(project, run, unserved))
+    if pins and report.verdict.code == UnavailableError.code:
+        remedy = (
+            "Results are carried over only with the nightly's own dependencies. Run `shiptank "
+            f"validate --run {version}` on the hosts that are named, then this command again."
+        )
+        return replace(report, closing=f"{report.closing} {remedy}")
+    return report
+
+
+def _is_waiting(run: Run, nightly: str, pins: Sequence[str]) -> bool:
+    """Whether this same promotion has begun with other pins than the nightly's. Other hosts may
+    have added results to it since."""
+    if not (pins and run.plan_file.is_file()):
+        return False
+    promotion = Run(run.folder).plan.promotion
+    return promotion is not None and (promotion.nightly, promotion.pins) == (nightly, tuple(pins))
 
 
 def _published_nightly(project: Project, nightly: str) -> Manifest:
@@ -69,22 +96,25 @@ def _restored(project: Project, nightly: str, run: Run) -> Run:
     return run
 
 
-def _restamped(project: Project, old: Run, version: str) -> Run:
-    plan, run = old.plan, project.run_for(version)
-    carried = tuple(lane for lane in plan.lanes if not plan.targets[lane.target].is_cpu)
+def _restamped(project: Project, old: Run, version: str, pins: Sequence[str]) -> Run:
+    plan, run = _without_advisory(old.plan), project.run_for(version)
+    check_pins(pins, plan.backends.values())
     remove(run.folder)
-    kept = ("hooks/", "engines/", "files/", "waivers.json", "results/checks/")
-    kept_lanes = tuple(f"results/{lane.slug}{end}" for lane in carried for end in "/.")
-    for name, path in files_under(old.folder).items():
-        if name.startswith((*kept, *kept_lanes)):
-            copy_atomic(path, run.folder / name)
     backends = {}
     for name, backend in plan.backends.items():
-        restamped = _backend(backend, old, run, version)
+        locks = relocked(project, backend, pins)
+        restamped = _backend(backend, old, run, version, moved_pins(backend, locks, old.folder))
+        restamped = restamped.with_(locks=locks)
         backends[name] = _with_new_sdists(project, restamped, str(plan.commit), run, version)
-    proofs = (
-        Check(name="only versions changed", when="promotion", backend=b) for b in plan.backends
-    )
+    same = [name for name in backends if backends[name].locks == plan.backends[name].locks]
+    promotion = _promotion(plan, same).with_(pins=tuple(pins))
+    kept = ["hooks/", "engines/", "files/", "waivers.json", "results/checks/"]
+    for lane in promotion.carried:
+        kept += [f"results/{lane.slug}/", f"results/{lane.slug}."]
+    for name, path in files_under(old.folder).items():
+        if name.startswith(tuple(kept)):
+            copy_atomic(path, run.folder / name)
+    proofs = (Check(name="only versions changed", when="promotion", backend=b) for b in backends)
     plan.with_(
         version=version,
         channel="stable",
@@ -92,25 +122,54 @@ def _restamped(project: Project, old: Run, version: str) -> Run:
         backends=backends,
         benchmarks=Benchmarks(),  # The code is the nightly's, which was held to them.
         checks=(*proofs, *plan.checks),
-        promotion=Promotion(nightly=plan.version, carried=carried, originals=plan.backends),
+        promotion=promotion,
     ).write(run.plan_file)
     return run
 
 
-def _backend(backend: Backend, old: Run, run: Run, version: str) -> Backend:
+def _without_advisory(plan: Plan) -> Plan:
+    backends = {name: backend for name, backend in plan.backends.items() if not backend.advisory}
+    return plan.with_(
+        backends=backends,
+        lanes=tuple(lane for lane in plan.lanes if lane.backend in backends),
+        checks=tuple(check for check in plan.checks if check.backend in (None, *backends)),
+    )
+
+
+def _promotion(plan: Plan, same_lock: Collection[str]) -> Promotion:
+    """Carries over what needs another device or platform, for backends that keep their lock."""
+    elsewhere = platforms_elsewhere(plan)
+
+    def is_carried(work: Lane | Check) -> bool:
+        on_gpu = work.target is not None and not plan.targets[work.target].is_cpu
+        return work.backend in same_lock and (on_gpu or plan.platform_of(work) in elsewhere)
+
+    # An sdist is built again, so its check cannot be the nightly's.
+    checks = (check for check in plan.checks if check.when != "sdist")
+    return Promotion(
+        nightly=plan.version,
+        carried=tuple(filter(is_carried, plan.lanes)),
+        carried_checks=tuple(filter(is_carried, checks)),
+        originals=plan.backends,
+    )
+
+
+def _backend(
+    backend: Backend, old: Run, run: Run, version: str, moved: Mapping[str, str]
+) -> Backend:
     """Ready-made wheels keep their bytes. A file with the nightly's version in its name is left."""
     labelled = {
         wheel.name: versions.labelled(version, Version(wheel.version).local or "")
         for wheel in backend.wheels
+        if wheel not in backend.ready_made_wheels()
     }
+    tied = {**moved, **labelled}
     wheels = []
     for wheel in backend.wheels:
         path = old.folder / wheel.path
         copy_atomic(path, run.folder / ORIGIN / wheel.path)
-        if not backend.ready_made:
-            path = stamp(
-                read_wheel(path), old.folder / "stamped", labelled[wheel.name], labelled, ()
-            )
+        if wheel.name in labelled:
+            path = stamp(read_wheel(path), old.folder / "stamped", labelled[wheel.name], tied, ())
         file = run.take(path, f"wheels/{backend.name}/{path.name}")
         wheels.append(wheel.with_(**file.model_dump(), version=str(read_wheel(path).version)))
     files = [file for file in backend.files if old.plan.version not in file.filename]

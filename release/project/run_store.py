@@ -236,6 +236,23 @@ def sharing_nights(project: Project, address: str | None) -> Iterator[None]:
             runs.upload(run)
 
 
+@contextlib.contextmanager
+def sharing_promotion(project: Project, version: str, address: str | None) -> Iterator[None]:
+    """Brings in what other hosts have found of this version, and uploads what is left to do."""
+    if address is None:
+        yield
+        return
+    runs = RunStore.writable(address)
+    if runs.store.stat(_index(version)):
+        with project.exclusively():
+            runs.fetch(version, project.state / "runs")
+    try:
+        yield
+    finally:
+        if project.run_for(version).plan_file.is_file():
+            runs.upload(project.run_for(version))
+
+
 def _index(version: str) -> str:
     return f"runs/{version}/run.json"
 

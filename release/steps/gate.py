@@ -297,6 +297,8 @@ def _missing_evidence(plan: Plan, backend: Backend) -> Iterator[str]:
             'Add a suite, or a blocking check with when = "installed"'
         )
     carried = any(plan.is_carried(lane) for lane in plan.lanes if lane.backend == backend.name)
+    if plan.promotion:
+        carried |= any(check.backend == backend.name for check in plan.promotion.carried_checks)
     if carried and not any(check.when == "promotion" for check in blocking):
         yield f"nothing shows that the wheels of {backend.name} are the nightly's"
     if backend.sdists and not any(check.when == "sdist" for check in blocking):

@@ -96,4 +96,5 @@ def _with_test_pins(declared: Lock, whole: Lock, test_wanted: Iterable[str]) -> 
         pins=tuple(pin for pin in whole.pins if pin.name in names),
         test_pins=tuple(pin for pin in whole.pins if pin.name not in names),
         test_wanted=tuple(sorted(test_wanted)),
+        without=whole.without,
     )

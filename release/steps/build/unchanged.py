@@ -13,7 +13,7 @@ from tank.system.files import sha256_file
 def is_unchanged(project: Project, old: Inputs) -> bool:
     """The same commit asks for the same packages, so this needs no build: it only asks again."""
     backends = project.settings.backends
-    if old.commit != project.repository.head() or {*old.locks, *old.advisory} != backends.keys():
+    if old.commit != project.repository.head() or old.locks.keys() != backends.keys():
         return False
     try:
         # An advisory backend has no part in a release, so a change in it starts no night.

@@ -82,7 +82,9 @@ def _passed_on(verdict: Verdict, backend: Backend, lock: Lock) -> list[str]:
 def _promotion(plan: Plan) -> str:
     if plan.promotion is None:
         return ""
-    nightly, lanes = plan.promotion.nightly, ", ".join(map(str, plan.promotion.carried))
+    nightly, pins = plan.promotion.nightly, ", ".join(plan.promotion.pins)
+    carried = [*map(str, plan.promotion.carried), *(c.id for c in plan.promotion.carried_checks)]
+    lanes = ", ".join(carried)
     dropped = [
         file.filename
         for name, original in plan.promotion.originals.items()
@@ -93,6 +95,7 @@ def _promotion(plan: Plan) -> str:
         f"Promoted from the nightly {nightly}, without rebuilding: the wheels differ from its "
         "wheels only in their version and their pins on each other, so a version that is written "
         "in their code is still the nightly's. They were installed and checked again.",
+        f"Their dependencies were locked again with {pins}, and their pins follow." if pins else "",
         f"The results on {lanes} are carried over from {nightly}." if lanes else "",
         f"Left out, since they bear its version: {', '.join(dropped)}." if dropped else "",
     ]

@@ -23,7 +23,7 @@ A = "[backends.a]\n"
         (A + 'pythons = [""]', "[backends.a] pythons must not be empty."),
         (A + "paths = []", "[backends.a] paths must not be empty."),
         (A + 'paths = ["/src/lib"]', "Write it relative to this file."),
-        (A + 'pin = "maybe"', "[backends.a] pin must be true or false"),
+        (A + 'pre = "maybe"', "[backends.a] pre must be true or false"),
         (A + "env = {JOBS = 4}", "[backends.a.env] JOBS must be text in quotes"),
         (A + 'requires = ["numpy=2"]', 'has "numpy=2", which is not a valid requirement'),
         (A + 'hook-files = ["a.py"]', "has `hook-files`, so it needs the `hooks`"),
