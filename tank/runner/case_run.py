@@ -12,8 +12,7 @@ from tank.model.case import Call, Case, Program, Tensor
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
 from tank.runner.devices import Device
-from tank.runner.pool import Pool
-from tank.runner.worker import Worker
+from tank.runner.pool import Pool, Worker
 from tank.sources.sweeps.folder import unpacked
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError

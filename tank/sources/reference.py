@@ -6,10 +6,10 @@ import sys
 from collections.abc import Mapping
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from tank.formats import arrays
 from tank.model.case import Tensor
-from tank.sources.reference_session import reference_session
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.documents import Document
@@ -60,6 +60,17 @@ def _computed(
             Tensor(dtype=o["dtype"], shape=o["shape"], sha256=cache.move_in(scratch / o["path"]))
             for o in json.loads((scratch / "outputs.json").read_text())
         )
+
+
+def reference_session(model: str) -> Any:
+    """Only for child processes."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    # The graph as written is the reference. Fusions would put onnxruntime's own errors in it.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
 def _main(model: str) -> None:

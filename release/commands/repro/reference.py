@@ -13,7 +13,7 @@ from release.commands.repro.graph import Graph
 from tank.formats.onnx_model import read_signature
 from tank.model.case import Tolerance
 from tank.model.outputs import difference
-from tank.sources.reference_session import reference_session
+from tank.sources.reference import reference_session
 from tank.system import processes
 from tank.system.cache import Cache
 from tank.system.errors import FailedError

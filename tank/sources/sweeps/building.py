@@ -9,7 +9,7 @@ import numpy as np
 from tank.formats import arrays
 from tank.formats.onnx_model import read_signature
 from tank.model.case import Dataset, Program
-from tank.sources.reference_session import reference_session
+from tank.sources.reference import reference_session
 from tank.sources.sweeps.reading import ShapeError
 from tank.system.cache import Cache
 from tank.system.files import link_or_copy
