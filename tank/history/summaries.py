@@ -47,8 +47,10 @@ class RecordSummary:
 
     def reordered(self, column: Column | None, cases: Iterable[str]) -> Column | None:
         """One lane's latencies, in the order of `cases`."""
-        positions = map(self.positions.get, cases)
-        return column and [None if position is None else column[position] for position in positions]
+        if not column:
+            return column
+        by_case = dict(zip(self.positions, column, strict=True))
+        return [by_case.get(case) for case in cases]
 
     def cases_on(self, lane: str) -> set[str]:
         return {case for case in self.positions if self.mark(lane, case) != NO_ROW}

@@ -44,9 +44,10 @@ def _pins(locks: tuple[Lock, ...]) -> dict[str, Pin]:
 
 
 def _change(backend: str, name: str, old: Pin | None, new: Pin | None) -> Change | None:
-    before, after = ((pin.version or pin.url) if pin else None for pin in (old, new))
+    before = (old.version or old.url) if old else None
+    after = (new.version or new.url) if new else None
     if before != after:
         return Change(backend, name, before, after)
-    if old and new and old.hashes and not {*old.hashes} & {*new.hashes}:
+    if old and new and old.hashes and set(old.hashes).isdisjoint(new.hashes):
         return Change(backend, name, before, f"{after}, other bytes")
     return None

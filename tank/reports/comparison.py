@@ -133,11 +133,11 @@ def compare(old: Results, new: Results, tolerances: Tolerances) -> Comparison:
     name = names_for({*old.entries, *new.entries}, with_lanes=with_lanes)
     before = {name[key]: key for key in old.entries}
     after = {name[key]: key for key in new.entries}
-    pairs = [
-        Pair(n, key if key.lane else before[n], old.entries[before[n]], new.entries[key])
-        for n, key in after.items()
-        if n in before
-    ]
+    pairs = []
+    for case, new_key in after.items():
+        if old_key := before.get(case):
+            key = new_key if new_key.lane else old_key
+            pairs.append(Pair(case, key, old.entries[old_key], new.entries[new_key]))
     if with_lanes and not pairs and not (old.lanes and new.lanes):
         several, flat = (old, new) if old.lanes else (new, old)
         raise InputError(

@@ -62,4 +62,5 @@ def _section(kind: str, columns: Sequence[str], rows: Sequence[Sequence[object]]
 
 def _table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [("model name", *columns), ("---",) * (len(columns) + 1), *rows]
-    return "\n".join(f"|{'|'.join(cell(str(value)) for value in line)}|" for line in lines)
+    joined = ("|".join(cell(str(value)) for value in line) for line in lines)
+    return "\n".join(f"|{line}|" for line in joined)

@@ -72,10 +72,7 @@ def _explanations(report: Report) -> Iterator[str]:
 
 def _notes(report: Report) -> Iterator[str]:
     for lane, counts in report.counts().items():
-        parts = [
-            count(n, what) if "failure" in what else f"{n} {what}" for what, n in counts.items()
-        ]
-        yield f"  {lane}: {', '.join(parts)}"
+        yield f"  {lane}: " + ", ".join(_counted(n, outcome) for outcome, n in counts.items())
     yield from _fixed(report)
     if flaky := report.flaky():
         yield f"Passed only after failing on the same bytes: {some([*flaky])}"
@@ -93,6 +90,10 @@ def _notes(report: Report) -> Iterator[str]:
             yield f"Changed since {changes.since}: {changed}"
         else:
             yield f"No commits or dependency changes since {changes.since}."
+
+
+def _counted(number: int, outcome: str) -> str:
+    return count(number, outcome) if "failure" in outcome else f"{number} {outcome}"
 
 
 def _fixed(report: Report) -> Iterator[str]:

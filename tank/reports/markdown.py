@@ -26,7 +26,10 @@ def bullets(items: Iterable[object]) -> str:
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Empty if there are no rows."""
     lines = [" | ".join(map(text, row)) for row in (header, *rows)]
+    if len(lines) == 1:
+        return ""
     lines.insert(1, " | ".join("---" for _ in header))
     return "\n".join(f"| {line} |" for line in lines)
 

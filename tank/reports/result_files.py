@@ -25,6 +25,10 @@ from tank.system.text_files import read_text
 _OPENS_AS_JSON = re.compile(r"\s*+(?://.*+\s++)?\{")
 
 
+def _flaky_as_pass(status: object) -> object:
+    return Status.PASS if status == Outcome.FLAKY else status
+
+
 class _Timing(Value):
     median_ms: FiniteFloat | None = None
     error: str = ""
@@ -35,9 +39,7 @@ class _Reported(Value):
     case: str
     backend: str
     target: str
-    status: Annotated[
-        Status, BeforeValidator(lambda word: Status.PASS if word == Outcome.FLAKY else word)
-    ]
+    status: Annotated[Status, BeforeValidator(_flaky_as_pass)]
     stage: Stage | None = None
     outcome: Outcome | None = None
     message: str = ""

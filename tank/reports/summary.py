@@ -49,15 +49,14 @@ def changes_section(changes: Changes | None) -> str:
         (c.package, c.old or "absent", c.new or "absent", c.backend) for c in changes.dependencies
     ]
     table = md.table(("Dependency", "Was", "Is", "Backend"), rows)
-    dependencies = table if rows else "No dependency changed."
     commits = md.bullets(changes.commits) or "No new commit."
-    return md.section(f"Changed since {changes.since}", dependencies, commits)
+    return md.section(f"Changed since {changes.since}", table or "No dependency changed.", commits)
 
 
 def counts_table(counts: dict[str, dict[str, int]]) -> str:
     seen = [o.value for o in Outcome if any(o.value in lane for lane in counts.values())]
     rows = [(lane, *(numbers.get(o, 0) for o in seen)) for lane, numbers in counts.items()]
-    return md.table(("Lane", *(outcome.capitalize() for outcome in seen)), rows) if rows else ""
+    return md.table(("Lane", *(outcome.capitalize() for outcome in seen)), rows)
 
 
 def _failures(report: Report, outcome: Outcome) -> str:
@@ -83,8 +82,6 @@ def _findings_table(findings: Sequence[Finding], report: Report) -> str:
             last = finding.result.last
             cells = finding.case, finding.lane, last.stage, last.status, message_of(finding)[:300]
             rows.append((*cells, last.log or "", report.failing_since(finding)))
-    if not rows:
-        return ""
     table = _table_with_since(("Case", "Lane", "Stage", "Status", "Error", "Log"), rows)
     if len(findings) > _MAX_ROWS:
         table += f"\n\nAnd {len(findings) - _MAX_ROWS} more."
@@ -104,7 +101,7 @@ def _flaky(report: Report) -> str:
         for name, f in report.flaky().items()
         if f.result
     ]
-    return md.table(("Case", "Tries", "Error", "Log"), rows[:_MAX_ROWS]) if rows else ""
+    return md.table(("Case", "Tries", "Error", "Log"), rows[:_MAX_ROWS])
 
 
 def _comparisons(overnight: Overnight) -> str:
@@ -132,4 +129,4 @@ def _checks(report: Report) -> str:
             word += " (advisory)"
         detail = (result.message, result.log or "") if result and not result.passed else ("", "")
         rows.append((finding.check.id, word, *detail))
-    return md.table(("Check", "Result", "Error", "Log"), rows) if rows else ""
+    return md.table(("Check", "Result", "Error", "Log"), rows)

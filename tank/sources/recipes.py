@@ -4,9 +4,9 @@ import hashlib
 import math
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field
 
 from tank.formats.onnx_model import Port
 from tank.settings import Table
@@ -20,19 +20,22 @@ Size = Annotated[int, Field(ge=0)]
 Bound = int | Annotated[float, Field(allow_inf_nan=False)]
 
 
+def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("runs backwards. Put the low end first")
+    return bounds
+
+
+Range = Annotated[tuple[Bound, Bound], AfterValidator(_ascending)]
+
+
 class Recipe(Table):
     name: str | None = Field(None, description="The ONNX input that it is for; else by position.")
     shape: tuple[Size, ...] | None = Field(None, description="By default, the ONNX input's.")
     dtype: str | None = Field(None, description="By default the ONNX input's, else float32.")
-    range: tuple[Bound, Bound] | None = Field(
+    range: Range | None = Field(
         None, description="Both ends included. By default -1 to 1, and 0 to 1 for integers."
     )
-
-    @model_validator(mode="after")
-    def _ordered(self) -> Self:
-        if self.range and self.range[0] > self.range[1]:
-            raise ValueError("has a range that runs backwards. Put the low end first")
-        return self
 
     def make(self, port: Port | None, dims: Mapping[str, int], seed: str, shown: str) -> "Array":
         import numpy as np
@@ -56,15 +59,6 @@ class Recipe(Table):
         else:
             values = _floats(raw, self.range or (-1, 1), dtype, shown)
         return np.asarray(values).astype(dtype).reshape(shape)
-
-
-def _ascending(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("runs backwards. Put the low end first")
-    return bounds
-
-
-Range = Annotated[tuple[Bound, Bound], AfterValidator(_ascending)]
 
 
 class InputDefaults(Table):
@@ -118,10 +112,10 @@ def _integers(raw: Any, bounds: tuple[float, float], dtype: Any, shown: str) -> 
 def _shape_of(port: Port | None, dims: Mapping[str, int], shown: str) -> tuple[int, ...]:
     if port is None or port.shape is None:
         raise InputError(f"{shown}: could not determine its shape. Give it a `shape`.")
-    sizes = [dims.get(size, size) if isinstance(size, str) else size for size in port.shape]
-    if open_ := [size for size in sizes if isinstance(size, str)]:
+    try:
+        return tuple(dims[size] if isinstance(size, str) else size for size in port.shape)
+    except KeyError as error:
         raise InputError(
-            f'{shown}: the dimension "{open_[0]}" has no size. '
+            f'{shown}: the dimension "{error.args[0]}" has no size. '
             "Give the input a `shape`, or the dimension a size in `dims`."
-        )
-    return tuple(map(int, sizes))
+        ) from error

@@ -94,14 +94,13 @@ def _since(row: Row, nights: list[tuple[str, RecordSummary]], whole: bool) -> di
 
 
 def _yesterday(lane: str, tonight: RecordSummary, past: EarlierNights) -> dict[str, object] | None:
+    cases = tonight.positions
     for version, summary in past.nights:
         if summary.has_results(lane):
             return {
                 "version": version,
-                "marks": summary.marks_for(lane, tonight.positions),
-                "latencies": summary.reordered(
-                    past.latencies(version).get(lane), tonight.positions
-                ),
+                "marks": summary.marks_for(lane, cases),
+                "latencies": summary.reordered(past.latencies(version).get(lane), cases),
                 "removed": sorted(summary.cases_on(lane) - tonight.cases_on(lane)),
             }
     return None

@@ -103,8 +103,10 @@ def _destinations(
                 f"{case.name} would replace {other.name}, which came from "
                 f"{other.source or 'elsewhere'}. Rename one, or choose another --output or --tier."
             )
-        candidates = (f"{case_id}_{k}" if k > 1 else case_id for k in itertools.count(1))
-        case_id = next(candidate for candidate in candidates if name_in(at, candidate) not in taken)
+        stem = case_id
+        numbers = itertools.count(2)
+        while name_in(at, case_id) in taken:
+            case_id = f"{stem}_{next(numbers)}"
         taken.add(name_in(at, case_id))
         entry: Json = {"id": case_id, "metadata": case.metadata}
         if golden:

@@ -174,10 +174,13 @@ def _places(top: Path) -> Iterator[str]:
     seen = set()
     for at, folders, files in os.walk(top, followlinks=True):
         real = os.path.realpath(at)
-        folders[:] = [] if real in seen else sorted(f for f in folders if not f.startswith("."))
-        if real not in seen and (TEMPLATE in files or SWEEP in files):
-            yield Path(at).relative_to(top).as_posix()
+        if real in seen:
+            folders.clear()
+            continue
         seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        if TEMPLATE in files or SWEEP in files:
+            yield Path(at).relative_to(top).as_posix()
 
 
 def _check(sweep: Mapping[str, Any]) -> None:

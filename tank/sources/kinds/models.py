@@ -159,7 +159,8 @@ def _inputs(model: Model, ports: tuple[Port, ...] | None, cache: Cache) -> dict[
         if isinstance(item, Recipe):
             given.append((item.name, item))
         else:
-            given += [(key if key in names else None, t) for key, t in _tensors_in(item, cache)]
+            for key, tensor in _tensors_in(item, cache):
+                given.append((key if key in names else None, tensor))
     if ports is None:
         by_name = {str(position): item for position, (_, item) in enumerate(given)}
     else:
@@ -178,11 +179,15 @@ def _inputs(model: Model, ports: tuple[Port, ...] | None, cache: Cache) -> dict[
 def _matched(
     given: list[tuple[str | None, Recipe | Tensor]], names: list[str]
 ) -> dict[str, Recipe | Tensor]:
-    named = {name: item for name, item in given if name is not None}
-    if unknown := [name for name in named if name not in names]:
-        raise InputError(f'there is no input "{unknown[0]}". {did_you_mean(unknown[0], names)}')
-    if twice := [name for name in named if [key for key, _ in given].count(name) > 1]:
-        raise InputError(f'the input "{twice[0]}" is given twice. Remove one.')
+    named = {}
+    for name, item in given:
+        if name is None:
+            continue
+        if name not in names:
+            raise InputError(f'there is no input "{name}". {did_you_mean(name, names)}')
+        if name in named:
+            raise InputError(f'the input "{name}" is given twice. Remove one.')
+        named[name] = item
     if len(given) > len(names):
         raise InputError(f"{len(given)} inputs are given, and it takes {len(names)}. Remove some.")
     unnamed = (item for name, item in given if name is None)

@@ -114,12 +114,11 @@ def _listed(
         )
     folders = _folders(store, rows)
     pins = _pins(store, [name for row in rows for name in folders[row.folder]], cache)
-    return [
-        _with_address(case, suite, store, address)
-        for row in rows
-        for folder in folders[row.folder] or [row.folder]
-        for case in _cases(suite, row, folder, pins.get(folder, {}))
-    ]
+    cases: list[CaseRef] = []
+    for row in rows:
+        for folder in folders[row.folder] or [row.folder]:
+            cases += _cases(suite, row, folder, pins.get(folder, {}))
+    return [_with_address(case, suite, store, address) for case in cases]
 
 
 def _rows(suite: Suite[SharkTankSettings], store: Store) -> list[ListingRow]:

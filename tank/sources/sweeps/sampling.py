@@ -24,7 +24,9 @@ def sample(sizes: Sequence[int], count: int, seed: str) -> list[Point]:
 
 def pairs_to_search(sizes: Sequence[int]) -> int:
     varied = [size for size in sizes if size > 1]
-    return sum(a * b for a, b in itertools.combinations(varied, 2)) if len(varied) > 2 else 0
+    if len(varied) <= 2:
+        return 0
+    return sum(a * b for a, b in itertools.combinations(varied, 2))
 
 
 def pairwise(sizes: Sequence[int], seed: str, are_valid: AreValid) -> list[Point]:
