@@ -46,10 +46,13 @@ def blocked_report():
 def test_any_text_reads_the_same_after_markdown(text):
     flat = " ".join(text.split())
     item = Parsed(RENDERER.render(markdown.bullets([text])))
-    cell = Parsed(RENDERER.render(markdown.table([text], [])))
+    cell = Parsed(RENDERER.render(markdown.table([text], [[""]])))
 
     assert (item.tags, item.text.strip()) == (["ul", "li"], flat)
-    assert (cell.tags, cell.text.strip()) == (["table", "thead", "tr", "th"], flat)
+    assert (cell.tags, cell.text.strip()) == (
+        ["table", "thead", "tr", "th", "tbody", "tr", "td"],
+        flat,
+    )
 
 
 def test_a_hostile_case_name_stays_text_in_the_summary_and_the_page():
@@ -92,3 +95,14 @@ def test_googletests_json_marks_a_pass_that_took_a_retry():
     (suite,) = json.loads(gtest_json.render(judge(plan, found), CPU))["testsuites"]
 
     assert [test.get("flaky") for test in suite["testsuite"]] == ["at first, fail at run: x", None]
+
+
+def test_a_run_with_nothing_new_says_so():
+    verdict = judge(plan := make_plan(), evidence(plan))
+    report = Report(verdict, Path("run"), Changes("20261224.1", (), ()))
+
+    assert "No commits or dependency changes since 20261224.1." in console.render(report)
+
+
+def test_a_table_without_rows_is_left_out():
+    assert markdown.section("Checks", markdown.table(["Check"], [])) == ""
