@@ -18,6 +18,10 @@ FOR_DEVELOPERS = frozenset(
     | {"build", "build_tools", "ci", "scripts", "tank", "tasks", "tools"}
 )
 _SCRIPTS = ("setup", "conftest", "noxfile", "tasks", "versioneer")
+_COMPILES = re.compile(
+    r"(?m)^[^#\n]*\b(ext[-_]modules|cffi_modules|rust_extensions|setuptools[-_]rust|skbuild"
+    r"|scikit[-_]build|mesonpy|maturin|py[-_]build[-_]cmake|cmeel)"
+)
 _NAME = re.compile(r"""(?m)(?:^name\s*=\s*|\bname\s*=\s*["'])([\w.-]+)""")
 
 
@@ -56,6 +60,11 @@ class Distribution:
         given = _NAME.search(self.text("setup.cfg")) or _NAME.search(self.text("setup.py"))
         stated = self.setting("project.name") or self.setting("tool.poetry.name")
         return str(stated or (given[1] if given else ""))
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether its packaging files name an extension module, or a tool that builds one."""
+        return bool(_COMPILES.search(self.packaging))
 
     @property
     def top(self) -> Path:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Container, Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ByteSize,
     Field,
     SerializeAsAny,
     ValidationError,
@@ -18,6 +19,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from tank.model.audit import FindingKind
 from tank.model.lock import Origins
 from tank.model.result import Lane
 from tank.model.target import PRESETS, Target, target_name
@@ -81,6 +83,20 @@ def _relative(path: str) -> str:
     if path.startswith(("/", "~")):
         raise ValueError(f'has "{path}", and builds run in a clone. Write it relative to this file')
     return path
+
+
+def _excuses(excuses: dict[str, str]) -> dict[str, str]:
+    kinds = get_args(FindingKind)
+    for name, reason in excuses.items():
+        kind, _, subject = name.partition(":")
+        if kind not in kinds or not subject:
+            raise ValueError(
+                f'has "{name}", which is not a finding\'s name such as "library:libfoo.so.1". '
+                f"It starts with one of: {', '.join(kinds)}"
+            )
+        if not reason.strip():
+            raise ValueError(f'gives no reason for "{name}". Write one for the release notes')
+    return excuses
 
 
 def _format(number: int) -> int:
@@ -148,6 +164,16 @@ class BackendSettings(Table):
     env: dict[Variable, str] = Field({}, description="Variables for the build.")
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
     build_requires: Requirements = Field((), description="More packages for the build.")
+    vendor_libraries: bool = Field(
+        False, description="Copy the libraries that a built wheel needs into it, and retag it."
+    )
+    external_libraries: Several[Annotated[str, Field(min_length=1)]] = Field(
+        (), description="Patterns of libraries that the user's machine supplies."
+    )
+    audit_excuses: Annotated[dict[str, str], AfterValidator(_excuses)] = Field(
+        {}, description="Findings of the audit that do not block, each with its reason."
+    )
+    max_wheel_size: ByteSize | None = Field(None, description='As "100MiB". A larger wheel blocks.')
     wheels: Several[PathText] = Field(
         (), description="Patterns of ready-made wheels. Written `paths` are built as well."
     )
@@ -181,6 +207,8 @@ class BackendSettings(Table):
             raise ValueError("may have only one of `command`, `wheels` and `build = false`")
         if self.sdist and not self.builds:
             raise ValueError("builds nothing, so it can have no `sdist`")
+        if self.vendor_libraries and not self.builds:
+            raise ValueError("builds nothing, so it can have no `vendor-libraries`")
         if not self.build and not self.requires:
             raise ValueError("has `build = false`, so it needs `requires` to validate")
         return self

@@ -17,6 +17,7 @@ from release.steps.build.matrix import lanes_of, program_of, project_checks
 from release.steps.build.planning import expectations
 from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.steps.checks.checker import sdist_checks, wheel_checks
+from release.steps.checks.wheel_audit import audit_rules
 from release.wheels.contents import WheelInfo
 from release.wheels.intake import lock_all
 from tank.engines import installed_engine
@@ -65,7 +66,7 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> LocalRun:
         given = read_given(request.wheels, request.python, scratch, run.folder / "logs")
         backend = _backend(request, project, given, run, cache)
     settings = _settings_for(backend, request, project)
-    imports = project.settings.backends[backend.name].imports if project else None
+    own = project.settings.backends[backend.name] if project else BackendSettings.model_validate({})
     checks = [*project_checks(settings, backend), *sdist_checks(backend)]
     if not settings.suites and (backend.hooks or not any(map(_tests_wheels, checks))):
         settings = settings.model_copy(update={"suites": _QUICK})
@@ -83,7 +84,7 @@ def plan_local_run(request: LocalRequest, project: Project | None) -> LocalRun:
         suites=tuple(settings.suites),
         cases=cases,
         expectations=to_excuse(project, expectations(project, cases), "nightly") if project else {},
-        checks=(*wheel_checks(backend, run, imports), *checks),
+        checks=(*wheel_checks(backend, run, own.imports, audit_rules(backend.name, own)), *checks),
     ).write(run.plan_file)
     return LocalRun(run, _left_out(backend, project, checks))
 

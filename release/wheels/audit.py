@@ -6,9 +6,9 @@ import email
 import hashlib
 import sys
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import cast
+from typing import IO, cast
 
 from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
@@ -18,12 +18,14 @@ from release.wheels.contents import BadWheelError, WheelInfo, opened, read_wheel
 from tank.system import processes
 from tank.system.text import some
 
+Opener = Callable[[zipfile.ZipFile, str], IO[bytes]]
 
-def read_valid_wheel(path: Path) -> WheelInfo:
+
+def read_valid_wheel(path: Path, open_member: Opener = zipfile.ZipFile.open) -> WheelInfo:
     """Raises BadWheelError unless the wheel is whole, and is what its name says."""
     wheel = read_wheel(path)
     with opened(path) as archive:
-        for fault in (*_record_faults(wheel, archive), *_label_faults(wheel, archive)):
+        for fault in (*_record_faults(wheel, archive, open_member), *_label_faults(wheel, archive)):
             raise BadWheelError(fault)
     return wheel
 
@@ -33,7 +35,9 @@ def twine_check(wheels: Sequence[Path]) -> processes.Finished:
     return processes.run([*command, *wheels], env={"COLUMNS": "500"})
 
 
-def _record_faults(wheel: WheelInfo, archive: zipfile.ZipFile) -> Iterator[str]:
+def _record_faults(
+    wheel: WheelInfo, archive: zipfile.ZipFile, open_member: Opener
+) -> Iterator[str]:
     text = archive.read(f"{wheel.dist_info}/RECORD").decode(errors="replace")
     recorded = {row[0]: [*row[1:], "", ""] for row in csv.reader(text.splitlines()) if row}
     exempt = wheel.record_files
@@ -50,7 +54,7 @@ def _record_faults(wheel: WheelInfo, archive: zipfile.ZipFile) -> Iterator[str]:
         if algorithm not in ("sha256", "sha384", "sha512"):
             yield f"has no usable hash for {member} in its RECORD"
             continue
-        with archive.open(member) as file:
+        with open_member(archive, member) as file:
             digest = hashlib.file_digest(cast(zipfile.ZipExtFile, file), algorithm).digest()
         if base64.urlsafe_b64encode(digest).decode().rstrip("=") != wanted.rstrip("="):
             yield f"has a {member} that differs from its RECORD"
@@ -71,6 +75,3 @@ def _label_faults(wheel: WheelInfo, archive: zipfile.ZipFile) -> Iterator[str]:
         tags = set()
     if tags != wheel.tags:
         yield f"has other tags in its WHEEL file than in its name: {', '.join(declared) or 'none'}"
-    native = [member for member in wheel.members if member.endswith((".so", ".pyd", ".dylib"))]
-    if native and any(tag.platform == "any" for tag in wheel.tags):
-        yield f"is tagged for any platform, but holds compiled code: {some(native)}"

@@ -12,6 +12,7 @@ from release.checkout.git import tag_clone
 from release.checkout.settings import BackendSettings, VersionSettings
 from release.checkout.version_files import VersionPlace
 from release.checkout.version_places import comes_from_git, frozen_places, static_places
+from release.wheels.vendoring import Vendoring
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
 from tank.environments.venv import Environment
@@ -73,7 +74,7 @@ class Build:
                     self._by_frontend("wheel", path, self.scratch / f"env-{number}")
         if not (wheels := sorted(self.wheelhouse.rglob("*.whl"))):
             raise FailedError("the build left no wheel in $SHIPTANK_WHEELHOUSE. Check `command`.")
-        return wheels
+        return self._vendored(wheels) if self.backend.vendor_libraries else wheels
 
     def sdists(self, paths: Sequence[str]) -> list[Path]:
         """Always by each path's own build backend, as a `command` makes wheels only."""
@@ -81,6 +82,12 @@ class Build:
             with self._warnings_logged():
                 self._by_frontend("sdist", path, self.scratch / f"env-{number}")
         return sorted(self.wheelhouse.iterdir())
+
+    def _vendored(self, wheels: Sequence[Path]) -> list[Path]:
+        variables = self._variables(Environment(self.scratch / "env"))
+        folder = self.scratch / "vendored"
+        vendoring = Vendoring(self.backend, self.python.platform, variables, folder, self._note)
+        return vendoring.repair_all(wheels)
 
     def _by_command(self) -> None:
         environment = Environment.create(self.scratch / "env", self.python)

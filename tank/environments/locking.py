@@ -80,22 +80,22 @@ def _compile(
             *(f"--refresh-package={Requirement(line).name}" for line in asked),
             *(["--prerelease=allow"] if places.pre else []),
             *(["--no-deps"] if places.no_deps else []),
-            *_platform_flags(python),
+            *platform_flags(python),
             cwd=scratch,
-            env=_platform_variables(python),
+            env=platform_variables(python),
         )
         check_uv(finished, f"resolve the dependencies for Python {python.name}", _REMEDY)
         return _pins((scratch / "lock.txt").read_text(), asked)
 
 
-def _platform_flags(python: Python) -> list[str]:
+def platform_flags(python: Python) -> list[str]:
     if not python.platform:
         return []
     platform = Platform.parse(python.platform).for_uv()
     return [f"--python-platform={platform}", f"--python-version={python.full_version}"]
 
 
-def _platform_variables(python: Python) -> dict[str, str]:
+def platform_variables(python: Python) -> dict[str, str]:
     if not python.platform.startswith("macosx"):
         return {}
     major, minor = Platform.parse(python.platform).version

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tank.environments.locking import as_requirements
+from tank.environments.locking import as_requirements, platform_flags, platform_variables
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import Python, python_at
 from tank.environments.uv import check_uv, run_uv
@@ -22,6 +22,7 @@ _IMPORT_TIMEOUT = 600
 @dataclass(frozen=True)
 class Environment:
     folder: Path
+    target: Python | None = None  # To install the files of another platform, which cannot run here.
 
     @staticmethod
     def create(folder: Path, python: Python) -> "Environment":
@@ -93,7 +94,7 @@ class Environment:
         return processes.run(command, cwd=cwd, env=self.variables(), timeout=_IMPORT_TIMEOUT)
 
     def _base(self) -> Python:
-        return python_at(self.python)
+        return self.target or python_at(self.python)
 
     def _install_exactly(self, pins: Sequence[Pin], flags: Sequence[str]) -> None:
         if pins:
@@ -106,6 +107,10 @@ class Environment:
 
     def _install(self, doing: str, *arguments: str | Path) -> None:
         # Through uv's usual hard links, a file edited here would change in every later install.
-        flags = ("--link-mode=copy", f"--python={self.python}")
-        done = run_uv("pip", "install", *flags, *arguments, cwd=self.folder)
+        flags = ["--link-mode=copy", f"--python={self.python}"]
+        variables = {}
+        if self.target:
+            flags += platform_flags(self.target)
+            variables = platform_variables(self.target)
+        done = run_uv("pip", "install", *flags, *arguments, cwd=self.folder, env=variables)
         check_uv(done, doing, "Check the names and versions, and that their origin still has them.")

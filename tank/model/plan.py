@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from pydantic import field_serializer
 
+from tank.model.audit import AuditRules
 from tank.model.case import CaseRef
 from tank.model.latency import Against, Limit, Thresholds
 from tank.model.lock import Lock, Origins
@@ -169,6 +170,7 @@ class Check(Value):
     keep: tuple[str, ...] = ()
     advisory: bool = False
     timeout: float = 3600
+    audit: AuditRules | None = None
 
     @property
     def id(self) -> str:

@@ -167,3 +167,4 @@ class CheckResult(Document):
     log: str | None = None
     code: int = 1  # As for an attempt.
     seconds: float = 0
+    warnings: tuple[str, ...] = ()  # What the audit found that does not block.

@@ -80,6 +80,10 @@ def _notes(report: Report) -> Iterator[str]:
         yield f"Waived: {waiver.case} ({waiver.reason})"
     for problem in report.verdict.advisories:
         yield f"Advisory: {problem.message.removesuffix('.')}."
+    warnings = report.audit_warnings()
+    yield from (f"Audit warning: {warning}" for warning in warnings[:_MAX_ROWS])
+    if rest := warnings[_MAX_ROWS:]:
+        yield f"  and {len(rest)} more, which --json and the release notes list"
     for finding in report.advisories():
         yield f'Advisory: the check "{finding.check.id}" failed.'
     yield from (str(found) for found in report.overnight.comparisons if found.comparison.in_words())

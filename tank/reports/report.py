@@ -66,6 +66,10 @@ class Report:
     def advisories(self) -> list[CheckFinding]:
         return [c for c in self.verdict.checks if c.check.advisory and c.result and not c.passed]
 
+    def audit_warnings(self) -> list[str]:
+        results = (finding.result for finding in self.verdict.checks if finding.result)
+        return [warning for result in results for warning in result.warnings]
+
     def flaky(self) -> dict[str, Finding]:
         """By a label that has the case, the lane and, if the history was read, the flaky rate."""
         labelled = {}
@@ -90,6 +94,7 @@ class Report:
             "verdict": verdict.name,
             "reasons": [reason.message for reason in verdict.reasons],
             "advisories": [problem.message for problem in verdict.advisories],
+            "audit_warnings": self.audit_warnings(),
             "exit": verdict.code,
             "releasable": isinstance(verdict, Passed) and verdict.plan.unreleasable is None,
             "published": list(self.published),

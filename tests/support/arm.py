@@ -65,13 +65,17 @@ def python_312():
     return installed("python312/bin/python3.12").parent
 
 
-def arm_python(folder):
-    """Writes `python3.11` in `folder`. It starts qemu itself, so the kernel needs no binfmt."""
-    real = installed("python311-aarch64/bin/python3.11")
+def require_cross_tools():
     if not all(map(shutil.which, ("qemu-aarch64", "aarch64-linux-gnu-gcc"))):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(
             "qemu-user or the cross compiler is missing"
         )
+
+
+def arm_python(folder):
+    """Writes `python3.11` in `folder`. It starts qemu itself, so the kernel needs no binfmt."""
+    real = installed("python311-aarch64/bin/python3.11")
+    require_cross_tools()
     folder.mkdir(parents=True, exist_ok=True)
     start = f'exec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "$0" {shlex.quote(str(real))} "$@"'
     (folder / "python3.11").write_text(f"#!/bin/sh\n{start}\n")

@@ -57,6 +57,7 @@ def _settings(folder: Path, store: str) -> str:
         variables=sorted(variables),
         version_files=[place.spelled(folder) for home in homes for place in files[home]],
         packaged=_builds(homes[0]),
+        compiled=any(project.is_compiled for project in projects),
         stamp=not (variables or all(reached)),
         tag=_tag_pattern(folder),
         modules=[path.name.removesuffix(".py") for p in projects for path in p.modules()],

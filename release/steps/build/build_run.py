@@ -17,6 +17,7 @@ from release.steps.build.matrix import lanes_of, project_checks
 from release.steps.build.parts import PartStore
 from release.steps.build.planning import expectations, keep_local_files, recorded_costs
 from release.steps.checks.checker import Checker, sdist_checks, wheel_checks
+from release.steps.checks.wheel_audit import audit_rules
 from tank.model.plan import Backend, Channel, Plan
 from tank.model.result import Problem
 from tank.sources.kinds.shark_tank import ELSEWHERE
@@ -60,8 +61,10 @@ def build_run(
         backends = {name: backend.with_(problem=unbuilt) for name, backend in plan.backends.items()}
 
     audits, installed, lanes = [], [], []
+    last = ReleaseLog(project).last_release(plan.channel, below=version)
     for name, backend in backends.items():
-        audits += wheel_checks(backend, run, settings.backends[name].imports)
+        rules = audit_rules(name, settings.backends[name], last)
+        audits += wheel_checks(backend, run, settings.backends[name].imports, rules)
         installed += [*project_checks(settings, backend), *sdist_checks(backend)]
         lanes += lanes_of(settings, backend)
     plan = plan.with_(

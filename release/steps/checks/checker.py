@@ -1,6 +1,7 @@
 """Plans and runs checks: the project's own, and our audit and install of each backend."""
 
 import contextlib
+import functools
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -12,14 +13,16 @@ from release.steps.build.matrix import program_of
 from release.steps.checks.from_sdist import wheel_from
 from release.steps.checks.output import all_skipped, hints
 from release.steps.checks.tools import explaining_conflicts, tools_for
-from release.wheels.audit import read_valid_wheel, twine_check
-from release.wheels.contents import BadWheelError, read_wheel
+from release.steps.checks.wheel_audit import audit_backend
+from release.wheels.audit import twine_check
+from release.wheels.contents import read_wheel
 from release.wheels.difference import ORIGIN, backend_differences
 from release.wheels.source_copies import point_at_installed
 from tank.environments.cached import backend_environment, verified_wheels
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python, python_of
 from tank.environments.venv import Environment
+from tank.model.audit import AuditRules
 from tank.model.lock import Pin
 from tank.model.plan import Backend, Check, Plan
 from tank.model.result import CheckResult
@@ -33,8 +36,10 @@ from tank.system.progress import Progress
 from tank.system.secrets import mask
 
 
-def wheel_checks(backend: Backend, run: Run, imports: Sequence[str] | None) -> list[Check]:
-    audit = Check(name="wheel audit", when="audit", backend=backend.name)
+def wheel_checks(
+    backend: Backend, run: Run, imports: Sequence[str] | None, rules: AuditRules
+) -> list[Check]:
+    audit = Check(name="wheel audit", when="audit", backend=backend.name, audit=rules)
     checks = [audit] if backend.wheels else []
     for lock in backend.locks:
         wheels = (read_wheel(run.folder / wheel.path) for wheel in backend.wheels_for(lock))
@@ -84,10 +89,11 @@ class Checker:
 
     def _check(self, check: Check) -> CheckResult:
         started, code = time.monotonic(), 1
-        ways = {
+        warnings: list[str] = []
+        ways: dict[str, Callable[[Check, Path], tuple[str | None, str]]] = {
             "source": self._source,
             "installed": self._installed,
-            "audit": self._audit,
+            "audit": functools.partial(self._audit, warnings=warnings),
             "install": self._install,
             "sdist": self._sdist,
             "promotion": self._promotion,
@@ -104,6 +110,7 @@ class Checker:
             message=mask(fault or ""),
             code=code,
             seconds=round(time.monotonic() - started, 3),
+            warnings=tuple(map(mask, warnings)),
         )
         return record_check(self.run.folder, result, log)
 
@@ -135,6 +142,9 @@ class Checker:
             environment.install(tools, places, keeping=[*lock.pins, *ours])
         point_at_installed(source, wheels, environment.site_packages, _kept(check))
         variables = {**environment.variables(), "SHIPTANK_BACKEND": backend.name}
+        for wheel in wheels:
+            copy_atomic(wheel, scratch / "wheels" / wheel.name)
+        variables["SHIPTANK_WHEELS"] = str(scratch / "wheels")
         if check.target:
             variables["SHIPTANK_TARGET"] = check.target
         return self._command(check, source, variables)
@@ -181,15 +191,15 @@ class Checker:
                 return f'its wheel fails "{other.name}": {fault}', output
         return None, ""
 
-    def _audit(self, check: Check, scratch: Path) -> tuple[str | None, str]:
-        paths = [self.run.folder / wheel.path for wheel in self._backend(check).wheels]
-        sdists = [self.run.folder / sdist.path for sdist in self._backend(check).sdists]
-        for path in paths:
-            try:
-                read_valid_wheel(path)
-            except (BadWheelError, FileNotFoundError) as error:
-                return f"{path.name} {error}", ""
-        return _judged(twine_check([*paths, *sdists]), "twine check")
+    def _audit(self, check: Check, scratch: Path, warnings: list[str]) -> tuple[str | None, str]:
+        """Adds the findings that do not block to `warnings`."""
+        backend, rules = self._backend(check), check.audit or AuditRules()
+        outcome = audit_backend(backend, rules, self.run.folder, self.root, scratch)
+        warnings += outcome.warnings
+        if outcome.faults:
+            return outcome.summary(), mask("\n".join(outcome.faults))
+        paths = [self.run.folder / file.path for file in (*backend.wheels, *backend.sdists)]
+        return _judged(twine_check(paths), "twine check")
 
     def _install(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         backend = self._backend(check)

@@ -25,6 +25,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         _promotion(plan),
         md.section("Waived", md.bullets(waived)),
         *_wheel_sections(verdict),
+        md.section("Audit warnings and excused findings", md.bullets(report.audit_warnings())),
         md.section("Results", counts_table(report.counts()), checks),
         changes_section(report.changes) or md.section("Commits", md.bullets(first_commits)),
         md.section("Advisory backends", md.bullets(each.message for each in verdict.advisories)),

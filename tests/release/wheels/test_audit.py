@@ -34,7 +34,6 @@ def test_a_wheel_that_differs_from_its_record_is_refused(tmp_path, changes, said
         ({f"{INFO}/WHEEL": "Tag: cp310-cp310-win32\n"}, "other tags"),
         ({f"{INFO}/METADATA": "Name: sample\nVersion: 2.0\n"}, "that it is sample 2.0"),
         ({f"{INFO}/METADATA": "Requires-Dist: a=1\n"}, "does not parse"),
-        ({"sample/fast.so": ""}, "holds compiled code"),
         ({"../outside.py": ""}, "outside its own folders"),
     ],
 )

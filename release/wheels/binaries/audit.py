@@ -1,0 +1,124 @@
+"""Every finding on a backend's wheels, and which of them block."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from packaging.utils import canonicalize_name
+
+from release.wheels.binaries.abi3 import abi3_findings
+from release.wheels.binaries.false_tags import (
+    host_code_findings,
+    machine_findings,
+    version_findings,
+)
+from release.wheels.binaries.finding import AuditFinding
+from release.wheels.binaries.libraries import LibraryAudit
+from release.wheels.binaries.platform_tags import TaggedPlatform, tagged_platforms
+from release.wheels.binaries.scan import ScannedWheel, installed_path
+from release.wheels.binaries.sizes import size_findings
+from release.wheels.binaries.suppliers import libraries_of, matches
+from release.wheels.contents import WheelInfo
+from tank.model.audit import AuditRules
+from tank.system.text import count
+
+_SHOWN_FAULTS = 5
+
+# Whether a locked dependency of the wheel has a library of this name.
+InDependencies = Callable[[WheelInfo, str], bool]
+
+
+@dataclass
+class AuditOutcome:
+    """A sentence for each finding."""
+
+    faults: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # With the findings that were excused.
+
+    def summary(self) -> str:
+        """The first few faults, a line each."""
+        lines = self.faults[:_SHOWN_FAULTS]
+        if rest := self.faults[_SHOWN_FAULTS:]:
+            lines.append(f"The check's output has {count(len(rest), 'more finding')}")
+        return ".\n    ".join(lines)
+
+
+def audit_wheels(
+    wheels: Sequence[ScannedWheel], rules: AuditRules, in_dependencies: InDependencies
+) -> AuditOutcome:
+    outcome = AuditOutcome()
+    for scanned in wheels:
+        findings = [*_file_findings(scanned), *size_findings(scanned.wheel, rules)]
+        for tag in sorted({tag.platform for tag in scanned.wheel.tags}):
+            if tag == "any":
+                findings += host_code_findings(scanned.binaries)
+            for platform in tagged_platforms(tag):
+                findings += _tag_findings(scanned, platform)
+                libraries = _library_audit(scanned, platform, wheels, rules, in_dependencies)
+                findings += libraries.findings()
+        for finding in _one_of_each_name(findings):
+            _record(outcome, scanned.wheel, finding, rules)
+    return outcome
+
+
+def _file_findings(scanned: ScannedWheel) -> Iterator[AuditFinding]:
+    for path in scanned.lfs_pointers:
+        message = f"{path} is a Git LFS pointer, not the file that it stands for"
+        yield AuditFinding("lfs", path, message, "Install git-lfs, and run `git lfs pull`")
+    for path, cause in scanned.unreadable.items():
+        message = f"{path} cannot be parsed as a binary: {cause}"
+        yield AuditFinding("unreadable", path, message, "Build it again")
+
+
+def _tag_findings(scanned: ScannedWheel, platform: TaggedPlatform) -> Iterator[AuditFinding]:
+    yield from machine_findings(scanned.binaries, platform)
+    yield from version_findings(scanned, platform)
+    yield from abi3_findings(scanned.wheel, [*filter(platform.loads, scanned.binaries)], platform)
+
+
+def _library_audit(
+    scanned: ScannedWheel,
+    platform: TaggedPlatform,
+    wheels: Sequence[ScannedWheel],
+    rules: AuditRules,
+    in_dependencies: InDependencies,
+) -> LibraryAudit:
+    wheel = scanned.wheel
+    shipped = {member.rpartition("/")[2] for member in wheel.members}
+    for other in wheels:
+        if other is scanned or other.wheel.name != wheel.name:
+            for binary in filter(platform.loads, other.binaries):
+                shipped |= {binary.filename, binary.soname}
+    known = libraries_of(canonicalize_name(each.name) for each in wheel.requirements)
+    return LibraryAudit(
+        platform=platform,
+        binaries=[binary for binary in scanned.binaries if platform.loads(binary)],
+        top_folders={installed_path(member).partition("/")[0] for member in wheel.members},
+        has_requirements=bool(wheel.requirements),
+        shipped=shipped,
+        external=rules.external_libraries,
+        in_dependencies=lambda name: matches(name, known) or in_dependencies(wheel, name),
+    )
+
+
+def _one_of_each_name(findings: Sequence[AuditFinding]) -> list[AuditFinding]:
+    """Many files may need one library, and many tags may be false for one file."""
+    first: dict[str, AuditFinding] = {}
+    for finding in sorted(findings, key=lambda finding: not finding.blocks):
+        first.setdefault(finding.name, finding)
+    return list(first.values())
+
+
+def _record(
+    outcome: AuditOutcome, wheel: WheelInfo, finding: AuditFinding, rules: AuditRules
+) -> None:
+    said = f"{wheel.path.name}: {finding.message}"
+    for pattern, reason in rules.excuses.items():
+        if finding.name == pattern or fnmatchcase(finding.name, pattern):
+            outcome.warnings.append(f'{said}. Excused as "{finding.name}": {reason}')
+            return
+    if finding.blocks:
+        excuse = f'To release it as it is, add "{finding.name}" to `audit-excuses`'
+        outcome.faults.append(f"{said}. {finding.remedy}. {excuse}")
+    else:
+        outcome.warnings.append(said)

@@ -1,0 +1,111 @@
+"""Finds platform tags that a wheel's binaries do not live up to."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from release.wheels.binaries.binary import Binary
+from release.wheels.binaries.finding import AuditFinding
+from release.wheels.binaries.platform_tags import TaggedPlatform
+from release.wheels.binaries.scan import ScannedWheel
+
+_FIRST_MACOS_ON_ARM = (11, 0)
+
+
+def host_code_findings(binaries: Sequence[Binary]) -> Iterator[AuditFinding]:
+    """For a wheel that is tagged `any`."""
+    systems = {(binary.system, binary.machine) for binary in binaries}
+    # A pure package may carry a helper for each of several platforms, and choose when it runs.
+    chooses = len({binary.path for binary in binaries}) > 1 and len(systems) > 1
+    for binary in binaries:
+        optional = chooses or binary.system == "Windows"
+        yield AuditFinding(
+            "host-code",
+            binary.path,
+            f"it is tagged for any platform, but {binary.path} is code for {binary.target}",
+            "Give the wheel a platform tag",
+            blocks=binary.is_extension or not optional,
+        )
+
+
+def machine_findings(
+    binaries: Sequence[Binary], platform: TaggedPlatform
+) -> Iterator[AuditFinding]:
+    """Beside code that fits the tag, other code is taken for a cross target's."""
+    fitting = [binary for binary in binaries if platform.loads(binary)]
+    modules = {binary.module for binary in fitting}
+    needed = {name.rpartition("/")[2] for binary in fitting for name in binary.needed}
+    needed -= {binary.filename for binary in fitting}
+    for binary in binaries:
+        if binary.module in modules and binary.filename not in needed:
+            continue
+        if binary.is_extension or binary.filename in needed or not fitting:
+            yield AuditFinding(
+                "machine",
+                binary.path,
+                f"it is tagged {platform.tag}, but {binary.path} is code for {binary.target}",
+                "Build it for that platform, or correct the tag",
+            )
+
+
+def version_findings(scanned: ScannedWheel, platform: TaggedPlatform) -> Iterator[AuditFinding]:
+    """Binaries that need a newer glibc, C++ runtime or macOS than the tag names."""
+    for binary in filter(platform.loads, scanned.binaries):
+        if platform.family == "manylinux":
+            yield from _glibc_findings(scanned, binary, platform)
+        elif platform.family == "macosx":
+            yield from _macos_findings(binary, platform)
+
+
+def _glibc_findings(
+    scanned: ScannedWheel, binary: Binary, platform: TaggedPlatform
+) -> Iterator[AuditFinding]:
+    own = {name for each in scanned.binaries for name in (each.filename, each.soname)}
+    too_new = [
+        version
+        for version, library in binary.versions.items()
+        if library not in own and _is_too_new(version, library, platform)
+    ]
+    if not too_new:
+        return
+    newest = max(too_new, key=lambda version: (version.startswith("GLIBC_"), _numbers(version)))
+    symbols = [name for name, version in scanned.symbols_of(binary).items() if version == newest]
+    needs = f"{symbols[0]}@{newest}" if symbols else newest
+    yield AuditFinding(
+        "glibc",
+        binary.path,
+        f"it is tagged {platform.tag}, but {binary.path} needs {needs} "
+        f"from {binary.versions[newest]}",
+        "Build on an older system, such as a manylinux image, or raise the tag",
+    )
+
+
+def _is_too_new(version: str, library: str, platform: TaggedPlatform) -> bool:
+    family, _, number = version.partition("_")
+    if family == "GLIBC" and number[:1].isdigit():
+        return _numbers(number)[:2] > platform.version
+    policy = platform.policy()
+    allowed = policy["symbol_versions"].get(platform.machine, {}).get(family)
+    if allowed is None or number == "PRIVATE" or library not in policy["lib_whitelist"]:
+        return False
+    return number not in allowed
+
+
+def _numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)))
+
+
+def _macos_findings(binary: Binary, platform: TaggedPlatform) -> Iterator[AuditFinding]:
+    if binary.oldest_macos is None:
+        return
+    promised = platform.version
+    if platform.machine == "aarch64":
+        promised = max(promised, _FIRST_MACOS_ON_ARM)
+    major, minor = binary.oldest_macos
+    # From macOS 11 on, a tag can name only a major version.
+    if (major, minor if major < 11 else 0) > promised:
+        yield AuditFinding(
+            "macos",
+            binary.path,
+            f"it is tagged {platform.tag}, but {binary.path} needs macOS {major}.{minor}",
+            "Set MACOSX_DEPLOYMENT_TARGET for the build, or raise the tag",
+        )
