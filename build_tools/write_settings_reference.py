@@ -23,7 +23,7 @@ INTRODUCTION = """\
 
 Settings live in `shiptank.toml`, or under `[tool.shiptank]` in `pyproject.toml`. Paths start at
 that file's folder. An unknown setting is an error. One string may stand for a list of one. An
-address never holds a password: write `${VARIABLE}`, which is read when it is needed.
+address never holds a password or token: write `${VARIABLE}`, which is read when it is needed.
 
 For completion and checking in an editor, copy [shiptank.schema.json](../shiptank.schema.json)
 beside the file, and make its first line `#:schema ./shiptank.schema.json`.

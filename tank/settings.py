@@ -13,6 +13,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 from pydantic_core import ErrorDetails, PydanticCustomError
@@ -21,10 +22,12 @@ from tank.model.case import Tolerance
 from tank.model.latency import Limit, Thresholds
 from tank.model.platforms import Platform
 from tank.model.target import PRESETS, Target, Timeouts, target_name
-from tank.system.addresses import is_url, without_password
+from tank.system.addresses import is_url, without_password, without_token
 from tank.system.errors import InputError, did_you_mean
 from tank.system.text import lookalike_in, strip_invisible
 from tank.worker.flags import merge_flags
+
+_FROM_SETTINGS = object()  # The validation context of what a user wrote.
 
 
 def _name(text: str) -> str:
@@ -65,8 +68,10 @@ def _path(text: str) -> str:
     return path.strip().replace("\\", "/")
 
 
-def _address(text: str) -> str:
+def _address(text: str, info: ValidationInfo) -> str:
     address = without_password(strip_invisible(text).strip(" "))
+    if info.context is _FROM_SETTINGS:  # A stored plan must open, whatever its addresses hold.
+        without_token(address)
     return address.strip() if is_url(address) else _path(address)
 
 
@@ -129,7 +134,7 @@ class Table(BaseModel):
     @classmethod
     def parse(cls, table: object, file: Path | str, within: tuple[str | int, ...] = ()) -> Self:
         try:
-            return cls.model_validate(table)
+            return cls.model_validate(table, context=_FROM_SETTINGS)
         except ValidationError as error:
             raise InputError(f"{file}: {_explain(error.errors()[0], within)}") from error
         except RecursionError as error:  # In a regular expression, or a requirement's marker.

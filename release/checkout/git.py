@@ -8,6 +8,7 @@ from pathlib import Path
 from tank.system import processes
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import remove
+from tank.system.secrets import mask
 from tank.system.text import tail
 
 
@@ -75,7 +76,7 @@ class Repository:
         """Commits as "hash subject", newest first. All of them, if `since` is not here."""
         span = f"{since}..{commit}" if since and self.has(since) else commit
         options = ("--no-show-signature", "--format=%h %s", "--abbrev=10", f"--max-count={most}")
-        return git(self.top, "log", *options, span, "--").splitlines()
+        return [mask(line) for line in git(self.top, "log", *options, span, "--").splitlines()]
 
     def changes(self, ignoring: Iterable[Path] = ()) -> list[str]:
         """Paths that differ from the commit, new files too, other than those in `ignoring`."""

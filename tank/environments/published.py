@@ -82,8 +82,8 @@ def _files(place: str, package: str) -> list[_IndexFile]:
 
 def _page(url: str, package: str) -> pypi_simple.ProjectPage | None:
     variables, parts = _variables(), urlsplit(url)
-    if parts.password:
-        secrets.register(parts.password)
+    for credential in secrets.credentials_in(url):
+        secrets.register(credential)
     trusted = {parts.hostname, parts.netloc} & {*variables.get("UV_INSECURE_HOST", "").split()}
     given = uv_variables(os.environ)
     proxy = given.get(f"{parts.scheme.upper()}_PROXY")

@@ -22,6 +22,13 @@ def without_password(address: str) -> str:
     return address
 
 
+def without_token(address: str) -> str:
+    """A settings validator, for a token before an @ or in a query."""
+    if any(secrets.credentials_in(address)):
+        raise ValueError("holds a token. Put it in a variable, and write ${VARIABLE} here")
+    return address
+
+
 def expand(address: str) -> str:
     def value(found: re.Match[str]) -> str:
         if not os.environ.get(found[1]):

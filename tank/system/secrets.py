@@ -1,20 +1,54 @@
 """The one place where secrets are taken out of text."""
 
+import functools
 import json
 import os
 import re
+from collections.abc import Iterator
 from urllib.parse import quote, unquote
 
 MASK = "***"
 _SECRET_NAME = re.compile(
-    r"TOKEN(?!IZER)|SECRET|PASSWORD|PASSWD|CREDENTIAL(?!S$)|CONNECTION|WEBHOOK|_KEY$|_PAT$", re.I
+    r"""TOKEN(?!IZER) | SECRET | PASSWORD | PASSWD | PASSPHRASE | CREDENTIAL(?!S$) | CONNECTION
+    | WEBHOOK | (?:API|ACCESS|PRIVATE)_?KEY | _(?:KEY|PASS|PAT|PWD|SAS)$""",
+    re.I | re.X,
 )
 _USERINFO = re.compile(r"(?<=://)(?!\$\{)[^/\s@]+@(?:[^/\s@\"',?#]*@)*")
-_SIGNED = re.compile(
-    r"((?:[?&](?:sig|signature|token|access_token|x-goog-signature|x-amz-signature)"
-    r"|AccountKey|SharedAccessSignature)=)(?!\$\{)[^&;\s\"']+",
-    re.I,
+_HTTP_USERINFO = re.compile(r"https?://(?P<user>[^/\s:@]*)(?::(?P<password>[^/\s]*))?@", re.I)
+_USER_NAME = re.compile(r"[a-z._-]{0,15}\d{0,4}|oauth2accesstoken|.+%40.+", re.I)
+# In each of these three, the group `kept` is what stands before the secret.
+_PARAMETER = re.compile(
+    r"""(?P<kept>
+        (?: (?:\?|&amp;|&|\\u0026)
+            (?: sig | [\w.-]{0,40}(?:token|secret|signature|passw(?:or)?d|(?:api|access)[_-]?key) )
+          | AccountKey | SharedAccessSignature
+        )=
+    )(?!\$\{)[^&;\s"']+""",
+    re.I | re.X,
 )
+_HEADER = re.compile(
+    r"""(?P<kept>Authorization["']?:[ ]["']?(?:Bearer|Basic|token)[ ])[\w.~+/=-]{8,}""", re.I
+)
+_PRIVATE_KEY = re.compile(
+    r"""(?P<kept>-----BEGIN[ A-Z]{1,20}PRIVATE[ ]KEY(?:[ ]BLOCK)?-----)
+    (?: (?:(?!-----).){1,20000}+(?=-----END) | (?:(?:\s|\\[rn])*+[A-Za-z0-9+/=]{40,})+ )""",
+    re.S | re.X,
+)
+# A commit may hold a token that no variable of this job does. These are known by their prefixes.
+_ISSUED_TOKEN = re.compile(
+    r"""\b(?: gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,} | glpat-[\w.-]{20,}
+            | hf_[A-Za-z0-9]{30,} | pypi-Ag[\w-]{30,} | xox[abprs]-\d[\w-]{20,}
+            | bk[a-z]{2}_[0-9a-f]{40} | A[KS]IA[A-Z0-9]{16}\b | AIza[\w-]{35} | ya29\.[\w.-]{30,}
+    )""",
+    re.X,
+)
+# A search for these words is many times faster than the pattern is, on a long log without them.
+_CLUES = (
+    (_PRIVATE_KEY, ("private key",)),
+    (_HEADER, ("authorization",)),
+    (_PARAMETER, ("sig=", "token=", "secret=", "signature=", "password=", "passwd=", "key=")),
+)
+_LINE_END = re.compile(r"[\r\n]|\\[rn]")  # Also as JSON writes it within a key file.
 _SHORTEST = 8  # Masking "true" or "1" would garble every log.
 _registered: set[str] = set()
 
@@ -30,12 +64,53 @@ def is_secret_name(name: str) -> bool:
 
 
 def mask(text: str) -> str:
-    """`text` without credentials in addresses, or the values of secret variables."""
-    known = _registered | {os.environ[name] for name in os.environ if is_secret_name(name)}
-    spellings = {spelling for secret in known for spelling in _spellings(secret.strip())}
-    for spelling in sorted(spellings, key=lambda spelling: (-len(spelling), spelling)):
+    """`text` without secret variables' values, or anything that has a credential's form."""
+    for spelling in _known_spellings(tuple(os.environ.items()), frozenset(_registered)):
         text = text.replace(spelling, MASK)
-    return _SIGNED.sub(rf"\1{MASK}", _USERINFO.sub(f"{MASK}@", text))
+    lowered = text.lower()
+    for pattern, clues in _CLUES:
+        if any(clue in lowered for clue in clues):
+            text = pattern.sub(rf"\g<kept>{MASK}", text)
+    if "://" in text:
+        text = _USERINFO.sub(f"{MASK}@", text)
+    return _ISSUED_TOKEN.sub(MASK, text)
+
+
+def credentials_in(text: str) -> Iterator[str]:
+    """The passwords and tokens that are written out in the HTTP addresses of `text`."""
+    for found in _HTTP_USERINFO.finditer(text):
+        user, password = found["user"], found["password"]
+        if password and "${" not in password:
+            yield password
+        # A forge's clone address may repeat the owner's name, however long that is.
+        is_name = _USER_NAME.fullmatch(user) or f"/{user}/" in text[found.end() :]
+        if not is_name and "${" not in user:
+            yield user
+    for found in _PARAMETER.finditer(text):
+        yield found[0].removeprefix(found["kept"])
+
+
+@functools.lru_cache(maxsize=1)
+def _known_spellings(
+    variables: tuple[tuple[str, str], ...], registered: frozenset[str]
+) -> list[str]:
+    """Longest first, so that a secret which holds another is masked whole."""
+    known = set(registered)
+    for name, value in variables:
+        known.update(credentials_in(value))
+        if is_secret_name(name):
+            known.add(value)
+    spellings: set[str] = set()
+    for secret in known:
+        for part in _parts(secret.strip()):
+            spellings |= _spellings(part.strip())
+    return sorted(spellings, key=lambda spelling: (-len(spelling), spelling))
+
+
+def _parts(secret: str) -> list[str]:
+    """The whole, and each line: a key's lines get indented, prefixed, joined and cut apart."""
+    lines = [line for line in _LINE_END.split(secret) if "-----" not in line]
+    return [secret, *lines]
 
 
 def _spellings(secret: str) -> set[str]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from release.checkout.git import Repository, git, try_git
 from tank.system.errors import InputError
+from tank.system.secrets import mask
 
 
 def line_between(repository: Repository, good: str, bad: str) -> list[str]:
@@ -31,7 +32,7 @@ def titles(repository: Repository, line: Sequence[str]) -> dict[str, str]:
     first = git(repository.top, "log", *options, "-1", line[0], "--")
     rest = git(repository.top, "log", *options, f"{line[0]}..{line[-1]}", "--")
     parted = (entry.partition(" ") for entry in (first + rest).split("\n"))
-    return {commit: f"{commit[:10]} {subject}" for commit, _, subject in parted}
+    return {commit: f"{commit[:10]} {mask(subject)}" for commit, _, subject in parted}
 
 
 def commit_named(repository: Repository, reference: str) -> str:

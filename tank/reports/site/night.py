@@ -9,6 +9,7 @@ from tank.history.records import Record, Row
 from tank.history.summaries import PASSING, Latencies, RecordSummary, first_failure
 from tank.model.verdict import Outcome
 from tank.reports.causes import first_diagnostic, signature
+from tank.system.secrets import mask
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ def night_data(
         data["yesterday"] = past and _yesterday(lane, summary, past)
     return {
         **details.model_dump(mode="json"),
+        "commits": [mask(commit) for commit in details.commits],  # 0.1.0 stored them unmasked.
         **record.model_dump(mode="json", include={"recorded", "verdict", "reasons", "waivers"}),
         "version": record.inputs.version,
         "commit": record.inputs.commit,

@@ -4,7 +4,7 @@ import contextlib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from tank.formats.onnx_model import Port, read_signature
 from tank.model.case import CaseRef, Dataset, Program, Tensor
@@ -20,9 +20,9 @@ from tank.system.toml_files import read_toml
 _ORIGINS = {"path", "url", "hub", "package"}
 
 
-def _recipe_or_file(value: Any) -> Recipe | Location:
+def _recipe_or_file(value: Any, info: ValidationInfo) -> Recipe | Location:
     is_file = isinstance(value, str) or (isinstance(value, dict) and _ORIGINS & value.keys())
-    return (Location if is_file else Recipe).model_validate(value)
+    return (Location if is_file else Recipe).model_validate(value, context=info.context)
 
 
 class Model(Location, Limits):

@@ -1,6 +1,7 @@
 import pytest
 
 from release.checkout.git import Repository
+from release.commands.bisect.commits import titles
 from tank.system.errors import InputError
 from tests.support.projects import TinyProject
 
@@ -57,3 +58,12 @@ def test_a_repository_with_no_commit_is_explained(tmp_path):
     TinyProject(tmp_path).git("init")
     with pytest.raises(InputError, match="has no commit yet"):
         Repository.around(tmp_path).head()
+
+
+def test_a_secret_in_a_commits_subject_is_masked(plain_project, monkeypatch):
+    monkeypatch.setenv("MIRROR_PASS", "open-sesame-4711")
+    head = plain_project.commit({"new.txt": "new"}, f"Try open-sesame-4711 and ghp_{'x' * 36}")
+    repository = Repository.around(plain_project.root)
+
+    assert repository.subjects(None, head, 1) == [f"{head[:10]} Try *** and ***"]
+    assert titles(repository, [head])[head] == f"{head[:10]} Try *** and ***"

@@ -31,6 +31,8 @@ A = "[backends.a]\n"
         (A + 'command = "make"\nwheels = ["dist"]', "may have only one of"),
         (A + "build = false", "needs `requires`"),
         (A + 'find-links = ["https://me:hunter2@example.invalid"]', "holds a password"),
+        (A + 'find-links = ["http://0a1b2c3d4e5f@example.invalid"]', "holds a token"),
+        (A + 'requires = ["a @ https://example.invalid/a.whl?api_key=abc"]', "holds a token"),
         (A + '[version]\nscheme = "daily"', "[version] scheme must be 'date', 'dev' or 'rc'"),
         (A + '[version]\ntag = "nightly"', "must hold {version}"),
         (A + '[gate]\ntargets = ["a10"]', 'Did you mean "a100"?'),

@@ -7,6 +7,7 @@ import pytest
 
 from tank.formats import arrays
 from tank.sources import fetch_case
+from tank.sources.kinds.models import Model
 from tank.system.cache import Cache
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_bytes
@@ -184,3 +185,13 @@ def test_the_hubs_refusal_is_told_and_the_other_cases_are_fetched(
 
     assert answer["fetched"] == ["s/here"]
     assert f"m.onnx from org/net on the hub: it answered {status}" in answer["errors"]["s/m"]
+
+
+@pytest.mark.fast
+def test_a_token_in_an_address_is_refused_in_the_settings_and_opens_in_a_stored_plan():
+    signed = {"url": "https://models.invalid/input.npy?sig=abc", "sha256": "0" * 64}
+    model = {"path": "model.onnx", "inputs": [signed]}
+
+    with pytest.raises(InputError, match="holds a token"):
+        Model.parse(model, "models.toml")
+    assert Model.model_validate(model).inputs[0].url == signed["url"]
