@@ -41,6 +41,7 @@ class NightlyRequest:
     run_store: str | None = None
     gather: str | None = None  # The store with the parts that other hosts have built.
     agreed_version: str | None = None  # The nightly version that those hosts use.
+    dev: bool = False  # A .dev0+SHA version, which is never released.
 
     @property
     def channels(self) -> tuple[Channel, ...]:
@@ -125,12 +126,17 @@ def already_released(project: Project, request: NightlyRequest) -> Manifest | No
 def new_run(project: Project, request: NightlyRequest, progress: Progress) -> Run:
     version = version_for(project, request)
     progress.say(f"Version {version}")
+    if not request.dev:
+        releases = ReleaseLog(project)
+        releases.check_each_rises(releases.run_versions(version))
     parts = PartStore(open_store(request.gather, Path.cwd())) if request.gather else None
     return build_run(project, version, progress, benchmark=request.options.benchmark, parts=parts)
 
 
 def version_for(project: Project, request: NightlyRequest) -> str:
     releases = ReleaseLog(project)
+    if request.dev:
+        return releases.dev_build_version()
     if request.version:
         releases.check_stable(request.version, project.repository.head())
         return request.version
@@ -143,7 +149,7 @@ def version_for(project: Project, request: NightlyRequest) -> str:
 def _interrupted_run(project: Project, request: NightlyRequest, progress: Progress) -> Run | None:
     """Today's run of these same inputs, if it was built and never got as far as a verdict."""
     run = project.newest_run()
-    if run is None or _is_decided(run):
+    if run is None or request.dev or _is_decided(run):
         return None
     plan = run.plan
     if not _asks_for(request, plan.version):

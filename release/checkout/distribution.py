@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from release.checkout.version_files import lookup
+from release.checkout.version_files import SETUP_CALL, lookup, section_span
 from tank.system.text_files import read_text
 from tank.system.toml_files import read_toml
 
@@ -22,7 +22,7 @@ _COMPILES = re.compile(
     r"(?m)^[^#\n]*\b(ext[-_]modules|cffi_modules|rust_extensions|setuptools[-_]rust|skbuild"
     r"|scikit[-_]build|mesonpy|maturin|py[-_]build[-_]cmake|cmeel)"
 )
-_NAME = re.compile(r"""(?m)(?:^name\s*=\s*|\bname\s*=\s*["'])([\w.-]+)""")
+_NAME = re.compile(r"""(?m)(?:^name\s*=\s*|\bname\s*=\s*f?["'])([\w.-]+)""")
 
 
 def is_test_file(path: Path) -> bool:
@@ -56,8 +56,17 @@ class Distribution:
         return "\n".join(map(self.text, (*PACKAGING, "setup.cfg")))
 
     @property
+    def metadata_section(self) -> str:
+        """Of setup.cfg, whose other sections have names and versions of their own."""
+        text = self.text("setup.cfg")
+        return text[slice(*section_span(text, "metadata"))]
+
+    @property
     def name(self) -> str:
-        given = _NAME.search(self.text("setup.cfg")) or _NAME.search(self.text("setup.py"))
+        script = self.text("setup.py")
+        call = SETUP_CALL.search(script)
+        in_call = _NAME.search(script, call.end()) if call else None
+        given = _NAME.search(self.metadata_section) or in_call or _NAME.search(script)
         stated = self.setting("project.name") or self.setting("tool.poetry.name")
         return str(stated or (given[1] if given else ""))
 

@@ -11,6 +11,8 @@ from tank.system.files import remove
 from tank.system.secrets import mask
 from tank.system.text import tail
 
+_MOST_ARGUMENTS = 2000
+
 
 def git(folder: Path, *arguments: str | Path) -> str:
     finished = try_git(folder, *arguments)
@@ -37,6 +39,14 @@ def tag_clone(folder: Path, tag: str) -> None:
     """Annotated and new, so that `git describe` prefers it to the commit's other tags."""
     options = ("--force", "--no-sign", "--annotate", f"--message={tag}")
     git(folder, *identity(folder), "tag", *options, "--", tag)
+
+
+def hide_changes(folder: Path) -> None:
+    """Or the version that we write, and whatever the build edits, would make the tag "dirty"."""
+    files = git(folder, "ls-files", "-z", "--", ":/").split("\0")[:-1]
+    for start in range(0, len(files), _MOST_ARGUMENTS):
+        batch = files[start : start + _MOST_ARGUMENTS]
+        git(folder, "update-index", "--assume-unchanged", "--", *batch)
 
 
 @dataclass(frozen=True)
@@ -68,6 +78,9 @@ class Repository:
 
     def timestamp(self, commit: str) -> int:
         return int(git(self.top, "log", "-1", "--no-show-signature", "--format=%ct", commit))
+
+    def is_shallow(self) -> bool:
+        return git(self.top, "rev-parse", "--is-shallow-repository").strip() == "true"
 
     def tags(self) -> list[str]:
         return git(self.top, "tag", "--list").split()
@@ -113,6 +126,10 @@ def _clone(source: Path, commit: str, folder: Path) -> None:
         git(folder, "remote", "set-url", "origin", origin.stdout.strip())
     _share_large_files(source, folder)
     git(folder, "checkout", "--quiet", "--detach", commit)
+    _clone_submodules(source, folder)
+
+
+def _clone_submodules(source: Path, folder: Path) -> None:
     for entry in git(folder, "ls-files", "--stage", "-z").split("\0"):
         if entry.startswith("160000 "):
             details, _, path = entry.partition("\t")
@@ -124,8 +141,16 @@ def _clone_submodule(source: Path, folder: Path, path: str, commit: str) -> None
     local = source / path
     if (local / ".git").exists() and Repository(local, local).has(commit):
         _clone(local, commit, folder / path)
-    else:
-        git(folder, "submodule", "update", "--init", "--recursive", "--", path)
+    elif path in _submodule_paths(folder):
+        git(folder, "submodule", "update", "--init", "--", path)
+        if (folder / path / ".git").exists():
+            _clone_submodules(local, folder / path)
+
+
+def _submodule_paths(folder: Path) -> list[str]:
+    """A repository that was added by accident is not among them, and stays an empty folder."""
+    listed = try_git(folder, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$")
+    return [entry.partition("\n")[2].rstrip("/") for entry in listed.stdout.split("\0")]
 
 
 def _share_large_files(source: Path, folder: Path) -> None:

@@ -119,6 +119,9 @@ class VersionSettings(Table):
     write: Several[PathText] = Field((), description="Files that get the version, as `file[:key]`.")
     tag: Annotated[str, AfterValidator(_tag)] = Field("v{version}", description="The git tag.")
     stamp: bool = Field(False, description="Give our version to a wheel built with another.")
+    lockstep: bool = Field(
+        False, description="Give every distribution the release's version, whatever it declares."
+    )
 
     def tag_for(self, version: str) -> str:
         return self.tag.replace("{version}", version)

@@ -92,6 +92,8 @@ class VersionPlace:
         if self._suffix != ".py":
             value = r"(?P<value>\d[\w.+!-]*)"
             line = rf"""(?m)^[ \t]*{name}\s*[=:]\s*["']?{value}"""
+            if (self.path.name, key) == ("setup.cfg", "version"):
+                return re.compile(line).search(text, *section_span(text, "metadata"))
             # As in C's #define, CMake's set() and Meson's project().
             inline = rf"""(?<![\w.-]){name}(?:\s*[=:]\s*|[ \t]+)["']{value}["']"""
             whole_line = None if self.path.name == "meson.build" else re.search(line, text)
@@ -123,6 +125,12 @@ class VersionPlace:
         if self._suffix == ".json":
             return json.dumps({self._keys()[0]: version}, indent=2) + "\n"
         return f'{self._keys()[0]} = "{version}"\n'
+
+
+def section_span(text: str, section: str) -> tuple[int, int]:
+    """Where the lines under `[section]` start and end, in an INI or TOML file."""
+    found = re.search(rf"(?ms)^\[{re.escape(section)}\][^\n]*\n(.*?)(?=^\[|\Z)", text)
+    return found.span(1) if found else (0, 0)
 
 
 def _edited_toml(text: str, key: str, version: str) -> str:

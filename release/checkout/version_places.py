@@ -25,7 +25,7 @@ _MOST_IMPORTS = 5
 def static_places(folder: Path) -> list[VersionPlace]:
     """Where the packaging files of the distribution in `folder` say that its version stands."""
     project = Distribution(folder)
-    directive = re.search(r"(?m)^version\s*=\s*(attr|file):\s*(\S+)", project.text("setup.cfg"))
+    directive = re.search(r"(?m)^version\s*=\s*(attr|file):\s*(\S+)", project.metadata_section)
     dynamic = project.setting("tool.setuptools.dynamic.version") or {}
     dynamic = {directive[1]: directive[2]} if directive else dynamic
     keys = ("hatch.version.path", "pdm.version.path", "scikit-build.metadata.version.input")
@@ -58,8 +58,18 @@ def frozen_places(folder: Path) -> list[VersionPlace]:
     return [place for place in (unpacked_version(folder), *versioneers) if place.read()]
 
 
+def data_places(folder: Path) -> list[VersionPlace]:
+    """A file such as version.json beside the packaging files, which their code must be reading."""
+    found = filter(None, (_if_versioned(folder / name) for name in _DATA_FILES))
+    return [] if asks_git(folder) else list(found)[:1]
+
+
+def asks_git(folder: Path) -> bool:
+    return bool(_FROM_GIT.search(Distribution(folder).packaging))
+
+
 def comes_from_git(folder: Path) -> bool:
-    return not static_places(folder) and bool(_FROM_GIT.search(Distribution(folder).packaging))
+    return not static_places(folder) and asks_git(folder)
 
 
 def variables_read(folder: Path) -> list[str]:

@@ -12,7 +12,7 @@ from tank.system.errors import InputError
 
 Scheme = Literal["date", "dev", "rc"]
 
-_PARTS = ("major", "minor", "patch")
+PARTS = ("major", "minor", "patch")
 _FIRST_DAY = 19700101
 _MOST_A_DAY = 99
 
@@ -38,7 +38,16 @@ def day_and_count(version: Version) -> tuple[int, int] | None:
 
 
 def channel_of(version: Version) -> Channel:
-    return "nightly" if day_and_count(version) else "stable"
+    return "nightly" if day_and_count(version) or is_dev_build(version) else "stable"
+
+
+def is_dev_build(version: Version) -> bool:
+    return version.dev == 0 and version.local is not None
+
+
+def dev_build_version(base: Version, commit: str) -> str:
+    """It sorts below every nightly of `base`, and PyPI refuses it for its label."""
+    return str(Version(f"{base}.dev0+{commit[:10]}"))
 
 
 def in_channel(versions: Iterable[Version], channel: Channel) -> list[Version]:
@@ -74,6 +83,20 @@ def nightly_version(scheme: Scheme, today: date, count: int, base: Version) -> V
         )
     marker = ".dev" if scheme == "dev" else "rc"
     return Version(f"{base}{marker}{today:%Y%m%d}{count:02}")
+
+
+def own_version(declared: Version, release: Version, released: Iterable[Version]) -> str:
+    """In a run of `release`, for a distribution that declares another version than the others.
+
+    `released` are the versions that this distribution has gone out with.
+    """
+    suffix = str(release).removeprefix(release.base_version)
+    if channel_of(release) == "nightly":
+        is_date = not release.is_prerelease
+        return str(release) if is_date else f"{nightly_base(declared, released)}{suffix}"
+    if release.pre:
+        return f"{declared.base_version}{release.pre[0]}{release.pre[1]}"
+    return re.sub(r"\.dev\d+$", "", declared.public)
 
 
 def check_rises(version: Version, released: Iterable[Version]) -> None:
@@ -112,9 +135,12 @@ def bumped(current: str, how: str) -> str:
     """`how` is major, minor, patch or a version. A .dev suffix stays as it was written."""
     old = Version(current)
     suffix = "".join(re.findall(r"[._-]?dev[._-]?\d*$", current.partition("+")[0], re.I))
-    if how in _PARTS:
-        at = _PARTS.index(how)
-        parts = [*(*old.release, 0, 0)[:at], (*old.release, 0, 0)[at] + 1, 0, 0][:3]
+    if how in PARTS:
+        at = PARTS.index(how)
+        numbers = (*old.release, 0, 0)
+        # 1.3.0rc1 leads up to 1.3.0, which is the next patch version and the next minor one.
+        leads_up = old.pre and not suffix and not any(numbers[at + 1 :])
+        parts = [*numbers[:at], numbers[at] + (0 if leads_up else 1), 0, 0][:3]
         new = (f"{old.epoch}!" if old.epoch else "") + ".".join(map(str, parts)) + suffix
     elif chosen := parse_all([how]):
         new = str(chosen[0]) + (suffix if str(chosen[0]) == chosen[0].base_version else "")
@@ -128,4 +154,5 @@ def bumped(current: str, how: str) -> str:
 
 
 def labelled(version: str, label: str) -> str:
-    return str(Version(f"{version}+{label}" if label else version))
+    separator = "." if "+" in version else "+"
+    return str(Version(f"{version}{separator}{label}" if label else version))

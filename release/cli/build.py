@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 @options.run_store
 @options.dating
 @options.stable
+@options.dev
 @options.benchmark
 @options.gather
 @click.option(
@@ -51,6 +52,7 @@ def command(
     today: date,
     run_number: int | None,
     version: str | None,
+    dev: bool,
     gather: str | None,
     agreed: str | None,
     part: str | None,
@@ -68,6 +70,8 @@ def command(
         raise InputError("--part makes no run, so drop --gather, --run-store and --if-changed.")
     if agreed and version:
         raise InputError("--run and --version both give the version. Drop one.")
+    if dev and (version or agreed or if_changed):
+        raise InputError("--dev builds no release, so drop --version, --run and --if-changed.")
     request = NightlyRequest(
         today,
         run_number,
@@ -77,6 +81,7 @@ def command(
         run_store=run_store,
         gather=gather,
         agreed_version=given_nightly_version(agreed) if agreed else None,
+        dev=dev,
     )
     project = Project.at(Path.cwd())
     if part:

@@ -6,6 +6,7 @@ import click
 
 from release.cli import options
 from release.cli.output import Answer, answering
+from tank.system.errors import InputError
 from tank.system.progress import Progress
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 @options.gather
 @options.dating
 @options.stable
+@options.dev
 @options.waiving
 @options.running
 @options.report_file
@@ -32,6 +34,7 @@ def command(
     today: date,
     run_number: int | None,
     version: str | None,
+    dev: bool,
     waive: tuple[str, ...],
     reasons: tuple[str, ...],
     report_file: Path | None,
@@ -44,17 +47,20 @@ def command(
     from release.project.run_store import sharing_nights
     from tank.runner.options import Options
 
+    if dev and version:
+        raise InputError("--dev and --version both give the version. Drop one.")
     request = NightlyRequest(
         today,
         run_number,
         version,
-        not no_publish,
+        not (no_publish or dev),
         even_if_unchanged,
         waive,
         reasons,
         Options(**running),
         run_store,
         gather,
+        dev=dev,
     )
     project = Project.at(Path.cwd())
     with sharing_nights(project, run_store):

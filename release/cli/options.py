@@ -104,6 +104,9 @@ benchmark = click.option("--benchmark", is_flag=True, help="Measure the latency 
 stable = click.option(
     "--version", callback=_stable, metavar="X.Y.Z", help="Use this version, on the stable channel."
 )
+dev = click.option(
+    "--dev", is_flag=True, help="For a pull request: use X.Y.Z.dev0+SHA, which is never released."
+)
 run = click.option(
     "--run", "which", metavar="VERSION", help="A run's version or folder. Default: the newest."
 )

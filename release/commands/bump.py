@@ -1,5 +1,6 @@
 """Raises the version in the files where the project keeps it."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,31 +8,38 @@ from packaging.version import Version
 
 from release.checkout import versions
 from release.checkout.git import git, identity, try_git
+from release.checkout.own_versions import Declared, DeclaredVersions
 from release.checkout.version_files import VersionPlace
+from release.checkout.version_references import Change, follow
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
-from tank.system.errors import InputError
+from tank.system.errors import InputError, did_you_mean
 from tank.system.text import some, tail
+from tank.system.text_files import rewrite_text
 
 
 @dataclass(frozen=True)
 class Bump:
-    old: str
+    old: str  # The release's version, before and after.
     new: str
-    places: list[VersionPlace]
+    distributions: dict[Path, tuple[str, str]]  # Likewise by path, if they have several versions.
+    places: dict[VersionPlace, str]
+    references: dict[Path, str]  # The new text of lock files, and of files with pins.
     tag: str | None
     commit: bool
 
     @property
     def files(self) -> list[Path]:
-        return list(dict.fromkeys(place.path for place in self.places))
+        return list(dict.fromkeys([*(place.path for place in self.places), *self.references]))
 
 
-def plan_bump(project: Project, how: str, *, commit: bool, tag: bool) -> Bump:
+def plan_bump(
+    project: Project, how: str, *, commit: bool, tag: bool, paths: Sequence[str] = ()
+) -> Bump:
     """Finds every objection before a file is touched. A tag needs the change committed."""
     releases = ReleaseLog(project)
-    places = releases.version_places()
-    if not places and not tag:
+    declared = releases.declared()
+    if not declared.places() and not tag:
         raise InputError(
             "no file of the project holds its version. Name one with `base` or `write` in "
             "[version]; or, if the version comes from git, add --tag."
@@ -39,14 +47,33 @@ def plan_bump(project: Project, how: str, *, commit: bool, tag: bool) -> Bump:
     # Local knowledge alone, so that a bump needs no credentials.
     in_git = commit or tag or try_git(project.root, "rev-parse", "--git-dir").ok
     tagged = versions.in_channel(releases.tagged(), "stable") if in_git else []
-    old = str(places[0].read()) if releases.declared() else str(max(tagged, default="0.0.0"))
-    new = versions.bumped(old, how)
-    if tagged and Version(new) <= tagged[-1]:
+    if declared.release():
+        old = str(declared.places()[0].read())
+    else:
+        releases.refuse_missing_tags(tagged)
+        old = str(max(tagged, default="0.0.0"))
+    if paths:
+        places = _raised(_chosen(declared, paths), how)
+        new = places.get(declared.places()[0], old)
+    else:
+        new = versions.bumped(old, how)
+        places = _all_raised(declared, how, new)
+    if new != old and tagged and Version(new) <= tagged[-1]:
         raise InputError(f"{new} is not above the tagged {tagged[-1]}. Choose a higher version.")
+    if tag and new == old:
+        raise InputError(f"a tag names the release's version, which stays {old}. Drop --tag.")
     name = project.settings.version.tag_for(new) if tag else None
-    bump = Bump(old, new, places, name, commit=bool(places) and (commit or tag))
     if name and not try_git(project.root, "check-ref-format", f"refs/tags/{name}").ok:
         raise InputError(f'"{name}" cannot be a git tag. Correct `tag` in [version].')
+    bump = Bump(
+        old,
+        new,
+        _by_distribution(declared, places) if paths or declared.independent() else {},
+        places,
+        _references(declared, places),
+        name,
+        commit=bool(places) and (commit or tag),
+    )
     if bump.commit:
         _refuse_other_edits(project, bump)
     return bump
@@ -56,8 +83,10 @@ def apply_bump(project: Project, bump: Bump) -> None:
     """If anything fails, the files are put back as they were."""
     before = {file: file.read_bytes() for file in bump.files}
     try:
-        for place in bump.places:
-            place.write(bump.new)
+        for file, text in bump.references.items():
+            rewrite_text(file, text)
+        for place, version in bump.places.items():
+            place.write(version)
         if bump.commit:
             _commit(project, bump)
     except BaseException:
@@ -67,6 +96,54 @@ def apply_bump(project: Project, bump: Bump) -> None:
     if bump.tag:
         message = f"--message=Version {bump.new}"
         git(project.root, *identity(project.root), "tag", "--annotate", message, "--", bump.tag)
+
+
+def _all_raised(declared: DeclaredVersions, how: str, release: str) -> dict[VersionPlace, str]:
+    """A version that is spelled out is the release's, and leaves independent distributions be."""
+    independent = declared.independent()
+    own = [place for each in independent for place in each.places]
+    places = {place: release for place in declared.places() if place not in own}
+    return places | _raised(independent, how) if how in versions.PARTS else places
+
+
+def _chosen(declared: DeclaredVersions, paths: Sequence[str]) -> list[Declared]:
+    if declared.settings.version.lockstep:
+        raise InputError("with `lockstep`, every distribution has one version. Drop --path.")
+    known = {str(each.path): each for each in declared.distributions if each.version}
+    for path in paths:
+        if str(Path(path)) not in known:
+            raise InputError(
+                f'--path "{path}" is not one of `paths` with a version in its files. '
+                + did_you_mean(path, known)
+            )
+    return [known[str(Path(path))] for path in paths]
+
+
+def _raised(distributions: Sequence[Declared], how: str) -> dict[VersionPlace, str]:
+    places: dict[VersionPlace, str] = {}
+    for each in distributions:
+        places |= dict.fromkeys(each.places, versions.bumped(str(each.places[0].read()), how))
+    return places
+
+
+def _by_distribution(
+    declared: DeclaredVersions, places: Mapping[VersionPlace, str]
+) -> dict[Path, tuple[str, str]]:
+    found = {}
+    for each in declared.distributions:
+        if each.places:
+            old = str(each.places[0].read())
+            found[each.path] = old, places.get(each.places[0], old)
+    return found
+
+
+def _references(declared: DeclaredVersions, places: Mapping[VersionPlace, str]) -> dict[Path, str]:
+    root, changes = declared.root, {}
+    for each in declared.distributions:
+        if each.version and each.places[0] in places:
+            in_cargo = any(place.path.name == "Cargo.toml" for place in each.places)
+            changes[root / each.path] = Change(each.version, places[each.places[0]], in_cargo)
+    return follow(root, [root / each.path for each in declared.distributions], changes)
 
 
 def _refuse_other_edits(project: Project, bump: Bump) -> None:
@@ -79,7 +156,8 @@ def _refuse_other_edits(project: Project, bump: Bump) -> None:
 def _commit(project: Project, bump: Bump) -> None:
     root = project.root
     tracked = git(root, "ls-files", "-z", "--", *bump.files).split("\0")[:-1]
-    message = f"--message=Raise the version to {bump.new}"
+    raised = [f"{path} to {new}" for path, (old, new) in bump.distributions.items() if new != old]
+    message = f"--message=Raise {', '.join(raised) or f'the version to {bump.new}'}"
     done = try_git(root, *identity(root), "commit", "--quiet", "--only", message, "--", *tracked)
     if not done.ok:
         raise InputError(f"git did not commit, so nothing was changed:\n{tail(done.output)}")

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from release.checkout import versions
 from release.commands.stable_pins import check_pins, moved_pins, relocked
+from release.commands.stable_versions import StableVersions
 from release.manifest import Manifest
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
@@ -50,8 +51,9 @@ def promote(
                 progress.step(f"restamp {nightly} as {version}"),
                 project.cache.scratch() as scratch,
             ):
-                old = _restored(project, nightly, Run(scratch))
-                run = _restamped(project, old, version, pins)
+                old = _restored(project, nightly, Run(scratch / "nightly"))
+                source = project.repository.clone(manifest.commit, scratch / "source")
+                run = _restamped(StableVersions(project, old, source, version), pins)
         unserved = Validation(run, project, Selection(), Options(), progress).perform(resume=True)
         report = publish_run(project, run, progress, judge_run(project, run, unserved))
     if pins and report.verdict.code == UnavailableError.code:
@@ -96,18 +98,20 @@ def _restored(project: Project, nightly: str, run: Run) -> Run:
     return run
 
 
-def _restamped(project: Project, old: Run, version: str, pins: Sequence[str]) -> Run:
+def _restamped(stable: StableVersions, pins: Sequence[str]) -> Run:
+    project, old, version = stable.project, stable.nightly, stable.release
     plan, run = _without_advisory(old.plan), project.run_for(version)
     check_pins(pins, plan.backends.values())
+    stable.check()
     remove(run.folder)
     backends = {}
     for name, backend in plan.backends.items():
         locks = relocked(project, backend, pins)
-        restamped = _backend(backend, old, run, version, moved_pins(backend, locks, old.folder))
+        restamped = _backend(backend, stable, run, moved_pins(backend, locks, old.folder))
         restamped = restamped.with_(locks=locks)
-        backends[name] = _with_new_sdists(project, restamped, str(plan.commit), run, version)
+        backends[name] = _with_new_sdists(stable, restamped, run)
     same = [name for name in backends if backends[name].locks == plan.backends[name].locks]
-    promotion = _promotion(plan, same).with_(pins=tuple(pins))
+    promotion = _promotion(plan, same).with_(pins=tuple(pins), edits=stable.edits)
     kept = ["hooks/", "engines/", "files/", "waivers.json", "results/checks/"]
     for lane in promotion.carried:
         kept += [f"results/{lane.slug}/", f"results/{lane.slug}."]
@@ -155,11 +159,14 @@ def _promotion(plan: Plan, same_lock: Collection[str]) -> Promotion:
 
 
 def _backend(
-    backend: Backend, old: Run, run: Run, version: str, moved: Mapping[str, str]
+    backend: Backend, stable: StableVersions, run: Run, moved: Mapping[str, str]
 ) -> Backend:
     """Ready-made wheels keep their bytes. A file with the nightly's version in its name is left."""
+    old, chosen = stable.nightly, stable.versions
     labelled = {
-        wheel.name: versions.labelled(version, Version(wheel.version).local or "")
+        wheel.name: versions.labelled(
+            chosen.of_name(wheel.name), Version(wheel.version).local or ""
+        )
         for wheel in backend.wheels
         if wheel not in backend.ready_made_wheels()
     }
@@ -169,7 +176,8 @@ def _backend(
         path = old.folder / wheel.path
         copy_atomic(path, run.folder / ORIGIN / wheel.path)
         if wheel.name in labelled:
-            path = stamp(read_wheel(path), old.folder / "stamped", labelled[wheel.name], tied, ())
+            folder, edits = old.folder / "stamped", stable.edits.get(wheel.path, ())
+            path = stamp(read_wheel(path), folder, labelled[wheel.name], tied, (), edits)
         file = run.take(path, f"wheels/{backend.name}/{path.name}")
         wheels.append(wheel.with_(**file.model_dump(), version=str(read_wheel(path).version)))
     files = [file for file in backend.files if old.plan.version not in file.filename]
@@ -178,15 +186,13 @@ def _backend(
     return backend.with_(wheels=tuple(wheels), files=tuple(files))
 
 
-def _with_new_sdists(
-    project: Project, backend: Backend, commit: str, run: Run, version: str
-) -> Backend:
+def _with_new_sdists(stable: StableVersions, backend: Backend, run: Run) -> Backend:
     """An sdist cannot be stamped, so it is built again, by the settings of the nightly's commit."""
     if not backend.sdists:
         return backend
-    repository = project.repository
+    repository, commit = stable.project.repository, str(stable.nightly.plan.commit)
     clone = functools.partial(repository.clone, commit)
-    with project.cache.scratch() as scratch:
-        then = replace(project, settings=Project.at(clone(scratch / "source")).settings)
-    builder = BackendBuilder(then, run, backend.name, version, repository.timestamp(commit), clone)
+    then = replace(stable.project, settings=stable.settings)
+    epoch = repository.timestamp(commit)
+    builder = BackendBuilder(then, run, backend.name, stable.versions, epoch, clone)
     return backend.with_(sdists=builder.sdists(backend.wheels))

@@ -1,14 +1,16 @@
 """What has gone out before, as the history and the destinations know it."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import get_args
 
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from release.checkout import ci, versions
-from release.checkout.version_files import VersionPlace
-from release.checkout.version_places import static_places, unpacked_version
+from release.checkout.own_versions import DeclaredVersions, RunVersions
+from release.checkout.version_places import unpacked_version
 from release.manifest import MANIFEST, Manifest
 from release.project.project import Project
 from tank.history.records import Inputs
@@ -73,6 +75,8 @@ class ReleaseLog:
 
     def last_release(self, channel: Channel, below: str | None = None) -> Manifest | None:
         candidates = reversed(self.standing(channel))
+        if below and versions.is_dev_build(Version(below)):
+            below = None  # It follows every release, though it sorts below them.
         earlier = (str(v) for v in candidates if below is None or v < Version(below))
         return next(filter(None, map(self.manifest, earlier)), None)
 
@@ -99,8 +103,26 @@ class ReleaseLog:
         versions.check_rises(version, released)
         return str(version)
 
+    def dev_build_version(self) -> str:
+        """From the checkout alone, since a pull request's job has no credentials."""
+        declared = self.declared().release()
+        base = versions.nightly_base(declared, self.tagged())
+        return versions.dev_build_version(base, self.project.repository.head())
+
     def _base(self, released: list[Version]) -> Version:
-        return versions.nightly_base(self.declared(), [*released, *self.tagged()])
+        declared, known = self.declared().release(), [*released, *self.tagged()]
+        if declared is None:
+            self.refuse_missing_tags(known)
+        return versions.nightly_base(declared, known)
+
+    def refuse_missing_tags(self, known: Iterable[Version]) -> None:
+        """For a project whose version comes from its tags. `known` are the releases in sight."""
+        if not versions.in_channel(known, "stable") and self.project.repository.is_shallow():
+            raise InputError(
+                f"{self.project.repository.top} is a shallow clone without a release's tag, and "
+                "the version comes from the tags. Run `git fetch --unshallow --tags`, or check "
+                "out with `fetch-depth: 0`."
+            )
 
     def tagged(self) -> list[Version]:
         """An unpacked source distribution has no tags, and its PKG-INFO stands in for one."""
@@ -119,23 +141,44 @@ class ReleaseLog:
                 "Release the tagged commit, or choose another version."
             )
 
-    def version_places(self) -> list[VersionPlace]:
-        """Where the project keeps its own version. The first is the one that is read."""
-        root, settings = self.project.root, self.project.settings
-        named = [VersionPlace.parse(text, root) for text in settings.version.write]
-        paths = dict.fromkeys(path for b in settings.backends.values() for path in b.paths)
-        found = [place for path in paths for place in static_places(root / path)]
-        base = [VersionPlace.parse(settings.version.base, root)] if settings.version.base else []
-        if base and base[0].read() is None:
-            raise InputError(f'[version] base: there is no version in "{settings.version.base}".')
-        return [place for place in (*base, *found, *named) if place.read()]
+    def declared(self) -> DeclaredVersions:
+        return DeclaredVersions(self.project.root, self.project.settings)
 
-    def declared(self) -> Version | None:
-        for place in self.version_places()[:1]:
-            try:
-                return Version(str(place.read()))
-            except InvalidVersion as error:
+    def run_versions(self, release: str, declared: DeclaredVersions | None = None) -> RunVersions:
+        """Each distribution's version in a run of `release`. By default, as the tree declares."""
+        declared = declared or self.declared()
+        own = declared.own_by_name()
+        is_numbered = own and Version(release).is_prerelease
+        released = self._by_distribution(self._stable()) if is_numbered else {}
+        chosen = {
+            name: versions.own_version(version, Version(release), released.get(name, ()))
+            for name, version in own.items()
+        }
+        return declared.for_run(release, chosen)
+
+    def check_each_rises(self, chosen: RunVersions) -> None:
+        """Where distributions have their own versions, that the release's rises is not enough."""
+        if not chosen.own:
+            return
+        channel = versions.channel_of(Version(chosen.release))
+        earlier = self._stable() if channel == "stable" else self.standing(channel)[-1:]
+        released = self._by_distribution(earlier)
+        for path, name in chosen.names.items():
+            version, last = Version(chosen.of_name(name)), max(released[name], default=None)
+            if last and version <= last:
                 raise InputError(
-                    f'{place.path}: "{place.read()}" is not a valid PEP 440 version. Correct it.'
-                ) from error
-        return None
+                    f"{name} would be released as {version}, which does not sort above its last "
+                    f"release, {last}. Raise it with `shiptank bump --path {path}`; or, to give "
+                    "every distribution one version, set `lockstep = true` in [version]."
+                )
+
+    def _stable(self) -> list[Version]:
+        return versions.in_channel(self.released(), "stable")
+
+    def _by_distribution(self, releases: Iterable[Version]) -> dict[str, list[Version]]:
+        found = defaultdict(list)
+        for manifest in filter(None, map(self.manifest, map(str, releases))):
+            for part in manifest.backends.values():
+                for wheel in part.wheels:
+                    found[wheel.name].append(Version(Version(wheel.version).public))
+        return found

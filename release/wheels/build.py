@@ -1,17 +1,14 @@
-"""Runs a project's build in a clone, with the version in every place that it may look."""
+"""Runs a project's build in a clone."""
 
 import contextlib
 import string
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from release.checkout.git import tag_clone
-from release.checkout.settings import BackendSettings, VersionSettings
-from release.checkout.version_files import VersionPlace
-from release.checkout.version_places import comes_from_git, frozen_places, static_places
+from release.checkout.settings import BackendSettings
 from release.wheels.vendoring import Vendoring
 from tank.environments.origins import Places
 from tank.environments.pythons import Python
@@ -23,29 +20,6 @@ from tank.system.secrets import mask
 from tank.system.text import tail
 
 _COMMAND_TOOLS = ("build", "pip", "setuptools", "wheel")
-_TOOLS_VARIABLES = (
-    "SETUPTOOLS_SCM_PRETEND_VERSION",  # hatch-vcs reads it too.
-    "PDM_BUILD_SCM_VERSION",
-    "POETRY_DYNAMIC_VERSIONING_BYPASS",
-    "UV_DYNAMIC_VERSIONING_BYPASS",
-    "PBR_VERSION",
-)
-
-
-def write_version(source: Path, paths: Sequence[str], how: VersionSettings, version: str) -> None:
-    named = how.write or ([how.base] if how.base else [])
-    places = [VersionPlace.parse(text, source) for text in named]
-    folders = [source / path for path in paths]
-    if any(map(comes_from_git, folders)):
-        tag_clone(source, how.tag_for(version))
-    places += [place for folder in folders for place in static_places(folder)]
-    places += [place for folder in folders for place in frozen_places(folder)]
-    for place in places:
-        place.write(version)
-
-
-def version_variables(how: VersionSettings, version: str) -> dict[str, str]:
-    return dict.fromkeys(("SHIPTANK_VERSION", *_TOOLS_VARIABLES, *how.env), version)
 
 
 @dataclass(frozen=True)
@@ -59,6 +33,7 @@ class Build:
     scratch: Path
     variables: Mapping[str, str]
     log: Path
+    variables_by_path: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @property
     def wheelhouse(self) -> Path:
@@ -108,7 +83,7 @@ class Build:
             cwd: str | None = None,
             extra_environ: Mapping[str, str] | None = None,
         ) -> None:
-            variables = {**self._variables(environment), **(extra_environ or {})}
+            variables = {**self._variables(environment, path), **(extra_environ or {})}
             self._run(cmd, Path(cwd or self.source), variables)
 
         try:
@@ -140,10 +115,11 @@ class Build:
         with self.log.open("a", encoding="utf-8") as log:
             log.write(mask(text))
 
-    def _variables(self, environment: Environment) -> dict[str, str]:
+    def _variables(self, environment: Environment, path: str = "") -> dict[str, str]:
         ours = {
             **environment.variables(),
             **self.variables,
+            **self.variables_by_path.get(path, {}),
             "SHIPTANK_WHEELHOUSE": str(self.wheelhouse),
             "SHIPTANK_PYTHON": str(environment.python),
             "SHIPTANK_PLATFORM": self.python.platform,

@@ -5,22 +5,30 @@ It shares no code with stamping, which it is there to check.
 
 import email
 import hashlib
+import re
 import zipfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from release.wheels.contents import WheelInfo, opened, read_wheel
-from tank.model.plan import Backend
+from tank.model.plan import Backend, VersionEdit
 from tank.system.files import sha256_file
 from tank.system.text import some
 
 ORIGIN = "origin"
 
 
-def backend_differences(old: Backend, old_run: Path, new: Backend, new_run: Path) -> Iterator[str]:
+def backend_differences(
+    old: Backend,
+    old_run: Path,
+    new: Backend,
+    new_run: Path,
+    edits: Mapping[str, Sequence[VersionEdit]],
+) -> Iterator[str]:
     same_code = old.worker_code() == new.worker_code()
     if len(old.wheels) != len(new.wheels) or not same_code:
         yield "the wheels or hooks are not the nightly's"
@@ -32,16 +40,46 @@ def backend_differences(old: Backend, old_run: Path, new: Backend, new_run: Path
         paths = old_run / before.path, new_run / after.path
         if [sha256_file(p) for p in paths if p.is_file()] != [before.sha256, after.sha256]:
             yield f"{before.filename} or {after.filename} is missing or changed"
-        elif changed := differences(*map(read_wheel, paths), siblings=siblings):
+            continue
+        allowed = edits.get(before.path, ())
+        if changed := differences(*map(read_wheel, paths), siblings=siblings, edits=allowed):
             yield f"{after.filename} differs from {before.filename} in {some(changed)}"
 
 
-def differences(old: WheelInfo, new: WheelInfo, *, siblings: Collection[str]) -> list[str]:
-    """What differs, other than the version and the requirements on `siblings`."""
+def differences(
+    old: WheelInfo, new: WheelInfo, *, siblings: Collection[str], edits: Sequence[VersionEdit] = ()
+) -> list[str]:
+    """What differs, other than the version, the requirements on `siblings`, and `edits`."""
     before, after = _compared_parts(old, siblings), _compared_parts(new, siblings)
+    for member in {edit.member for edit in edits} & {*old.members}:
+        stem = old.dist_info.removesuffix("dist-info")
+        own = [edit for edit in edits if edit.member == member]
+        before[member.removeprefix(stem)] = _expected(old, new.version, member, own)
     return sorted(
         part for part in before.keys() | after.keys() if before.get(part) != after.get(part)
     )
+
+
+def _expected(old: WheelInfo, version: Version, member: str, edits: list[VersionEdit]) -> object:
+    """The file after `edits`, if each puts `version` where the old version stands, and no more."""
+    with opened(old.path) as archive:
+        info, data = archive.getinfo(member), archive.read(member)
+    digest, position = hashlib.sha256(), 0
+    for edit in sorted(edits, key=lambda edit: edit.offset):
+        is_there = edit.offset >= position and data.startswith(edit.old.encode(), edit.offset)
+        if not (is_there and _spells(edit.old, old.version) and _spells(edit.new, version)):
+            return "an edit that is not of the version"
+        digest.update(data[position : edit.offset] + edit.new.encode())
+        position = edit.offset + len(edit.old)
+    digest.update(data[position:])
+    return info.external_attr, digest.digest()
+
+
+def _spells(text: str, version: Version) -> bool:
+    """As 1.3.0rc1, or as (1, 3, 0, 'rc1')."""
+    fields = re.findall(r"[a-z]*\d+", version.public.rpartition("!")[2])
+    written = ", ".join(field if field.isdigit() else f"'{field}'" for field in fields)
+    return text in (version.public, f"({written})", f"({written},)")
 
 
 def _compared_parts(wheel: WheelInfo, siblings: Collection[str]) -> dict[str, object]:

@@ -15,12 +15,18 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from release.wheels.contents import WheelInfo, opened
+from tank.model.plan import VersionEdit
 
 
 def stamp(
-    wheel: WheelInfo, folder: Path, version: str, siblings: Mapping[str, str], pins: Sequence[str]
+    wheel: WheelInfo,
+    folder: Path,
+    version: str,
+    siblings: Mapping[str, str],
+    pins: Sequence[str],
+    edits: Sequence[VersionEdit] = (),
 ) -> Path:
-    """Sets `version`, ties requirements on `siblings` to their versions, and adds `pins`."""
+    """Sets `version`, ties requirements on `siblings` to theirs, adds `pins`, and makes `edits`."""
     name, _, *rest = wheel.path.name.split("-")
     path = folder / "-".join([name, version, *rest])
     old_stem = wheel.dist_info.removesuffix(".dist-info")
@@ -39,11 +45,19 @@ def stamp(
                 content = source
                 if member.filename == f"{wheel.dist_info}/METADATA":
                     content = io.BytesIO(_metadata(source.read(), version, siblings, pins))
+                elif own := [edit for edit in edits if edit.member == member.filename]:
+                    content = io.BytesIO(edited(source.read(), own))
                 rows.writerow([renamed, *_copy(content, new, _like(member, renamed))])
         last = _like(old.getinfo(f"{wheel.dist_info}/RECORD"), f"{new_stem}.dist-info/RECORD")
         rows.writerow([last.filename, "", ""])
         new.writestr(last, record.getvalue())
     return path
+
+
+def edited(data: bytes, edits: Sequence[VersionEdit]) -> bytes:
+    for edit in sorted(edits, key=lambda edit: edit.offset, reverse=True):
+        data = data[: edit.offset] + edit.new.encode() + data[edit.offset + len(edit.old) :]
+    return data
 
 
 def _like(member: zipfile.ZipInfo, name: str) -> zipfile.ZipInfo:

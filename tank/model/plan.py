@@ -182,6 +182,15 @@ class Check(Value):
         return self.when in ("install", "installed", "sdist")
 
 
+class VersionEdit(Value):
+    """One place in a file of a wheel where a promotion replaces the nightly's version."""
+
+    member: str
+    offset: int  # In bytes, in the nightly's file.
+    old: str
+    new: str
+
+
 class Promotion(Value):
     """The nightly that a stable release was made from, by changing its version and no more."""
 
@@ -190,6 +199,7 @@ class Promotion(Value):
     originals: dict[str, Backend]  # The nightly's backends. Their wheels are under origin/.
     carried_checks: tuple[Check, ...] = ()  # Those of other platforms and devices, likewise.
     pins: tuple[str, ...] = ()  # What --pin asked for.
+    edits: dict[str, tuple[VersionEdit, ...]] = {}  # By the path of the nightly's wheel.
 
 
 class Reference(Value):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from release.checkout.own_versions import RunVersions
 from release.checkout.settings import BackendSettings, Settings
 from release.commands.bisect.commits import how_to_get
 from release.commands.bisect.points import Code
@@ -217,7 +218,8 @@ class CommitBuilder:
         epoch = self.project.repository.timestamp(code.commit)
         self.builds += 1
         with self.progress.step(f"build {code}"):
-            builder = BackendBuilder(project, run, name, self.version, epoch, lambda _: source)
+            versions = RunVersions(self.version)
+            builder = BackendBuilder(project, run, name, versions, epoch, lambda _: source)
             return builder.build().wheels
 
 

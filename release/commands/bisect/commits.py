@@ -46,6 +46,6 @@ def commit_named(repository: Repository, reference: str) -> str:
 
 def how_to_get(repository: Repository) -> str:
     """Fetching would change the user's repository, so that is left to them."""
-    if git(repository.top, "rev-parse", "--is-shallow-repository").strip() == "true":
+    if repository.is_shallow():
         return "The clone is shallow: run `git fetch --unshallow`."
     return "Fetch it, or name another."

@@ -9,6 +9,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pydantic import AfterValidator, Field
 
+from release.checkout.own_versions import DeclaredVersions
 from release.checkout.settings import Variable
 from release.destinations.base import Context, Destination, PublishSettings
 from release.manifest import Manifest, Release
@@ -180,7 +181,10 @@ class IndexDestination(Destination[IndexSettings]):
         files = (self.context.root / path / "pyproject.toml" for path in backend.paths)
         tables = (read_toml(f).get("project") for f in files if backend.builds and f.is_file())
         names = (table.get("name") for table in tables if isinstance(table, dict))
-        return [canonicalize_name(name) for name in names if isinstance(name, str)]
+        # The version of an independent distribution is not that of a release.
+        own = DeclaredVersions(self.context.root, self.context.settings).own_by_name()
+        canonical = [canonicalize_name(name) for name in names if isinstance(name, str)]
+        return [name for name in canonical if name not in own]
 
 
 DESTINATION = IndexDestination

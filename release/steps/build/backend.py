@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from release.checkout.own_versions import RunVersions
 from release.checkout.settings import BackendSettings
 from release.checkout.version_places import likely_places
 from release.checkout.versions import labelled
@@ -18,11 +19,12 @@ from release.steps.build.parts import PartStore
 from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.wheels import dependencies
 from release.wheels.audit import read_valid_wheel
-from release.wheels.build import Build, version_variables, write_version
+from release.wheels.build import Build
 from release.wheels.contents import BadWheelError, WheelInfo, installed_by, read_wheel
 from release.wheels.intake import given_wheels, lock_all, wheel_files
 from release.wheels.sdists import read_sdist
 from release.wheels.stamp import stamp
+from release.wheels.versioning import VersionWriter
 from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import Python, find_python, planned_python
 from tank.model.lock import Lock
@@ -84,10 +86,14 @@ class BackendBuilder:
     project: Project
     run: Run
     name: str
-    version: str
+    versions: RunVersions
     epoch: int  # The commit's time.
     clone: Callable[[Path], Path]
     parts: PartStore | None = None
+
+    @property
+    def version(self) -> str:
+        return self.versions.release
 
     @property
     def settings(self) -> BackendSettings:
@@ -170,16 +176,17 @@ class BackendBuilder:
 
     def _new_build(self, name: str, python: Python, places: Places, scratch: Path) -> Build:
         """In a new clone, so that nothing of one build can leak into the next."""
-        how = self.project.settings.version
+        source = self.clone(scratch / name / "source")
+        writer = VersionWriter(source, self.settings, self.project.settings.version, self.versions)
+        writer.write()
         variables = {
-            **version_variables(how, self.version),
+            **writer.variables(),
             "SOURCE_DATE_EPOCH": str(self.epoch),
             "SHIPTANK_BACKEND": self.name,
         }
-        source = self.clone(scratch / name / "source")
-        write_version(source, self.settings.paths, how, self.version)
         log = self.run.folder / "logs" / f"build-{self.name}-{name}.log"
-        return Build(self.settings, python, places, source, scratch / name, variables, log)
+        by_path = writer.variables_by_path()
+        return Build(self.settings, python, places, source, scratch / name, variables, log, by_path)
 
     def _gather(self, built: BuiltWheels, scratch: Path) -> None:
         if self.parts is None:
@@ -258,10 +265,11 @@ class BackendBuilder:
             wheel = read_valid_wheel(path)
         except BadWheelError as error:
             raise FailedError(f"{path.name} {error}. Correct the build.") from error
-        reached = Version(wheel.version.public) == Version(self.version)
+        wanted = self.versions.of_name(wheel.name)
+        reached = Version(wheel.version.public) == Version(Version(wanted).public)
         if not (reached or self.project.settings.version.stamp):
             raise InputError(
-                f"the build made {path.name}, so the version {self.version} did not reach it. "
+                f"the build made {path.name}, so the version {wanted} did not reach it. "
                 f"In [version], {self._way_to_reach(wheel)}. Or set `stamp = true`, which "
                 "changes the wheel's version and not its code's."
             )
@@ -283,11 +291,12 @@ class BackendBuilder:
     ) -> list[WheelInfo]:
         if not wheels:
             return []
-        version = labelled(self.version, self.settings.local_version(self.name))
+        self.versions.check_names(self.settings.paths, {wheel.name for wheel in wheels})
+        label = self.settings.local_version(self.name)
         siblings = {wheel.name: str(wheel.version) for wheel in given}
-        siblings |= {wheel.name: version for wheel in wheels}
+        siblings |= {w.name: labelled(self.versions.of_name(w.name), label) for w in wheels}
         pins = self._pins(locks)
-        return [read_wheel(stamp(wheel, folder, version, siblings, pins)) for wheel in wheels]
+        return [read_wheel(stamp(w, folder, siblings[w.name], siblings, pins)) for w in wheels]
 
     def _files(self, built: BuiltWheels, reserved: set[str]) -> tuple[File, ...]:
         found: dict[str, Path] = {}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from release.project.project import Project
+from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps.build.backend import BackendBuilder, BuiltWheels, first_matches, pythons_of
 from release.steps.build.parts import Part, PartStore
@@ -110,7 +111,8 @@ def _build(
     commit = repository.head()
     logs = Run(project.make_state() / "part")
     clone = functools.partial(repository.clone, commit)
-    builder = BackendBuilder(project, logs, name, version, repository.timestamp(commit), clone)
+    versions = ReleaseLog(project).run_versions(version)
+    builder = BackendBuilder(project, logs, name, versions, repository.timestamp(commit), clone)
     places = Places.of(with_latest_pinned(settings.origins), project.root)
     part = Part(
         version=version,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import get_args
 
-from release.checkout.versions import channel_of, parse_all
+from release.checkout.versions import channel_of, is_dev_build, parse_all
 from release.project.known_failures import to_excuse
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
@@ -41,6 +41,7 @@ def build_run(
     settings, changes = project.settings, project.uncommitted()
     plan = _draft(project, version, changes)
     assert plan.commit is not None
+    versions = ReleaseLog(project).run_versions(version)
     clone = functools.partial(project.repository.clone, plan.commit, changes=changes)
     run = into or project.run_for(version)
     # A CI's re-run keeps its number. This version never went out, so its folder can go.
@@ -52,7 +53,7 @@ def build_run(
     if Checker(plan, run, project.root, project.cache, clone).check_all(plan.checks, progress):
         epoch = project.repository.timestamp(plan.commit)
         for name in plan.backends:
-            builder = BackendBuilder(project, run, name, version, epoch, clone, parts)
+            builder = BackendBuilder(project, run, name, versions, epoch, clone, parts)
             backends[name] = _built(builder, progress)
             if into is None and not plan.unreleasable:
                 backends[name] = _refusing_old_wheels(project, backends[name], plan.commit)
@@ -90,7 +91,7 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         channel=channel,
         created=datetime.now(UTC),
         commit=project.repository.head(),
-        unreleasable=_why_unreleasable(changes),
+        unreleasable=_why_unreleasable(version, changes),
         settings=settings.model_dump(
             mode="json", by_alias=True, exclude_defaults=True, exclude=private
         ),
@@ -107,7 +108,9 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
     )
 
 
-def _why_unreleasable(changes: Sequence[str]) -> str | None:
+def _why_unreleasable(version: str, changes: Sequence[str]) -> str | None:
+    if is_dev_build(parse_all([version])[0]):
+        return "it was built with --dev, to be tested only"
     if os.environ.get(ELSEWHERE):
         return f"{ELSEWHERE} gave it another tank than the settings name"
     return f"it was built with uncommitted changes ({some([*changes])})" if changes else None

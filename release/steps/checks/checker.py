@@ -211,9 +211,8 @@ class Checker:
         assert self.plan.promotion is not None
         new = self._backend(check)
         old = self.plan.promotion.originals[new.name]
-        return next(
-            backend_differences(old, self.run.folder / ORIGIN, new, self.run.folder), None
-        ), ""
+        folder, edits = self.run.folder, self.plan.promotion.edits
+        return next(backend_differences(old, folder / ORIGIN, new, folder, edits), None), ""
 
     def _command(
         self, check: Check, source: Path, variables: Mapping[str, str]

@@ -92,10 +92,15 @@ def _promotion(plan: Plan) -> str:
         for file in original.files
         if file not in plan.backends[name].files
     ]
+    members = {edit.member for edits in plan.promotion.edits.values() for edit in edits}
+    edited = ", ".join(sorted(members))
+    where = "elsewhere in their code" if edited else "in their code"
     sentences = [
         f"Promoted from the nightly {nightly}, without rebuilding: the wheels differ from its "
-        "wheels only in their version and their pins on each other, so a version that is written "
-        "in their code is still the nightly's. They were installed and checked again.",
+        "wheels only in their version and their pins on each other. They were installed and "
+        "checked again.",
+        f"The version was also replaced in {edited}." if edited else "",
+        f"A version that is written {where} is still the nightly's.",
         f"Their dependencies were locked again with {pins}, and their pins follow." if pins else "",
         f"The results on {lanes} are carried over from {nightly}." if lanes else "",
         f"Left out, since they bear its version: {', '.join(dropped)}." if dropped else "",

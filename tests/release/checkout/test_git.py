@@ -67,3 +67,28 @@ def test_a_secret_in_a_commits_subject_is_masked(plain_project, monkeypatch):
 
     assert repository.subjects(None, head, 1) == [f"{head[:10]} Try *** and ***"]
     assert titles(repository, [head])[head] == f"{head[:10]} Try *** and ***"
+
+
+@pytest.mark.fast
+def test_a_nested_repository_that_is_no_submodule_stays_an_empty_folder(tmp_path):
+    project = TinyProject.of(tmp_path / "project", {"kept.txt": "kept"})
+    project.git("update-index", "--add", "--cacheinfo", f"160000,{'1' * 40},third_party/old")
+    project.git("commit", "--message", "Add a repository by accident")
+
+    clone = cloned(project, tmp_path / "clone")
+
+    assert clone.read("kept.txt") == "kept"
+    assert list((clone.root / "third_party/old").iterdir()) == []
+
+
+@pytest.mark.fast
+def test_a_submodule_that_is_not_checked_out_is_fetched_with_its_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    outer = TinyProject.of(tmp_path / "0", {"llvm.txt": "innermost"})
+    for name in "12":
+        inner, outer = outer, TinyProject.of(tmp_path / name, {})
+        outer.git("submodule", "add", inner.root, "a b")
+        outer.commit()
+    outer.git("submodule", "deinit", "--all")
+
+    assert cloned(outer, tmp_path / "clone").read("a b/a b/llvm.txt") == "innermost"

@@ -18,6 +18,7 @@ FILES = [
     ("v.py", "__version__ = version = '@'\n"),
     ("v.py", 'schema(version="2")\nversion = "@"\n'),
     ("setup.cfg", "[metadata]\nversion = @\n"),
+    ("setup.cfg", "[build_sphinx]\nversion = 0.9\n\n[metadata]\nversion = @\n[a]\nversion = 1.0\n"),
 ]
 
 

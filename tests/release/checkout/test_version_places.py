@@ -2,12 +2,11 @@
 
 import pytest
 
-from release.checkout.settings import VersionSettings
 from release.checkout.version_places import likely_places
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
-from release.wheels.build import write_version
 from tests.support.projects import TinyProject
+from tests.support.versions import write_version
 
 pytestmark = pytest.mark.fast
 
@@ -32,6 +31,10 @@ FOLLOWED = {
         "setup.cfg": "[metadata]\nversion = attr: lib.__version__",
         "src/lib/__init__.py": "from .version import *",
         "src/lib/version.py": OURS,
+    },
+    "a version in another section of setup.cfg": {
+        "pyproject.toml": 'project.version = "@"',
+        "setup.cfg": "[metadata]\nname = lib\n[build_sphinx]\nversion = 0.9\n",
     },
     "meson": {
         "meson.build": "project('a', meson_version: '1.1', version: '@')\nf(\n  version: '3.0')",
@@ -81,7 +84,7 @@ def test_the_version_goes_where_the_packaging_files_lead(tmp_path, habit):
     files = FOLLOWED[habit]
     project = TinyProject.of(tmp_path, at("1.0", files))
 
-    write_version(tmp_path, ["."], VersionSettings(), "2.0")
+    write_version(tmp_path, "2.0")
 
     assert {path: project.read(path) for path in files} == at("2.0", files)
 
@@ -102,7 +105,7 @@ def test_versioneers_frozen_answer_is_replaced(tmp_path):
     }
     project = TinyProject.of(tmp_path, at("1.0", files))
 
-    write_version(tmp_path, ["."], VersionSettings(), "2.0")
+    write_version(tmp_path, "2.0")
 
     assert {path: project.read(path) for path in files} == at("2.0", files)
 
@@ -111,7 +114,7 @@ def test_a_build_that_asks_git_is_told_the_version(tmp_path):
     project = TinyProject.of(tmp_path, {"setup.py": "import versioneer"})
     project.git("tag", "rel-1.0")
 
-    write_version(tmp_path, ["."], VersionSettings(tag="rel-{version}"), "2.0")
+    write_version(tmp_path, "2.0", tag="rel-{version}")
 
     assert project.git("describe", "--tags") == "rel-2.0"
 

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from packaging.version import Version
 
 from release.checkout import versions
+from release.commands.bump import plan_bump
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from tank.system.errors import InputError
@@ -108,3 +109,37 @@ def test_a_clock_that_went_back_is_refused_before_the_build(plain_project):
 
     assert "20261224.1 does not sort above the last release, 20261225.1" in outcome.text
     assert not (plain_project.root / ".shiptank/runs/20261224.1").exists()
+
+
+@pytest.mark.fast
+def test_a_shallow_clone_is_refused_where_the_version_comes_from_the_tags(tmp_path):
+    settings = f'[version]\nscheme = "dev"\n{PLAIN_SETTINGS}'
+    full = TinyProject.of(tmp_path / "full", {"shiptank.toml": settings})
+    full.git("tag", "v2.4.0")
+    full.commit()
+    shallow = TinyProject(tmp_path / "shallow")
+    full.git("clone", "--depth=1", full.root.as_uri(), shallow.root)
+
+    with pytest.raises(InputError, match="git fetch --unshallow"):
+        next_version(shallow)
+    with pytest.raises(InputError, match="git fetch --unshallow"):
+        plan_bump(Project.at(shallow.root), "patch", commit=True, tag=True)
+    shallow.git("fetch", "--tags")
+    assert next_version(shallow) == "2.4.1.dev2026122501"
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("declared", "release", "released", "own"),
+    [
+        ("3.9.1.dev", "3.9.0rc2026122501", [], "3.9.1rc2026122501"),
+        ("3.9.1", "3.9.0.dev2026122501", ["3.9.1"], "3.9.2.dev2026122501"),
+        ("3.9.1", "20261225.1", ["3.9.1"], "20261225.1"),
+        ("3.9.1", "3.9.0.dev0+abc", [], "3.9.1.dev0+abc"),
+        ("3.9.1.dev", "3.9.0", [], "3.9.1"),
+        ("3.9.1", "3.9.0rc2", [], "3.9.1rc2"),
+        ("0.4b1", "3.9.0", [], "0.4b1"),
+    ],
+)
+def test_an_independent_distribution_keeps_its_own_version(declared, release, released, own):
+    assert versions.own_version(Version(declared), Version(release), map(Version, released)) == own

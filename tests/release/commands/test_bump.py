@@ -19,9 +19,14 @@ NUMBERS = st.lists(st.integers(0, 30), min_size=1, max_size=4).map(lambda n: "."
         ("3.1.0.dev", "minor", "3.2.0.dev"),
         ("3.1.0.dev0", "4.0.0", "4.0.0.dev0"),
         ("3.1.0.dev0", "3.1.0rc1", "3.1.0rc1"),
+        ("1.3.0rc1", "patch", "1.3.0"),
+        ("1.3.0rc1", "minor", "1.3.0"),
+        ("1.3.0rc1", "major", "2.0.0"),
+        ("1.3.1b2", "minor", "1.4.0"),
+        ("2.0a1", "major", "2.0.0"),
     ],
 )
-def test_bumping_keeps_a_dev_suffix(current, how, new):
+def test_bumping_keeps_a_dev_suffix_and_finishes_a_pre_release(current, how, new):
     assert bumped(current, how) == new
 
 

@@ -19,7 +19,7 @@ def setup_py(name, version):
 
 DYNAMIC = 'dynamic = ["version"]\n'
 FILES = {
-    "static/pyproject.toml": pyproject("static", ["hatchling"], "hatchling.build", 'version = "1"'),
+    "static/pyproject.toml": pyproject("static", ["hatchling"], "hatchling.build", 'version = "0"'),
     "scm/pyproject.toml": pyproject(
         "scm",
         ["setuptools", "setuptools-scm"],

@@ -1,0 +1,93 @@
+"""Gives the version to the tools that take it from git, such as setuptools-scm.
+
+A tag in the clone is the way that leaves the build as it is by hand. A tool's variable also
+reaches every dependency that is built from source, and makes setuptools-scm 10.3.0 leave out the
+files that git tracks. So a variable is set only where the tag may not be read.
+"""
+
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from release.checkout.distribution import FOR_DEVELOPERS, PACKAGING, Distribution
+from release.checkout.git import git
+from release.checkout.version_places import asks_git
+
+_SCM_VARIABLE = "SETUPTOOLS_SCM_PRETEND_VERSION"
+_SCM = re.compile(r"setuptools[-_]scm|hatch-vcs|flit[-_]scm")
+_OTHER_TOOLS = {
+    "PDM_BUILD_SCM_VERSION": re.compile(r"""source\s*=\s*["']scm["']"""),
+    "POETRY_DYNAMIC_VERSIONING_BYPASS": re.compile(r"poetry[-_]dynamic[-_]versioning"),
+    "UV_DYNAMIC_VERSIONING_BYPASS": re.compile(r"uv[-_]dynamic[-_]versioning"),
+    "PBR_VERSION": re.compile(r"\bpbr\b"),
+}
+_USUAL_TAG = r"(?:[\w-]+-)?[vV]?\d"
+_OWN_RULES = re.compile(r"tag_regex|describe_command|\bparse\s*=|\bfallback_root\b")
+_GENERATED = re.compile(
+    r"""\b(?:write_to|version[_-]file|versionfile_build)["']?\s*[=:]\s*["']?([\w./-]+)"""
+)
+
+
+def generated_files(folder: Path) -> list[str]:
+    """The files into which the tool writes the version, as the packaging files name them."""
+    return _GENERATED.findall(Distribution(folder).packaging) if asks_git(folder) else []
+
+
+def packaged_folders(source: Path) -> list[Path]:
+    """Every folder of the clone that a `command` might build."""
+    patterns = [f":(glob)**/{name}" for name in PACKAGING]
+    files = git(source, "ls-files", "-z", "--", *patterns).split("\0")[:-1]
+    folders = dict.fromkeys(Path(file).parent for file in files)
+    return [source / folder for folder in folders if FOR_DEVELOPERS.isdisjoint(folder.parts)]
+
+
+def tool_variables(folder: Path, tag: str | None) -> list[str]:
+    """Those that the build in `folder` needs. `tag` is the clone's, if it has its version."""
+    project = Distribution(folder)
+    names = [name for name, tool in _OTHER_TOOLS.items() if tool.search(project.packaging)]
+    if _SCM.search(project.packaging) and not (tag and _scm_reads(project, tag)):
+        names.append(_scm_variable(project))
+    return names
+
+
+def _scm_variable(project: Distribution) -> str:
+    """setuptools-scm has one for each distribution, where it is told the distribution's name."""
+    name = project.setting("project.name")
+    backend = project.setting("build-system.build-backend") or "setuptools"
+    is_called = re.search(r"import setuptools_scm|from setuptools_scm", project.packaging)
+    if not name or not backend.startswith("setuptools") or is_called:
+        return _SCM_VARIABLE
+    return f"{_SCM_VARIABLE}_FOR_{re.sub(r'[-_.]+', '_', name).upper()}"
+
+
+def _scm_reads(project: Distribution, tag: str) -> bool:
+    def option(key: str) -> object:
+        tables = ("tool.setuptools_scm", "tool.hatch.version.raw-options")
+        return next(filter(None, (project.setting(f"{table}.{key}") for table in tables)), None)
+
+    root = project.folder / str(option("root") or ".")
+    if not (option("search_parent_directories") or (root / ".git").exists()):
+        return False
+    if _OWN_RULES.search(project.text("setup.py") + project.text("setup.cfg")):
+        return False
+    describe = option("git_describe_command") or option("scm.git.describe_command") or ""
+    words = " ".join(describe) if isinstance(describe, list) else str(describe)
+    globs = re.findall(r"""--match[= ]["']?([^\s"']+)""", words) or ["*"]
+    if "--exclude" in words or not any(fnmatchcase(tag, glob) for glob in globs):
+        return False
+    prefix = str(option("tag.prefix") or "")
+    pattern = option("tag_regex") or option("tag.regex")
+    pattern = pattern or project.setting("tool.hatch.version.tag-pattern")
+    if pattern:
+        return _captures_the_version(str(pattern), tag)
+    return tag.startswith(prefix) and bool(re.match(_USUAL_TAG, tag.removeprefix(prefix)))
+
+
+def _captures_the_version(pattern: str, tag: str) -> bool:
+    """A pattern for X.Y.Z alone would drop a nightly's suffix."""
+    try:
+        found = re.match(pattern, tag)
+    except re.error:
+        return False
+    captured = found.groupdict().get("version") if found else None
+    return captured is not None and tag.endswith(captured)

@@ -1,0 +1,112 @@
+"""The versions that a promotion gives to a nightly's wheels, and to the text inside them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from packaging.version import Version
+
+from release.checkout import versions
+from release.checkout.git_versions import generated_files
+from release.checkout.own_versions import DeclaredVersions, RunVersions
+from release.checkout.settings import Settings
+from release.project.project import Project
+from release.project.release_log import ReleaseLog
+from release.project.run import Run
+from release.wheels.contents import read_wheel
+from release.wheels.version_edits import WrittenFile, version_edits
+from release.wheels.versioning import VersionWriter
+from tank.model.plan import Backend, Plan, VersionEdit, Wheel
+from tank.system.errors import InputError
+
+
+@dataclass(frozen=True)
+class StableVersions:
+    project: Project
+    nightly: Run
+    source: Path  # A clone of the nightly's commit, whose files may be written.
+    release: str
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The nightly's, unless git does not have them."""
+        return (Project.find(self.source) or self.project).settings
+
+    @cached_property
+    def versions(self) -> RunVersions:
+        declared = DeclaredVersions(self.source, self.settings)
+        return ReleaseLog(self.project).run_versions(self.release, declared)
+
+    def check(self) -> None:
+        ReleaseLog(self.project).check_each_rises(self.versions)
+        check_ready_made(self.versions, self._published(self.nightly.plan))
+
+    @cached_property
+    def edits(self) -> dict[str, tuple[VersionEdit, ...]]:
+        """By the path of each built wheel that has any."""
+        found: dict[str, tuple[VersionEdit, ...]] = {}
+        for backend in self.nightly.plan.backends.values():
+            if not backend.advisory:
+                found |= self._edits_in(backend)
+        return found
+
+    def _edits_in(self, backend: Backend) -> dict[str, tuple[VersionEdit, ...]]:
+        wheels = [wheel for wheel in backend.wheels if wheel not in backend.ready_made_wheels()]
+        settings = self.settings.backends.get(backend.name)
+        if not wheels or settings is None:
+            return {}
+        # `versions` is read here at the latest, before any file of the clone is written.
+        stable = VersionWriter(self.source, settings, self.settings.version, self.versions)
+        own = {wheel.name: Version(wheel.version).public for wheel in wheels}
+        then = replace(self.versions, release=self.nightly.plan.version, own=own)
+        before = {file: file.read_bytes() for file in replace(stable, versions=then).write_places()}
+        written = [WrittenFile(f.name, before[f], f.read_bytes()) for f in stable.write_places()]
+        generated = [path for folder in stable.buildable() for path in generated_files(folder)]
+        found = {}
+        for wheel in wheels:
+            info = read_wheel(self.nightly.folder / wheel.path)
+            if edits := version_edits(info, self.versions.of_name(wheel.name), written, generated):
+                found[wheel.path] = tuple(edits)
+        return found
+
+    def _published(self, plan: Plan) -> list[Backend]:
+        """The backends that some destination of the stable channel takes."""
+        taken = [place.settings.backends for place in self.project.destinations_for("stable")]
+        return [
+            backend
+            for backend in plan.backends.values()
+            if backend.publish
+            and not backend.advisory
+            and any(names is None or backend.name in names for names in taken)
+        ]
+
+
+def check_ready_made(chosen: RunVersions, backends: Iterable[Backend]) -> None:
+    """They keep their bytes, so each must already have the version that it is to go out with."""
+    kept: list[Wheel] = []
+    released = set()  # The names that go out with the version that is asked for.
+    for backend in backends:
+        ready_made = backend.ready_made_wheels()
+        released |= {wheel.name for wheel in backend.wheels if wheel not in ready_made}
+        for wheel in ready_made:
+            if _public(wheel) == Version(chosen.of_name(wheel.name)):
+                released.add(wheel.name)
+            else:
+                kept.append(wheel)
+    for wheel in kept:
+        version = _public(wheel)
+        is_ours = wheel.name in (*released, *chosen.names.values())
+        is_stable = versions.channel_of(version) == "stable" and not version.is_prerelease
+        # Another distribution may go along with the release, under a stable version of its own.
+        if is_ours or not (released and is_stable):
+            raise InputError(
+                f"{wheel.filename} is ready-made and keeps its bytes, so it would put {version} "
+                f"into the stable index, and not {chosen.of_name(wheel.name)}. Make the wheel "
+                f"with that version, and release it with `shiptank nightly --version "
+                f"{chosen.release}`."
+            )
+
+
+def _public(wheel: Wheel) -> Version:
+    return Version(Version(wheel.version).public)
