@@ -1,21 +1,56 @@
 """HTTP requests with our errors, and downloads that resume."""
 
 import contextlib
+import functools
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import requests
+from requests.adapters import HTTPAdapter
 
 from tank.system import offline
 from tank.system.errors import InputError, RefusedError
 from tank.system.partial_download import PartialDownload
-from tank.system.retry import TransientError, retrying, transient_error
+from tank.system.retry import TransientError, retrying, retrying_transfer, transient_error
 from tank.system.secrets import mask
 
-TIMEOUT = (15, 120)
+TIMEOUT = (15, 120)  # Seconds to connect, and seconds in which no byte moves.
 _CHUNK = 2**16  # What a broken connection can lose.
+
+
+class SlowLinkAdapter(HTTPAdapter):
+    """Sends a body of any size over a link of any speed, so long as its bytes keep moving.
+
+    urllib3 would give a whole body only as long as it gives a connection to open.
+    """
+
+    def get_connection_with_tls_context(self, *arguments: Any, **options: Any) -> Any:
+        pool: Any = super().get_connection_with_tls_context(*arguments, **options)
+        pool.ConnectionCls = _sending_in_pieces(type(pool).ConnectionCls)
+        return pool
+
+
+@functools.cache
+def _sending_in_pieces(connection_class: Any) -> Any:
+    """The class depends on the scheme, and on the kind of proxy."""
+
+    def send(self: Any, data: bytes) -> None:
+        if self.sock is None:
+            self.connect()
+        self.sock.settimeout(TIMEOUT[1])
+        view = memoryview(data)
+        for start in range(0, len(view), _CHUNK):
+            connection_class.send(self, view[start : start + _CHUNK])
+
+    return type(connection_class.__name__, (connection_class,), {"send": send})
+
+
+def for_uploads(session: requests.Session) -> requests.Session:
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, SlowLinkAdapter())
+    return session
 
 
 @contextlib.contextmanager
@@ -61,18 +96,12 @@ def bearer_auth(token: str | None) -> Callable[[Any], Any] | None:
 
 def download(url: str, path: Path, token: str | None = None) -> None:
     """Goes on with `path` if an earlier call left it unfinished, and the origin is unchanged."""
-    partial, furthest = PartialDownload(path, url.partition("?")[0]), 0
+    partial = PartialDownload(path, url.partition("?")[0])
     offline.refuse_download(partial.shown)
-    while True:
-        try:
-            retrying(lambda: _attempt(url, partial, token))
-        except TransientError:
-            # A long download may break any number of times, so long as it gets further.
-            if not partial.validator or partial.size <= furthest:
-                raise
-            furthest = partial.size
-        else:
-            return partial.finish()
+    retrying_transfer(
+        lambda: _attempt(url, partial, token), lambda: partial.size if partial.validator else 0
+    )
+    partial.finish()
 
 
 def _attempt(url: str, partial: PartialDownload, token: str | None) -> None:

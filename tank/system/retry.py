@@ -56,6 +56,18 @@ def retrying(action: Callable[[], Answer]) -> Answer:
         raise
 
 
+def retrying_transfer(action: Callable[[], Answer], position: Callable[[], int]) -> Answer:
+    """An `action` that resumes may break any number of times, so long as it gets further."""
+    furthest = 0
+    while True:
+        try:
+            return retrying(action)
+        except TransientError:
+            if position() <= furthest:
+                raise
+            furthest = position()
+
+
 def _should_retry(error: BaseException) -> bool:
     if not isinstance(error, TransientError) or error.exhausted:
         return False

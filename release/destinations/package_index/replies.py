@@ -5,15 +5,14 @@ import re
 from typing import Any
 
 import requests
-from requests.adapters import HTTPAdapter
 
 from tank.system.errors import InputError, ShiptankError
-from tank.system.http import TIMEOUT
+from tank.system.http import TIMEOUT, SlowLinkAdapter
 from tank.system.retry import transient_error
 from tank.system.secrets import mask
 
 
-class _TimedAdapter(HTTPAdapter):
+class _TimedAdapter(SlowLinkAdapter):
     """twine gives its uploads no time limit."""
 
     def send(self, request: Any, *arguments: Any, **options: Any) -> requests.Response:

@@ -37,7 +37,7 @@ class Api:
     def __init__(self, url: str | None = None, variables: Sequence[str] = TOKEN_VARIABLES) -> None:
         import requests  # Every project loads this module, and few of them talk to a forge.
 
-        from tank.system.http import bearer_auth
+        from tank.system.http import bearer_auth, for_uploads
 
         self.url = (url or os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
         if not re.match(r"https?://[^/]", self.url):
@@ -49,7 +49,7 @@ class Api:
             raise InputError(
                 f"{self.variable} has characters that are not valid in a token. Set it again."
             )
-        self._session = requests.Session()
+        self._session = for_uploads(requests.Session())
         self._session.auth = bearer_auth(self._token)
 
     @property

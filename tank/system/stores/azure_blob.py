@@ -5,14 +5,27 @@ import os
 import time
 from typing import Any
 
+import requests
 from azure.core import MatchConditions
-from azure.core.exceptions import AzureError, ClientAuthenticationError, IncompleteReadError
-from azure.storage.blob import BlobClient, BlobPrefix, ContainerClient, ContentSettings
+from azure.core.exceptions import (
+    AzureError,
+    ClientAuthenticationError,
+    HttpResponseError,
+    IncompleteReadError,
+    ResourceNotFoundError,
+)
+from azure.storage.blob import (
+    BlobClient,
+    BlobPrefix,
+    BlobProperties,
+    ContainerClient,
+    ContentSettings,
+)
 
 from tank.system import secrets
 from tank.system.errors import InputError
 from tank.system.files import sha256_bytes
-from tank.system.http import TIMEOUT
+from tank.system.http import TIMEOUT, for_uploads
 from tank.system.retry import TransientError
 from tank.system.stores.base import ABSENT, ConflictError, Stat
 from tank.system.stores.cloud import CHUNK, CloudStore, Headers, Page, Upload
@@ -27,6 +40,7 @@ _PAGE_SIZE = 5000
 _LONGEST_COPY = 3600
 # Another writer's commit discards our blocks; another's copy blocks ours until it ends.
 _RACED = ("InvalidBlockList", "PendingCopyOperation")
+_FOLDER_STAYS = ("DirectoryIsNotEmpty", "OperationNotSupportedOnDirectory")
 
 
 class AzureStore(CloudStore[ContainerClient]):
@@ -40,9 +54,10 @@ class AzureStore(CloudStore[ContainerClient]):
         named = given is not None and (";" in given or given.startswith("UseDevelopment"))
         connection = given if named else os.environ.get(_CONNECTION)
         url = f"https://{account}.blob.core.windows.net/{container}"
+        options = {**_OPTIONS, "session": for_uploads(requests.Session())}
         if connection:
             _register_parts(connection)
-            client = ContainerClient.from_connection_string(connection, container, **_OPTIONS)
+            client = ContainerClient.from_connection_string(connection, container, **options)
             usual = named or not (given or self.place.anonymous)
             if client.account_name in (None, account):
                 if usual:
@@ -54,7 +69,7 @@ class AzureStore(CloudStore[ContainerClient]):
                     f"{client.account_name}, and {self.address} is in {account}. Fix one of "
                     "them, or end the address in ?credential=VARIABLE."
                 )
-        return ContainerClient.from_container_url(url, self._credential(given), **_OPTIONS)
+        return ContainerClient.from_container_url(url, self._credential(given), **options)
 
     def _credential(self, given: str | None) -> Any:
         if given and "sig=" not in given:
@@ -86,12 +101,14 @@ class AzureStore(CloudStore[ContainerClient]):
 
     def _stat(self, name: str) -> Stat:
         found = self._blob(name).get_blob_properties()
+        _refuse_folder(found)
         # A copy has its source's metadata before it has the bytes.
         whole = found.copy.status in (None, "success")
         return Stat(found.size, found.metadata.get("sha256") if whole else None, found.etag)
 
     def _read(self, name: str) -> bytes:
         download = self._blob(name).download_blob()
+        _refuse_folder(download.properties)
         data: bytes = download.readall()
         if download.properties.metadata.get("sha256") not in (None, sha256_bytes(data)):
             raise self.errors.damaged(name.removeprefix(self._name("")))
@@ -103,19 +120,42 @@ class AzureStore(CloudStore[ContainerClient]):
 
     def _page(self, prefix: str, *, folders: bool, token: str | None) -> Page:
         lister: Any = self.client.walk_blobs if folders else self.client.list_blobs
-        pages = lister(prefix or None, results_per_page=_PAGE_SIZE).by_page(token)
-        found = [item for item in next(pages, ()) if isinstance(item, BlobPrefix) == folders]
-        return [item.name for item in found], pages.continuation_token
+        include = None if folders else ["metadata"]
+        pages = lister(prefix or None, include, results_per_page=_PAGE_SIZE).by_page(token)
+        items = list(next(pages, ()))
+        if folders:
+            names = [item.name for item in items if isinstance(item, BlobPrefix)]
+            if names and self._is_real_folder(names[0]):
+                names = [name for name in names if self._holds_a_file(name)]
+        else:
+            names = [item.name for item in items if not _is_folder(item)]
+        return names, pages.continuation_token
+
+    def _is_real_folder(self, name: str) -> bool:
+        """Only an account with a hierarchical namespace has them. They outlast their files."""
+        try:
+            return _is_folder(self._blob(name.rstrip("/")).get_blob_properties())
+        except ResourceNotFoundError:
+            return False
+
+    def _holds_a_file(self, folder: str) -> bool:
+        below = self.client.list_blobs(folder, ["metadata"], results_per_page=20)
+        return any(not _is_folder(item) for item in below)
 
     def _upload(self, upload: Upload) -> None:
         """The service checks each request's MD5, and the sha256 is taken of the same buffers."""
+        if upload.name.endswith("/") and self._is_real_folder(upload.name):
+            raise InputError(f"{upload.name} is a folder in {self.address}. Use another name.")
         blob, chunk = self._blob(upload.name), upload.stream.read(CHUNK)
+        staged = _staged_blocks(blob) if len(chunk) == CHUNK else set()
         sha256 = hashlib.sha256(chunk)
         blocks: list[Any] = []
         while chunk and (blocks or len(chunk) == CHUNK):
             # Named for all the bytes so far, so that racing writers cannot take each other's.
             blocks.append(sha256.hexdigest()[:40])
-            blob.stage_block(blocks[-1], chunk, validate_content=True)
+            if blocks[-1] not in staged:
+                blob.stage_block(blocks[-1], chunk, validate_content=True)
+            upload.arrived = upload.stream.tell()
             chunk = upload.stream.read(CHUNK)
             sha256.update(chunk)
         upload.accept(sha256.hexdigest())
@@ -142,10 +182,46 @@ class AzureStore(CloudStore[ContainerClient]):
             blob.set_http_headers(_settings(name))
 
     def _delete(self, name: str) -> None:
-        self._blob(name).delete_blob()
+        """A real folder goes with its last file, as it does in every other kind of store."""
+        self._delete_unless_full(name)
+        folder = name.rstrip("/").rpartition("/")[0]
+        while len(folder) > len(self.place.prefix) and self._is_real_folder(folder):
+            if not self._delete_unless_full(folder):
+                return
+            folder = folder.rpartition("/")[0]
+
+    def _delete_unless_full(self, name: str) -> bool:
+        """False for a folder that the service keeps."""
+        try:
+            self._blob(name).delete_blob()
+        except HttpResponseError as error:
+            code = getattr(error, "error_code", None)
+            if code in _FOLDER_STAYS:
+                return False
+            if error.status_code != 404 or code == "ContainerNotFound":
+                raise
+        return True
 
     def _blob(self, name: str) -> BlobClient:
         return self.client.get_blob_client(name)
+
+
+def _is_folder(blob: BlobProperties) -> bool:
+    marks = {name.lower(): value for name, value in (blob.metadata or {}).items()}
+    return marks.get("hdi_isfolder") == "true"
+
+
+def _refuse_folder(blob: BlobProperties) -> None:
+    if _is_folder(blob):
+        raise FileNotFoundError(2, "No such file", blob.name)
+
+
+def _staged_blocks(blob: BlobClient) -> set[str]:
+    """Those that an earlier attempt or command left. The service keeps them for a week."""
+    try:
+        return {block.id for block in blob.get_block_list("uncommitted")[1]}
+    except ResourceNotFoundError:
+        return set()
 
 
 def _settings(name: str) -> ContentSettings:

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, ClassVar, Generic, TypeVar
 
 from tank.system.errors import InputError, ShiptankError, UnavailableError
-from tank.system.retry import retrying
+from tank.system.retry import retrying, retrying_transfer
 from tank.system.stores.address import CloudAddress
 from tank.system.stores.base import ConflictError, Stat, Store
 from tank.system.stores.cloud_errors import CloudErrors
@@ -34,12 +34,16 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Upload:
+    """One file on its way. It outlasts an attempt, so that the next can go on from there."""
+
     name: str
     stream: IO[bytes]
     if_match: str | None
     accept: Callable[[str], None]  # Is told the sha256 of what was read, before that can be seen.
+    arrived: int = 0  # The bytes that the service is known to have.
+    session: str | None = None  # Where they are, on a service that names such a place.
 
 
 class CloudStore(Store, Generic[Client]):
@@ -117,20 +121,21 @@ class CloudStore(Store, Generic[Client]):
             self._check_content(key, content, actual, sha256)
             sent = actual
 
-        def attempt(name: str) -> None:
+        def attempt(upload: Upload) -> None:
             earlier = sent
             # An earlier attempt may have landed, and only its reply been lost.
             if earlier and self.holds(key, earlier):
                 return
-            stream.seek(0)
+            upload.stream.seek(0)
             try:
-                self._once(key, lambda: self._upload(Upload(name, stream, if_match, accept)))
+                self._once(key, lambda: self._upload(upload))
             except ConflictError:
                 if not (earlier and self.holds(key, earlier)):
                     raise
 
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream:
-            self._call(key, attempt)
+            upload = Upload(self._name(key), stream, if_match, accept)
+            retrying_transfer(partial(attempt, upload), lambda: upload.arrived)
 
     def copy(self, source: str, key: str) -> None:
         self._call(key, partial(self._copy, self._name(source)))

@@ -19,12 +19,14 @@ from google.cloud.storage.exceptions import DataCorruption, InvalidResponse
 from google.oauth2.credentials import Credentials
 
 from tank.system.addresses import is_url
-from tank.system.http import TIMEOUT
+from tank.system.http import TIMEOUT, for_uploads
+from tank.system.retry import TransientError
 from tank.system.stores.base import ABSENT, Stat
 from tank.system.stores.cloud import CHUNK, CloudStore, Headers, Page, Upload
 from tank.system.text_files import read_text
 
 _ONCE = {"retry": None, "timeout": TIMEOUT}
+_INCOMPLETE = 308
 _SCOPES = ["https://www.googleapis.com/auth/devstorage.read_write"]
 _NETWORK = (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError, TimeoutError)
 
@@ -41,6 +43,8 @@ class GcsStore(CloudStore[Any]):
         endpoint = emulator if not emulator or is_url(emulator) else f"http://{emulator}"
         options = {"api_endpoint": endpoint.rstrip("/")} if endpoint else None
         client = Client(None, self._credentials(bool(emulator)), client_options=options)
+        if not client._http.is_mtls:  # A client certificate needs the SDK's own adapter.
+            for_uploads(client._http)
         return client.bucket(self.place.top)
 
     def _credentials(self, emulated: bool) -> Any:
@@ -102,24 +106,58 @@ class GcsStore(CloudStore[Any]):
         return names, listing.next_page_token
 
     def _upload(self, upload: Upload) -> None:
+        size = upload.stream.seek(0, os.SEEK_END)
+        token = "0" if upload.if_match == ABSENT else upload.if_match
+        generation = None if token is None else int(token)
+        options = {"if_generation_match": generation, "checksum": None, **_ONCE}
+        if size <= CHUNK:
+            self._digested(upload).upload_from_file(
+                upload.stream, size=size, rewind=True, **options
+            )
+            return
+        if upload.session is None:
+            blob = self._digested(upload)
+            upload.session = blob.create_resumable_upload_session(size=size, **options)
+            upload.arrived = 0
+        else:
+            self._to_session(upload, b"", size)  # With no bytes, it asks how many have arrived.
+        while upload.arrived < size:
+            self._send_chunk(upload, size)
+
+    def _digested(self, upload: Upload) -> Any:
         # Both digests come from one reading, and the service refuses bytes with another CRC. So
         # the sha256 is of what arrived, even if the file changes before it is read again.
         sha256, crc32c = hashlib.sha256(), google_crc32c.Checksum()
+        upload.stream.seek(0)
         while chunk := upload.stream.read(2**20):
             sha256.update(chunk)
             crc32c.update(chunk)
         upload.accept(sha256.hexdigest())
         blob = self._described(upload.name, {"sha256": sha256.hexdigest()})
         blob.crc32c = base64.b64encode(crc32c.digest()).decode()
-        token = "0" if upload.if_match == ABSENT else upload.if_match
-        blob.upload_from_file(
-            upload.stream,
-            size=upload.stream.tell(),
-            rewind=True,
-            if_generation_match=None if token is None else int(token),
-            checksum=None,
-            **_ONCE,
-        )
+        return blob
+
+    def _send_chunk(self, upload: Upload, size: int) -> None:
+        start = upload.stream.seek(upload.arrived)
+        self._to_session(upload, upload.stream.read(CHUNK), size)
+        if upload.arrived <= start:
+            raise TransientError(f"{self.address} kept no part of {upload.name}. Try again.")
+
+    def _to_session(self, upload: Upload, chunk: bytes, size: int) -> None:
+        """The SDK has no public way to go on with an upload that it began."""
+        span = f"{upload.arrived}-{upload.arrived + len(chunk) - 1}" if chunk else "*"
+        headers = {"Content-Range": f"bytes {span}/{size}"}
+        session = self.client.client._http
+        reply = session.put(upload.session, chunk, headers=headers, timeout=TIMEOUT)
+        if reply.status_code in (200, 201):
+            upload.arrived = size
+        elif reply.status_code == _INCOMPLETE:
+            kept = reply.headers.get("Range")  # As "bytes=0-262143", once it has any.
+            upload.arrived = int(kept.partition("-")[2]) + 1 if kept else 0
+        else:
+            if reply.status_code in (400, 404, 410):  # It was damaged, or has expired.
+                upload.session = None
+            raise InvalidResponse(reply)
 
     def _copy(self, source: str, name: str) -> None:
         original = self._loaded(source)
@@ -137,7 +175,7 @@ class GcsStore(CloudStore[Any]):
         return blob
 
     def _described(self, name: str, metadata: dict[str, str] | None) -> Any:
-        blob, headers = self.client.blob(name, chunk_size=CHUNK), Headers.of(name)
+        blob, headers = self.client.blob(name), Headers.of(name)
         blob.content_type, blob.cache_control = headers.content_type, headers.cache_control
         blob.metadata = metadata
         return blob

@@ -11,7 +11,7 @@ import requests
 
 from tank.system import secrets
 from tank.system.errors import InputError, UnavailableError
-from tank.system.http import TIMEOUT
+from tank.system.http import TIMEOUT, for_uploads
 from tank.system.retry import TransientError, retrying, transient_error
 
 Json = dict[str, Any]
@@ -25,7 +25,7 @@ class ElasticClient:
 
     def __init__(self, url: str) -> None:
         self.url = _checked(url)
-        self._session = requests.Session()
+        self._session = for_uploads(requests.Session())
         self._made: set[str] = set()
         if user := os.environ.get("ELASTIC_USERNAME"):
             password = secrets.register(os.environ.get("ELASTIC_PASSWORD", ""))
