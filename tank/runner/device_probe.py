@@ -5,7 +5,7 @@ import sys
 from tank.model.target import Target
 from tank.system import processes
 from tank.system.errors import UnavailableError
-from tank.worker.gpu_drivers import LIBRARIES
+from tank.worker.gpu_drivers import PREFIXES, libraries
 
 _COUNT = """
 import ctypes, sys
@@ -19,13 +19,13 @@ print(found.value)
 
 def probe_device(target: Target) -> str:
     """Describes the devices, or raises. In a child process, as a faulty driver hangs or crashes."""
-    if target.driver not in LIBRARIES:
+    if target.driver not in PREFIXES:
         return "this host's CPU" if target.is_cpu else "the engine will look for its device"
-    libraries, prefix = LIBRARIES[target.driver]
+    prefix = PREFIXES[target.driver]
     start = f"{prefix}Init"
     count = "cuDeviceGetCount" if prefix == "cu" else "hipGetDeviceCount"
     causes = []
-    for library in libraries:
+    for library in libraries(target.driver):
         asked = processes.run([sys.executable, "-Ic", _COUNT, library, start, count], timeout=60)
         if asked.ok and int(asked.stdout) > (target.device_number or 0):
             return f"{asked.stdout.strip()} {target.driver} device(s)"

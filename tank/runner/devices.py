@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 from tank.environments.worker_process import Log, StageError
 from tank.model.result import Status
-from tank.model.target import Target, Timeouts
+from tank.model.target import PRESETS, Target, Timeouts
 from tank.runner.pool import Pool, WorkerSetup
 from tank.system import processes
 from tank.system.errors import FailedError, UnavailableError
 from tank.system.text import tail
+from tank.worker.flags import AMD_TARGET_FLAGS, flag_name
 
 _RESET_TIMEOUT = 900
 
@@ -24,9 +25,22 @@ class Device:
     name: str
     driver: str
     pool: Pool
+    uuid: str = ""
 
 
-def find_devices(pool: Pool, setup: WorkerSetup) -> tuple[dict[int, str], str]:
+@dataclass(frozen=True)
+class ListedDevice:
+    """As the worker describes it. What the driver does not tell is empty."""
+
+    name: str
+    architecture: str = ""
+    uuid: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.architecture})" if self.architecture else self.name
+
+
+def find_devices(pool: Pool, setup: WorkerSetup) -> tuple[dict[int, ListedDevice], str]:
     """The target's devices by number, and the driver. No hooks run, so none can be blamed."""
     target = setup.target
     try:
@@ -39,7 +53,8 @@ def find_devices(pool: Pool, setup: WorkerSetup) -> tuple[dict[int, str], str]:
             f"the {setup.engine.name} engine does not start: {error.message}. Check that the "
             f"wheels or `requires` bring its packages: {', '.join(setup.engine.packages)}."
         ) from error
-    return choose_devices(target, reply["devices"]), reply["driver"]
+    listed = [ListedDevice(**device) for device in reply["devices"]]
+    return choose_devices(target, listed), reply["driver"]
 
 
 def driver_fault(device: Device) -> str | None:
@@ -52,16 +67,37 @@ def driver_fault(device: Device) -> str | None:
     return None
 
 
-def choose_devices(target: Target, names: list[str]) -> dict[int, str]:
-    asked = {n: name for n, name in enumerate(names) if target.device_number in (None, n)}
-    fitting = {n: name for n, name in asked.items() if re.search(target.device_name, name)}
+def choose_devices(target: Target, listed: list[ListedDevice]) -> dict[int, ListedDevice]:
+    asked = {n: device for n, device in enumerate(listed) if target.device_number in (None, n)}
+    fitting = {n: device for n, device in asked.items() if _fits(target, device)}
     if not fitting:
-        raise _no_device_error(
-            target,
-            f"it has {', '.join(asked.values()) or 'none'}, and the target's `device-name` is "
-            f'"{target.device_name}"',
-        )
+        wanted = f'`device-name` is "{target.device_name}"'
+        if any(_goes_by_architecture(target, device) for device in asked.values()):
+            wanted = f"architecture is {_amd_architecture(target)}"
+        found = ", ".join(map(str, asked.values())) or "none"
+        raise _no_device_error(target, f"it has {found}, and the target's {wanted}")
     return fitting
+
+
+def _fits(target: Target, device: ListedDevice) -> bool:
+    if _goes_by_architecture(target, device):
+        return device.architecture == _amd_architecture(target)
+    return re.search(target.device_name, device.name) is not None
+
+
+def _goes_by_architecture(target: Target, device: ListedDevice) -> bool:
+    """AMD's names are often generic, so a name decides only if the user has chosen it."""
+    is_preset_name = any(target.device_name == preset.device_name for preset in PRESETS.values())
+    return is_preset_name and bool(device.architecture and _amd_architecture(target))
+
+
+def _amd_architecture(target: Target) -> str | None:
+    """The one that its flags compile for. None if they name a product or a family instead."""
+    for flag in reversed(target.flags):
+        if flag_name(flag) in AMD_TARGET_FLAGS:
+            found = re.fullmatch(r"(gfx[0-9a-f]+)(:.*)?", flag.partition("=")[2])
+            return found[1] if found else None
+    return None
 
 
 def _no_device_error(target: Target, cause: str) -> UnavailableError:
@@ -111,7 +147,7 @@ class Devices:
             if self._target.reset_command:
                 for each in self.all:
                     each.pool.retire()  # A GPU cannot be reset while a process holds it.
-                if fault := reset(self._target, device.address):
+                if fault := reset(self._target, device.address, device.uuid):
                     raise self._lose(device, f"could not be reset: {fault}")
             if fault := self._canary(device):
                 after = "a hang" if hung else "a failed call"
@@ -157,8 +193,12 @@ class Devices:
         return UnavailableError(self._lost)
 
 
-def reset(target: Target, address: str) -> str | None:
+def reset(target: Target, address: str, uuid: str = "") -> str | None:
     """Runs the target's `reset-command`. Says what went wrong, if anything did."""
-    variables = {"SHIPTANK_DEVICE": address, "SHIPTANK_DEVICE_NUMBER": address.partition("://")[2]}
+    variables = {
+        "SHIPTANK_DEVICE": address,
+        "SHIPTANK_DEVICE_NUMBER": address.partition("://")[2],
+        "SHIPTANK_DEVICE_UUID": uuid,
+    }
     done = processes.run(target.reset_command, env=variables, timeout=_RESET_TIMEOUT)
     return None if done.ok else f"{done.command} {done.ending}\n{tail(done.output, 5)}".strip()

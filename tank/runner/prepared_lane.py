@@ -81,8 +81,8 @@ def prepare_lane(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterat
             # A library that only run() functions test need not bring an engine.
             yield replace(prepared, cpu=Device(target.device, "cpu", "", prepared.compilers))
         elif target.is_cpu:
-            names, driver = find_devices(prepared.compilers, setup)
-            cpu = Device(target.device, names[min(names)], driver, prepared.compilers)
+            found, driver = find_devices(prepared.compilers, setup)
+            cpu = Device(target.device, found[min(found)].name, driver, prepared.compilers)
             yield replace(prepared, cpu=cpu)
         else:
             gpus = _gpus(setup, prepared.compilers, pool, host.cache)
@@ -106,11 +106,12 @@ def _gpus(
 ) -> Devices:
     # In a worker of its own, which then goes: one that only compiles must not hold a GPU.
     with contextlib.closing(Pool(setup, 1)) as probe_pool:
-        names, driver = find_devices(probe_pool, setup)
+        found, driver = find_devices(probe_pool, setup)
     devices = []
-    for number, name in names.items():
+    for number, listed in found.items():
         target = setup.target.with_(device=f"{setup.target.driver}://{number}")
-        devices.append(Device(target.device, name, driver, pool(replace(setup, target=target), 1)))
+        workers = pool(replace(setup, target=target), 1)
+        devices.append(Device(target.device, listed.name, driver, workers, listed.uuid))
 
     def run_canary(device: Device) -> str | None:
         with cache.scratch() as workdir:

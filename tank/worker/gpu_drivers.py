@@ -1,15 +1,33 @@
-"""Device names and driver versions, from the GPU vendor's own library."""
+"""What each device is, and the driver's version, from the GPU vendor's own library."""
 
 import ctypes
+import os
+import uuid
 from typing import Any
 
 from .context import DeviceError, TargetInfo
 
-# The library's names, and the prefix of its functions.
-LIBRARIES = {
-    "cuda": (("libcuda.so.1", "libcuda.so"), "cu"),
-    "hip": (("libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"), "hip"),
-}
+PREFIXES = {"cuda": "cu", "hip": "hip"}  # Of each driver's functions.
+_HIP_LIBRARY = "libamdhip64.so"
+# Where `gcnArchName` is in the structure that each function fills. ROCm 5 has only the second.
+_ARCHITECTURE_OFFSETS = {"GetDevicePropertiesR0600": 1160, "GetDeviceProperties": 396}
+_PROPERTIES_SIZE = 4096  # More than either structure needs.
+
+
+def libraries(driver: str) -> list[str]:
+    """The files that may be the driver's library, in the order in which to try them."""
+    if driver == "cuda":
+        return ["libcuda.so.1", "libcuda.so"]
+    if driver != "hip":
+        return []
+    # As IREE reads it: folders, or files after "file:", between semicolons. It looks nowhere else.
+    named = []
+    for entry in os.environ.get("IREE_HIP_DYLIB_PATH", "").split(";"):
+        if entry.startswith("file:"):
+            named.append(entry.removeprefix("file:"))
+        elif entry:
+            named.append(f"{entry}/{_HIP_LIBRARY}")
+    return named or [_HIP_LIBRARY, f"/opt/rocm/lib/{_HIP_LIBRARY}"]
 
 
 def driver_version(driver: str) -> str:
@@ -27,6 +45,30 @@ def device_model(driver: str, number: int) -> str | None:
     return name.value.decode(errors="replace") if found else None
 
 
+def device_architecture(driver: str, number: int) -> str:
+    """An AMD GPU's, such as "gfx942". Empty for any other, or if the library does not tell."""
+    if driver != "hip" or not _call(driver, "Init", 0):
+        return ""
+    properties = ctypes.create_string_buffer(_PROPERTIES_SIZE)
+    for function, offset in _ARCHITECTURE_OFFSETS.items():
+        if _call(driver, function, properties, number):
+            name = properties.raw[offset:].partition(b"\0")[0].decode(errors="replace")
+            return name.partition(":")[0]  # Features follow, as in gfx942:sramecc+:xnack-.
+    return ""
+
+
+def device_uuid(driver: str, number: int) -> str:
+    """As `nvidia-smi -L` or `rocminfo` prints it. Empty if the library does not tell."""
+    found = ctypes.create_string_buffer(16)
+    # Under MIG, cuDeviceGetUuid_v2 would name the instance, and only the whole GPU can be reset.
+    if not (_call(driver, "Init", 0) and _call(driver, "DeviceGetUuid", found, number)):
+        return ""
+    if driver == "cuda":
+        return f"GPU-{uuid.UUID(bytes=found.raw)}"
+    # HIP gives 16 hexadecimal digits as text, or XX for a GPU that has no UUID.
+    return f"GPU-{found.raw.decode()}" if found.raw.isalnum() else ""
+
+
 def device_names(target: TargetInfo) -> list[str]:
     """The target's devices, for a runtime that cannot list them. Raises DeviceError."""
     if target.is_cpu:
@@ -36,7 +78,7 @@ def device_names(target: TargetInfo) -> list[str]:
         function = "DeviceGetCount" if target.driver == "cuda" else "GetDeviceCount"
         started = _call(target.driver, "Init", 0)
         if not (started and _call(target.driver, function, ctypes.byref(count))):
-            library = LIBRARIES[target.driver][0][0]
+            library = libraries(target.driver)[0]
             raise DeviceError(f"{library} is not installed, or finds no device")
         names = [device_model(target.driver, n) or target.driver for n in range(count.value)]
     if target.device_number >= len(names):
@@ -49,10 +91,10 @@ def no_such_device(target: TargetInfo, found: int) -> DeviceError:
 
 
 def _call(driver: str, function: str, *arguments: Any) -> bool:
-    libraries, prefix = LIBRARIES.get(driver, ((), ""))
-    for library in libraries:
+    for library in libraries(driver):
         try:
-            return bool(getattr(ctypes.CDLL(library), prefix + function)(*arguments) == 0)
+            call = getattr(ctypes.CDLL(library), PREFIXES[driver] + function)
+            return bool(call(*arguments) == 0)
         except (OSError, AttributeError):
             continue
     return False

@@ -13,7 +13,7 @@ from . import tensors
 from .compile_cache import CompileCache
 from .context import CaseInfo, DeviceError, EngineError, HooksError, TargetInfo, describe
 from .engines.base import WorkerServices
-from .gpu_drivers import driver_version
+from .gpu_drivers import device_architecture, device_uuid, driver_version
 from .hooks import Hooks
 from .loading import engine_class
 from .provenance import Provenance
@@ -52,8 +52,16 @@ class Stages:
         return {}
 
     def devices(self, request: Message) -> Message:
-        devices = self._engine.devices()
-        return {"devices": devices, "driver": driver_version(self._engine.target.driver)}
+        driver = self._engine.target.driver
+        devices = [
+            {
+                "name": name,
+                "architecture": device_architecture(driver, number),
+                "uuid": device_uuid(driver, number),
+            }
+            for number, name in enumerate(self._engine.devices())
+        ]
+        return {"devices": devices, "driver": driver_version(driver)}
 
     def import_(self, request: Message) -> Message:
         mlir = self._hooks.call("import_model", model=Path(request["model"]))

@@ -5,7 +5,8 @@ import pytest
 from tank.environments.worker_process import StageError
 from tank.model.result import Status
 from tank.model.target import PRESETS
-from tank.runner.devices import Device, Devices
+from tank.runner.devices import Device, Devices, ListedDevice, choose_devices
+from tank.settings import TargetSettings
 from tank.system.errors import UnavailableError
 
 
@@ -51,3 +52,35 @@ def test_a_reset_that_fails_is_not_tried_again(tmp_path):
             fail_on(gpus, Status.TIMEOUT)
 
     assert (tmp_path / "log").read_text() == "tried\n"
+
+
+AMD_HOST = [
+    ListedDevice("AMD Radeon Graphics", "gfx1103"),
+    ListedDevice("AMD Radeon Graphics", "gfx942"),
+    ListedDevice("AMD Instinct MI210", "gfx90a"),
+    ListedDevice("AMD Instinct MI300X"),  # Its library tells no architecture.
+]
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(
+    ("table", "chosen"),
+    [
+        ({"preset": "mi300"}, [1, 3]),
+        ({"preset": "mi250"}, [2]),
+        ({"preset": "mi250", "compile-flags": "--iree-hip-target=gfx1103"}, [0]),
+        ({"preset": "mi300", "compile-flags": "--iree-rocm-target=cdna3"}, [3]),
+        ({"preset": "mi300", "device-name": "MI300X"}, [3]),
+        ({"device": "hip"}, [0, 1, 2, 3]),
+    ],
+)
+def test_an_amd_gpu_is_known_by_its_architecture_unless_the_user_names_it(table, chosen):
+    target = TargetSettings.parse(table, "shiptank.toml").resolve("gpu")
+
+    assert list(choose_devices(target, AMD_HOST)) == chosen
+
+
+@pytest.mark.fast
+def test_a_host_with_another_architecture_is_told_both():
+    with pytest.raises(UnavailableError, match=r"Graphics \(gfx1103\), .* architecture is gfx942"):
+        choose_devices(PRESETS["mi300"], AMD_HOST[:1])

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from tank.model.target import PRESETS
-from tank.runner.devices import choose_devices
+from tank.runner.devices import ListedDevice, choose_devices
 from tank.system.errors import UnavailableError
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject, write_case
 from tests.support.servers import installed
@@ -111,8 +111,9 @@ def test_only_the_targets_own_gpus_in_a_mixed_host_are_chosen():
         "NVIDIA H100 80GB HBM3",
         "NVIDIA A100 PCIe",
     ]
+    listed = [ListedDevice(name) for name in names]
 
-    assert list(choose_devices(PRESETS["a100"], names)) == [1, 3]
-    assert list(choose_devices(PRESETS["a100"].with_(device="cuda://3"), names)) == [3]
+    assert list(choose_devices(PRESETS["a100"], listed)) == [1, 3]
+    assert list(choose_devices(PRESETS["a100"].with_(device="cuda://3"), listed)) == [3]
     with pytest.raises(UnavailableError, match="it has NVIDIA H100"):
-        choose_devices(PRESETS["a100"].with_(device="cuda://2"), names)
+        choose_devices(PRESETS["a100"].with_(device="cuda://2"), listed)
