@@ -40,6 +40,7 @@ nav:
       - reference/files.md
       - reference/ci.md
       - reference/building.md
+      - reference/audit.md
       - reference/platforms.md
       - reference/suites.md
       - reference/sweeps.md

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from release.wheels.audit import twine_check
@@ -24,11 +25,12 @@ from tank.model.audit import AuditRules
 
 
 def audit(wheel: Path) -> dict[str, object]:
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor() as pool:
         started = time.monotonic()
+        twine = pool.submit(twine_check, [wheel])
         scanned = scan_wheel(wheel, Path(scratch))
         outcome = audit_wheels([scanned], AuditRules(), lambda wheel, library: False)
-        faults = outcome.faults if twine_check([wheel]).ok else ["twine check failed"]
+        faults = outcome.faults if twine.result().ok else ["twine check failed"]
         seconds = time.monotonic() - started
     processes = resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN
     unit = 1 if sys.platform == "darwin" else 1024

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from release.steps.checks.from_sdist import wheel_from
+from release.steps.checks.wheel_audit import faults_without_a_lock
 from release.wheels import sdists
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.intake import given_wheels, wheel_files
@@ -63,10 +64,12 @@ def pythons_for(
     if not pythons:
         python = find_python(chosen)
         fitting = {wheel.name for wheel in installed_by(python, wheels)}
-        others = [wheel.path.name for wheel in wheels if wheel.name not in fitting]
+        others = [wheel.path for wheel in wheels if wheel.name not in fitting]
+        audit = "".join(f"\nThe audit of {fault}." for fault in faults_without_a_lock(others)[:1])
+        filenames = [path.name for path in others]
         raise InputError(
-            f"Python {python.version} on this host would not install {some(others)}. "
-            "Leave it out, install the Python of its tag, or choose another with --python."
+            f"Python {python.version} on this host would not install {some(filenames)}. "
+            f"Leave it out, install the Python of its tag, or choose another with --python.{audit}"
         )
     return pythons
 

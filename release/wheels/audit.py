@@ -6,7 +6,8 @@ import email
 import hashlib
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
@@ -19,6 +20,9 @@ from tank.system import processes
 from tank.system.text import some
 
 Opener = Callable[[zipfile.ZipFile, str], IO[bytes]]
+
+_LARGE_BYTES = 16 * 2**20
+_READERS = 2
 
 
 def read_valid_wheel(path: Path, open_member: Opener = zipfile.ZipFile.open) -> WheelInfo:
@@ -47,17 +51,35 @@ def _record_faults(
         yield f"lacks files that its RECORD lists: {some(absent)}"
     if extra := sorted({*wheel.members} - recorded.keys() - exempt):
         yield f"has files that its RECORD does not list: {some(extra)}"
+    hashes = {}
     for member in sorted(({*wheel.members} & recorded.keys()) - exempt):
         if member.startswith("/") or ".." in PurePosixPath(member).parts:
             yield f"has a file outside its own folders: {member}"
-        algorithm, _, wanted = recorded[member][0].partition("=")
-        if algorithm not in ("sha256", "sha384", "sha512"):
+        if recorded[member][0].partition("=")[0] in ("sha256", "sha384", "sha512"):
+            hashes[member] = recorded[member][0]
+        else:
             yield f"has no usable hash for {member} in its RECORD"
-            continue
+    for member in _changed_members(archive, hashes, open_member):
+        yield f"has a {member} that differs from its RECORD"
+
+
+def _changed_members(
+    archive: zipfile.ZipFile, hashes: Mapping[str, str], open_member: Opener
+) -> list[str]:
+    """Other threads read the large members, since zlib and hashlib release the GIL."""
+
+    def is_unchanged(member: str) -> bool:
+        algorithm, _, wanted = hashes[member].partition("=")
         with open_member(archive, member) as file:
             digest = hashlib.file_digest(cast(zipfile.ZipExtFile, file), algorithm).digest()
-        if base64.urlsafe_b64encode(digest).decode().rstrip("=") != wanted.rstrip("="):
-            yield f"has a {member} that differs from its RECORD"
+        return base64.urlsafe_b64encode(digest).decode().rstrip("=") == wanted.rstrip("=")
+
+    large = [member for member in hashes if archive.getinfo(member).file_size > _LARGE_BYTES]
+    with ThreadPoolExecutor(_READERS) as pool:
+        pending = {member: pool.submit(is_unchanged, member) for member in large}
+        unchanged = {member: is_unchanged(member) for member in hashes if member not in pending}
+        unchanged |= {member: future.result() for member, future in pending.items()}
+    return [member for member in hashes if not unchanged[member]]
 
 
 def _label_faults(wheel: WheelInfo, archive: zipfile.ZipFile) -> Iterator[str]:

@@ -5,6 +5,7 @@ import functools
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -194,12 +195,14 @@ class Checker:
     def _audit(self, check: Check, scratch: Path, warnings: list[str]) -> tuple[str | None, str]:
         """Adds the findings that do not block to `warnings`."""
         backend, rules = self._backend(check), check.audit or AuditRules()
-        outcome = audit_backend(backend, rules, self.run.folder, self.root, scratch)
+        paths = [self.run.folder / file.path for file in (*backend.wheels, *backend.sdists)]
+        with ThreadPoolExecutor() as pool:
+            twine = pool.submit(twine_check, paths)
+            outcome = audit_backend(backend, rules, self.run.folder, self.root, scratch)
         warnings += outcome.warnings
         if outcome.faults:
             return outcome.summary(), mask("\n".join(outcome.faults))
-        paths = [self.run.folder / file.path for file in (*backend.wheels, *backend.sdists)]
-        return _judged(twine_check(paths), "twine check")
+        return _judged(twine.result(), "twine check")
 
     def _install(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         backend = self._backend(check)

@@ -1,5 +1,7 @@
 """The check "wheel audit": its rules, and its run over the wheels of a backend."""
 
+import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -36,6 +38,13 @@ def audit_backend(
         except (BadWheelError, FileNotFoundError) as error:
             return AuditOutcome(faults=[f"{wheel.filename} {error}"])
     return audit_wheels(wheels, rules, _Dependencies(backend, root, scratch).have)
+
+
+def faults_without_a_lock(wheels: Sequence[Path]) -> list[str]:
+    """For valid wheels that nothing here installs. A dependency may have any library."""
+    with tempfile.TemporaryDirectory() as scratch:
+        scanned = [scan_wheel(path, Path(scratch)) for path in wheels]
+        return audit_wheels(scanned, AuditRules(), lambda wheel, library: True).faults
 
 
 @dataclass(frozen=True)

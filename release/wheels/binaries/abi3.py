@@ -13,6 +13,8 @@ from release.wheels.contents import WheelInfo
 from tank.system.text import some
 
 _FOR_ONE_PYTHON = re.compile(r"\.(cpython-|cp)3\d+[\w-]*\.(so|pyd)$")
+# Every Python 3 exports it, except from python3.dll, so protobuf and others use it before 3.10.
+_ALWAYS_EXPORTED = "PyUnicode_AsUTF8AndSize"
 
 
 def abi3_findings(
@@ -48,6 +50,8 @@ def _unavailable_symbols(binary: Binary, oldest: int, platform: TaggedPlatform) 
     # Another library may define names such as PySide_Init too.
     all_from_python = needs_only_system_libraries(binary, platform)
     for name in sorted(binary.imports):
+        if name == _ALWAYS_EXPORTED and platform.system != "Windows":
+            continue
         added = _stable_since().get(name)
         if added is not None and added > oldest:
             found.append(f"{name} (in the stable ABI from 3.{added})")

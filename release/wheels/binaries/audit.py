@@ -65,7 +65,7 @@ def _file_findings(scanned: ScannedWheel) -> Iterator[AuditFinding]:
     for path in scanned.lfs_pointers:
         message = f"{path} is a Git LFS pointer, not the file that it stands for"
         yield AuditFinding("lfs", path, message, "Install git-lfs, and run `git lfs pull`")
-    for path, cause in scanned.unreadable.items():
+    for path, cause in sorted(scanned.unreadable.items()):
         message = f"{path} cannot be parsed as a binary: {cause}"
         yield AuditFinding("unreadable", path, message, "Build it again")
 
@@ -98,6 +98,8 @@ def _library_audit(
         shipped=shipped,
         external=rules.external_libraries,
         in_dependencies=lambda name: matches(name, known) or in_dependencies(wheel, name),
+        preloads=scanned.preloads_libraries,
+        on_demand=scanned.imports_on_demand,
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import IO, Any, Literal
 
 from elftools.elf.elffile import ELFFile
+from elftools.elf.sections import Section
 
 from release.wheels.binaries.binary import Binary, init_function
 
@@ -23,8 +24,17 @@ _ALSO_MICROCONTROLLERS = ("armv7l", "riscv64")
 _WEAK_VERSION = 2  # VER_FLG_WEAK: the loader goes on without it.
 
 
+class _ElfFile(ELFFile):  # type: ignore[misc]
+    """Leaves the hash tables unparsed. In a large library they take most of the time."""
+
+    def _make_gnu_hash_section(self, section_header: Any, name: str) -> Any:
+        return Section(section_header, name, self)
+
+    _make_elf_hash_section = _make_gnu_hash_section
+
+
 def read_elf(file: IO[bytes], path: str, *, imports: bool) -> list[Binary]:
-    elf: Any = ELFFile(file)
+    elf = _ElfFile(file)
     machine = _MACHINES.get((elf["e_machine"], elf.elfclass))
     if machine is None or elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
         return []
@@ -107,7 +117,8 @@ def _imports(elf: Any) -> dict[str, str]:
 def _unhashed(elf: Any) -> int:
     """With a GNU hash table the undefined symbols come first, which spares reading the rest."""
     table = elf.get_section_by_name(".gnu.hash")
-    # A table with no symbols gives 1, wherever the undefined ones end.
-    if table is None or table.params["symoffset"] == 1:
+    if table is None:
         return 0
-    return int(table.params["symoffset"])
+    first_hashed = int.from_bytes(table.data()[4:8], "little" if elf.little_endian else "big")
+    # A table with no symbols gives 1, wherever the undefined ones end.
+    return first_hashed if first_hashed > 1 else 0

@@ -35,6 +35,10 @@ def machine_findings(
     modules = {binary.module for binary in fitting}
     needed = {name.rpartition("/")[2] for binary in fitting for name in binary.needed}
     needed -= {binary.filename for binary in fitting}
+    # Each half of a universal macOS tag is audited alone.
+    tagged = platform.tag
+    if tagged.endswith("universal2"):
+        tagged += f", which includes {platform.machine}"
     for binary in binaries:
         if binary.module in modules and binary.filename not in needed:
             continue
@@ -42,7 +46,7 @@ def machine_findings(
             yield AuditFinding(
                 "machine",
                 binary.path,
-                f"it is tagged {platform.tag}, but {binary.path} is code for {binary.target}",
+                f"it is tagged {tagged}, but {binary.path} is code for {binary.target}",
                 "Build it for that platform, or correct the tag",
             )
 

@@ -53,16 +53,41 @@ class LibraryAudit:
     shipped: Collection[str]  # File names and sonames, in the wheel and its siblings.
     external: Sequence[str]
     in_dependencies: Callable[[str], bool]
+    preloads: Callable[[], bool]  # Whether its Python code loads libraries by their paths.
+    on_demand: Callable[[Binary], bool]  # Whether an extension module is imported only on demand.
 
     def findings(self) -> Iterator[AuditFinding]:
         missing = {binary.path: self._missing(binary) for binary in self.binaries}
         roots = [b for b in self.binaries if b.is_extension or b.path.startswith("scripts/")]
+        if any(not missing[root.path] for root in roots):
+            roots = [root for root in roots if not (missing[root.path] and self.on_demand(root))]
         essential = {binary.path for binary in loaded_with(roots, self.binaries)}
         if not roots and all(missing.values()):
             essential = set(missing)
         for binary in self.binaries:
             for library in missing[binary.path]:
                 yield self._finding(binary, library, binary.path in essential)
+            if binary.path in essential and not binary.path.startswith(("scripts/", "data/")):
+                yield from self._out_of_reach(binary)
+
+    def _out_of_reach(self, binary: Binary) -> Iterator[AuditFinding]:
+        """A library that is in the wheel, while the loader would take the build folder's copy."""
+        searched = {folder for each in self.binaries for folder in _relative_folders(each)}
+        for library in binary.needed:
+            name = posixpath.basename(library)
+            copies = [each for each in self.binaries if each.filename == name]
+            if not copies or _ORIGIN.match(library) or library.startswith("/"):
+                continue
+            if any(
+                c.is_extension or (posixpath.dirname(c.path) or ".") in searched for c in copies
+            ):
+                continue
+            supplied = is_system_library(library, self.platform) or matches(library, self.external)
+            way = _build_host_way(binary, library)
+            if way and not supplied and not self.preloads():
+                message = f"{binary.path} finds {library} only by {way}, not as {copies[0].path}"
+                remedy = "Link it with a search path that starts with $ORIGIN or @loader_path"
+                yield AuditFinding("library", name, message, remedy)
 
     def _missing(self, binary: Binary) -> list[str]:
         missing = []
@@ -84,7 +109,8 @@ class LibraryAudit:
     def _judged(self, binary: Binary, library: str, essential: bool) -> tuple[str, bool]:
         """Why the library is in doubt, and whether that blocks."""
         if _is_users_own(library):
-            return "which the user's GPU driver or Python must supply", False
+            owner = "GPU driver" if matches(library, GPU_DRIVERS) else "Python"
+            return f"which the user's {owner} must supply", False
         of_distribution = self.platform.family == "linux" and _in_distribution(library)
         if not of_distribution and (way := _build_host_way(binary, library)):
             return f"which is not in the wheel, and is found only by {way}", True
@@ -98,13 +124,17 @@ class LibraryAudit:
 
     def _other_package(self, binary: Binary) -> str | None:
         """The first relative search path that leads into another distribution's folder."""
-        for path in binary.search_paths:
-            if origin := _ORIGIN.match(path):
-                relative = f"./{posixpath.dirname(binary.path)}/{path[origin.end() :]}"
-                folder = posixpath.normpath(relative)
-                if folder.partition("/")[0] not in (*self.top_folders, "."):
-                    return folder
+        for folder in _relative_folders(binary):
+            if folder.partition("/")[0] not in (*self.top_folders, "."):
+                return folder
         return None
+
+
+def _relative_folders(binary: Binary) -> Iterator[str]:
+    """Where its relative search paths lead, from site-packages."""
+    for path in binary.search_paths:
+        if origin := _ORIGIN.match(path):
+            yield posixpath.normpath(f"./{posixpath.dirname(binary.path)}/{path[origin.end() :]}")
 
 
 def _is_users_own(library: str) -> bool:

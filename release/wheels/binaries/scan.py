@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -16,7 +16,7 @@ from release.wheels.contents import WheelInfo, opened, read_wheel
 
 Reader = Callable[..., list[Binary]]
 
-_HEAD = 1024  # A Git LFS pointer is shorter than this.
+_HEAD = 512  # As much as zipfile lets one peek at. A Git LFS pointer has about 130 bytes.
 _LFS_POINTER = re.compile(
     rb"version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n"
     rb"(ext-.*\n)*oid sha256:[0-9a-f]{64}\r?\nsize \d+\s*"
@@ -26,6 +26,7 @@ _THIN_MACHO = (b"\xcf\xfa\xed\xfe", b"\xce\xfa\xed\xfe")
 _FAT_MACHO = re.compile(rb"\xca\xfe\xba[\xbe\xbf]\0\0\0[\x01-\x14]")
 _LIBRARY_SUFFIXES = (".so", ".pyd", ".dylib")
 _EXTENSION_SUFFIX = re.compile(r"\.(abi3t?|cpython-[\w-]+)\.so$|\.pyd$")
+_PRELOAD = re.compile(rb"CDLL|LoadLibrary|load_library|dlopen")
 _TEST_FOLDERS = {"test", "tests", "testdata", "test_data", "test-data", "fixtures"}
 
 
@@ -41,8 +42,7 @@ class ScannedWheel:
         """Notes what the member is, and opens it. A binary is unpacked once for both."""
         with contextlib.ExitStack() as stack:
             file = stack.enter_context(archive.open(member))
-            path, head = installed_path(member), file.read(_HEAD)
-            file.seek(0)
+            path, head = installed_path(member), file.peek(_HEAD)  # type: ignore[attr-defined]
             if _LFS_POINTER.fullmatch(head):
                 self.lfs_pointers.append(path)
             elif _is_data(path):
@@ -67,6 +67,22 @@ class ScannedWheel:
                 return read_elf(copy, binary.path, imports=True)[0].imports
             except Exception:  # They only add detail to a finding that stands without them.
                 return {}
+
+    def preloads_libraries(self) -> bool:
+        return any(map(_PRELOAD.search, self._sources()))
+
+    def imports_on_demand(self, extension: Binary) -> bool:
+        """Whether the Python code imports it, and only within a function, an `if` or a `try`."""
+        name = re.escape(extension.filename.partition(".")[0]).encode()
+        statement = re.compile(rb"(?m)^([ \t]*)(?:from|import) [^\n(#]*(?:\([^)]*)?\b%b\b" % name)
+        indents = [indent for source in self._sources() for indent in statement.findall(source)]
+        return bool(indents) and all(indents)
+
+    def _sources(self) -> Iterator[bytes]:
+        with opened(self.wheel.path) as archive:
+            for member in self.wheel.members:
+                if member.endswith(".py") and not _is_data(member):
+                    yield archive.read(member)
 
     def _unpacked(self, file: IO[bytes]) -> IO[bytes]:
         copy = tempfile.NamedTemporaryFile(dir=self.scratch)  # noqa: SIM115
@@ -93,6 +109,7 @@ def scan_wheel(path: Path, scratch: Path) -> ScannedWheel:
     """Raises BadWheelError as read_valid_wheel does."""
     scanned = ScannedWheel(read_wheel(path), scratch)
     read_valid_wheel(path, scanned.read)
+    scanned.binaries.sort(key=lambda binary: binary.path)  # Several threads have read them.
     return scanned
 
 

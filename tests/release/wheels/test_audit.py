@@ -42,6 +42,14 @@ def test_a_wheel_that_is_not_what_its_name_says_is_refused(tmp_path, files, said
         read_valid_wheel(make_wheel(tmp_path, files=files))
 
 
+def test_a_large_file_that_differs_from_its_record_is_refused(tmp_path):
+    wheel = make_wheel(tmp_path, files={"sample/large.bin": bytes(17 * 2**20)})
+    assert read_valid_wheel(wheel).name == "sample"
+    alter(wheel, {"sample/large.bin": bytes(17 * 2**20) + b"1"})
+    with pytest.raises(BadWheelError, match=r"large\.bin that differs"):
+        read_valid_wheel(wheel)
+
+
 def test_damage_to_any_byte_is_refused_or_harmless(tmp_path):
     wheel = make_wheel(tmp_path)
     whole, sound = wheel.read_bytes(), read_wheel(wheel)

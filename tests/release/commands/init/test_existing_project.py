@@ -116,3 +116,17 @@ def test_with_nothing_to_build_the_settings_say_what_to_add(tmp_path):
 
     assert 'paths = ["DIR"]' in (tmp_path / "shiptank.toml").read_text()
     assert not Project.at(tmp_path).settings.version.stamp
+
+
+@pytest.mark.parametrize(
+    ("files", "compiled"),
+    [
+        ({"setup.py": "setup(ext_modules=[Extension('fast', ['fast.c'])])"}, True),
+        ({"pyproject.toml": '[build-system]\nrequires = ["scikit-build-core"]\n'}, True),
+        ({"setup.py": "setup()  # No ext_modules yet."}, False),
+    ],
+)
+def test_a_compiled_project_vendors_its_libraries(tmp_path, files, compiled):
+    TinyProject.of(tmp_path, files)
+    write_settings(tmp_path)
+    assert Project.at(tmp_path).settings.backends["default"].vendor_libraries == compiled

@@ -147,6 +147,7 @@ def test_macos_tags(audit, platform, library, said):
         ("cp310", "PyType_GetName", "PyType_GetName (in the stable ABI from 3.11)"),
         ("cp310.cp311", "PyType_GetName", "cp310-abi3"),
         ("cp311", "PyType_GetName", None),
+        ("cp39", "PyUnicode_AsUTF8AndSize", None),
         ("cp310", "PyUnicode_New", "PyUnicode_New (not in the stable ABI)"),
     ],
 )
@@ -222,6 +223,15 @@ def test_a_library_in_the_wheel_or_a_sibling_is_supplied(audit, linking, plain, 
     assert_blocked(audit(MANYLINUX, {FAST: fast}), "libk.so.1")
 
 
+def test_a_shipped_library_that_only_the_build_folder_leads_to_blocks(audit, linking, plain):
+    files = {FAST: linking(rpath="/build/lib"), "sample/lib/libk.so.1": plain}
+    preloading = {"sample/__init__.py": "ctypes.CDLL(here / 'lib/libk.so.1')"}
+
+    assert_blocked(audit(MANYLINUX, files), FAST, "/build/lib", "sample/lib/libk.so.1")
+    assert_clean(audit(MANYLINUX, files | preloading))
+    assert_clean(audit(MANYLINUX, files | {FAST: linking(rpath="/build/lib:$ORIGIN/lib")}))
+
+
 @pytest.mark.parametrize(
     ("library", "requirement"),
     [("libc10.so", "torch>=2"), ("libcublas.so.12", "nvidia_cublas_cu12; extra == 'cuda'")],
@@ -251,6 +261,18 @@ def test_a_plug_ins_library_warns_unless_it_is_the_only_code(audit, linking, ext
 
     assert_warned(audit(MANYLINUX, {FAST: extension, **plug_in}), "libprovider.so", "libk.so.1")
     assert_blocked(audit(MANYLINUX, plug_in), "libprovider.so", "libk.so.1")
+
+
+def test_a_second_extension_is_a_plug_in_only_if_it_is_imported_on_demand(
+    audit, linking, extension
+):
+    files = {FAST: extension, "sample/pool.so": linking(entry="PyInit_pool")}
+    on_demand = {"sample/threads.py": "def start():\n    from . import pool\n"}
+    always = {"sample/__init__.py": "from . import (\n    fast,\n    pool,\n)\n"}
+
+    assert_warned(audit(MANYLINUX, files | on_demand), "pool.so", "libk.so.1")
+    assert_blocked(audit(MANYLINUX, files | on_demand | always), "pool.so", "libk.so.1")
+    assert_blocked(audit(MANYLINUX, files), "pool.so", "libk.so.1")
 
 
 @pytest.mark.parametrize("pointer", [POINTER, POINTER.replace("\n", "\r\n")])
