@@ -14,15 +14,21 @@ from release.project.project import Project
 from release.project.release_log import ReleaseLog, barred_error
 from release.project.run import Run, waivers_for
 from release.project.run_store import RunStore
+from release.project.safeguards import refuse_older_commit
 from release.steps.build.build_run import build_run
 from release.steps.build.parts import PartStore
 from release.steps.build.unchanged import is_current, is_unchanged
 from release.steps.judge import judge_run
+from release.steps.publish.deliver import remedy_for
 from release.steps.publish.publish_run import faults_of, finish_saved, publish_run
 from release.steps.validate import Validation
+from tank.model.lifecycle import State
 from tank.model.plan import Channel
+from tank.model.result import Problem
 from tank.reports.report import Report
 from tank.runner.options import Options
+from tank.system.errors import FailedError, ShiptankError, UnavailableError
+from tank.system.files import remove, write_atomic
 from tank.system.progress import Progress
 from tank.system.stores import open_store
 from tank.validate import Selection
@@ -67,6 +73,8 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
             return settled
         run = _interrupted_run(project, request, progress) or new_run(project, request, progress)
         run.waive(waivers)
+        if request.publish:
+            write_atomic(run.night_marker, b"")
         validation = Validation(run, project, Selection(), request.options, progress)
         unserved = validation.perform(resume=True)
         if request.run_store:
@@ -79,20 +87,24 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
             report = diagnosed(project, run, report, request.options, progress)
         if not request.publish:
             return replace(report, closing=report.closing or "Not published, as asked.")
-        return publish_run(project, run, progress, report)
+        report = publish_run(project, run, progress, report)
+        if not report.held:
+            remove(run.night_marker)
+        return report
 
 
 def settle_earlier_nights(
     project: Project, request: NightlyRequest, progress: Progress
 ) -> Report | Unchanged | None:
-    """Finishes what is unfinished. Returns an outcome if that leaves tonight nothing to do."""
+    """Finishes what is unfinished. Returns an outcome if that leaves tonight nothing to do.
+
+    A release that cannot be finished stops the night only if the night would repeat it.
+    """
     releases = ReleaseLog(project)
-    finished = None
-    for version in releases.unfinished():
-        progress.say(f"{version} passed, and has not reached every destination. Finishing it.")
-        finished = finish_saved(project, version, progress)
-        if finished.verdict.reasons:
-            return finished
+    outcomes = {}
+    for life in releases.unfinished():
+        progress.say(f"{life.version} passed, and has not reached every destination. Finishing it.")
+        outcomes[life.version] = _try_to_finish(project, life.version, progress)
     with progress.step("look for changes"):
         last = already_released(project, request)
         if last is None:
@@ -100,13 +112,42 @@ def settle_earlier_nights(
                 if is_unchanged(project, bad):
                     raise barred_error(bad)
             return None
+        if last.version in outcomes:
+            outcome = outcomes[last.version]
+            if isinstance(outcome, ShiptankError):
+                raise outcome
+            return outcome
         faults = faults_of(project, last)
     if not faults:
-        return finished or Unchanged(last)
+        finished = [
+            each for each in outcomes.values() if isinstance(each, Report) and each.published
+        ]
+        return finished[-1] if finished else Unchanged(last)
     progress.say(f"{last.version} is not complete: {faults[0]}.")
-    if last.version in project.history.saved():
-        return finish_saved(project, last.version, progress)
-    return None
+    if last.version not in project.history.saved():
+        return None
+    outcome = _try_to_finish(project, last.version, progress)
+    # If it cannot be made whole, a new release takes its place.
+    return outcome if isinstance(outcome, Report) and outcome.published else None
+
+
+def _try_to_finish(project: Project, version: str, progress: Progress) -> Report | ShiptankError:
+    try:
+        report = finish_saved(project, version, progress)
+        if not report.verdict.reasons:
+            return report
+        error: ShiptankError = FailedError(
+            f"{version} no longer passes: {report.verdict.reasons[0].message}."
+        )
+    except ShiptankError as raised:
+        error = raised
+    except OSError as raised:
+        error = UnavailableError.of_os_error(raised)
+    life = ReleaseLog(project).life(version)
+    if life.is_unfinished and "shiptank abandon" not in str(error):
+        error = Problem.of(error).with_(message=f"{error} {remedy_for(life)}").as_error(version)
+    progress.warn(str(error))
+    return error
 
 
 def already_released(project: Project, request: NightlyRequest) -> Manifest | None:
@@ -125,6 +166,8 @@ def already_released(project: Project, request: NightlyRequest) -> Manifest | No
 
 def new_run(project: Project, request: NightlyRequest, progress: Progress) -> Run:
     version = version_for(project, request)
+    if request.channels == ("nightly",):
+        refuse_older_commit(project, project.repository.head(), version, head=True)
     progress.say(f"Version {version}")
     if not request.dev:
         releases = ReleaseLog(project)
@@ -141,21 +184,29 @@ def version_for(project: Project, request: NightlyRequest) -> str:
         releases.check_stable(request.version, project.repository.head())
         return request.version
     if request.agreed_version:
-        versions.check_rises(Version(request.agreed_version), releases.released())
+        releases.check_unused(request.agreed_version)
         return request.agreed_version
     return releases.next_version(request.today, request.run_number)
 
 
 def _interrupted_run(project: Project, request: NightlyRequest, progress: Progress) -> Run | None:
-    """Today's run of these same inputs, if it was built and never got as far as a verdict."""
+    """A run of these same inputs that stopped before its verdict today, or after it passed."""
     run = project.newest_run()
-    if run is None or request.dev or _is_decided(run):
+    if run is None:
         return None
-    plan = run.plan
-    if not _asks_for(request, plan.version):
+    plan, code = run.plan, _exit_code(run)
+    if code == 0 and run.night_marker.exists() and request.publish:
+        # It needs no more than publishing, so it may be an earlier day's.
+        pinned = request.version or request.run_number is not None or plan.channel != "nightly"
+        if pinned and not _asks_for(request, plan.version):
+            return None
+    elif code not in (None, UnavailableError.code) or not _asks_for(request, plan.version):
         return None
-    released = versions.in_channel(ReleaseLog(project).released(), plan.channel)
-    if released and Version(plan.version) <= released[-1]:
+    releases = ReleaseLog(project)
+    standing = releases.standing(plan.channel)
+    if standing and Version(plan.version) <= standing[-1]:
+        return None
+    if releases.life_of_plan(plan).state is not State.BUILT:
         return None
     if request.options.benchmark and len(plan.benchmarks.cases) < len(plan.cases):
         return None
@@ -172,9 +223,9 @@ def _asks_for(request: NightlyRequest, version: str) -> bool:
     return str(day) == f"{request.today:%Y%m%d}" and request.run_number in (None, number)
 
 
-def _is_decided(run: Run) -> bool:
-    """A night that the machine blocked is not: the cases that it kept from running are left."""
+def _exit_code(run: Run) -> int | None:
+    """Of its last verdict. With 3, the machine kept some of its cases from running."""
     try:
-        return bool(json.loads(run.verdict_file.read_bytes())["exit"] != 3)
+        return int(json.loads(run.verdict_file.read_bytes())["exit"])
     except (OSError, ValueError, KeyError, TypeError):
-        return False
+        return None

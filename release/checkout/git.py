@@ -76,6 +76,9 @@ class Repository:
     def has(self, commit: str) -> bool:
         return try_git(self.top, "cat-file", "-e", f"{commit}^{{commit}}").ok
 
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return try_git(self.top, "merge-base", "--is-ancestor", commit, of).ok
+
     def timestamp(self, commit: str) -> int:
         return int(git(self.top, "log", "-1", "--no-show-signature", "--format=%ct", commit))
 

@@ -102,8 +102,12 @@ def own_version(declared: Version, release: Version, released: Iterable[Version]
 def check_rises(version: Version, released: Iterable[Version]) -> None:
     earlier = in_channel(released, channel_of(version))
     if earlier and version <= earlier[-1]:
-        nightly = channel_of(version) == "nightly"
-        remedy = "Check the clock, --date, --run-number and [version]." if nightly else "Raise it."
+        remedy = "Raise it."
+        if channel_of(version) == "nightly":
+            remedy = (
+                "Check the clock, --date, --run-number and [version]. If that release is the one "
+                "with the wrong date, take it back with `shiptank rollback`."
+            )
         raise InputError(
             f"{version} does not sort above the last release, {earlier[-1]}, so pip would not "
             f"pick it. {remedy}"

@@ -12,6 +12,7 @@ import click
 COMMANDS = {
     "init": "Write settings for a project, or a whole starter project.",
     "doctor": "Check settings, devices, disk and credentials.",
+    "status": "Show what users get now, and what needs a person.",
     "nightly": "Version, build, validate, gate and publish.",
     "next-version": "Print the version that the next nightly would get.",
     "build": "Build and audit the wheels, and freeze the plan.",
@@ -22,6 +23,10 @@ COMMANDS = {
     "bump": "Raise the version in the project's files.",
     "promote": "Turn a published nightly into a stable release.",
     "rollback": "Point users at an earlier release, and yank the bad one.",
+    "hold": "Go on validating, and publish nothing until `resume`.",
+    "resume": "Lift a hold.",
+    "abandon": "Give up a release that cannot be finished.",
+    "repair": "Rebuild indexes, pointers and other derived files.",
     "prune": "Remove old nightlies.",
     "tank": "List and fetch cases, and record known failures.",
     "repro": "Run one case again, and write a reproducer for a bug report.",

@@ -40,6 +40,14 @@ def _stable(context: click.Context, parameter: click.Parameter, given: str | Non
         raise click.BadParameter(str(error)) from error
 
 
+def _reason(context: click.Context, parameter: click.Parameter, given: str) -> str:
+    from tank.system.secrets import mask
+
+    if not given.strip():
+        raise click.BadParameter("must not be empty")
+    return mask(given.strip())
+
+
 def _shard(context: click.Context, parameter: click.Parameter, given: str | None) -> object:
     if given is None:
         return None
@@ -114,6 +122,17 @@ run_store = click.option(
     "--run-store",
     metavar="STORE",
     help="A store that shares the run and its results between hosts.",
+)
+reason = click.option(
+    "--reason", required=True, callback=_reason, metavar="TEXT", help="Why; `status` shows it."
+)
+channels = click.option(
+    "--channel",
+    "channels",
+    multiple=True,
+    default=("nightly", "stable"),
+    type=click.Choice(["nightly", "stable"]),
+    help="Default: both.",
 )
 gather = click.option(
     "--gather", metavar="STORE", help="Take the parts that `build --part` left in this store."

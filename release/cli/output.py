@@ -12,7 +12,7 @@ import click
 
 from release.cli import unattended
 from tank.system import ci_logs, processes
-from tank.system.errors import ShiptankError
+from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.progress import Progress, printable
 
 if TYPE_CHECKING:
@@ -74,11 +74,7 @@ def _answer(work: Callable[[], Answer], progress: Progress, verdict: bool) -> An
         message, code = "interrupted. Run the same command again to resume.", INTERRUPTED
     except OSError as error:
         progress.detail(traceback.format_exc())
-        place = f"{error.filename}: " if error.filename else ""
-        message = (
-            f"{place}{error.strerror or error}. Check the disk and permissions, and try again."
-        )
-        code = 3
+        message, code = str(UnavailableError.of_os_error(error)), UnavailableError.code
     except Exception as error:
         # Python's own exit code for this is 1, which would read as a blocked night.
         progress.detail(traceback.format_exc())

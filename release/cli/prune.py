@@ -38,7 +38,7 @@ def command(progress: Progress, keep: int | None, days: int | None, yes: bool) -
     if keep is None and days is None:
         raise InputError("say what to keep, with --keep N, --days D or both.")
     project = Project.at(Path.cwd())
-    with project.exclusively():
+    with project.exclusively(), project.publishing():
         pruning = plan_prune(project, Retention(datetime.now(UTC).date(), keep, days))
         if yes:
             prune(project, pruning, progress)

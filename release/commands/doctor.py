@@ -11,6 +11,8 @@ from release.checkout import ci
 from release.destinations import DESTINATIONS
 from release.destinations.base import Destination
 from release.project.project import Project
+from release.project.release_log import ReleaseLog
+from release.project.safeguards import damaged_files, refuse_empty_folder
 from release.steps.build.backend import pythons_of, ready_made
 from release.steps.build.planning import expectations, unknown_cases
 from release.steps.build.worker_code import find_hook_files
@@ -142,10 +144,12 @@ def _probes(
     if ci.checkout_is_disposable():
         yield "checkout", partial(_lasting, project)
     yield "history", partial(_history, project)
+    if channels:
+        yield "releases", partial(_releases, project)
     if channels and not settings.publish:
         yield "publish", _nowhere
     for destination in (d for d in project.destinations if any(map(d.takes, channels))):
-        yield f"publish {destination.name}", partial(_destination, destination)
+        yield f"publish {destination.name}", partial(_destination, project, destination)
 
 
 def _target_probes(project: Project, scheduler: str | None) -> Iterator[Probe]:
@@ -272,6 +276,21 @@ def _nowhere() -> str:
     raise CautionError("the settings have no [[publish]], so nothing will be published")
 
 
-def _destination(destination: Destination[Any]) -> str:
+def _releases(project: Project) -> str:
+    """Only warns: a night goes on past each of these."""
+    try:
+        damaged, unfinished = damaged_files(project), ReleaseLog(project).unfinished()
+    except ShiptankError as error:
+        raise CautionError(f"could not read them: {error}") from error
+    if damaged:
+        raise CautionError(f"damaged: {some(damaged)}. Run `shiptank repair --yes`.")
+    if unfinished:
+        names = some([life.version for life in unfinished])
+        raise CautionError(f"unfinished: {names}. `shiptank status` says what to do.")
+    return "their records, pointers and indexes can be read"
+
+
+def _destination(project: Project, destination: Destination[Any]) -> str:
     destination.preflight()
+    refuse_empty_folder(project, destination)
     return "ready"

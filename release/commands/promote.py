@@ -17,11 +17,13 @@ from release.project.run import Run
 from release.steps import gate
 from release.steps.build.backend import BackendBuilder
 from release.steps.judge import judge_run
-from release.steps.publish.publish_run import finish_saved, publish_run
+from release.steps.publish.deliver import remedy_for
+from release.steps.publish.publish_run import describe_hold, finish_saved, publish_run
 from release.steps.validate import Validation
 from release.wheels.contents import read_wheel
 from release.wheels.difference import ORIGIN
 from release.wheels.stamp import stamp
+from tank.model.lifecycle import State
 from tank.model.plan import Backend, Benchmarks, Check, Plan, Promotion
 from tank.model.result import Lane
 from tank.reports.report import Report
@@ -38,6 +40,8 @@ def promote(
     """The new wheels go through the whole gate. Some results of other hosts are carried over."""
     releases = ReleaseLog(project)
     with project.exclusively():
+        if hold := project.history.hold_on("stable"):
+            raise FailedError(describe_hold("stable", hold))
         begun = releases.manifest(version) if version in project.history.saved() else None
         if begun and begun.promoted_from == nightly:
             return finish_saved(project, version, progress)
@@ -46,7 +50,8 @@ def promote(
         for destination in project.destinations_for("stable"):
             destination.preflight()
         run = project.run_for(version)
-        if not _is_waiting(run, nightly, pins):
+        abandoned = releases.life(version).state is State.ABANDONED
+        if abandoned or not _is_waiting(run, nightly, pins):
             with (
                 progress.step(f"restamp {nightly} as {version}"),
                 project.cache.scratch() as scratch,
@@ -68,7 +73,7 @@ def promote(
 def _is_waiting(run: Run, nightly: str, pins: Sequence[str]) -> bool:
     """Whether this same promotion has begun with other pins than the nightly's. Other hosts may
     have added results to it since."""
-    if not (pins and run.plan_file.is_file()):
+    if not (pins and Run(run.folder).is_readable):
         return False
     promotion = Run(run.folder).plan.promotion
     return promotion is not None and (promotion.nightly, promotion.pins) == (nightly, tuple(pins))
@@ -78,6 +83,10 @@ def _published_nightly(project: Project, nightly: str) -> Manifest:
     releases, history = ReleaseLog(project), project.history
     whole = versions.parse_all({*history.saved()} & {*history.finished()})
     known = [str(version) for version in versions.in_channel(whole, "nightly")]
+    if nightly not in known and nightly in history.saved():
+        life = releases.life(nightly)
+        life.check_can_go_out()
+        raise InputError(f"{nightly} has not reached every destination. {remedy_for(life)}")
     if nightly not in known or (manifest := releases.manifest(nightly)) is None:
         raise InputError(
             f"{history.store.address} has no published nightly {nightly}, and its evidence is "

@@ -51,10 +51,11 @@ def plan_prune(project: Project, retention: Retention) -> Pruning:
     rolling_back = (
         v for e in history.withdrawals() if not e.done for v in (e.to, e.inputs.version)
     )
-    protected = {*releases.unfinished(), *rolling_back, history.baseline() or ""}
+    unfinished = [life.version for life in releases.unfinished()]
+    protected = {*unfinished, *rolling_back, history.baseline() or ""}
     nightlies = versions.in_channel(releases.released(), "nightly")
     manifests = {v: manifest for v in nightlies if (manifest := releases.manifest(str(v)))}
-    withdrawn = {*releases.withdrawn(), *releases.unfinished()}
+    withdrawn = {*releases.withdrawn(), *unfinished}
     expired = retention.expired(list(manifests), withdrawn, protected)
     kept = {*map(str, manifests.keys() - {*expired}), *protected}
     runs = retention.expired(versions.parse_all(project.run_versions()), (), kept)

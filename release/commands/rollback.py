@@ -1,93 +1,192 @@
 """Moves every pointer back to an earlier good release, and yanks what came after it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
 from packaging.version import Version
 
 from release.checkout import versions
+from release.commands.abandon import abandon
+from release.destinations.base import Destination
 from release.manifest import Manifest
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
+from release.project.safeguards import refuse_empty_folder
+from release.steps.publish.deliver import EachDestination
 from release.steps.publish.publish_run import faults_of, finish_saved
 from tank.history.store import WithdrawnInputs
+from tank.model.lifecycle import State
 from tank.model.plan import Channel
 from tank.system.errors import FailedError, InputError, did_you_mean
 from tank.system.progress import Progress
 from tank.system.secrets import mask
 
+NOTHING = "none"  # For --to: withdraw every release of the channel.
+
 
 @dataclass(frozen=True)
+class RollbackRequest:
+    to: str | None = None
+    channel: Channel | None = None
+    reason: str | None = None
+    hold: bool = False
+
+
+@dataclass
 class RolledBack:
+    channel: Channel
     to: str
     withdrawn: list[str]
-    by_hand: list[str]  # What the destinations could not do.
+    by_hand: list[str] = field(default_factory=list)  # What the destinations could not do.
+    promoted: list[str] = field(default_factory=list)  # Stable releases of withdrawn nightlies.
+    abandoned: list[str] = field(default_factory=list)  # Their promotions that were unfinished.
 
 
-def rollback(
-    project: Project,
-    to: str | None,
-    channel: Channel | None,
-    reason: str | None,
-    progress: Progress,
-) -> RolledBack:
+def rollback(project: Project, request: RollbackRequest, progress: Progress) -> RolledBack:
     """Run again after a failure, it finishes that rollback, and does not go one further back."""
-    history = project.history
-    with project.exclusively():
+    history, releases = project.history, ReleaseLog(project)
+    with project.publishing():
         pending = [entry for entry in history.withdrawals() if not entry.done]
-        if pending and to not in (None, pending[0].to):
-            raise InputError(f"the rollback to {pending[0].to} is unfinished. Run it again first.")
-        good = _whole(
-            project, _target(project, pending[0].to if pending else to, channel), progress
-        )
-        later = [v for v in ReleaseLog(project).standing(good.channel) if v > Version(good.version)]
-        for bad in filter(None, (ReleaseLog(project).manifest(str(v)) for v in reversed(later))):
-            said = mask(reason or f"rolled back to {good.version}")
-            pending.append(WithdrawnInputs(inputs=bad.inputs, to=good.version, reason=said))
-            history.withdraw(pending[-1])
-        by_hand = [line for entry in pending for line in _withdraw(project, entry, good, progress)]
+        channel = _channel(releases, request, pending)
+        pending = [entry for entry in pending if entry.inputs.channel == channel]
+        for place in project.destinations_for(channel):
+            refuse_empty_folder(project, place)
+        good = _target(releases, channel, request.to or (pending[0].to if pending else None))
+        to = good.version if good else NOTHING
+        reason = mask(request.reason or f"rolled back to {to}")
+        if request.hold:
+            history.hold(channel, reason)
+        if good:
+            _make_whole(project, good, progress)
+        for bad in _later(releases, channel, good, [] if request.to else pending):
+            entry = WithdrawnInputs(inputs=bad.inputs, to=to, reason=reason, at=datetime.now(UTC))
+            history.withdraw(entry)
+            pending.append(entry)
+        done = RolledBack(channel, to, [entry.inputs.version for entry in pending])
+        _withdraw(project, pending, good, done, progress)
+        _follow_promotions(project, done)
         for entry in pending:
             history.withdraw(entry.with_(done=True))
-    return RolledBack(good.version, [entry.inputs.version for entry in pending], by_hand)
+    return done
 
 
-def _target(project: Project, to: str | None, channel: Channel | None) -> Manifest:
-    releases = ReleaseLog(project)
-    named = versions.parse_all([to] if to else [])
-    if channel is None:
-        channel = versions.channel_of(named[0]) if named else _only_channel(releases)
-    standing, unfinished = list(map(str, releases.standing(channel))), releases.unfinished()
-    if to and (not named or str(named[0]) not in standing or str(named[0]) in unfinished):
-        raise InputError(f"{to} is no whole, standing release. {did_you_mean(to, standing)}")
-    earlier = [str(named[0])] if to else [v for v in reversed(standing[:-1]) if v not in unfinished]
-    if (good := next(filter(None, map(releases.manifest, earlier)), None)) is None:
-        raise InputError(f"there is no earlier {channel} release to go back to. Release a fix.")
-    return good
+def _channel(
+    releases: ReleaseLog, request: RollbackRequest, pending: list[WithdrawnInputs]
+) -> Channel:
+    if request.channel:
+        return request.channel
+    if named := versions.parse_all([request.to or ""]):
+        return versions.channel_of(named[0])
+    if pending:
+        return pending[0].inputs.channel
+    if releases.standing("stable") and not releases.standing("nightly"):
+        return "stable"
+    return "nightly"
 
 
-def _only_channel(releases: ReleaseLog) -> Channel:
-    return (
-        "stable" if releases.standing("stable") and not releases.standing("nightly") else "nightly"
+def _target(releases: ReleaseLog, channel: Channel, to: str | None) -> Manifest | None:
+    """By default, the release before the one that users get."""
+    if to == NOTHING:
+        return None
+    standing = [str(version) for version in releases.standing(channel)]
+    if to:
+        named = [str(version) for version in versions.parse_all([to]) if str(version) in standing]
+        good = releases.manifest(named[0]) if named else None
+        if good is None or not _is_whole_somewhere(releases, good):
+            raise InputError(f"{to} is not a whole, standing release. {did_you_mean(to, standing)}")
+        return good
+    manifests = filter(None, map(releases.manifest, reversed(standing)))
+    if next((each for each in manifests if _is_shown(releases, each)), None) is None:
+        raise InputError(f"users get no {channel} release, so there is none to take back.")
+    for earlier in manifests:
+        if _is_whole_somewhere(releases, earlier):
+            return earlier
+    raise InputError(
+        f"there is no earlier {channel} release to go back to. Release a fix; or to offer "
+        f"nothing, run `shiptank rollback --channel {channel} --to {NOTHING}`."
     )
 
 
-def _whole(project: Project, good: Manifest, progress: Progress) -> Manifest:
+def _is_whole_somewhere(releases: ReleaseLog, manifest: Manifest) -> bool:
+    life = releases.life(manifest.version)
+    return not life.is_unfinished or bool(life.where(State.REVEALED))
+
+
+def _is_shown(releases: ReleaseLog, manifest: Manifest) -> bool:
+    """A publish may have stopped between showing a release and recording that."""
+    places = releases.project.destinations_for(manifest.channel)
+    return _is_whole_somewhere(releases, manifest) or any(p.shows(manifest) for p in places)
+
+
+def _make_whole(project: Project, good: Manifest, progress: Progress) -> None:
     """No pointer may name a release that is not all there."""
-    if faults := faults_of(project, good):
+    life = ReleaseLog(project).life(good.version)
+    lacking = {*life.waiting(), *life.where(State.ABANDONED)}
+    places = [
+        place for place in project.destinations_for(good.channel) if place.name not in lacking
+    ]
+    if faults := faults_of(project, good, places):
         progress.say(f"{good.version} is not complete: {faults[0]}.")
         if good.version not in project.history.saved():
             raise FailedError(f"{good.version} cannot be restored. Choose another with --to.")
-        if reasons := finish_saved(project, good.version, progress).verdict.reasons:
-            raise FailedError(f"{good.version} no longer passes: {reasons[0].message}.")
-    return good
+        if reasons := finish_saved(project, good.version, progress, places).verdict.reasons:
+            raise FailedError(
+                f"{good.version} no longer passes: {reasons[0].message}. Choose another with --to."
+            )
+
+
+def _later(
+    releases: ReleaseLog, channel: Channel, good: Manifest | None, pending: list[WithdrawnInputs]
+) -> list[Manifest]:
+    """Highest first. An unfinished rollback leaves alone what was released after it began."""
+    began = max((Version(entry.inputs.version) for entry in pending), default=None)
+    later = []
+    for version in reversed(releases.standing(channel)):
+        if (good and version <= Version(good.version)) or (began and version > began):
+            continue
+        if manifest := releases.manifest(str(version)):
+            later.append(manifest)
+    return later
 
 
 def _withdraw(
-    project: Project, entry: WithdrawnInputs, good: Manifest, progress: Progress
-) -> list[str]:
-    bad = ReleaseLog(project).manifest(entry.inputs.version)
-    by_hand = []
-    with progress.step(f"withdraw {entry.inputs.version}"):
-        for place in project.destinations_for(good.channel):
-            left = place.withdraw(bad, good, entry.reason) if bad else []
-            by_hand += [f"{place.name}: {line}" for line in left]
-    return by_hand
+    project: Project,
+    entries: list[WithdrawnInputs],
+    good: Manifest | None,
+    done: RolledBack,
+    progress: Progress,
+) -> None:
+    each = EachDestination(project.destinations_for(done.channel))
+    for entry in entries:
+        if (bad := ReleaseLog(project).manifest(entry.inputs.version)) is None:
+            continue
+        kept = good or bad.with_(version="0", backends={}, files=(), tank=())
+        with progress.step(f"withdraw {bad.version}"):
+            each.run(partial(_withdraw_at, bad, kept, entry.reason, done))
+    each.raise_errors(
+        f"the rollback to {done.to} did not reach every destination.",
+        "Run `shiptank rollback` again. If a destination is gone, take it out of the settings.",
+    )
+
+
+def _withdraw_at(
+    bad: Manifest, good: Manifest, reason: str, done: RolledBack, place: Destination[Any]
+) -> None:
+    done.by_hand += [f"{place.name}: {line}" for line in place.withdraw(bad, good, reason)]
+
+
+def _follow_promotions(project: Project, done: RolledBack) -> None:
+    """A stable release has its nightly's faults. One that no user has yet is given up."""
+    if done.channel != "nightly" or not done.withdrawn:
+        return
+    releases = ReleaseLog(project)
+    for stable in filter(None, map(releases.manifest, map(str, releases.standing("stable")))):
+        if stable.promoted_from not in done.withdrawn:
+            continue
+        if _is_shown(releases, stable):
+            done.promoted.append(stable.version)
+        else:
+            abandon(project, stable.version, None, f"{stable.promoted_from} was rolled back")
+            done.abandoned.append(stable.version)

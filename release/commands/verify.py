@@ -13,6 +13,7 @@ from release.destinations.base import Destination
 from release.manifest import Manifest
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
+from release.steps.publish.publish_run import not_abandoned
 from release.wheels.contents import modules_among
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import is_here, python_of
@@ -46,7 +47,8 @@ class Verification:
     installs: list[dict[str, str]] = field(default_factory=list)
 
     def perform(self) -> None:
-        places = self.project.destinations_for(self.manifest.channel)
+        life = ReleaseLog(self.project).life(self.manifest.version)
+        places = not_abandoned(self.project, self.manifest.channel, life)
         if not places:
             raise InputError(
                 f"no [[publish]] takes the {self.manifest.channel} channel, so there is nowhere "

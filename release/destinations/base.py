@@ -79,6 +79,18 @@ class Destination(ABC, Generic[Own]):
         """The versions that were rolled back, if this destination keeps that."""
         return []
 
+    def shows(self, manifest: Manifest) -> bool:
+        """Whether users can get some of this release here, though publishing may not have ended."""
+        return manifest.version in self.versions()
+
+    def pointed_at(self) -> dict[Channel, str | None]:
+        """What each channel's pointer names. Empty if this destination has no pointers."""
+        return {}
+
+    def damaged(self) -> list[str]:
+        """Its pointers and indexes that cannot be read. This must be quick."""
+        return []
+
     @abstractmethod
     def refuse_if_taken(self, manifest: Manifest) -> None:
         """Raises if this version is already here with other bytes. Changes nothing."""
@@ -120,6 +132,10 @@ class Destination(ABC, Generic[Own]):
     def undraft(self, manifest: Manifest) -> bool:
         """Makes a release public that was left as a draft. Returns whether it has drafts at all."""
         return False
+
+    def repair(self, *, write: bool) -> list[str]:
+        """Names each derived file that is wrong, such as an index. With `write`, rebuilds it."""
+        return []
 
     # Rolling back and pruning.
 

@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from packaging.version import Version
 
+from release.checkout.versions import parse_all
 from release.manifest import Manifest
 from tank.model.plan import Channel, File
 from tank.system.documents import Document
@@ -31,6 +32,16 @@ class Pointers:
     def named(self, channel: Channel) -> str | None:
         return self._parsed(self.store.read(f"{channel}.json"), channel)
 
+    def is_damaged(self, channel: Channel) -> bool:
+        data = self.store.read(f"{channel}.json")
+        return data is not None and self._parsed(data, channel) is None
+
+    def reset(self, channel: Channel, version: str | None) -> None:
+        if version is None:
+            self.store.delete(f"{channel}.json")
+        else:
+            self._move(channel, version, lambda _: True)
+
     def latest(self) -> str | None:
         return self.named("nightly") or self.named("stable")
 
@@ -51,7 +62,7 @@ class Pointers:
 
         if good is not None:
             self._move(channel, good, wanted)
-        elif (current := self.named(channel)) and self.withdrawal(current):
+        elif (current := self.named(channel)) is None or self.withdrawal(current):
             self.store.delete(f"{channel}.json")
 
     def withdraw(self, version: str, reason: str) -> str:
@@ -59,12 +70,15 @@ class Pointers:
         key = f"withdrawn/{version}.json"
         ours = Withdrawal(version=version, reason=reason)
         held = self.store.update(key, lambda old: old or ours.encode())
-        return Withdrawal.parse(held or b"", self.store.where(key)).reason
+        return (Withdrawal.parse_if_intact(held, self.store.where(key)) or ours).reason
 
     def withdrawal(self, version: str) -> Withdrawal | None:
         key = f"withdrawn/{version}.json"
         data = self.store.read(key)
-        return None if data is None else Withdrawal.parse(data, self.store.where(key))
+        if data is None:
+            return None
+        lost = Withdrawal(version=version, reason="rolled back")
+        return Withdrawal.parse_if_intact(data, self.store.where(key)) or lost
 
     def withdrawn(self) -> list[str]:
         keys = self.store.list("withdrawn")
@@ -77,8 +91,9 @@ class Pointers:
         self.store.update(f"{channel}.json", moved)
 
     def _parsed(self, data: bytes | None, channel: Channel) -> str | None:
-        where = self.store.where(f"{channel}.json")
-        return None if data is None else Pointer.parse(data, where).version
+        """A damaged pointer names nothing, so the next publish writes it again."""
+        pointer = Pointer.parse_if_intact(data, self.store.where(f"{channel}.json"))
+        return pointer.version if pointer and parse_all([pointer.version]) else None
 
 
 @dataclass(frozen=True)
@@ -101,6 +116,13 @@ class Tanks:
             elif manifest := manifest_of(version):
                 self._copy_to_latest(manifest)
             copied = version
+
+    def matches(self, manifest: Manifest | None) -> bool:
+        files = manifest.tank if manifest else ()
+        wanted = {self.key("latest", file): file.sha256 for file in files}
+        if {*self.store.list(self.folder("latest"))} != wanted.keys():
+            return False
+        return all(in_parallel(lambda key: self.store.holds(key, wanted[key]), wanted))
 
     def _copy_to_latest(self, manifest: Manifest) -> None:
         def copy(file: File) -> None:

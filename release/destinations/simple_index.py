@@ -1,6 +1,7 @@
 """A package index for pip in a store: one per channel and backend.
 
-index.json is the primary record, and changes only by compare-and-swap. The pages are made from it.
+index.json changes only by compare-and-swap, and the pages are made from it. If it is lost or
+damaged, it is made again from the releases' manifests.
 """
 
 import contextlib
@@ -61,6 +62,7 @@ class SimpleIndex:
     store: Store
     channel: str
     backend: str
+    from_manifests: Callable[[], Iterable[IndexEntry]]  # For when index.json is lost.
 
     @property
     def folder(self) -> str:
@@ -68,6 +70,24 @@ class SimpleIndex:
 
     def entries(self) -> tuple[IndexEntry, ...]:
         return self._parsed(self.store.read(f"{self.folder}/index.json"))
+
+    def is_damaged(self) -> bool:
+        data = self.store.read(f"{self.folder}/index.json")
+        return data is not None and self._listing(data) is None
+
+    def is_current(self) -> bool:
+        """Whether index.json and every page list just what the manifests say."""
+        listing = self._listing(self.store.read(f"{self.folder}/index.json"))
+        wanted = {*self.from_manifests()}
+        if listing is None or {*listing.entries} != wanted:
+            return listing is None and not wanted and not self.is_damaged()
+        pages = self._pages({entry.project for entry in wanted})
+        return all(
+            self.store.read(f"{self.folder}/{name}") == page() for name, page in pages.items()
+        )
+
+    def rebuild(self) -> None:
+        self.change(lambda _: self.from_manifests(), (entry.project for entry in self.entries()))
 
     def add(self, new: Iterable[IndexEntry]) -> None:
         added = {entry.key: entry for entry in new}
@@ -90,7 +110,11 @@ class SimpleIndex:
     ) -> None:
         def edited(data: bytes | None) -> bytes | None:
             entries = sorted(edit(self._parsed(data)), key=lambda e: (Version(e.release), e.key))
-            return IndexListing(entries=tuple(entries)).encode() if entries or data else None
+            return (
+                IndexListing(entries=tuple(entries)).encode()
+                if entries or data is not None
+                else None
+            )
 
         if self.store.update(f"{self.folder}/index.json", edited) is None:
             return
@@ -98,11 +122,17 @@ class SimpleIndex:
         shown = None
         while (entries := self.entries()) != shown:
             names |= {entry.project for entry in entries}
-            for project in sorted(names):
-                self._write(f"{project}/index.html", partial(self._files_page, project))
-            self._write("links.html", partial(self._files_page, None))
-            self._write("index.html", self._projects_page)
+            for name, page in self._pages(names).items():
+                self._write(name, page)
             shown = entries
+
+    def _pages(self, projects: Iterable[str]) -> dict[str, Callable[[], bytes]]:
+        pages: dict[str, Callable[[], bytes]] = {}
+        for project in sorted(projects):
+            pages[f"{project}/index.html"] = partial(self._files_page, project)
+        pages["links.html"] = partial(self._files_page, None)
+        pages["index.html"] = self._projects_page
+        return pages
 
     def lists(self, entry: IndexEntry) -> bool:
         link = f"{quote(entry.filename)}#sha256={entry.sha256}".encode()
@@ -142,8 +172,11 @@ class SimpleIndex:
                 self.store.update(alias, lambda _: page())
 
     def _parsed(self, data: bytes | None) -> tuple[IndexEntry, ...]:
-        where = self.store.where(f"{self.folder}/index.json")
-        return () if data is None else IndexListing.parse(data, where).entries
+        listing = self._listing(data)
+        return listing.entries if listing else tuple(self.from_manifests())
+
+    def _listing(self, data: bytes | None) -> IndexListing | None:
+        return IndexListing.parse_if_intact(data, self.store.where(f"{self.folder}/index.json"))
 
     def _projects_page(self) -> bytes:
         projects = sorted({entry.project for entry in self.entries()})

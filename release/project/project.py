@@ -1,5 +1,6 @@
 """The user's project: its settings, its runs and its stores."""
 
+import itertools
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
@@ -117,14 +118,16 @@ class Project:
 
     def newest_run(self) -> Run | None:
         """By when it was planned, which versions of different channels do not say."""
-        versions = parse_all(self.run_versions())
-        planned = [v for v in versions if self.run_for(str(v)).plan_file.is_file()]
-        highest = [v for name in get_args(Channel) for v in in_channel(planned, name)[-1:]]
-        latest = max(
-            planned, key=lambda v: self.run_for(str(v)).plan_file.stat().st_mtime, default=None
-        )
-        runs = [self.run_for(str(version)) for version in {*highest, latest} if version]
-        return max(runs, key=lambda run: run.plan.created, default=None)
+        runs = {v: self.run_for(str(v)) for v in parse_all(self.run_versions())}
+        planned = [version for version, run in runs.items() if run.plan_file.is_file()]
+        # Plans are large, so only those are read that may be the newest.
+        orders = [in_channel(planned, channel) for channel in get_args(Channel)]
+        orders.append(sorted(planned, key=lambda v: runs[v].plan_file.stat().st_mtime))
+        candidates: list[Run] = []
+        for order in orders:
+            readable = (runs[version] for version in reversed(order) if runs[version].is_readable)
+            candidates += itertools.islice(readable, 1)
+        return max(candidates, key=lambda run: run.plan.created, default=None)
 
     def open_run(self, which: str | None) -> Run:
         """The newest run, or the one with this version, or the one in this folder."""
@@ -140,3 +143,11 @@ class Project:
     def exclusively(self) -> AbstractContextManager[None]:
         doing = f"already running a nightly, a build or a publish in {self.root}"
         return lock_or_fail(filelock.FileLock(self.make_state() / "lock"), doing)
+
+    def publishing(self) -> AbstractContextManager[None]:
+        """Held while destinations change. A build does not hold it, so never delays a rollback."""
+        return lock_or_fail(self._publish_lock, f"changing the releases of {self.root}")
+
+    @cached_property
+    def _publish_lock(self) -> filelock.BaseFileLock:
+        return filelock.FileLock(self.make_state() / "publish.lock")

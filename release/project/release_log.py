@@ -1,50 +1,139 @@
 """What has gone out before, as the history and the destinations know it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import get_args
+from typing import Any, TypeVar, get_args
 
 from packaging.version import Version
 
 from release.checkout import ci, versions
 from release.checkout.own_versions import DeclaredVersions, RunVersions
 from release.checkout.version_places import unpacked_version
+from release.destinations.base import Destination
 from release.manifest import MANIFEST, Manifest
 from release.project.project import Project
 from tank.history.records import Inputs
+from tank.history.store import Deliveries
+from tank.model.lifecycle import Event, Life, State
 from tank.model.plan import Channel, Plan
+from tank.system.documents import DamagedFileError, Document
 from tank.system.errors import FailedError, InputError
+from tank.system.secrets import mask
 
 SAVED_MANIFEST = f"release/{MANIFEST}"
 
+Kind = TypeVar("Kind", bound=Document)
 
-def barred_error(bad: Inputs) -> FailedError:
+
+def barred_error(bad: Inputs, remedy: str = "Commit a fix.") -> FailedError:
     return FailedError(
         f"{bad.version} was rolled back, which bars its commit ({str(bad.commit)[:10]}) with the "
-        "same dependencies from going out again. Nothing was published. Commit a fix."
+        f"same dependencies from going out again. Nothing was published. {remedy}"
     )
 
 
 @dataclass(frozen=True)
 class ReleaseLog:
     project: Project
+    asking: Sequence[Destination[Any]] | None = None  # The destinations to read. By default all.
+
+    @property
+    def _places(self) -> Sequence[Destination[Any]]:
+        return self.project.destinations if self.asking is None else self.asking
 
     def released(self) -> list[Version]:
         """Every version whose bytes are fixed, even if it has not arrived everywhere."""
-        held = (version for place in self.project.destinations for version in place.versions())
+        held = (version for place in self._places for version in place.versions())
         return versions.parse_all([*self.project.history.saved(), *held])
 
-    def unfinished(self) -> list[str]:
+    def life(self, version: str) -> Life:
         history = self.project.history
-        waiting = {*history.saved()} - {*history.finished()}
-        waiting -= self.withdrawn() if waiting else set()
-        return [str(version) for version in versions.parse_all(waiting)]
+        if version in self.withdrawn():
+            return Life(version, State.WITHDRAWN)
+        return self._life(version, history.saved(), history.finished())
+
+    def life_of_plan(self, plan: Plan) -> Life:
+        """A build that is newer than an abandonment has the version to itself again."""
+        life = self.life(plan.version)
+        if life.state is State.ABANDONED and not self._was_shown(plan.version):
+            abandoned_at = self.project.history.abandoned_at(plan.version)
+            if abandoned_at and abandoned_at < plan.created:
+                return Life(plan.version)
+        return life
+
+    def _life(self, version: str, saved: Collection[str], finished: Collection[str]) -> Life:
+        """Without regard to rollbacks."""
+        history = self.project.history
+        if version in finished:
+            overall = State.REVEALED
+        elif version in saved:
+            overall = State.SAVED
+        elif version in history.abandoned():
+            overall = State.ABANDONED
+        else:
+            return Life(version)
+        known = history.deliveries(version) or Deliveries()
+        channel = versions.channel_of(Version(version))
+        at = {place.name: overall for place in self.project.destinations_for(channel)}
+        for name, state in known.at.items():
+            # A destination that has left the settings no longer waits.
+            if state in (State.REVEALED, State.ABANDONED) or at.get(name) is State.SAVED:
+                at[name] = state
+        return Life(version, overall, at, known.notes)
+
+    def record(
+        self, version: str, event: Event | None, notes: Mapping[str, str], *, shown: bool = False
+    ) -> Life:
+        """Applies `event` at each destination in `notes`, and marks a release that has ended."""
+        history = self.project.history
+
+        revealed = {place.name: State.REVEALED for place in self.holders(version)}
+
+        def changed(old: Deliveries) -> Deliveries:
+            before = Life(version, at=revealed | old.at)
+            at = before.after(event, notes).at if event else before.at
+            said = {name: mask(text) for name, text in {**old.notes, **notes}.items() if text}
+            return Deliveries(at=dict(at), notes=said, shown=old.shown or shown)
+
+        history.change_deliveries(version, changed)
+        life = self._life(version, history.saved(), history.finished())
+        if life.state is State.REVEALED:
+            history.finish(version)
+        elif life.state is State.ABANDONED:
+            history.abandon(version)
+        return life
+
+    def unfinished(self) -> list[Life]:
+        history = self.project.history
+        saved, finished = history.saved(), history.finished()
+        waiting = {*saved} - {*finished}
+        if waiting:
+            waiting -= self.withdrawn()
+        lives = (self._life(str(v), saved, finished) for v in versions.parse_all(waiting))
+        return [life for life in lives if life.is_unfinished]
+
+    def holders(self, version: str) -> list[Destination[Any]]:
+        """The destinations that revealed it, and so should have it still."""
+        history = self.project.history
+        places = self.project.destinations_for(versions.channel_of(Version(version)))
+        if known := history.deliveries(version):
+            return [place for place in places if known.at.get(place.name) is State.REVEALED]
+        if version not in history.finished():
+            return []
+        # From before deliveries were recorded: those in the settings that it was built with.
+        plan = self._saved(version, "plan.json", Plan)
+        tables = plan.settings.get("publish", []) if plan else []
+        return [p for p in places if any(table.get(p.key) == p.name for table in tables)]
+
+    def _was_shown(self, version: str) -> bool:
+        known = self.project.history.deliveries(version)
+        return known is not None and known.shown
 
     def withdrawn(self) -> set[str]:
-        recorded = (entry.inputs.version for entry in self.project.history.withdrawals())
-        return {*recorded, *(v for place in self.project.destinations for v in place.withdrawn())}
+        recorded = self.project.history.withdrawn()
+        return {*recorded, *(v for place in self._places for v in place.withdrawn())}
 
     def barred(self) -> list[Inputs]:
         """What rolled-back releases were made from. Destinations know if the history is lost."""
@@ -54,19 +143,61 @@ class ReleaseLog:
 
     def refuse_barred(self, inputs: Inputs) -> None:
         barred = self.barred()
+        if not barred:
+            return
+        life = self.life(inputs.version)
         # A good release may share its inputs with a bad one, if that was made with no change.
-        out = barred and inputs.version in self.project.history.finished()
+        is_out = life.state is State.REVEALED
         for bad in barred:
-            if bad.version == inputs.version or (inputs.same_as(bad) and not out):
+            if bad.version == inputs.version or (inputs.same_as(bad) and not is_out):
+                if life.is_unfinished:
+                    raise barred_error(bad, f"Give it up with `{life.abandon_command()}`.")
                 raise barred_error(bad)
 
+    def check_can_go_out(self, plan: Plan) -> Life:
+        self.refuse_barred(Inputs.of(plan))
+        life = self.life_of_plan(plan)
+        life.check_can_go_out()
+        return life
+
+    def rollbacks_before(self, plan: Plan) -> list[str]:
+        """A sentence for each rollback that no release has followed yet."""
+        last = self.last_release(plan.channel, below=plan.version)
+        said = []
+        for entry in self.project.history.withdrawals():
+            bad = entry.inputs
+            if bad.channel != plan.channel or bad.version == plan.version:
+                continue
+            if last is None:
+                is_new = True
+            elif entry.at:
+                is_new = entry.at > last.created
+            else:
+                is_new = Version(bad.version) > Version(last.version)
+            if is_new:
+                said.append(
+                    f"{bad.version} was rolled back ({entry.reason}). This is the first release "
+                    "since, and nothing shows that it fixes that."
+                )
+        return said
+
     def manifest(self, version: str) -> Manifest | None:
-        history = self.project.history
-        saved = history.saved_run(version) if version in history.saved() else None
-        if saved and (data := history.read_saved(saved, SAVED_MANIFEST)) is not None:
-            return Manifest.parse(data, f"the manifest of {version} in {history.store.address}")
-        held = (place.manifest(version) for place in self.project.destinations)
+        """The history's copy; or if that is lost or damaged, a destination's."""
+        if version in self.project.history.saved():
+            saved = self._saved(version, SAVED_MANIFEST, Manifest)
+            if saved:
+                return saved
+        held = (place.manifest(version) for place in self._places)
         return next(filter(None, held), None)
+
+    def _saved(self, version: str, path: str, kind: type[Kind]) -> Kind | None:
+        history = self.project.history
+        try:
+            saved = history.saved_run(version)
+        except DamagedFileError:
+            return None
+        data = history.read_saved(saved, path) if saved else None
+        return kind.parse_if_intact(data, f"{path} of {version} in {history.store.address}")
 
     def standing(self, channel: Channel) -> list[Version]:
         """The channel's releases that were not rolled back, lowest first."""
@@ -100,8 +231,19 @@ class ReleaseLog:
             count = versions.next_count(today, [*released, *versions.parse_all(tried)])
         base = Version("0") if scheme == "date" else self._base(released)
         version = versions.nightly_version(scheme, today, count, base)
-        versions.check_rises(version, released)
+        self.check_unused(str(version), released)
         return str(version)
+
+    def check_unused(self, version: str, released: Sequence[Version] | None = None) -> None:
+        """It must sort above what stands. pip passes over a withdrawn one, however high."""
+        withdrawn = self.withdrawn()
+        released = self.released() if released is None else released
+        versions.check_rises(Version(version), [v for v in released if str(v) not in withdrawn])
+        if Version(version) in versions.parse_all(withdrawn) or self._was_shown(version):
+            raise InputError(
+                f"{version} has been published before, and a version's bytes never change. "
+                "Choose another."
+            )
 
     def dev_build_version(self) -> str:
         """From the checkout alone, since a pull request's job has no credentials."""
@@ -132,7 +274,7 @@ class ReleaseLog:
 
     def check_stable(self, version: str, commit: str) -> None:
         """Refuses a stable version that would go backwards, or whose tag names another commit."""
-        versions.check_rises(Version(version), self.released())
+        self.check_unused(version)
         tag = self.project.settings.version.tag_for(version)
         tagged = self.project.repository.commit_of(f"refs/tags/{tag}")
         if tagged not in (None, commit):

@@ -12,7 +12,7 @@ from tank.environments.pythons import Python
 from tank.model.plan import Backend, File, IndexFile, Plan, Wheel
 from tank.model.verdict import Evidence, Waiver
 from tank.runner.evidence import read_evidence
-from tank.system.documents import Document
+from tank.system.documents import DamagedFileError, Document
 from tank.system.errors import FailedError, InputError, did_you_mean
 from tank.system.files import copy_atomic, files_under, link_or_copy, sha256_file
 from tank.system.secrets import mask
@@ -39,6 +39,19 @@ class Run:
     @cached_property
     def plan(self) -> Plan:
         return Plan.read(self.plan_file)
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether it has a plan, and that is not damaged."""
+        try:
+            return bool(self.plan)
+        except (FileNotFoundError, NotADirectoryError, DamagedFileError):
+            return False
+
+    @property
+    def night_marker(self) -> Path:
+        """Exists from when a night that means to publish takes the run, until that night ends."""
+        return self.folder / ".unfinished" / "night"
 
     def files(self) -> dict[str, Path]:
         return {

@@ -32,6 +32,8 @@ def judge_run(project: Project, run: Run, unserved: Mapping[Lane, Problem] | Non
     report = Report(
         verdict, run.folder, changes, "Nothing was published." if verdict.reasons else closing
     )
+    with errors_as_warnings(warnings, "Could not look for rollbacks"):
+        report = replace(report, rollbacks=tuple(ReleaseLog(project).rollbacks_before(plan)))
     record = Record.of(verdict)
     try:
         project.history.add(record, page.details_of(report))

@@ -5,14 +5,17 @@ details/<version>/<the same name>                   its changes, checks and fail
 saved/<version>.json                                the files of a passed run, by digest
 finished/<version>.json                             that run reached every destination
 blobs/<digest>                                      those files
-abandoned/<version>.json                            another publisher took the version first
+deliveries/<version>.json                           its state at each destination
+abandoned/<version>.json                            it reached none, and was given up
 withdrawn/<version>.json                            a rollback
+holds/<channel>.json                                nothing may be published to that channel
+damaged/                                            records that `repair` has set aside
 baseline.json                                       the run that others are compared with
 """
 
 import contextlib
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -20,8 +23,9 @@ from typing import TypeVar
 
 from tank.history.details import Details
 from tank.history.records import Inputs, Record
-from tank.model.plan import File, Plan
-from tank.system.documents import Document
+from tank.model.lifecycle import State
+from tank.model.plan import Channel, File, Plan
+from tank.system.documents import DamagedFileError, Document
 from tank.system.errors import InputError
 from tank.system.files import sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, Store
@@ -65,6 +69,20 @@ class WithdrawnInputs(Document):
     to: str
     reason: str
     done: bool = False
+    at: datetime | None = None
+
+
+class Deliveries(Document):
+    """A saved run's state at each destination, by the destination's name."""
+
+    at: dict[str, State] = {}
+    notes: dict[str, str] = {}
+    shown: bool = False  # Users may have seen some of it before it was abandoned.
+
+
+class Hold(Document):
+    reason: str
+    since: datetime | None = None
 
 
 class Baseline(Document):
@@ -99,7 +117,7 @@ class History:
         return sorted(entries)
 
     def read(self, entry: RecordName) -> Record:
-        return Record.parse(self.store.read(entry.key) or b"", self.store.where(entry.key))
+        return self._parse(Record, self.store.read(entry.key) or b"", entry.key)
 
     def details(self, entry: RecordName) -> Details:
         return self._read_if_present(Details, _details_key(entry.key)) or Details()
@@ -127,7 +145,7 @@ class History:
         ours = SavedRun(version=version, identity=identity, files=kept)
         key = f"saved/{version}.json"
         held = self.store.update(key, lambda old: old or ours.encode())
-        return SavedRun.parse(held or b"", self.store.where(key))
+        return self._parse(SavedRun, held or b"", key)
 
     def read_saved(self, saved: SavedRun, path: str) -> bytes | None:
         """None if it is gone, as after a prune that was interrupted."""
@@ -135,9 +153,7 @@ class History:
         return self.store.read(f"blobs/{sha256}")
 
     def saved_plan(self, saved: SavedRun) -> Plan | None:
-        data = self.read_saved(saved, "plan.json")
-        where = f"the plan of {saved.version} in {self.store.address}"
-        return None if data is None else Plan.parse(data, where)
+        return Plan.parse_if_intact(self.read_saved(saved, "plan.json"), "a saved plan")
 
     def restore(self, saved: SavedRun, folder: Path) -> None:
         """Brings back each file that `folder` lacks, or has with other bytes."""
@@ -157,9 +173,78 @@ class History:
     def abandon(self, version: str) -> None:
         self._mark("abandoned", version)
 
+    def abandoned_at(self, version: str) -> datetime | None:
+        mark = self._read_if_intact(FinishedRelease, f"abandoned/{version}.json")
+        return mark.at if mark else None
+
+    def finished_at(self, version: str) -> datetime | None:
+        mark = self._read_if_intact(FinishedRelease, f"finished/{version}.json")
+        return mark.at if mark else None
+
+    def abandoned(self) -> list[str]:
+        return self._versions("abandoned")
+
+    def free_version(self, version: str) -> None:
+        """Lets a new build take an abandoned version. The mark goes last."""
+        self.forget([version])
+        for folder in ("saved", "deliveries", "abandoned"):
+            self.store.delete(f"{folder}/{version}.json")
+
+    def deliveries(self, version: str) -> Deliveries | None:
+        return self._read_if_intact(Deliveries, f"deliveries/{version}.json")
+
+    def change_deliveries(self, version: str, change: Callable[[Deliveries], Deliveries]) -> None:
+        key = f"deliveries/{version}.json"
+
+        def changed(data: bytes | None) -> bytes:
+            old = Deliveries.parse_if_intact(data, self.store.where(key))
+            return change(old or Deliveries()).encode()
+
+        self.store.update(key, changed)
+
+    def hold_on(self, channel: Channel) -> Hold | None:
+        """A hold whose file is damaged still holds."""
+        key = f"holds/{channel}.json"
+        if (data := self.store.read(key)) is None:
+            return None
+        return Hold.parse_if_intact(data, self.store.where(key)) or Hold(
+            reason="its reason is lost"
+        )
+
+    def hold(self, channel: Channel, reason: str) -> None:
+        hold = Hold(reason=reason, since=datetime.now(UTC))
+        self.store.put(f"holds/{channel}.json", hold.encode())
+
+    def lift_hold(self, channel: Channel) -> None:
+        self.store.delete(f"holds/{channel}.json")
+
+    def withdrawn(self) -> list[str]:
+        return self._versions("withdrawn")
+
     def withdrawals(self) -> list[WithdrawnInputs]:
-        keys = (f"withdrawn/{version}.json" for version in self._versions("withdrawn"))
-        return [WithdrawnInputs.parse(self.store.read(k) or b"", self.store.where(k)) for k in keys]
+        """Those that can be read. `withdrawn` names them all."""
+        keys = (f"withdrawn/{version}.json" for version in self.withdrawn())
+        return list(filter(None, (self._read_if_intact(WithdrawnInputs, key) for key in keys)))
+
+    def damaged(self, versions: Collection[str] | None = None) -> list[str]:
+        """The keys of records that do not parse: all of them, or only those of `versions`."""
+        kinds: dict[str, type[Document]] = {"baseline.json": Baseline}
+        saved = self._versions("saved") if versions is None else versions
+        kinds.update((f"saved/{version}.json", SavedRun) for version in saved)
+        for entry in self.entries():
+            if versions is None or entry.version in versions:
+                kinds[entry.key] = Record
+                kinds[_details_key(entry.key)] = Details
+
+        def is_damaged(key: str) -> bool:
+            data = self.store.read(key)
+            return data is not None and not kinds[key].parse_if_intact(data, self.store.where(key))
+
+        return [key for key, bad in zip(kinds, in_parallel(is_damaged, kinds), strict=True) if bad]
+
+    def set_aside(self, key: str) -> None:
+        self.store.copy(key, f"damaged/{key}")
+        self.store.delete(key)
 
     def withdraw(self, withdrawal: WithdrawnInputs) -> None:
         self.store.put(f"withdrawn/{withdrawal.inputs.version}.json", withdrawal.encode())
@@ -173,7 +258,8 @@ class History:
 
     def forget(self, versions: Collection[str]) -> None:
         """Deletes saved runs, but for the files that others share. Records of attempts stay."""
-        runs = list(filter(None, map(self.saved_run, self._versions("saved"))))
+        keys = (f"saved/{version}.json" for version in self._versions("saved"))
+        runs = list(filter(None, (self._read_if_intact(SavedRun, key) for key in keys)))
         shared = {file.sha256 for run in runs if run.version not in versions for file in run.files}
         for run in runs:
             if run.version not in versions:
@@ -184,7 +270,17 @@ class History:
 
     def _read_if_present(self, kind: type[Kind], key: str) -> Kind | None:
         data = self.store.read(key)
-        return None if data is None else kind.parse(data, self.store.where(key))
+        return None if data is None else self._parse(kind, data, key)
+
+    def _read_if_intact(self, kind: type[Kind], key: str) -> Kind | None:
+        return kind.parse_if_intact(self.store.read(key), self.store.where(key))
+
+    def _parse(self, kind: type[Kind], data: bytes, key: str) -> Kind:
+        try:
+            return kind.parse(data, self.store.where(key))
+        except DamagedFileError as error:
+            remedy = "Restore it, or run `shiptank repair --yes`."
+            raise DamagedFileError(error.fault, remedy) from error
 
     def _mark(self, folder: str, version: str) -> None:
         mark = FinishedRelease(version=version, at=datetime.now(UTC))

@@ -78,6 +78,7 @@ def _notes(report: Report) -> Iterator[str]:
         yield f"Passed only after failing on the same bytes: {some([*flaky])}"
     for waiver in report.verdict.waivers:
         yield f"Waived: {waiver.case} ({waiver.reason})"
+    yield from report.rollbacks
     for problem in report.verdict.advisories:
         yield f"Advisory: {problem.message.removesuffix('.')}."
     warnings = report.audit_warnings()

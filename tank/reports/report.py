@@ -27,6 +27,8 @@ class Report:
     changes: Changes | None = None
     closing: str = ""  # What became of the run, such as "Nothing was published."
     published: tuple[str, ...] = ()
+    held: str | None = None  # The reason of the hold that kept it from being published.
+    rollbacks: tuple[str, ...] = ()  # Those that no release has followed yet, a sentence each.
     in_project: bool = True
     timings: dict[str, float] = field(default_factory=dict)
     overnight: Overnight = field(default_factory=Overnight)
@@ -98,6 +100,8 @@ class Report:
             "exit": verdict.code,
             "releasable": isinstance(verdict, Passed) and verdict.plan.unreleasable is None,
             "published": list(self.published),
+            "held": self.held,
+            "rollbacks": list(self.rollbacks),
             "commit": verdict.plan.commit,
             "folder": str(self.folder),
             "counts": self.counts(),

@@ -57,6 +57,14 @@ class Document(Value):
         return cls.from_parsed(raw, where)
 
     @classmethod
+    def parse_if_intact(cls, data: bytes | None, where: object) -> Self | None:
+        """None for a file that is absent or damaged, where the caller can do without it."""
+        try:
+            return None if data is None else cls.parse(data, where)
+        except DamagedFileError:
+            return None
+
+    @classmethod
     def from_parsed(cls, raw: object, where: object) -> Self:
         version = raw.get("format") if isinstance(raw, dict) else None
         if not isinstance(version, int):
@@ -90,5 +98,13 @@ def explain(error: ValueError) -> str:
     return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
 
 
-def _damaged(where: object, cause: str) -> InputError:
-    return InputError(f"{where} is damaged or cut short ({cause}). Restore it, or make it again.")
+class DamagedFileError(InputError):
+    """A stored file does not parse. One of a later format is not damaged."""
+
+    def __init__(self, fault: str, remedy: str = "Restore it, or make it again.") -> None:
+        super().__init__(f"{fault} {remedy}")
+        self.fault = fault
+
+
+def _damaged(where: object, cause: str) -> DamagedFileError:
+    return DamagedFileError(f"{where} is damaged or cut short ({cause}).")

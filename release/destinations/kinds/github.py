@@ -102,6 +102,10 @@ class GitHubDestination(Destination[GitHubSettings]):
                 raise
             return None  # Another tool's file of that name.
 
+    def shows(self, manifest: Manifest) -> bool:
+        page = self.forge.find(self._tag(manifest.version))
+        return page is not None and manifest_asset(page) is not None
+
     def refuse_if_taken(self, manifest: Manifest) -> None:
         manifest = self.share_of(manifest)
         self._check_publishable(manifest)

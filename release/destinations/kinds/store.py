@@ -3,7 +3,7 @@
 import contextlib
 import tempfile
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import get_args
 
@@ -13,7 +13,7 @@ from pydantic import Field
 from release.checkout.versions import in_channel, parse_all
 from release.destinations.base import Destination, PublishSettings
 from release.destinations.pointers import Pointers, Tanks
-from release.destinations.simple_index import SimpleIndex, entries_of
+from release.destinations.simple_index import IndexEntry, SimpleIndex, entries_of
 from release.manifest import CHECKSUMS, MANIFEST, Manifest, Release
 from tank.model.plan import Channel
 from tank.settings import Address
@@ -97,8 +97,24 @@ class StoreDestination(Destination[StoreSettings]):
 
     def manifest(self, version: str) -> Manifest | None:
         key = f"releases/{version}/{MANIFEST}"
-        data = self.store.read(key)
-        return None if data is None else Manifest.parse(data, self.store.where(key))
+        return Manifest.parse_if_intact(self.store.read(key), self.store.where(key))
+
+    def shows(self, manifest: Manifest) -> bool:
+        held = self.manifest(manifest.version)
+        return held is not None and held.created == manifest.created
+
+    def pointed_at(self) -> dict[Channel, str | None]:
+        return {channel: self.pointers.named(channel) for channel in self.settings.channels}
+
+    def damaged(self) -> list[str]:
+        keys = []
+        for channel in self.settings.channels:
+            if self.pointers.is_damaged(channel):
+                keys.append(f"{channel}.json")
+            for backend in self.store.folders(f"simple/{channel}"):
+                if self._index(channel, backend).is_damaged():
+                    keys.append(f"simple/{channel}/{backend}/index.json")
+        return [self.store.where(key) for key in keys]
 
     def withdrawn(self) -> list[str]:
         return self.pointers.withdrawn()
@@ -109,8 +125,13 @@ class StoreDestination(Destination[StoreSettings]):
         # In this order: a claim is withdrawn only after its manifest is there.
         claim = self.store.read(f"{folder}/{_CLAIM}")
         published = self.store.read(f"{folder}/{MANIFEST}")
+        if published == manifest.encode():
+            return
         if published is not None:
-            if published != manifest.encode():
+            # Ours, if it is damaged and the checksums beside it name no other manifest.
+            sums = self.store.read(f"{folder}/{CHECKSUMS}") or b""
+            is_others = MANIFEST.encode() in sums and sums != manifest.checksums()
+            if is_others or self.manifest(manifest.version):
                 raise self.taken(manifest)
         elif not FolderClaim.allows(claim, manifest):
             raise self.taken(manifest)
@@ -173,22 +194,53 @@ class StoreDestination(Destination[StoreSettings]):
 
     def point(self, release: Release) -> None:
         manifest = release.manifest
+        if self.pointers.named(manifest.channel) is None:
+            # It is new, lost or damaged. A later release than this one may be here.
+            self.pointers.forwards(
+                manifest.channel, self._best(manifest.channel) or manifest.version
+            )
         self.pointers.forwards(manifest.channel, manifest.version)
         # A rollback may have looked at the pointer just before it moved.
         named = self.pointers.named(manifest.channel) == manifest.version
         if named and self.pointers.withdrawal(manifest.version):
-            self.pointers.back(manifest.channel, manifest.version, self._best_up_to(manifest))
+            self.pointers.back(
+                manifest.channel, manifest.version, self._best(manifest.channel, manifest.version)
+            )
         self._follow_pointer()
+
+    def repair(self, *, write: bool) -> list[str]:
+        wrong = []
+        for channel in self.settings.channels:
+            backends = {*self.store.folders(f"simple/{channel}")}
+            for manifest in self._whole_manifests(channel):
+                backends.update(manifest.backends)
+            for backend in sorted(backends):
+                index = self._index(channel, backend)
+                if not index.is_current():
+                    wrong.append(f"{index.folder}/")
+                    if write:
+                        index.rebuild()
+            best = self._best(channel)
+            if self.pointers.named(channel) != best or self.pointers.is_damaged(channel):
+                wrong.append(f"{channel}.json")
+                if write:
+                    self.pointers.reset(channel, best)
+        latest = self._best("nightly") or self._best("stable")
+        if self.settings.tank and not self.tanks.matches(self.manifest(latest) if latest else None):
+            wrong.append(f"{self.tanks.folder('latest')}/")
+            if write:
+                self._follow_pointer()
+        return wrong
 
     def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
         # The mark comes first: once it is here, no publisher points at `bad` again.
         reason = self.pointers.withdraw(bad.version, reason.strip() or "rolled back")
-        target = self._best_up_to(good)
+        target = self._best(bad.channel, good.version)
         self.pointers.back(bad.channel, bad.version, target)
         for index in self._indexes(bad).values():
             index.yank(bad.version, reason)
         self._follow_pointer()
-        if target == good.version:
+        if target == good.version or (target is None and not good.backends):
             return []
         named = self.pointers.named(bad.channel) or "nothing"
         return [f"it cannot offer {good.version}, so {bad.channel}.json names {named}."]
@@ -253,14 +305,34 @@ class StoreDestination(Destination[StoreSettings]):
         }
 
     def _indexes(self, manifest: Manifest) -> dict[str, SimpleIndex]:
-        return {name: SimpleIndex(self.store, manifest.channel, name) for name in manifest.backends}
+        return {name: self._index(manifest.channel, name) for name in manifest.backends}
 
-    def _best_up_to(self, limit: Manifest) -> str | None:
+    def _index(self, channel: Channel, backend: str) -> SimpleIndex:
+        return SimpleIndex(self.store, channel, backend, partial(self._entries, channel, backend))
+
+    def _entries(self, channel: Channel, backend: str) -> Iterator[IndexEntry]:
+        for manifest in self._whole_manifests(channel):
+            if backend in manifest.backends:
+                withdrawal = self.pointers.withdrawal(manifest.version)
+                for entry in entries_of(manifest, backend):
+                    yield entry.with_(yanked=withdrawal.reason if withdrawal else None)
+
+    def _whole_manifests(self, channel: Channel) -> list[Manifest]:
+        held = map(str, in_channel(parse_all(self.versions()), channel))
+        found = in_parallel(lambda v: self.manifest(v) if self._is_whole(v) else None, held)
+        return list(filter(None, found))
+
+    def _is_whole(self, version: str) -> bool:
+        """The checksums come last and go first, so they show that a release is whole."""
+        return self.store.stat(f"releases/{version}/{CHECKSUMS}") is not None
+
+    def _best(self, channel: Channel, limit: str | None = None) -> str | None:
         """The highest release that a pointer may name. This store may never have had `limit`."""
-        held = in_channel(parse_all({*self.versions()} - {*self.withdrawn()}), limit.channel)
-        lower = (str(version) for version in reversed(held) if version <= Version(limit.version))
-        # The checksums come last and go first, so they show that a release is whole.
-        return next((v for v in lower if self.store.stat(f"releases/{v}/{CHECKSUMS}")), None)
+        held = in_channel(parse_all({*self.versions()} - {*self.withdrawn()}), channel)
+        for version in reversed(held):
+            if (limit is None or version <= Version(limit)) and self._is_whole(str(version)):
+                return str(version)
+        return None
 
     def _pointer_faults(self, manifest: Manifest) -> list[str]:
         named = self.pointers.named(manifest.channel)

@@ -27,7 +27,8 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     remove(folder)
     previous = ReleaseLog(project).last_release(plan.channel, below=plan.version)
     changes = changes_since(project, previous.inputs if previous else None, plan)
-    report = Report(passed, run.folder, changes)
+    rollbacks = tuple(ReleaseLog(project).rollbacks_before(plan))
+    report = Report(passed, run.folder, changes, rollbacks=rollbacks)
     text = notes.render(report, () if previous else commits_since(project, None, plan))
     released = [backend for backend in plan.backends.values() if backend.publish]
     top = folder / "files"

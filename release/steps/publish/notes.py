@@ -23,6 +23,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         f"# {plan.version}",
         f"A {plan.channel} release of commit {plan.commit}.",
         _promotion(plan),
+        md.section("After a rollback", md.bullets(report.rollbacks)),
         md.section("Waived", md.bullets(waived)),
         *_wheel_sections(verdict),
         md.section("Audit warnings and excused findings", md.bullets(report.audit_warnings())),

@@ -1,18 +1,22 @@
 """Publishes a run, or finishes publishing one. Every step can be repeated."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from release.destinations.base import Destination, TakenError
+from release.destinations.base import Destination
 from release.manifest import MANIFEST, Manifest, Release
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
+from release.project.safeguards import refuse_empty_folder, refuse_older_commit
 from release.steps import gate
 from release.steps.judge import judge_run, write_reports
+from release.steps.publish.deliver import deliver
 from release.steps.publish.freeze import freeze
-from tank.history.records import Inputs
-from tank.model.plan import Plan
+from tank.history.store import Hold
+from tank.model.lifecycle import Life, State
+from tank.model.plan import Channel, Plan
 from tank.model.verdict import Passed
 from tank.reports.report import Report
 from tank.system.errors import FailedError, InputError
@@ -20,33 +24,51 @@ from tank.system.progress import Progress
 
 
 def publish_run(
-    project: Project, run: Run, progress: Progress, judged: Report | None = None
+    project: Project,
+    run: Run,
+    progress: Progress,
+    judged: Report | None = None,
+    restoring: Sequence[Destination[Any]] | None = None,
 ) -> Report:
-    """Judges from the evidence, unless this very process just has. verdict.json is never read."""
-    _refuse_unreleasable(project, run.plan)
+    """Judges from the evidence, unless this very process just has. verdict.json is never read.
+
+    `restoring` names destinations that had this release and have lost some of it. Only they get it.
+    """
+    plan, releases = run.plan, ReleaseLog(project)
+    life = _check_releasable(project, plan)
     report = judged or judge_run(project, run)
-    if not isinstance(report.verdict, Passed):
+    passed = report.verdict
+    if not isinstance(passed, Passed):
         return report
-    if not (destinations := _destinations(project, run.plan)):
+    destinations = list(restoring or _destinations(project, plan, life))
+    if not destinations:
         return replace(report, closing="The settings publish it nowhere.")
-    with progress.step("freeze"):
-        release = _frozen(project, run, report.verdict)
-    try:
-        _deliver(release, destinations, progress)
-    except TakenError:
-        if run.plan.version not in project.history.finished():
-            project.history.abandon(run.plan.version)  # Or every later night would try again.
-        raise
-    project.history.finish(run.plan.version)
+    hold = project.history.hold_on(plan.channel)
+    if hold and life.state is not State.REVEALED and not restoring:
+        closing = f"Not published: {describe_hold(plan.channel, hold)}"
+        report = replace(report, held=hold.reason, closing=closing)
+        write_reports(run, report)
+        return report
+    with project.publishing():
+        if not restoring:
+            for destination in destinations:
+                refuse_empty_folder(project, destination)
+        with progress.step("freeze"):
+            release = _frozen(project, run, passed, life)
+        deliver(release, destinations, releases, progress)
     names = tuple(destination.name for destination in destinations)
     report = replace(report, published=names, closing=f"Published to {', '.join(names)}.")
     write_reports(run, report)
     return report
 
 
+def describe_hold(channel: Channel, hold: Hold) -> str:
+    return f"the {channel} channel is on hold ({hold.reason}). `shiptank resume` lifts the hold."
+
+
 def rehearse(project: Project, run: Run) -> tuple[Report, dict[str, list[str]]]:
     """What publishing would put where. Writes nothing, here or there."""
-    _refuse_unreleasable(project, run.plan)
+    life = _check_releasable(project, run.plan)
     verdict = gate.judge(run.plan, run.evidence(), run.waivers())
     report = Report(verdict, run.folder, closing="A dry run: nothing was published.")
     if not isinstance(verdict, Passed):
@@ -54,7 +76,7 @@ def rehearse(project: Project, run: Run) -> tuple[Report, dict[str, list[str]]]:
     with project.cache.scratch() as scratch:
         manifest = freeze(project, run, verdict, scratch / "release").manifest
     return report, {
-        place.name: place.describe(manifest) for place in _destinations(project, run.plan)
+        place.name: place.describe(manifest) for place in _destinations(project, run.plan, life)
     }
 
 
@@ -62,65 +84,83 @@ def undraft_release(project: Project, version: str | None) -> tuple[str, list[st
     """Makes a finished release public. Returns its version, and where that changed anything."""
     releases = ReleaseLog(project)
     manifest = releases.manifest(version) if version else releases.newest_release()
-    if manifest is None or manifest.version in releases.unfinished():
+    if manifest is None or releases.life(manifest.version).is_unfinished:
         which = manifest.version if manifest else version or "nothing"
         raise InputError(
             f"there is no whole release ({which}) to make public. Run `publish` first."
         )
     releases.refuse_barred(manifest.inputs)
+    if hold := project.history.hold_on(manifest.channel):
+        raise FailedError(describe_hold(manifest.channel, hold))
     if faults := faults_of(project, manifest):
         raise FailedError(f"{manifest.version} is not whole: {faults[0]}. Run `publish` again.")
-    places = project.destinations_for(manifest.channel)
+    places = not_abandoned(project, manifest.channel, releases.life(manifest.version))
     if not (names := [place.name for place in places if place.undraft(manifest)]):
         raise InputError("no destination in the settings has drafts, so --undraft has no effect.")
     return manifest.version, names
 
 
-def _refuse_unreleasable(project: Project, plan: Plan) -> None:
+def _check_releasable(project: Project, plan: Plan) -> Life:
     if plan.unreleasable:
         raise InputError(
             f"{plan.version} cannot be released: {plan.unreleasable}. Commit, and build again."
         )
-    ReleaseLog(project).refuse_barred(Inputs.of(plan))
+    return ReleaseLog(project).check_can_go_out(plan)
 
 
-def _destinations(project: Project, plan: Plan) -> list[Destination[Any]]:
+def _destinations(project: Project, plan: Plan, life: Life) -> list[Destination[Any]]:
     anything = any(backend.publish for backend in plan.backends.values())
-    return project.destinations_for(plan.channel) if anything else []
+    return not_abandoned(project, plan.channel, life) if anything else []
 
 
-def finish_saved(project: Project, version: str, progress: Progress) -> Report:
+def not_abandoned(project: Project, channel: Channel, life: Life) -> list[Destination[Any]]:
+    abandoned = life.where(State.ABANDONED)
+    return [place for place in project.destinations_for(channel) if place.name not in abandoned]
+
+
+def finish_saved(
+    project: Project,
+    version: str,
+    progress: Progress,
+    restoring: Sequence[Destination[Any]] | None = None,
+) -> Report:
     """Publishes the run that the history holds, since a new build would give other bytes."""
     saved = project.history.saved_run(version)
     assert saved is not None
     run = project.run_for(version)
     with progress.step(f"restore {version}"):
         project.history.restore(saved, run.folder)
-    return publish_run(project, run, progress)
+    return publish_run(project, run, progress, restoring=restoring)
 
 
 def only_in_history(project: Project, which: str | None) -> str | None:
     """The saved run that `publish` means, on a machine that does not have its folder."""
     if which is None:
         unfinished = [] if project.newest_run() else ReleaseLog(project).unfinished()
-        return unfinished[0] if unfinished else None
-    is_here = project.run_for(which).plan_file.is_file()
+        return unfinished[0].version if unfinished else None
+    is_here = project.run_for(which).is_readable
     return which if not is_here and which in project.history.saved() else None
 
 
-def faults_of(project: Project, manifest: Manifest) -> list[str]:
-    return [
-        f"{destination.name}: {fault}"
-        for destination in project.destinations_for(manifest.channel)
-        for fault in destination.verify(manifest)
-    ]
+def faults_of(
+    project: Project, manifest: Manifest, places: Sequence[Destination[Any]] | None = None
+) -> list[str]:
+    """By default at every destination where it was not abandoned."""
+    if places is None:
+        life = ReleaseLog(project).life(manifest.version)
+        places = not_abandoned(project, manifest.channel, life)
+    return [f"{place.name}: {fault}" for place in places for fault in place.verify(manifest)]
 
 
-def _frozen(project: Project, run: Run, passed: Passed) -> Release:
+def _frozen(project: Project, run: Run, passed: Passed, life: Life) -> Release:
     """A release is frozen once. From then on, the history's copy is the release."""
     history, plan = project.history, passed.plan
+    if life.state is State.BUILT and plan.version in history.abandoned():
+        history.free_version(plan.version)
     saved = history.saved_run(plan.version)
     if saved is None:
+        if plan.channel == "nightly" and plan.commit:
+            refuse_older_commit(project, plan.commit, plan.version, head=False)
         release = freeze(project, run, passed, run.folder / "release")
         _refuse_if_taken(project, release.manifest)
         saved = history.save(plan.version, plan.digest(), run.files())
@@ -138,14 +178,3 @@ def _refuse_if_taken(project: Project, manifest: Manifest) -> None:
     for destination in project.destinations_for(manifest.channel):
         destination.preflight()
         destination.refuse_if_taken(manifest)
-
-
-def _deliver(release: Release, destinations: list[Destination[Any]], progress: Progress) -> None:
-    with progress.step("stage"):
-        for destination in destinations:
-            destination.stage(release)
-    with progress.step("reveal"):
-        for destination in destinations:
-            destination.reveal(release)
-        for destination in destinations:
-            destination.point(release)

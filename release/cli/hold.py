@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from release.cli import options
+from release.cli.output import Answer, answering
+from tank.system.progress import Progress
+
+if TYPE_CHECKING:
+    from tank.model.plan import Channel
+
+
+@click.command("hold")
+@options.channels
+@options.reason
+@answering()
+def command(progress: Progress, channels: tuple["Channel", ...], reason: str) -> Answer:
+    from release.project.project import Project
+
+    history = Project.at(Path.cwd()).history
+    for channel in channels:
+        history.hold(channel, reason)
+    return Answer(
+        f"HELD {' and '.join(channels)}. Nights go on validating, and publish nothing until "
+        "`shiptank resume`.",
+        {"held": list(channels), "reason": reason},
+    )

@@ -1,0 +1,95 @@
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from release.cli.output import Answer, answering
+from tank.system.progress import Progress, printable
+
+if TYPE_CHECKING:
+    from release.commands.status import ChannelStatus, ProjectStatus
+
+_SHOWN = 3  # Of each list, so that it fits one screen.
+_WIDEST = 300
+
+
+@click.command("status")
+@click.option("--check", is_flag=True, help="Exit 1 if something needs a person.")
+@answering()
+def command(progress: Progress, check: bool) -> Answer:
+    from release.commands.status import status_of
+    from release.project.project import Project
+
+    status = status_of(Project.at(Path.cwd()))
+    text = "\n".join(
+        f"{label:<12}{' '.join(said.split())[:_WIDEST]}" for label, said in _rows(status)
+    )
+    return Answer(text, _document(status), 1 if check and status.attention else 0)
+
+
+def _rows(status: "ProjectStatus") -> list[tuple[str, str]]:
+    rows: list[tuple[str, str]] = []
+    for channel, served in status.channels.items():
+        rows.append((channel, _served(served)))
+        rows += [("  waived", f"{each.case}: {each.reason}") for each in served.waivers[:_SHOWN]]
+    if night := status.last_night:
+        said = f"{night.inputs.version} {night.verdict}, {_time(night.recorded)}"
+        if night.verdict == "passed" and status.last_state != "revealed":
+            state = "not published" if status.last_state == "passed" else status.last_state
+            said += f"; {state}"
+        rows.append(("last night", said))
+        rows += [("", reason) for reason in night.reasons[:_SHOWN]]
+    for entry in status.withdrawn[:_SHOWN]:
+        rows.append(("withdrawn", f"{entry.inputs.version}: {entry.reason}"))
+    rows += [("attention", each.what) for each in status.attention[: 2 * _SHOWN]]
+    rows.append(("next", status.attention[0].command if status.attention else "nothing to do"))
+    return rows
+
+
+def _served(served: "ChannelStatus") -> str:
+    said = served.version or "nothing"
+    if served.since:
+        said += f", since {_time(served.since)}"
+    for name, version in served.pointers.items():
+        if version != served.version:
+            said += f"; {version or 'nothing'} at {name}"
+    return f"{said}; on hold" if served.hold else said
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"
+
+
+def _document(status: "ProjectStatus") -> dict[str, Any]:
+    channels = {}
+    for channel, served in status.channels.items():
+        channels[channel] = {
+            "version": served.version,
+            "held": served.hold.reason if served.hold else None,
+            "since": served.since.isoformat() if served.since else None,
+            "destinations": served.pointers,
+            "waivers": [waiver.model_dump() for waiver in served.waivers],
+        }
+    last_night = None
+    if night := status.last_night:
+        last_night = {
+            "version": night.inputs.version,
+            "verdict": night.verdict,
+            "state": status.last_state,
+            "reasons": list(night.reasons),
+        }
+    return {
+        "channels": channels,
+        "last_night": last_night,
+        "unfinished": [
+            {"version": life.version, "destinations": dict(life.at), "errors": dict(life.notes)}
+            for life in status.unfinished
+        ],
+        "withdrawn": [
+            {"version": entry.inputs.version, "reason": entry.reason} for entry in status.withdrawn
+        ],
+        "attention": [
+            {"message": printable(each.what), "command": each.command} for each in status.attention
+        ],
+    }

@@ -1,0 +1,176 @@
+"""What users get now, and what needs a person."""
+
+import shlex
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import get_args
+
+from packaging.version import Version
+
+from release.project.project import Project
+from release.project.release_log import ReleaseLog
+from release.project.safeguards import damaged_files, lost_release
+from tank.history.records import Record
+from tank.history.store import Hold, WithdrawnInputs
+from tank.model.lifecycle import Event, Life, State, after
+from tank.model.plan import Channel
+from tank.model.verdict import Outcome, Waiver
+from tank.system.documents import DamagedFileError
+from tank.system.errors import ShiptankError
+
+_RECORDS_READ = 10
+
+
+@dataclass(frozen=True)
+class ChannelStatus:
+    version: str | None
+    since: datetime | None
+    hold: Hold | None
+    pointers: dict[str, str | None]  # What each destination with a pointer names.
+    waivers: tuple[Waiver, ...]
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Something that needs a person, and the command that leads on."""
+
+    what: str
+    command: str
+
+
+@dataclass
+class ProjectStatus:
+    channels: dict[Channel, ChannelStatus] = field(default_factory=dict)
+    last_night: Record | None = None
+    last_state: State | None = None
+    unfinished: list[Life] = field(default_factory=list)
+    withdrawn: list[WithdrawnInputs] = field(default_factory=list)  # Newest first.
+    attention: list[Attention] = field(default_factory=list)  # The most urgent first.
+
+
+def status_of(project: Project) -> ProjectStatus:
+    """Reads pointers and records only, so it is quick. `verify` reads the files."""
+    status = ProjectStatus()
+    pointers = _pointers(project, status)
+    # The rest must do without a destination that cannot be reached.
+    reached = tuple(place for place in project.destinations if place.name in pointers)
+    releases = ReleaseLog(project, asking=reached)
+    _damage(replace(project, destinations=reached), status)
+    _rollbacks(project, status)
+    status.unfinished = releases.unfinished()
+    for channel in get_args(Channel):
+        named = {name: held[channel] for name, held in pointers.items() if channel in held}
+        status.channels[channel] = _channel(releases, channel, named, status)
+    _unfinished(status)
+    _last_night(releases, status)
+    for channel, served in status.channels.items():
+        if served.hold:
+            what = f"the {channel} channel is on hold: {served.hold.reason}"
+            status.attention.append(Attention(what, f"shiptank resume --channel {channel}"))
+    return status
+
+
+def _pointers(project: Project, status: ProjectStatus) -> dict[str, dict[Channel, str | None]]:
+    found: dict[str, dict[Channel, str | None]] = {}
+    for place in project.destinations:
+        try:
+            place.withdrawn()
+            found[place.name] = found.get(place.name, {}) | place.pointed_at()
+        except (ShiptankError, OSError) as error:
+            what = f"{place.name} cannot be read: {error}"
+            status.attention.append(Attention(what, "shiptank doctor"))
+    return found
+
+
+def _damage(project: Project, status: ProjectStatus) -> None:
+    for place in project.destinations:
+        if version := lost_release(project, place):
+            what = f"{place.name} is empty, though it had {version}. It may not be mounted"
+            status.attention.append(Attention(what, "shiptank repair"))
+    for file in damaged_files(project):
+        status.attention.append(Attention(f"{file} is damaged", "shiptank repair --yes"))
+
+
+def _rollbacks(project: Project, status: ProjectStatus) -> None:
+    entries = project.history.withdrawals()
+    status.withdrawn = sorted(entries, key=lambda e: Version(e.inputs.version), reverse=True)
+    pending = {entry.inputs.channel: entry.to for entry in entries if not entry.done}
+    for channel, to in pending.items():
+        what = f"the rollback to {to} is unfinished"
+        status.attention.append(Attention(what, f"shiptank rollback --channel {channel}"))
+
+
+def _channel(
+    releases: ReleaseLog, channel: Channel, pointers: dict[str, str | None], status: ProjectStatus
+) -> ChannelStatus:
+    history = releases.project.history
+    standing = [str(version) for version in reversed(releases.standing(channel))]
+    finished = {*history.finished()}
+    if pointers:
+        version = max(filter(None, pointers.values()), key=Version, default=None)
+    else:
+        version = next((each for each in standing if each in finished), None)
+    if not any(entry.inputs.channel == channel and not entry.done for entry in status.withdrawn):
+        _stale_pointers(releases, channel, pointers, standing, status)
+    manifest = releases.manifest(version) if version else None
+    moves = [entry.at for entry in status.withdrawn if entry.to == version]
+    moves.append(history.finished_at(version) if version else None)
+    since = max(filter(None, moves), default=manifest.created if manifest else None)
+    waivers = manifest.waivers if manifest else ()
+    return ChannelStatus(version, since, history.hold_on(channel), pointers, waivers)
+
+
+def _stale_pointers(
+    releases: ReleaseLog,
+    channel: Channel,
+    pointers: dict[str, str | None],
+    standing: list[str],
+    status: ProjectStatus,
+) -> None:
+    """Each should name the highest release that its destination revealed, or a later one."""
+    withdrawn = releases.withdrawn()
+    for name, named in pointers.items():
+        due = None
+        for version in standing[:_RECORDS_READ]:
+            if any(place.name == name for place in releases.holders(version)):
+                due = version
+                break
+        is_behind = due is not None and (named is None or Version(named) < Version(due))
+        if is_behind or named in withdrawn:
+            what = f"{name}: {channel}.json names {named or 'nothing'}, not {due or 'nothing'}"
+            status.attention.append(Attention(what, "shiptank repair --yes"))
+
+
+def _unfinished(status: ProjectStatus) -> None:
+    for life in status.unfinished:
+        failed = [name for name in life.waiting() if name in life.notes]
+        what = f"{life.version} has not reached {', '.join(life.waiting()) or 'any destination'}"
+        if failed:
+            what += f": {life.notes[failed[0]].removesuffix('.')}"
+        what += f". To give it up: {life.abandon_command()}"
+        status.attention.append(Attention(what, f"shiptank publish --run {life.version}"))
+
+
+def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
+    """The last run to have been judged for the first time. A trial of a dirty tree is no night."""
+    history = releases.project.history
+    last_attempts = {entry.version: entry for entry in history.entries()}
+    for entry in list(last_attempts.values())[::-1][:_RECORDS_READ]:
+        try:
+            record = history.read(entry)
+        except DamagedFileError:
+            continue
+        if record.releasable:
+            break
+    else:
+        return
+    life = releases.life(entry.version)
+    passed = record.verdict == "passed"
+    status.last_night = record
+    status.last_state = after(life.state, Event.PASS) if passed else life.state
+    if not passed and life.state is State.BUILT:
+        failed = [row for row in record.rows if row.outcome is Outcome.FAILED]
+        command = f"shiptank gate --run {entry.version}"
+        if failed:
+            command = shlex.join(["shiptank", "repro", failed[0].case, "--run", entry.version])
+        status.attention.append(Attention(f"{entry.version} was blocked", command))

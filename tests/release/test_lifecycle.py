@@ -1,0 +1,218 @@
+"""A release's life, from bad luck back to a published night."""
+
+import shutil
+
+import pytest
+
+from release.project.project import Project
+from tests.support.lifecycle_walk import walk
+from tests.support.quick_nights import QuickNights
+
+FIRST, SECOND, THIRD = "20260101.1", "20260102.1", "20260103.1"
+
+
+@pytest.fixture
+def nights(tmp_path):
+    """With one release, and a commit since."""
+    nights = QuickNights(tmp_path)
+    nights.night("2026-01-01")
+    nights.commit()
+    return nights
+
+
+def pointers(nights, channel="nightly"):
+    return [nights.pointer(store, channel) for store in ("one", "two")]
+
+
+def links(nights, store="one"):
+    return (nights.top / store / "simple/nightly/iree/links.html").read_text()
+
+
+def test_a_walk_through_the_life_cycle_keeps_every_promise():
+    tally = walk(examples=6, steps=25)
+
+    assert tally["nightly", 0] and tally["steps", 0] > 50
+
+
+def test_a_destination_that_refuses_holds_back_neither_the_others_nor_the_next_night(nights):
+    nights.refusing = {"two"}
+    command = f"shiptank abandon {SECOND} --at {nights.top / 'two'} --reason TEXT"
+    assert command in nights.night("2026-01-02", expect=3).text
+    assert pointers(nights) == [SECOND, FIRST]
+    status = nights.run("status", "--check", expect=1).text
+    assert f"{FIRST} at {nights.top / 'two'}" in status and "Permission denied" in status
+
+    nights.commit()
+    nights.night("2026-01-03", expect=3)
+    assert pointers(nights) == [THIRD, FIRST]
+
+    nights.refusing = set()
+    nights.run(*command.split()[1:])
+    nights.run("publish", "--run", THIRD)
+    assert pointers(nights) == [THIRD, THIRD]
+    assert SECOND not in links(nights, "two")
+    assert "nothing to do" in nights.run("status", "--check").text
+
+
+def test_a_stable_version_that_nobody_saw_is_free_again_after_its_nightly_is_rolled_back(nights):
+    nights.night("2026-01-02")
+    nights.refusing = {"one", "two"}
+    nights.run("promote", SECOND, "--as", "1.0", expect=3)
+    nights.refusing = set()
+
+    assert "promotion to 1.0 was abandoned" in nights.run("rollback").text
+
+    nights.run("promote", FIRST, "--as", "1.0")
+    assert pointers(nights, "stable") == ["1.0", "1.0"]
+
+
+def test_rolling_back_a_nightly_names_its_stable_release_and_the_next_night_names_it(nights):
+    nights.night("2026-01-02")
+    nights.run("promote", SECOND, "--as", "1.0")
+
+    assert "stable release 1.0" in nights.run("rollback", "--reason", "wrong sums").text
+    assert "rolled back" in nights.run("gate", "--run", SECOND, expect=1).text
+
+    for day, named in (("2026-01-03", True), ("2026-01-04", False)):
+        nights.commit()
+        said = nights.run("nightly", "--date", day).text
+        notes = (nights.top / "one/releases" / nights.pointer("one") / "notes.md").read_text()
+        assert ("wrong sums" in said, "wrong sums" in notes) == (named, named)
+
+
+def test_after_a_failed_publish_a_rollback_still_moves_users(nights):
+    nights.night("2026-01-02")
+    nights.commit()
+    nights.refusing = {"one", "two"}
+    nights.night("2026-01-03", expect=3)
+    nights.refusing = set()
+
+    assert f"ROLLED BACK to {FIRST}" in nights.run("rollback").text
+    assert pointers(nights) == [FIRST, FIRST]
+
+
+def test_a_night_that_is_withdrawn_while_it_publishes_does_not_say_published(nights):
+    def roll_back(store, key):
+        if (store.root.name, key) == ("two", "nightly.json"):
+            nights.before_write = None
+            nights.run("rollback", checkout="b")
+
+    nights.before_write = roll_back
+
+    assert "was rolled back" in nights.night("2026-01-02", expect=1).text
+    assert pointers(nights) == [FIRST, FIRST]
+
+
+def test_under_a_hold_nights_validate_and_the_passed_run_goes_out_after_it(nights):
+    nights.run("hold", "--reason", "a report from a user")
+
+    assert "on hold (a report from a user)" in nights.night("2026-01-02").text
+    assert "on hold" in nights.run("promote", FIRST, "--as", "1.0", expect=1).text
+    status = nights.run("status", "--check", "--json", expect=1).json
+    assert status["channels"]["nightly"]["held"] == "a report from a user"
+    assert pointers(nights) == [FIRST, FIRST]
+
+    nights.run("resume")
+    nights.night("2026-01-03")
+    assert (pointers(nights), nights.builds) == ([SECOND, SECOND], 2)
+
+
+def test_a_run_that_is_stopped_after_its_gate_is_not_built_again(nights):
+    nights.writes_until_kill = 3  # Its record and details, and one file of the saved run.
+    assert nights.night("2026-01-02").code is None
+    nights.writes_until_kill = None
+
+    nights.night("2026-01-03")
+
+    assert (pointers(nights), nights.builds) == ([SECOND, SECOND], 2)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "one/nightly.json",
+        "one/simple/nightly/iree/index.json",
+        f"a/.shiptank/runs/{FIRST}/plan.json",
+        f"history/saved/{FIRST}.json",
+    ],
+)
+def test_an_empty_file_is_named_by_doctor_and_stops_no_night_and_can_be_repaired(nights, file):
+    whole = (nights.top / file).read_bytes()
+    (nights.top / file).write_bytes(b"")
+    assert f"damaged: {nights.top / file}" in nights.run("doctor").text
+    assert "would be repaired" in nights.run("repair").text
+    assert (nights.top / file).read_bytes() == b""
+
+    nights.run("repair", "--yes")
+    assert (nights.top / file).read_bytes() == whole or "saved" in file
+    assert "Nothing needs repair" in nights.run("repair").text
+    nights.run("promote", FIRST, "--as", "1.0")
+
+    (nights.top / file).write_bytes(b"")
+    nights.night("2026-01-02")
+    assert pointers(nights) == [SECOND, SECOND] and FIRST in links(nights)
+
+
+def test_earlier_releases_stay_in_an_index_whose_listing_was_deleted(nights):
+    (nights.top / "one/simple/nightly/iree/index.json").unlink()
+
+    nights.night("2026-01-02")
+
+    assert FIRST in links(nights)
+
+
+@pytest.mark.parametrize("gone", [["one"], ["one", "history"]])
+def test_nothing_is_published_to_a_bare_mount_point(nights, gone):
+    for name in gone:
+        shutil.rmtree(nights.top / name)
+        (nights.top / name).mkdir()
+
+    assert "Mount it" in nights.night("2026-01-02", expect=3).text
+    assert not list((nights.top / "one").iterdir())
+
+    nights.run("repair", "--yes", expect=len(gone) - 1)
+    nights.night("2026-01-02")
+    assert (FIRST in links(nights)) == (gone == ["one"])
+
+
+@pytest.mark.parametrize("earlier", [True, False])
+def test_a_release_dated_years_ahead_ends_with_its_rollback(tmp_path, earlier):
+    nights = QuickNights(tmp_path)
+    if earlier:
+        nights.night("2026-01-01")
+        nights.commit()
+    nights.night("2036-01-01")
+    nights.commit()
+    assert "`shiptank rollback`" in nights.night("2026-01-02", expect=2).text
+
+    if earlier:
+        nights.run("rollback")
+    else:
+        assert "--to none" in nights.run("rollback", expect=2).text
+        nights.run("rollback", "--to", "none")
+    nights.night("2026-01-02")
+
+    assert pointers(nights) == [SECOND, SECOND]
+
+
+@pytest.mark.parametrize("fetched", [True, False])
+def test_a_checkout_that_is_behind_releases_nothing(tmp_path, monkeypatch, fetched):
+    monkeypatch.setenv("GIT_COMMITTER_DATE", "2020-01-01T00:00:00Z")
+    nights = QuickNights(tmp_path)
+    nights.commit()
+    nights.night("2026-01-01")
+    if fetched:
+        nights.checkouts["b"].git("fetch", "--quiet")
+
+    assert "git pull" in nights.night("2026-01-02", checkout="b", expect=2).text
+    assert pointers(nights) == [FIRST, FIRST]
+
+
+def test_a_rollback_does_not_wait_for_a_build(nights):
+    nights.night("2026-01-02")
+
+    with Project.at(nights.checkouts["a"].root).exclusively():
+        nights.run("rollback", "--hold")
+
+    assert pointers(nights) == [FIRST, FIRST]
+    assert "on hold" in nights.run("status").text
