@@ -6,6 +6,7 @@ files that git tracks. So a variable is set only where the tag may not be read.
 """
 
 import re
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -15,16 +16,39 @@ from release.checkout.version_places import asks_git
 
 _SCM_VARIABLE = "SETUPTOOLS_SCM_PRETEND_VERSION"
 _SCM = re.compile(r"setuptools[-_]scm|hatch-vcs|flit[-_]scm")
-_OTHER_TOOLS = {
-    "PDM_BUILD_SCM_VERSION": re.compile(r"""source\s*=\s*["']scm["']"""),
-    "POETRY_DYNAMIC_VERSIONING_BYPASS": re.compile(r"poetry[-_]dynamic[-_]versioning"),
-    "UV_DYNAMIC_VERSIONING_BYPASS": re.compile(r"uv[-_]dynamic[-_]versioning"),
-    "PBR_VERSION": re.compile(r"\bpbr\b"),
-}
+# With no options but these, PDM and the plug-ins of Poetry and uv read a tag such as v1.0 as it is.
+_HARMLESS_OPTIONS = {"source", "write_to", "write_template", "fallback_version", "enable", "vcs"}
 _USUAL_TAG = r"(?:[\w-]+-)?[vV]?\d"
 _OWN_RULES = re.compile(r"tag_regex|describe_command|\bparse\s*=|\bfallback_root\b")
 _GENERATED = re.compile(
     r"""\b(?:write_to|version[_-]file|versionfile_build)["']?\s*[=:]\s*["']?([\w./-]+)"""
+)
+
+
+@dataclass(frozen=True)
+class _Tool:
+    mention: str  # A pattern, in the packaging files of those that use it.
+    variable: str
+    table: str | None  # Its options in pyproject.toml. None if it always gets the variable.
+
+    def reads(self, project: Distribution, tag: str | None) -> bool:
+        if not (self.table and tag and re.match(r"v\d", tag)):
+            return False
+        options = project.setting(self.table) or {}
+        return (project.folder / ".git").exists() and options.keys() <= _HARMLESS_OPTIONS
+
+
+_OTHER_TOOLS = (
+    _Tool(r"""source\s*=\s*["']scm["']""", "PDM_BUILD_SCM_VERSION", "tool.pdm.version"),
+    _Tool(
+        "poetry[-_]dynamic[-_]versioning",
+        "POETRY_DYNAMIC_VERSIONING_BYPASS",
+        "tool.poetry-dynamic-versioning",
+    ),
+    _Tool(
+        "uv[-_]dynamic[-_]versioning", "UV_DYNAMIC_VERSIONING_BYPASS", "tool.uv-dynamic-versioning"
+    ),
+    _Tool(r"\bpbr\b", "PBR_VERSION", None),
 )
 
 
@@ -44,7 +68,10 @@ def packaged_folders(source: Path) -> list[Path]:
 def tool_variables(folder: Path, tag: str | None) -> list[str]:
     """Those that the build in `folder` needs. `tag` is the clone's, if it has its version."""
     project = Distribution(folder)
-    names = [name for name, tool in _OTHER_TOOLS.items() if tool.search(project.packaging)]
+    names = []
+    for tool in _OTHER_TOOLS:
+        if re.search(tool.mention, project.packaging) and not tool.reads(project, tag):
+            names.append(tool.variable)
     if _SCM.search(project.packaging) and not (tag and _scm_reads(project, tag)):
         names.append(_scm_variable(project))
     return names

@@ -1,18 +1,19 @@
 """The project's distributions, the versions that they declare, and those that a run gives them."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from release.checkout.distribution import PACKAGING, Distribution
 from release.checkout.git import try_git
 from release.checkout.settings import Settings
 from release.checkout.version_files import VersionPlace
 from release.checkout.version_places import data_places, static_places
+from release.checkout.versions import parse_all
 from tank.system.errors import InputError
 
 _PLACEHOLDER = Version("0")
@@ -32,7 +33,7 @@ class Declared:
 
     @property
     def version(self) -> Version | None:
-        return version_at(self.places[0]) if self.places else None
+        return _first_version(self.places)
 
 
 @dataclass(frozen=True)
@@ -84,25 +85,38 @@ class DeclaredVersions:
         if self._base and self._base[0].read() is None:
             base = self.settings.version.base
             raise InputError(f'[version] base: there is no version in "{base}".')
-        found = [place for each in self.distributions for place in each.places]
-        places = dict.fromkeys([*self._base, *found, *self._written])
-        return [place for place in places if place.read()]
+        return self._places
 
     def release(self) -> Version | None:
         places = self.places()
-        return version_at(places[0]) if places else None
+        version = _first_version(places)
+        if places and version is None:
+            raise InputError(
+                f'{places[0].path}: "{places[0].read()}" is not a valid PEP 440 version. '
+                "Correct it."
+            )
+        return version
 
     def independent(self) -> list[Declared]:
         """The distributions that declare another version than the release's."""
         if self.settings.version.lockstep or len(self.distributions) < 2:
             return []
-        release = self.release()
-        shared = (_PLACEHOLDER, Version(release.base_version) if release else None)
+        release = _first_version(self._places)  # The scheme "date" needs no valid one.
+        if release is None:
+            return []
+        shared = (_PLACEHOLDER, Version(release.base_version))
         found = []
         for each in self.distributions:
             if each.version and Version(each.version.base_version) not in shared:
                 found.append(each)
         return found
+
+    def owner(self, place: VersionPlace) -> Declared | None:
+        """The distribution that reads it, or else the innermost one whose folder holds it."""
+        readers = [each for each in self.distributions if place in each.places]
+        by_folder = {self.root / each.path: each for each in self.distributions}
+        around = [by_folder[folder] for folder in place.path.parents if folder in by_folder]
+        return next(iter([*readers, *around]), None)
 
     def for_run(self, release: str, own: Mapping[str, str]) -> RunVersions:
         return RunVersions(release, own, {each.path: each.name for each in self.distributions})
@@ -119,6 +133,12 @@ class DeclaredVersions:
                 )
             own[each.name] = max(each.version, own.get(each.name, each.version))
         return own
+
+    @property
+    def _places(self) -> list[VersionPlace]:
+        found = [place for each in self.distributions for place in each.places]
+        places = dict.fromkeys([*self._base, *found, *self._written])
+        return [place for place in places if place.read()]
 
     @property
     def _base(self) -> list[VersionPlace]:
@@ -146,13 +166,8 @@ class DeclaredVersions:
         return try_git(self.root, "check-ignore", "--quiet", "--", file).ok
 
 
-def version_at(place: VersionPlace) -> Version:
-    try:
-        return Version(str(place.read()))
-    except InvalidVersion as error:
-        raise InputError(
-            f'{place.path}: "{place.read()}" is not a valid PEP 440 version. Correct it.'
-        ) from error
+def _first_version(places: Sequence[VersionPlace]) -> Version | None:
+    return next(iter(parse_all(place.read() or "" for place in places[:1])), None)
 
 
 def _is_packaged(folder: Path) -> bool:

@@ -101,8 +101,7 @@ def apply_bump(project: Project, bump: Bump) -> None:
 def _all_raised(declared: DeclaredVersions, how: str, release: str) -> dict[VersionPlace, str]:
     """A version that is spelled out is the release's, and leaves independent distributions be."""
     independent = declared.independent()
-    own = [place for each in independent for place in each.places]
-    places = {place: release for place in declared.places() if place not in own}
+    places = {p: release for p in declared.places() if declared.owner(p) not in independent}
     return places | _raised(independent, how) if how in versions.PARTS else places
 
 

@@ -182,7 +182,8 @@ class IndexDestination(Destination[IndexSettings]):
         tables = (read_toml(f).get("project") for f in files if backend.builds and f.is_file())
         names = (table.get("name") for table in tables if isinstance(table, dict))
         # The version of an independent distribution is not that of a release.
-        own = DeclaredVersions(self.context.root, self.context.settings).own_by_name()
+        declared = DeclaredVersions(self.context.root, self.context.settings)
+        own = {each.name for each in declared.independent()}
         canonical = [canonicalize_name(name) for name in names if isinstance(name, str)]
         return [name for name in canonical if name not in own]
 

@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
@@ -32,6 +33,7 @@ write = {LOCAL_FILES}
 paths = ["meta", "core", "tuner"]
 """
 NIGHTLY = "3.9.0rc2026122501"
+INDEX = '[[publish]]\nindex = "http://127.0.0.1:1/"\n'
 
 
 def monorepo(root, changes=()):
@@ -56,6 +58,7 @@ def own_versions(project):
         ({"tuner/version_local.json": '{"version": "1"}'}, {"tuner": "3.9.1rc2026122501"}),
         ({"tuner/version.json": '{"version": "3.9"}'}, {}),
         ({"tuner/version.json": '{"version": "0.0.0"}'}, {}),
+        ({"tuner/pyproject.toml": 'project.version = "unknown"'}, {}),
         ({"tuner/pyproject.toml": 'project.version = "0.4"'}, {"tuner": "0.4rc2026122501"}),
         ({"shiptank.toml": SETTINGS.replace("scheme", "lockstep = true\nscheme")}, {}),
         ({"shiptank.toml": SETTINGS.replace('"meta", "core", ', "")}, {}),
@@ -85,12 +88,14 @@ def test_one_whose_name_is_not_known_is_refused(tmp_path):
     ],
 )
 def test_a_bump_raises_each_from_its_own_version(tmp_path, how, paths, core, tuner):
-    files, project = monorepo(tmp_path), Project.at(tmp_path)
+    left_behind = {"tuner/version_local.json": '{"package-version": "3.9.1rc1"}'}
+    files, project = monorepo(tmp_path, left_behind), Project.at(tmp_path)
 
     apply_bump(project, plan_bump(project, how, commit=True, tag=False, paths=paths))
 
     now = [json.loads(files.read(f"{name}/version.json"))["package-version"] for name in VERSIONS]
     assert now == [core, tuner, core]
+    assert "3.9.1rc1" in files.read("tuner/version_local.json")
     assert f'"tuner=={tuner}"' in files.read("meta/setup.py")
     assert files.git("status", "--porcelain") == ""
 
@@ -164,3 +169,17 @@ def test_a_dev_build_passes_and_can_never_be_released(pair):
     assert list(pair.newest_run.glob(f"wheels/a/tuner-3.9.1.dev0+{version.local}.a-*.whl"))
     assert "cannot be released" in pair.shiptank("publish", expect=2).stderr
     assert not list(pair.published.rglob("*.whl"))
+
+
+@pytest.mark.fast
+def test_a_package_index_does_not_take_an_independent_version_for_a_release(pair, monkeypatch):
+    pair.write({"shiptank.toml": pair.read("shiptank.toml") + INDEX})
+    index = Project.at(pair.root).destinations[-1]
+    held = {"meta": "3.9.0", "tuner": "7.0"}
+
+    def files(name):
+        return [SimpleNamespace(name=f"{name}.whl", version=Version(held[name]))]
+
+    monkeypatch.setattr(index, "client", SimpleNamespace(files=files))
+
+    assert index.versions() == ["3.9.0"]

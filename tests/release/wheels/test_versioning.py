@@ -8,6 +8,7 @@ pytestmark = pytest.mark.fast
 SCM = '[build-system]\nrequires = ["setuptools-scm"]\n[project]\nname = "my-lib"\n'
 HATCH = '[build-system]\nrequires = ["hatch-vcs"]\nbuild-backend = "hatchling.build"\n'
 TABLE = SCM + "[tool.setuptools_scm]\n"
+PDM = "[tool.pdm.version]\nsource = 'scm'\n"
 FOR_ALL = "SETUPTOOLS_SCM_PRETEND_VERSION"
 FOR_LIB = f"{FOR_ALL}_FOR_MY_LIB"
 
@@ -26,7 +27,10 @@ FOR_LIB = f"{FOR_ALL}_FOR_MY_LIB"
         ("py", TABLE + "root = '..'", []),
         ("py", SCM, [FOR_LIB]),
         ("py", HATCH, [FOR_ALL]),
-        (".", "[tool.pdm.version]\nsource = 'scm'", ["PDM_BUILD_SCM_VERSION"]),
+        (".", PDM, []),
+        (".", PDM + "tag_filter = 'lib/*'", ["PDM_BUILD_SCM_VERSION"]),
+        (".", "[tool.poetry-dynamic-versioning]\nenable = true", []),
+        (".", "[tool.uv-dynamic-versioning]\ndirty = true", ["UV_DYNAMIC_VERSIONING_BYPASS"]),
     ],
 )
 def test_a_tool_gets_its_variable_only_where_the_tag_will_not_do(
