@@ -3,6 +3,7 @@
 import collections
 import json
 import posixpath
+import random
 import re
 import shlex
 import shutil
@@ -11,15 +12,25 @@ from datetime import date, timedelta
 from pathlib import Path
 from urllib.parse import unquote
 
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, note, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from tank.system.files import sha256_file
 from tests.support.quick_nights import STORES, QuickNights
 
-CHECKOUTS = st.sampled_from("aab")
-KILLS = st.none() | st.none() | st.integers(0, 45)  # The number of writes before the kill.
+WEIGHTS = {
+    "night": 8,
+    "promote": 2,
+    "rollback": 2,
+    "hold": 1,
+    "resume": 2,
+    "prune": 1,
+    "abandon": 1,
+    "repair": 1,
+    "refuse": 2,
+    "damage": 2,
+}
 DAMAGEABLE = (
     "one/nightly.json",
     "two/stable.json",
@@ -36,9 +47,10 @@ DAMAGEABLE = (
 _MOST_REMEDIES = 12
 
 
-def walk(examples, steps):
+def walk(examples, steps, start=0):
     """Returns how often each kind of step was taken, and with what exit code."""
     Walk.tally.clear()
+    Walk.start = start
     how = settings(
         max_examples=examples,
         stateful_step_count=steps,
@@ -46,6 +58,7 @@ def walk(examples, steps):
         deadline=None,
         database=None,
         phases=[Phase.generate],
+        report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(Walk, settings=how)
@@ -54,12 +67,16 @@ def walk(examples, steps):
 
 class Walk(RuleBasedStateMachine):
     tally = collections.Counter()
+    start = 0  # Another number gives other walks.
 
     def __init__(self):
         super().__init__()
         self.top = Path(tempfile.mkdtemp(prefix="shiptank-walk-"))
         self.nights = QuickNights(self.top)
         self.day = date(2026, 1, 1)
+        self.steps = 0
+        self.checkout = "a"
+        self.writes_before_kill = None
         self.stables = 0
         self.bad_commits = set()
         self.withdrawn = set()  # As rollbacks that ended well have said.
@@ -67,87 +84,94 @@ class Walk(RuleBasedStateMachine):
         self.bytes_seen = {}
         self.broken = False
 
-    def command(self, *arguments, checkout="a", kill=None):
-        self.nights.writes_until_kill = kill
-        said = self.nights.run(*arguments, "--json", checkout=checkout, expect=None)
+    def command(self, *arguments):
+        self.nights.writes_until_kill = self.writes_before_kill
+        said = self.nights.run(*arguments, "--json", checkout=self.checkout, expect=None)
         self.nights.writes_until_kill = None
         self.tally[arguments[0], "killed" if said.code is None else said.code] += 1
+        error = said.json.get("error", "").partition("\n")[0]
+        note(f"{self.checkout} {arguments} {self.nights.refusing}: {said.code} {error}")
+        if arguments[0] == "rollback" and said.code == 0:
+            self.withdrawn.update(said.json["withdrawn"])
         return said
 
     def next_day(self):
         self.day += timedelta(days=1)
         return self.day.isoformat()
 
-    @rule(
-        change=st.sampled_from(["good", "good", "good", "bad", None]),
-        at=CHECKOUTS,
-        kill=KILLS,
-        pull=st.booleans(),
-    )
-    def night(self, change, at, kill, pull):
-        if change:
-            commit = self.nights.commit(bad=change == "bad")
-            if change == "bad":
+    # One rule, since Hypothesis would otherwise switch some kinds of step off in each walk.
+    @rule(seed=st.integers(0, 2**32))
+    def step(self, seed):
+        self.steps += 1
+        self.tally["steps", 0] += 1
+        self.random = random.Random(f"{self.start} {seed} {self.steps}")
+        self.checkout = self.random.choice("aab")
+        is_killed = self.random.random() < 0.3
+        self.writes_before_kill = self.random.randrange(35) if is_killed else None
+        (kind,) = self.random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+        self.broken = True
+        getattr(self, kind)()
+        self.checkout, self.writes_before_kill = "a", None
+
+    def night(self):
+        if self.random.random() < 0.85:
+            is_bad = self.random.random() < 0.2
+            commit = self.nights.commit(bad=is_bad)
+            if is_bad:
                 self.bad_commits.add(commit)
-        if pull:
+        if self.checkout == "b" and self.random.random() < 0.7:
             self.nights.pull()
-        said = self.command("nightly", "--date", self.next_day(), checkout=at, kill=kill)
+        said = self.command("nightly", "--date", self.next_day())
         for place in said.json.get("published", ()):
             assert said.json["version"] in self.offered(Path(place), "nightly", "stable")
 
-    @rule(at=CHECKOUTS, kill=KILLS)
-    def promote(self, at, kill):
-        self.stables += 1
+    def promote(self):
+        self.stables += self.random.random() < 0.8
         nightly = self.nights.pointer("one") or "20260101.1"
-        self.command("promote", nightly, "--as", f"1.{self.stables}", checkout=at, kill=kill)
+        self.command("promote", nightly, "--as", f"1.{self.stables}")
 
-    @rule(channel=st.sampled_from(["nightly", "nightly", "stable"]), at=CHECKOUTS, kill=KILLS)
-    def rollback(self, channel, at, kill):
-        self.note_rollback(self.command("rollback", "--channel", channel, checkout=at, kill=kill))
+    def rollback(self):
+        self.command("rollback", "--channel", self.random.choice(["nightly", "nightly", "stable"]))
 
-    def note_rollback(self, said):
-        if said.code == 0:
-            self.withdrawn.update(said.json["withdrawn"])
+    def hold(self):
+        channel = self.random.choice(["nightly", "stable"])
+        if self.command("hold", "--channel", channel, "--reason", "why").code == 0:
+            self.held.setdefault(channel, self.uploaded())
 
-    @rule(channel=st.sampled_from(["nightly", "stable"]), on=st.booleans(), at=CHECKOUTS)
-    def hold_or_resume(self, channel, on, at):
-        if on:
-            self.command("hold", "--channel", channel, "--reason", "why", checkout=at)
-            self.held.setdefault(channel, self.uploaded(channel))
-        else:
-            self.command("resume", "--channel", channel, checkout=at)
-            self.held.pop(channel, None)
+    def resume(self):
+        self.writes_before_kill = None
+        self.command("resume")
+        self.held.clear()
 
-    @rule(at=CHECKOUTS, kill=KILLS)
-    def prune(self, at, kill):
-        self.command("prune", "--keep", "2", "--yes", checkout=at, kill=kill)
+    def prune(self):
+        self.command("prune", "--keep", "2", "--yes")
 
-    @rule(at=CHECKOUTS, only=st.sampled_from([None, *STORES]), kill=KILLS)
-    def abandon(self, at, only, kill):
+    def abandon(self):
+        only = self.random.choice([None, *STORES])
         place = ["--at", self.top / only] if only else []
-        for each in self.status()["unfinished"][:1]:
-            self.command(
-                "abandon", each["version"], *place, "--reason", "why", checkout=at, kill=kill
-            )
+        unfinished = [each["version"] for each in self.status()["unfinished"]]
+        self.command("abandon", (unfinished or ["1.0"])[0], *place, "--reason", "why")
 
-    @rule(at=CHECKOUTS, kill=KILLS)
-    def repair(self, at, kill):
-        self.command("repair", "--yes", checkout=at, kill=kill)
+    def repair(self):
+        self.command("repair", "--yes")
 
-    @rule(stores=st.sampled_from([(), (), ("one",), ("two",)]))
-    def refuse(self, stores):
-        self.tally["a store refuses" if stores else "no store refuses", 0] += 1
-        self.nights.refusing = set(stores)
+    def refuse(self):
+        self.nights.refusing = set() if self.nights.refusing else {self.random.choice(STORES)}
+        self.tally["a store starts or stops refusing", 0] += 1
 
-    @rule(pattern=st.sampled_from(DAMAGEABLE), delete=st.booleans())
-    def damage(self, pattern, delete):
+    def damage(self):
+        patterns = [pattern for pattern in DAMAGEABLE if any(self.top.glob(pattern))]
+        if not patterns:
+            return
         self.tally["damage", 0] += 1
-        for path in sorted(self.top.glob(pattern))[-1:]:
-            # A record that is gone cannot be told from one that never was. These can be.
-            if delete and path.name in ("index.json", "nightly.json", "stable.json"):
-                path.unlink()
-            else:
-                path.write_bytes(b"")
+        path = max(self.top.glob(self.random.choice(patterns)))
+        note(f"damaged {path}")
+        # A record that is gone cannot be told from one that never was. These can be.
+        is_derived = path.name == "index.json" or path.parent.name in STORES
+        if is_derived and self.random.random() < 0.5:
+            path.unlink()
+        else:
+            path.write_bytes(b"")
 
     def status(self):
         return self.nights.run("status", "--json").json
@@ -168,7 +192,7 @@ class Walk(RuleBasedStateMachine):
         links = (link for channel in channels for link in self.links(store, channel))
         return {path.parent.parent.name for path, _, yanked in links if not yanked}
 
-    def uploaded(self, channel):
+    def uploaded(self):
         """The versions that a store has revealed, though perhaps not yet in its index."""
         manifests = (
             path for store in STORES for path in self.top.glob(f"{store}/releases/*/manifest.json")
@@ -178,7 +202,6 @@ class Walk(RuleBasedStateMachine):
     @invariant()
     def users_see_only_whole_releases_that_passed(self):
         self.broken = True
-        self.tally["steps", 0] += 1
         for name in STORES:
             store = self.top / name
             for channel in ("nightly", "stable"):
@@ -221,6 +244,7 @@ class Walk(RuleBasedStateMachine):
 
     def follow_the_remedies(self):
         """From any state, the commands that shiptank names lead to a night that needs nobody."""
+        self.tally["walks", 0] += 1
         self.nights.refusing = set()
         self.nights.commit()
         followed = []
@@ -239,7 +263,6 @@ class Walk(RuleBasedStateMachine):
             followed.append(remedy)
             done = self.command(*shlex.split(remedy))
             if remedy.startswith("rollback"):
-                self.note_rollback(done)
                 self.nights.commit()
         else:
             raise AssertionError(f"stuck after {followed}: {said.text} {attention} {done.text}")
