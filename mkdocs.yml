@@ -23,6 +23,7 @@ nav:
       - how-to/blocked-night.md
       - how-to/publish.md
       - how-to/releases.md
+      - how-to/recover.md
       - how-to/reports.md
       - how-to/several-hosts.md
       - how-to/platforms.md
@@ -60,6 +61,7 @@ nav:
       - reference/github.md
       - reference/indexes.md
       - reference/releases.md
+      - reference/status.md
       - reference/hardware.md
       - reference/performance.md
   - Explanation:

@@ -169,6 +169,21 @@ def an_earlier_stable_release(reader, steps):
     yield
 
 
+@scene("how-to/recover")
+def a_mirror_that_refuses_the_next_release(reader, steps):
+    reader.follows(steps.pop(0))
+    project = reader.project
+    project.commit(
+        {"shiptank.toml": project.read("shiptank.toml") + '[[publish]]\nstore = "mirror"\n'}
+    )
+    # A folder stands where the release's first file would go.
+    (project.root / "mirror/releases/20251225.2/notes.md/in-the-way").mkdir(parents=True)
+    on_the_manuals_date(reader)
+    reader.types("shiptank nightly", exit_code=3)
+    shutil.rmtree(project.root / "mirror/releases/20251225.2/notes.md")
+    yield
+
+
 @scene("how-to/reports")
 def reports_of_other_jobs(reader, steps):
     project = reader.project
