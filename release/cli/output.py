@@ -12,10 +12,11 @@ import click
 
 from release.cli import unattended
 from tank.system import ci_logs, processes
-from tank.system.errors import ShiptankError, UnavailableError
+from tank.system.errors import InputError, ShiptankError, UnavailableError
 from tank.system.progress import Progress, printable
 
 if TYPE_CHECKING:
+    from release.steps.publish.publish_run import Rehearsal
     from tank.reports.report import Report
 
 INTERRUPTED = 130
@@ -35,6 +36,20 @@ class Answer:
         report = replace(report, timings=progress.timings)
         markdown = functools.partial(summary.render, report)
         return Answer(console.render(report), report.as_json(), report.verdict.code, markdown)
+
+    @staticmethod
+    def of_rehearsal(rehearsal: "Rehearsal", progress: Progress) -> "Answer":
+        from release.steps.publish.publish_run import describe_refusals
+
+        answer = Answer.of(rehearsal.report, progress)
+        lines, code = [answer.text], answer.code
+        for name, files in rehearsal.files.items():
+            lines.append("\n  ".join([f"Would go to {name}:", *files]))
+        if rehearsal.refusals:
+            lines.append(describe_refusals(rehearsal.refusals))
+            code = InputError.code
+        would = {"would_publish": rehearsal.files, "would_refuse": rehearsal.refusals}
+        return Answer("\n".join(lines), {**answer.document, **would, "exit": code}, code)
 
 
 def answering(*, verdict: bool = False) -> Callable[[Callable[..., Answer]], Callable[..., None]]:

@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -7,10 +6,6 @@ from release.cli import options
 from release.cli.output import Answer, answering
 from tank.system.errors import InputError
 from tank.system.progress import Progress
-
-if TYPE_CHECKING:
-    from release.project.project import Project
-    from release.project.run import Run
 
 
 @click.command("publish")
@@ -37,6 +32,7 @@ def command(
         finish_saved,
         only_in_history,
         publish_run,
+        rehearse,
         undraft_release,
     )
 
@@ -60,15 +56,5 @@ def command(
         if runs and waive:
             runs.exchange(run)
         if dry_run:
-            return _rehearsed(project, run, progress)
+            return Answer.of_rehearsal(rehearse(project, run), progress)
         return Answer.of(publish_run(project, run, progress), progress)
-
-
-def _rehearsed(project: "Project", run: "Run", progress: Progress) -> Answer:
-    from release.steps.publish.publish_run import rehearse
-
-    report, places = rehearse(project, run)
-    answer = Answer.of(report, progress)
-    lists = ("\n  ".join([f"Would go to {name}:", *lines]) for name, lines in places.items())
-    document = {**answer.document, "would_publish": places}
-    return Answer("\n".join([answer.text, *lists]), document, answer.code)

@@ -268,7 +268,7 @@ def _lasting(project: Project) -> str:
 
 
 def _history(project: Project) -> str:
-    project.history.store.check_writable()
+    project.history.store.check_permissions()
     return project.history.store.address
 
 

@@ -91,9 +91,13 @@ class Destination(ABC, Generic[Own]):
         """Its pointers and indexes that cannot be read. This must be quick."""
         return []
 
+    def refusals(self, release: Release) -> list[str]:
+        """A sentence for each of its rules that the release's files break. Contacts nothing."""
+        return []
+
     @abstractmethod
     def refuse_if_taken(self, manifest: Manifest) -> None:
-        """Raises if this version is already here with other bytes. Changes nothing."""
+        """Raises if this version is already here with other bytes. Leaves nothing behind."""
 
     def taken(self, manifest: Manifest) -> TakenError:
         return TakenError(

@@ -168,3 +168,8 @@ class CheckResult(Document):
     code: int = 1  # As for an attempt.
     seconds: float = 0
     warnings: tuple[str, ...] = ()  # What the audit found that does not block.
+    earlier: tuple[Attempt, ...] = ()  # Its failures on the same subject, before this result.
+
+    @property
+    def is_flaky(self) -> bool:
+        return self.passed and bool(self.earlier)

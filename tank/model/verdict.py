@@ -73,6 +73,10 @@ class CheckFinding:
     def passed(self) -> bool:
         return self.result is not None and self.result.passed
 
+    @property
+    def is_flaky(self) -> bool:
+        return self.result is not None and self.result.is_flaky
+
 
 @dataclass(frozen=True)
 class Verdict:

@@ -74,8 +74,8 @@ def _notes(report: Report) -> Iterator[str]:
     for lane, counts in report.counts().items():
         yield f"  {lane}: " + ", ".join(_counted(n, outcome) for outcome, n in counts.items())
     yield from _fixed(report)
-    if flaky := report.flaky():
-        yield f"Passed only after failing on the same bytes: {some([*flaky])}"
+    if flaky := [*report.flaky(), *report.flaky_checks()]:
+        yield f"Passed only after failing on the same bytes: {some(flaky)}"
     for waiver in report.verdict.waivers:
         yield f"Waived: {waiver.case} ({waiver.reason})"
     yield from report.rollbacks

@@ -64,6 +64,8 @@ def _case(finding: Finding) -> TestCase:
 def _check(finding: CheckFinding) -> TestCase:
     check, result = finding.check, finding.result
     case = TestCase(_xml(check.id), "checks", round(result.seconds, 3) if result else 0)
+    if result and result.is_flaky:
+        case.system_out = _xml(f"flaky: at first, {result.earlier[0].message}")
     if finding.passed:
         return case
     text = f"{result.message}\n{_log(result.log)}" if result else "it was not run"

@@ -8,7 +8,7 @@ from typing import Any
 
 from tank.history.details import CheckRow
 from tank.model.latency import Latency
-from tank.model.result import Status
+from tank.model.result import CheckResult, Status
 from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
 from tank.reports.causes import Cause, causes_of
 from tank.reports.changes import Changes
@@ -81,6 +81,11 @@ class Report:
                 label += f" ({rate})"
             labelled[label] = finding
         return labelled
+
+    def flaky_checks(self) -> dict[str, CheckResult]:
+        """By a label that can stand among those of `flaky`."""
+        results = (finding.result for finding in self.verdict.checks if finding.result)
+        return {f"check {result.id}": result for result in results if result.is_flaky}
 
     def reproduce(self) -> str | None:
         failures = self.verdict.having(Outcome.FAILED)
@@ -174,4 +179,4 @@ def check_row(finding: CheckFinding) -> CheckRow:
 
 def _check_json(finding: CheckFinding) -> dict[str, Any]:
     names = {"name": finding.check.name, "backend": finding.check.backend}
-    return names | check_row(finding).model_dump(exclude={"name"})
+    return names | check_row(finding).model_dump(exclude={"name"}) | {"flaky": finding.is_flaky}

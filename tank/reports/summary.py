@@ -101,6 +101,9 @@ def _flaky(report: Report) -> str:
         for name, f in report.flaky().items()
         if f.result
     ]
+    for name, check in report.flaky_checks().items():
+        first = check.earlier[0]
+        rows.append((name, len(check.earlier) + 1, first.message[:300], first.log or ""))
     return md.table(("Case", "Tries", "Error", "Log"), rows[:_MAX_ROWS])
 
 

@@ -8,7 +8,7 @@ from typing import IO, TypeVar
 
 from tank.model.latency import Latency
 from tank.model.plan import Plan
-from tank.model.result import CheckResult, Result
+from tank.model.result import Attempt, CheckResult, Result, Status
 from tank.model.verdict import Evidence
 from tank.runner.jobs import JobResult
 from tank.system.cache import Cache
@@ -51,11 +51,27 @@ def recording(
 
 def record_check(run: Path, result: CheckResult, log: str) -> CheckResult:
     stem = f"results/checks/{safe_name(result.id)}"
+    earlier = _failures_before(result, run / f"{stem}.json")
+    result = result.with_(earlier=earlier)
     if log.strip():
-        write_atomic(run / f"{stem}.log", log)
-        result = result.with_(log=f"{stem}.log")
+        number = f".{len(earlier) + 1}" if earlier else ""
+        write_atomic(run / f"{stem}{number}.log", log)
+        result = result.with_(log=f"{stem}{number}.log")
     result.write(run / f"{stem}.json")
     return result
+
+
+def _failures_before(result: CheckResult, path: Path) -> tuple[Attempt, ...]:
+    """Not those for which the input or the machine was at fault."""
+    try:
+        old = CheckResult.read(path)
+    except (FileNotFoundError, InputError):
+        return ()
+    if old.subject != result.subject:
+        return ()
+    if old.passed or old.code != 1:
+        return old.earlier
+    return (*old.earlier, Attempt(status=Status.FAIL, message=old.message, log=old.log))
 
 
 def record_latency(run: Path, folder: str, latency: Latency) -> None:

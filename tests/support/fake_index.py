@@ -1,8 +1,10 @@
-"""Stands before a real pypiserver: adds PyPI's trusted publishing, faults, and a webhook."""
+"""Stands before a real pypiserver: adds PyPI's rules and trusted publishing, faults, a webhook."""
 
 import base64
 import contextlib
+import email
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -26,6 +28,8 @@ class Front(ThreadingHTTPServer):
         self.behind = behind
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.trusts = True
+        self.pypi_rules = False
+        self.size_limit = 100 * 2**20  # With `pypi_rules`.
         self.upload_faults = []  # For the next uploads: a status, or "lose" for the reply.
         self.uploads = 0
         self.replies = {}  # By path: a status, headers and a body, in place of pypiserver's.
@@ -77,6 +81,9 @@ class _Handler(BaseHTTPRequestHandler):
         if isinstance(fault, int):
             self._reply(fault, {"Retry-After": "0"}, self.headers["Authorization"].encode())
             return
+        if upload and self.server.pypi_rules and (words := self._pypi_refusal(body)):
+            self._reply(400, {}, f"<html><body><h1>400 {words}</h1></body></html>".encode())
+            return
         url = self.server.behind.url + self.path[1:]
         reply = requests.request(
             self.command, url, data=body, headers=dict(self.headers), allow_redirects=False
@@ -84,6 +91,23 @@ class _Handler(BaseHTTPRequestHandler):
         if fault != "lose":
             kind = {"Content-Type": reply.headers.get("Content-Type", "text/html")}
             self._reply(reply.status_code, kind, reply.content)
+
+    def _pypi_refusal(self, body):
+        head = f"Content-Type: {self.headers['Content-Type']}\r\n\r\n".encode()
+        for part in email.message_from_bytes(head + body).get_payload():
+            field = part.get_param("name", header="Content-Disposition")
+            data, name = part.get_payload(decode=True), part.get_filename() or ""
+            if field == "requires_dist" and b"@" in data:
+                return f"Can't have direct dependency: {data.decode()}"
+            if field == "classifiers" and data.startswith(b"Private ::"):
+                return f"{data.decode()!r} is not a valid classifier."
+            if field == "summary" and len(data) > 512:
+                return "'summary' field must be 512 characters or less."
+            if tag := re.search(r"-(linux_(?!armv[67]l)\w+|macosx_1[1-9]_[1-9]\w+)\.whl", name):
+                return f"Binary wheel '{name}' has an unsupported platform tag '{tag[1]}'."
+            if field == "content" and len(data) > self.server.size_limit:
+                return f"File too large. Limit is {self.server.size_limit // 2**20} MB."
+        return None
 
     def _json(self, status, document):
         self._reply(status, {"Content-Type": "application/json"}, json.dumps(document).encode())

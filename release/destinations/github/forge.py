@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from tank.system.errors import InputError, RefusedError
+from tank.system.errors import InputError, RefusedError, suppress_status
 from tank.system.github.releases import Asset, ForgeRelease, Releases
 from tank.system.github.transport import Api
+
+_TRIAL_TAG = "shiptank-doctor"
 
 
 class Forge(Releases):
@@ -17,22 +19,29 @@ class Forge(Releases):
         self._numbers: dict[str, int] = {}
 
     def check_writable(self) -> None:
-        """Tries a write that changes nothing: the repository's `permissions` are not a token's."""
+        """Tries to create a release: the repository's `permissions` are not a token's."""
         self.api.call("GET", self.path)
         try:
             if self.api.is_gitea:
-                self.api.call("POST", f"{self.path}/releases", json={})
+                # It checks the rights first. A deleted draft would leave its tag's record there.
+                with suppress_status(400, 422):
+                    self.api.call("POST", f"{self.path}/releases", json={})
             else:
-                probe = {"tag_name": "shiptank-preflight"}
-                self.api.call("POST", f"{self.path}/releases/generate-notes", json=probe)
+                self._try_draft()
         except RefusedError as error:
-            if error.status in (403, 404, 423):
-                raise InputError(
-                    f"the token in {self.api.variable} may not push to {self.repository}. Give it "
-                    "`contents: write`, or on Gitea `write:repository`."
-                ) from error
-            if error.status not in (400, 422):  # Rights are checked before the request is.
+            if error.status not in (403, 404, 423):
                 raise
+            raise InputError(
+                f"the token in {self.api.variable} may not push to {self.repository}. Give it "
+                "`contents: write`, or on Gitea `write:repository`."
+            ) from error
+
+    def check_may_release(self, tag: str, commit: str) -> None:
+        """Only a try can tell, since GitHub does not say whether a token may modify workflows."""
+        if self.api.is_gitea:
+            return
+        with self._explaining_permissions(tag, commit):
+            self._try_draft(target_commitish=commit)
 
     def has_commit(self, commit: str) -> bool:
         return self.api.find(f"{self.path}/git/commits/{commit}") is not None
@@ -67,12 +76,12 @@ class Forge(Releases):
     def create(self, tag: str, commit: str, **fields: Any) -> ForgeRelease:
         """Tries once, since a second request would make a second draft."""
         fields |= {"tag_name": tag, "target_commitish": commit, "name": tag}
-        with self._explaining_permissions():
+        with self._explaining_permissions(tag, commit):
             return ForgeRelease.of(self.api.once("POST", f"{self.path}/releases", json=fields))
 
     def edit(self, page: ForgeRelease, **fields: Any) -> ForgeRelease:
         fields["tag_name"] = page.tag_name  # Without it a draft loses its tag.
-        with self._explaining_permissions():
+        with self._explaining_permissions(page.tag_name, page.target_commitish):
             edited = self.api.call("PATCH", f"{self.path}/releases/{page.id}", json=fields)
         return ForgeRelease.of(edited)
 
@@ -89,16 +98,28 @@ class Forge(Releases):
         within = f"{page.id}/" if self.api.is_gitea else ""
         self.api.delete(f"{self.path}/releases/{within}assets/{asset.id}")
 
+    def _try_draft(self, **fields: str) -> None:
+        """A draft makes no git tag and notifies nobody. Those of killed commands go too."""
+        draft = {"tag_name": _TRIAL_TAG, "draft": True, **fields}
+        made = ForgeRelease.of(self.api.call("POST", f"{self.path}/releases", json=draft))
+        self.delete(made)
+        for page in self.pages():
+            if page.draft and page.tag_name == _TRIAL_TAG:
+                self.delete(page)
+
     @contextlib.contextmanager
-    def _explaining_permissions(self) -> Iterator[None]:
+    def _explaining_permissions(self, tag: str, commit: str) -> Iterator[None]:
         try:
             yield
         except RefusedError as error:
             if error.status not in (403, 404) or self.api.is_gitea:
                 raise
             raise RefusedError(
-                f"{error} It needs `contents: write`, and the `workflow` scope if the commit's "
-                "workflow files differ from the default branch's.",
+                f"{error} If it has `contents: write`, the likely cause is that .github/workflows "
+                f"at {commit[:10]} differs from the default branch's. GitHub then wants the "
+                "`workflow` scope, which the Actions token cannot have. Use a token that has it, "
+                f"or make the tag yourself with `git push origin {commit}:refs/tags/{tag}`, and "
+                "publish again. A build of the default branch's head needs neither.",
                 error.status,
             ) from None
 

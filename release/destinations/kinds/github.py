@@ -106,11 +106,19 @@ class GitHubDestination(Destination[GitHubSettings]):
         page = self.forge.find(self._tag(manifest.version))
         return page is not None and manifest_asset(page) is not None
 
+    def refusals(self, release: Release) -> list[str]:
+        try:
+            self._check_limits(self.share_of(release.manifest))
+        except InputError as error:
+            return [str(error)]
+        return []
+
     def refuse_if_taken(self, manifest: Manifest) -> None:
         manifest = self.share_of(manifest)
         self._check_publishable(manifest)
         if pages := self.forge.all_on_tag(self._tag(manifest.version)):
             self._refuse_another(pages[0], manifest)
+        self.forge.check_may_release(self._tag(manifest.version), manifest.commit)
 
     def describe(self, manifest: Manifest) -> list[str]:
         manifest = self.share_of(manifest)
@@ -228,10 +236,13 @@ class GitHubDestination(Destination[GitHubSettings]):
         if found := self._published(manifest):
             self.forge.delete(found[0])
 
-    def _check_publishable(self, manifest: Manifest) -> None:
+    def _check_limits(self, manifest: Manifest) -> None:
         items = items_of(manifest)
         if not self.forge.api.is_gitea:
             check_limits(items)
+
+    def _check_publishable(self, manifest: Manifest) -> None:
+        self._check_limits(manifest)
         if not self.forge.has_commit(manifest.commit):
             raise InputError(f"{self.name} does not have the commit {manifest.commit}. Push it.")
         self._claim(manifest).refuse_moved_tag()

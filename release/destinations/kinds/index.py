@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ByteSize, Field
 
 from release.checkout.own_versions import DeclaredVersions
 from release.checkout.settings import Variable
 from release.destinations.base import Context, Destination, PublishSettings
+from release.destinations.package_index import pypi_rules
 from release.manifest import Manifest, Release
 from tank.model.plan import Channel, IndexFile
 from tank.settings import Address, Several
@@ -47,6 +48,9 @@ class IndexSettings(PublishSettings):
     trusted_publishing: bool | None = Field(
         None,
         description="Use the CI's identity. By default on PyPI in GitHub Actions, if no token.",
+    )
+    max_file_size: ByteSize | None = Field(
+        None, description='The index\'s limit, as "500MiB". By default 100 MiB on PyPI, else none.'
     )
 
 
@@ -89,6 +93,12 @@ class IndexDestination(Destination[IndexSettings]):
     def versions(self) -> list[str]:
         listed = (file for name in self._declared_names() for file in self.client.files(name))
         return sorted({file.version.public for file in listed if file.name.endswith(".whl")})
+
+    def refusals(self, release: Release) -> list[str]:
+        found = []
+        for file in self._files(release.manifest):
+            found += [f"{file.filename} {fault}" for fault in self._faults(release, file)]
+        return found
 
     def refuse_if_taken(self, manifest: Manifest) -> None:
         wheels = self._files(manifest)
@@ -139,6 +149,21 @@ class IndexDestination(Destination[IndexSettings]):
             f"yank {name} {version} by hand at {self.name}: an upload address cannot yank"
             for name, version in sorted(gone)
         ]
+
+    def _faults(self, release: Release, file: IndexFile) -> Iterator[str]:
+        limit = self.settings.max_file_size
+        if limit is None and self.client.is_pypi:
+            limit = ByteSize(pypi_rules.FILE_SIZE_LIMIT)
+        if limit is not None and file.size > limit:
+            yield (
+                f"has {file.size:,} bytes, and the limit is {limit.human_readable()}. Make it "
+                "smaller. If the index has raised the project's limit, write that as "
+                "`max-file-size` in [[publish]]."
+            )
+        metadata = self.client.package(release.file(file)).metadata_dictionary()
+        if self.client.is_pypi:
+            yield from pypi_rules.platform_faults(file.filename)
+            yield from pypi_rules.metadata_faults(metadata)
 
     def _upload(self, release: Release, wheel: IndexFile) -> None:
         sent = False

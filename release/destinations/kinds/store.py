@@ -23,6 +23,7 @@ from tank.system.errors import InputError
 from tank.system.files import sha256_bytes
 from tank.system.stores import open_store
 from tank.system.stores.base import Store
+from tank.system.stores.folder import FolderStore
 from tank.system.stores.transfers import in_parallel, send
 
 _CLAIM = ".claim"
@@ -90,7 +91,11 @@ class StoreDestination(Destination[StoreSettings]):
         ]
 
     def preflight(self) -> None:
-        self.store.check_writable()
+        self.store.check_permissions()
+        if root := self.local_folder():
+            # Another user may have made these.
+            for name in ("releases", "simple"):
+                FolderStore(root / name).check_permissions()
 
     def versions(self) -> list[str]:
         return list(self.store.folders("releases"))

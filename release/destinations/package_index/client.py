@@ -125,8 +125,11 @@ class IndexClient:
                 reply = repository.upload(package, max_redirects=1)
         taken = reply.status_code == 409 or _ALREADY_THERE.search(f"{reply.reason} {reply.text}")
         if not 200 <= reply.status_code < 300 and not taken:
-            remedy = self._remedy(reply, f"Fix that problem in {path.name}, and publish again.")
-            raise refusal(self._name, reply, remedy)
+            frozen = (
+                f"The bytes of {path.name} are frozen. Unless the index can be made to accept "
+                "them, as by a higher size limit, abandon this version there and release a new one."
+            )
+            raise refusal(self._name, reply, self._remedy(reply, frozen))
 
     def _page(self, url: str) -> requests.Response | None:
         headers = {"Accept": pypi_simple.ACCEPT_ANY, "Cache-Control": "max-age=0"}

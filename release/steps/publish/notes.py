@@ -31,13 +31,17 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         changes_section(report.changes) or md.section("Commits", md.bullets(first_commits)),
         md.section("Advisory backends", md.bullets(each.message for each in verdict.advisories)),
         md.section("Fixed", md.bullets(fixed)),
-        md.section("Flaky: passed only after failing", md.bullets(flaky)),
+        md.section(
+            "Flaky: passed only after failing", md.bullets([*flaky, *report.flaky_checks()])
+        ),
         md.section("Known failures", md.bullets(known)),
     )
 
 
 def _check_line(finding: CheckFinding) -> str:
     outcome = "passed" if finding.passed else "failed (advisory)"
+    if finding.is_flaky:
+        outcome = "passed only after failing"
     return f"{finding.check.id}: {outcome}"
 
 

@@ -1,7 +1,7 @@
 """Publishes a run, or finishes publishing one. Every step can be repeated."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from release.destinations.base import Destination
@@ -17,10 +17,20 @@ from release.steps.publish.freeze import freeze
 from tank.history.store import Hold
 from tank.model.lifecycle import Life, State
 from tank.model.plan import Channel, Plan
+from tank.model.result import Lane, Problem
 from tank.model.verdict import Passed
 from tank.reports.report import Report
 from tank.system.errors import FailedError, InputError
 from tank.system.progress import Progress
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """What publishing would do. Both mappings are by destination."""
+
+    report: Report
+    files: dict[str, list[str]] = field(default_factory=dict)
+    refusals: dict[str, list[str]] = field(default_factory=dict)
 
 
 def publish_run(
@@ -66,18 +76,28 @@ def describe_hold(channel: Channel, hold: Hold) -> str:
     return f"the {channel} channel is on hold ({hold.reason}). `shiptank resume` lifts the hold."
 
 
-def rehearse(project: Project, run: Run) -> tuple[Report, dict[str, list[str]]]:
-    """What publishing would put where. Writes nothing, here or there."""
+def rehearse(
+    project: Project,
+    run: Run,
+    unserved: Mapping[Lane, Problem] | None = None,
+    *,
+    asking: bool = False,
+) -> Rehearsal:
+    """Publishes and records nothing. Only with `asking` are the destinations tried."""
     life = _check_releasable(project, run.plan)
-    verdict = gate.judge(run.plan, run.evidence(), run.waivers())
+    verdict = gate.judge(run.plan, run.evidence(), run.waivers(), unserved)
     report = Report(verdict, run.folder, closing="A dry run: nothing was published.")
     if not isinstance(verdict, Passed):
-        return report, {}
+        return Rehearsal(report)
+    places = _destinations(project, run.plan, life)
     with project.cache.scratch() as scratch:
-        manifest = freeze(project, run, verdict, scratch / "release").manifest
-    return report, {
-        place.name: place.describe(manifest) for place in _destinations(project, run.plan, life)
-    }
+        release = freeze(project, run, verdict, scratch / "release")
+        refusals = _refusals(places, release)
+    if asking and not refusals:
+        for place in places:
+            place.refuse_if_taken(release.manifest)
+    files = {place.name: place.describe(release.manifest) for place in places}
+    return Rehearsal(report, files, refusals)
 
 
 def undraft_release(project: Project, version: str | None) -> tuple[str, list[str]]:
@@ -162,7 +182,7 @@ def _frozen(project: Project, run: Run, passed: Passed, life: Life) -> Release:
         if plan.channel == "nightly" and plan.commit:
             refuse_older_commit(project, plan.commit, plan.version, head=False)
         release = freeze(project, run, passed, run.folder / "release")
-        _refuse_if_taken(project, release.manifest)
+        _check_accepted(project, release)
         saved = history.save(plan.version, plan.digest(), run.files())
     if saved.identity != plan.digest():
         raise InputError(
@@ -173,8 +193,31 @@ def _frozen(project: Project, run: Run, passed: Passed, life: Life) -> Release:
     return Release(Manifest.read(run.folder / "release" / MANIFEST), run.folder / "release")
 
 
-def _refuse_if_taken(project: Project, manifest: Manifest) -> None:
+def _check_accepted(project: Project, release: Release) -> None:
     """Before the run is saved, or every later nightly would try to finish it, and fail."""
-    for destination in project.destinations_for(manifest.channel):
-        destination.preflight()
-        destination.refuse_if_taken(manifest)
+    manifest = release.manifest
+    places = project.destinations_for(manifest.channel)
+    if refusals := _refusals(places, release):
+        raise InputError(
+            f"{manifest.version} passed, and was not published anywhere.\n"
+            + describe_refusals(refusals)
+        )
+    for place in places:
+        place.preflight()
+        place.refuse_if_taken(manifest)
+
+
+def _refusals(places: Sequence[Destination[Any]], release: Release) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for place in places:
+        for sentence in place.refusals(release):
+            found.setdefault(place.name, []).append(sentence)
+    return found
+
+
+def describe_refusals(refusals: Mapping[str, Sequence[str]]) -> str:
+    lines = []
+    for name, sentences in refusals.items():
+        lines.append(f"{name} would refuse it:")
+        lines += [f"  {sentence}" for sentence in sentences]
+    return "\n".join(lines)

@@ -35,9 +35,10 @@ def _results(passed: Passed) -> dict[str, Any]:
     checks = {f"check {finding.check.id}": finding.passed for finding in passed.checks}
     clean = _names(good) | {name for name, ok in checks.items() if ok}
     failed = _names(passed.having(Outcome.KNOWN, Outcome.WAIVED)) | (checks.keys() - clean)
+    warned |= {f"check {finding.check.id}" for finding in passed.checks if finding.is_flaky}
     return {
         "result": "WARNED" if warned or failed else "PASSED",
-        "passedTests": sorted(clean),
+        "passedTests": sorted(clean - warned),
         "warnedTests": sorted(warned),
         "failedTests": sorted(failed),
     }

@@ -1,5 +1,6 @@
 """What every store offers."""
 
+import contextlib
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ ABSENT = "absent"
 """For `if_match`: write only if the key does not exist."""
 
 _RACES = 50
+_TRIAL, _TRIAL_COPY = ".shiptank-doctor", ".shiptank-doctor-copy"
 
 
 class ConflictError(Exception):
@@ -78,6 +80,30 @@ class Store(ABC):
     @abstractmethod
     def check_writable(self) -> None:
         """Raises unless a write would succeed. Leaves nothing behind."""
+
+    def check_permissions(self) -> None:
+        """Tries everything that publishing does. Leaves nothing behind.
+
+        The keys are fixed, so that it clears what a killed command left. Another host may
+        therefore delete them at any moment.
+        """
+        self.check_writable()
+        self._attempt("delete", lambda: self.delete(_TRIAL))  # Before anything needs deleting.
+        try:
+            self._attempt("write", lambda: self.put(_TRIAL, b"trial", if_match=ABSENT))
+            self._attempt("read", lambda: self.read(_TRIAL))
+            self._attempt("list", lambda: next(self.list(_TRIAL), None))
+            self._attempt("copy", lambda: self.copy(_TRIAL, _TRIAL_COPY))
+        finally:
+            self._attempt("delete", lambda: self.delete(_TRIAL))
+            self._attempt("delete", lambda: self.delete(_TRIAL_COPY))
+
+    def _attempt(self, verb: str, action: Callable[[], object]) -> None:
+        try:
+            with contextlib.suppress(ConflictError, FileNotFoundError):
+                action()
+        except InputError as error:
+            raise InputError(f"publishing must {verb} files, and could not: {error}") from error
 
     def where(self, key: str) -> str:
         return f"{self.address}/{key}"

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
@@ -82,8 +83,20 @@ class FolderStore(Store):
         nearest = next(path for path in (self.root, *self.root.parents) if path.exists())
         if not nearest.is_dir():
             raise InputError(f"{nearest} is a file, so {self.root} cannot be a store. Move it.")
-        if not os.access(nearest, os.W_OK | os.X_OK):
-            raise UnavailableError(f"cannot write in {nearest}. Check its permissions.")
+        try:
+            # A network file system may refuse what the folder's mode allows.
+            with tempfile.TemporaryFile(dir=nearest, suffix=PARTIAL_SUFFIX, buffering=0) as file:
+                file.write(b"trial")
+        except OSError as error:
+            raise UnavailableError(
+                f"cannot write in {nearest}: {error.strerror}. Check its permissions and its disk."
+            ) from error
+
+    def check_permissions(self) -> None:
+        """Whoever may list a folder and write in it may also copy and delete there."""
+        self.check_writable()
+        if self.root.is_dir() and not os.access(self.root, os.R_OK):
+            raise UnavailableError(f"cannot list {self.root}. Check its permissions.")
 
     def _path(self, key: str) -> Path:
         self._check_key(key)

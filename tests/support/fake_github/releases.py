@@ -55,6 +55,17 @@ def _change(repository, release, changes):
         repository.latest = release["id"]
 
 
+def _check_workflows(request, repository, commit):
+    """A commit that no ref names may add or modify workflows only with the permission for it."""
+    named = {repository.annotated.get(sha, sha) for sha in repository.tags.values()}
+    if commit in named or request.token == request.hub.workflow_token:
+        return
+    if repository.workflows.get(commit, set()) - repository.workflows[repository.head]:
+        status = request.hub.workflow_refusal
+        words = "Not Found" if status == 404 else "Resource not accessible by integration"
+        raise RefusedError(status, words)
+
+
 def _may_be_latest(release):
     return not release["draft"] and not release["prerelease"]
 
@@ -103,14 +114,9 @@ def list_releases(request, owner, repo):
 @route("POST", RELEASES)
 def create_release(request, owner, repo):
     repository, fields = request.repository(owner, repo), request.json
+    _check_workflows(request, repository, fields.get("target_commitish", repository.head))
     release = add_release(request.hub, repository.name, fields.pop("tag_name"), **fields)
     return Reply(201, _shown(request, repository, release))
-
-
-@route("POST", RELEASES + "/generate-notes")
-def generate_notes(request, owner, repo):
-    request.repository(owner, repo)
-    return Reply(200, {"name": request.json["tag_name"], "body": ""})
 
 
 @route("GET", RELEASES + "/latest")
@@ -138,6 +144,8 @@ def get_release(request, **where):
 @route("PATCH", RELEASES + "/{release_id}")
 def update_release(request, **where):
     repository, release = _numbered(request, **where)
+    target = request.json.get("target_commitish", release["target_commitish"])
+    _check_workflows(request, repository, target)
     lost = {"tag_name": f"untagged-{release['id']}"} if release["draft"] else {}
     _change(repository, release, lost | request.json)
     return Reply(200, _shown(request, repository, release))

@@ -66,7 +66,7 @@ class Request:
 
     @property
     def may_write(self):
-        return self.token == self.hub.token
+        return self.token in (self.hub.token, self.hub.workflow_token)
 
     def repository(self, owner, repo):
         found = self.hub.repositories.get(f"{owner}/{repo}")
@@ -90,6 +90,7 @@ class Repository:
     immutable: bool = False
     head: str = ""
     commits: set = field(default_factory=set)
+    workflows: dict = field(default_factory=dict)  # By commit: each file's blob and path.
     tags: dict = field(default_factory=dict)  # A name, and a commit or a key of `annotated`.
     annotated: dict = field(default_factory=dict)
     releases: list = field(default_factory=list)
@@ -100,6 +101,8 @@ class Repository:
 class FakeGitHub:
     token = "fake-token-that-may-write"
     read_token = "fake-token-that-may-only-read"
+    workflow_token = "fake-token-that-may-modify-workflows"
+    workflow_refusal = 403  # GitHub answers some kinds of token with 404.
 
     def __init__(self):
         self.repositories = {}
@@ -143,6 +146,9 @@ class FakeGitHub:
         repository = self.repositories[name]
         repository.head = git("rev-parse", "HEAD")[0]
         repository.commits |= {*git("rev-list", "--all")}
+        for commit in repository.commits - repository.workflows.keys():
+            listed = git("ls-tree", "-r", "--full-tree", commit, ".github/workflows")
+            repository.workflows[commit] = {*zip(listed[2::4], listed[3::4], strict=True)}
         for tag in git("tag"):
             named, commit = git("rev-parse", f"refs/tags/{tag}", f"refs/tags/{tag}^{{commit}}")
             repository.tags[tag] = named
@@ -204,7 +210,7 @@ class FakeGitHub:
         return RefusedError(404, "Not Found").reply
 
     def _authorize(self, request):
-        if request.token not in ("", self.token, self.read_token):
+        if request.token not in ("", self.token, self.read_token, self.workflow_token):
             raise RefusedError(401, "Bad credentials")
         if request.method != "GET" and not request.may_write:
             raise RefusedError(403, "Resource not accessible by integration")

@@ -245,3 +245,52 @@ def test_a_body_keeps_to_its_limit(notes):
     body = body_of(ReleaseMarker(commit="c", manifest="m"), notes * 3, limit=200)
     assert len(body.encode()) <= 200
     assert body.endswith(notes * 3) or "cut short" in body
+
+
+def change_workflow(fake, text):
+    fake.project.commit({".github/workflows/ci.yml": text})
+    fake.server.push(fake.name, fake.project.root)
+
+
+@pytest.mark.parametrize("status", [403, 404])
+def test_a_commit_whose_workflows_have_since_changed_is_refused_before_freezing(
+    fake, hub, monkeypatch, status
+):
+    hub.workflow_refusal = status
+    change_workflow(fake, "old")
+    release = fake.release()
+    fake.destination().refuse_if_taken(release.manifest)
+    change_workflow(fake, "new")
+
+    fake.destination().preflight()
+    with pytest.raises(InputError, match=r"\.github/workflows at \w+ differs") as refused:
+        fake.destination().refuse_if_taken(release.manifest)
+    assert not isinstance(refused.value, TakenError) and fake.dump() == []
+
+    monkeypatch.setenv("MINE", hub.workflow_token)
+    fake.destination(token_env="MINE").refuse_if_taken(release.manifest)
+    assert fake.dump() == [] and hub.repositories[fake.name].tags == {}
+
+
+def test_a_workflow_that_changes_after_staging_is_explained_and_the_remedy_works(fake, hub):
+    change_workflow(fake, "old")
+    release = fake.release()
+    commit = release.manifest.commit
+    fake.publish(release)
+    change_workflow(fake, "new")
+
+    with pytest.raises(InputError, match=f"git push origin {commit}:refs/tags/v1.0.dev1"):
+        fake.destination().undraft(release.manifest)
+
+    hub.repositories[fake.name].tags["v1.0.dev1"] = commit
+    fake.destination().undraft(release.manifest)
+    assert not fake.tagged("v1.0.dev1")["draft"]
+
+
+def test_preflight_creates_a_draft_and_leaves_none_even_after_a_lost_reply(fake, hub):
+    hub.fail("POST", "/releases$", acted=True)
+
+    fake.destination().preflight()
+
+    assert [request.method for request in hub.requests].count("DELETE") == 2
+    assert fake.dump() == []

@@ -50,17 +50,17 @@ def index(url, root=Path("/nowhere"), backends=None, **table):
     return Project.of(root, root / "shiptank.toml", settings).destinations[0]
 
 
-def release(folder, version="1.0+iree", code="", names=("one", "two"), tag="py3-none-any"):
+def release(folder, version="1.0+iree", code="", names=("one", "two"), tag="py3-none-any", head=""):
     wheels = []
     (folder / "files").mkdir(parents=True)
     for name in names:
         path = folder / "files" / f"{name}-{version}-{tag}.whl"
         with WheelFile(path, "w") as wheel:
-            about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            about = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{head}"
             wheel.writestr(f"{name}.py", code)
             wheel.writestr(f"{name}-{version}.dist-info/METADATA", about)
-        digest = sha256_file(path)
-        wheels.append(Wheel(path=path.name, sha256=digest, size=1, name=name, version=version))
+        file = {"path": path.name, "sha256": sha256_file(path), "size": path.stat().st_size}
+        wheels.append(Wheel(**file, name=name, version=version))
     plan = make_plan(version=version.partition("+")[0], channel="stable")
     manifest = Manifest(
         **plan.model_dump(include={"version", "channel", "commit", "created"}),
@@ -241,3 +241,66 @@ def test_withdrawing_names_what_to_yank_by_hand(offline, tmp_path):
     bad, good = release(tmp_path / "a", "2.0", names=["one"]), release(tmp_path / "b", "1.0")
     [chore] = index(PYPI).withdraw(bad.manifest, good.manifest, "broken")
     assert chore.startswith(f"yank one 2.0 by hand at {PYPI}")
+
+
+AGAINST_THE_RULES = {
+    "linux_x86_64": {"tag": "cp311-cp311-linux_x86_64"},
+    "MACOSX_DEPLOYMENT_TARGET=14.0": {"tag": "cp311-cp311-macosx_14_2_arm64"},
+    "requires dep by URL": {
+        "head": 'Requires-Dist: dep @ https://x.invalid/d.zip ; extra == "a"\n'
+    },
+    "Private :: Do Not Upload": {"head": "Classifier: Private :: Do Not Upload\n"},
+    "summary of over 512": {"head": f"Summary: {'x' * 513}\n"},
+}
+
+
+@pytest.mark.parametrize("words", AGAINST_THE_RULES)
+def test_what_pypi_answers_with_400_is_known_beforehand(server, tmp_path, words):
+    what = release(tmp_path, "1.0", names=("one",), **AGAINST_THE_RULES[words])
+    [sentence] = index(PYPI).refusals(what)
+    assert words in sentence and index(server.url).refusals(what) == []
+
+    server.pypi_rules = True
+    with pytest.raises(InputError, match=r"answered 400 .* are frozen") as refused:
+        publish(index(server.url), what)
+    assert "Fix" not in str(refused.value) and held(server) == {}
+
+
+@pytest.mark.parametrize(
+    "platform", ["any", "manylinux_2_28_x86_64", "linux_armv7l", "macosx_10_15_x86_64"]
+)
+def test_what_pypi_takes_is_not_refused(server, tmp_path, platform):
+    head = "Requires-Dist: dep>=1\n"
+    what = release(tmp_path, "1.0", names=("one",), tag=f"py3-none-{platform}", head=head)
+    server.pypi_rules = True
+
+    assert index(PYPI).refusals(what) == []
+    publish(index(server.url), what)
+    assert held(server) == wanted(what)
+
+
+def test_the_size_limit_is_pypis_unless_the_settings_give_one(offline, tmp_path):
+    small = release(tmp_path, "1.0", names=("one",))
+
+    def of_size(size):
+        part = small.manifest.backends["iree"]
+        part = part.with_(wheels=(part.wheels[0].with_(size=size),))
+        return Release(small.manifest.with_(backends={"iree": part}), small.folder)
+
+    large = of_size(100 * 2**20 + 1)
+    assert index(PYPI).refusals(of_size(100 * 2**20)) == []
+    assert "`max-file-size`" in index(PYPI).refusals(large)[0]
+    assert index(PYPI, max_file_size="200MiB").refusals(large) == []
+    assert index("https://own.invalid/").refusals(large) == []
+    assert index("https://own.invalid/", max_file_size="1MiB").refusals(large)
+
+
+def test_a_file_that_was_too_large_goes_out_once_the_index_allows_it(server, tmp_path):
+    what = release(tmp_path, "1.0")
+    server.pypi_rules, server.size_limit = True, 10
+    with pytest.raises(InputError, match=r"File too large.* a higher size limit"):
+        publish(index(server.url), what)
+
+    server.size_limit = 2**20
+    publish(index(server.url), what)
+    assert held(server) == wanted(what)

@@ -90,6 +90,38 @@ def test_azure_takes_a_key_a_signature_or_a_connection_string(azure, tmp_path, m
         open_store(f"{address}?credential=MINE", tmp_path).check_writable()
 
 
+@pytest.mark.parametrize("permission", ["racwl", "racwd", "acwdl", "rdl"])
+def test_a_signature_that_lacks_a_permission_is_found(azure, tmp_path, monkeypatch, permission):
+    address = azure.new_store()
+    monkeypatch.setenv("MINE", sas(address, permission))
+
+    with pytest.raises(InputError, match="403"):
+        open_store(f"{address}?credential=MINE", tmp_path).check_permissions()
+    assert azure.dump(address) == {}
+
+
+@pytest.mark.parametrize(
+    ("verb", "method", "part"), [("delete", "DELETE", "doctor"), ("copy", "POST", "rewriteTo")]
+)
+def test_a_missing_permission_is_named_and_nothing_is_left(google, tmp_path, verb, method, part):
+    address = google.new_store()
+    google.fail(method, part, 403, times=9)
+
+    with pytest.raises(InputError, match=f"must {verb} files"):
+        open_store(address, tmp_path).check_permissions()
+    assert google.dump(address) == {}
+
+
+def test_checking_permissions_clears_what_a_killed_check_left(service, tmp_path):
+    store = open_store(address := service.new_store(), tmp_path)
+    for key in (".shiptank-doctor", ".shiptank-doctor-copy"):
+        store.put(key, b"trial")
+
+    store.check_permissions()
+
+    assert service.dump(address) == {}
+
+
 def test_a_connection_string_for_another_account_is_refused(azure, tmp_path):
     with pytest.raises(InputError, match=f"is for the account {ACCOUNT}"):
         open_store("az://other/container", tmp_path).read("key")

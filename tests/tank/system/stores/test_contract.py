@@ -133,7 +133,7 @@ def test_a_key_cannot_leave_the_store(store, key):
 
 
 def test_checking_for_access_leaves_nothing(service, tmp_path):
-    open_store(address := service.new_store(), tmp_path).check_writable()
+    open_store(address := service.new_store(), tmp_path).check_permissions()
 
     assert service.dump(address) == {}
 
