@@ -27,6 +27,7 @@ from tank.model.plan import Channel
 from tank.model.result import Problem
 from tank.reports.report import Report
 from tank.runner.options import Options
+from tank.system.disks import unavailable
 from tank.system.errors import FailedError, ShiptankError, UnavailableError
 from tank.system.files import remove, write_atomic
 from tank.system.progress import Progress
@@ -142,7 +143,7 @@ def _try_to_finish(project: Project, version: str, progress: Progress) -> Report
     except ShiptankError as raised:
         error = raised
     except OSError as raised:
-        error = UnavailableError.of_os_error(raised)
+        error = unavailable(raised, project.cache.root)
     life = ReleaseLog(project).life(version)
     if life.is_unfinished and "shiptank abandon" not in str(error):
         error = Problem.of(error).with_(message=f"{error} {remedy_for(life)}").as_error(version)

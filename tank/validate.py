@@ -1,15 +1,15 @@
 """The one way into the runner: validates chosen cases of a plan, and files the results."""
 
-import contextlib
 import functools
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tank.engines import check_servable, engine_of
 from tank.environments.pythons import is_here
+from tank.environments.trimming import trim
 from tank.formats.gtest import Filter
 from tank.model.case import CaseRef
 from tank.model.plan import Plan
@@ -25,7 +25,7 @@ from tank.runner.prepared_lane import Host
 from tank.runner.schedule import longest_first
 from tank.sources import fetch_case, listed_in
 from tank.sources.bundles.names import gtest_name
-from tank.system.cache import Cache, trim
+from tank.system.cache import Cache
 from tank.system.errors import (
     InputError,
     ShiptankError,
@@ -125,11 +125,14 @@ def validate(
     progress: Progress,
 ) -> dict[Lane, Problem]:
     """Returns why, for each lane that could not be served. The others go on regardless."""
-    fetch = functools.partial(fetch_case, cache=host.cache, root=host.root, run=host.run)
+    # Reading a whole tank each night is slow. A case that fails has its files read then.
+    fetch_unread = functools.partial(fetch_case, verify=False)
+    fetch = functools.partial(fetch_unread, cache=host.cache, root=host.root, run=host.run)
     executor: Executor = LocalExecutor(plan, options, host, fetch)
     if options.scheduler:
-        executor = ClusterExecutor(options.scheduler, plan, options, host, fetch_case)
+        executor = ClusterExecutor(options.scheduler, plan, options, host, fetch_unread)
     problems = {}
+    trim_if_due = _trimmer(host.cache, options.cache_size)
     for lane, cases in work.items():
         if not cases or plan.backends[lane.backend].problem:
             continue
@@ -141,7 +144,6 @@ def validate(
                 host.cache.host_lock(exclusive=False),
                 recording(host.run, folder, {case.id for case in cases}, host.cache) as record,
                 progress.counting(str(lane), len(jobs)) as advance,
-                _trimming(host.cache, options.cache_size) as trim_if_due,
             ):
                 for done in executor.run(jobs):
                     result = record(replace(done, result=done.result.with_(shard=shard)))
@@ -150,6 +152,7 @@ def validate(
                     trim_if_due()
         except ShiptankError as error:
             problems[lane] = Problem.of(error)
+    trim(host.cache, options.cache_size)  # Also with no case, since a check makes an environment.
     return problems
 
 
@@ -186,8 +189,7 @@ def _folder(lane: Lane, shard: Shard | None, options: Options) -> str:
     return lane.slug + part + (".compile-only" if options.compile_only else "")
 
 
-@contextlib.contextmanager
-def _trimming(cache: Cache, size: int) -> Iterator[Callable[[], None]]:
+def _trimmer(cache: Cache, size: int) -> Callable[[], None]:
     trimmed = time.monotonic()
 
     def trim_if_due() -> None:
@@ -196,8 +198,7 @@ def _trimming(cache: Cache, size: int) -> Iterator[Callable[[], None]]:
             trim(cache, size)
             trimmed = time.monotonic()
 
-    yield trim_if_due
-    trim(cache, size)
+    return trim_if_due
 
 
 def _tell(plan: Plan, result: Result, progress: Progress) -> None:

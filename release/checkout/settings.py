@@ -167,6 +167,9 @@ class BackendSettings(Table):
     env: dict[Variable, str] = Field({}, description="Variables for the build.")
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
     build_requires: Requirements = Field((), description="More packages for the build.")
+    build_timeout: Seconds | None = Field(
+        None, description="Seconds for the build for each Python. By default no limit."
+    )
     vendor_libraries: bool = Field(
         False, description="Copy the libraries that a built wheel needs into it, and retag it."
     )

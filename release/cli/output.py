@@ -12,6 +12,7 @@ import click
 
 from release.cli import unattended
 from tank.system import ci_logs, processes
+from tank.system.disks import unavailable
 from tank.system.errors import InputError, ShiptankError, UnavailableError
 from tank.system.progress import Progress, printable
 
@@ -89,7 +90,7 @@ def _answer(work: Callable[[], Answer], progress: Progress, verdict: bool) -> An
         message, code = "interrupted. Run the same command again to resume.", INTERRUPTED
     except OSError as error:
         progress.detail(traceback.format_exc())
-        message, code = str(UnavailableError.of_os_error(error)), UnavailableError.code
+        message, code = _explained(error), UnavailableError.code
     except Exception as error:
         # Python's own exit code for this is 1, which would read as a blocked night.
         progress.detail(traceback.format_exc())
@@ -101,3 +102,9 @@ def _answer(work: Callable[[], Answer], progress: Progress, verdict: bool) -> An
     progress.say(f"error: {message}")
     blocked = {"version": None, "verdict": "blocked", "reasons": [message], "results": []}
     return Answer("", {**(blocked if verdict else {}), "error": message, "exit": code}, code)
+
+
+def _explained(error: OSError) -> str:
+    from tank.system.cache import Cache
+
+    return str(unavailable(error, Cache.default().root))

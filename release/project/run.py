@@ -21,6 +21,8 @@ _SCRATCH = ("work/", ".unfinished/")  # Parts of a run's folder that stay on the
 
 
 class Waivers(Document):
+    DURABLE = True
+
     waivers: tuple[Waiver, ...] = ()
 
 
@@ -64,7 +66,7 @@ class Run:
     def take(self, source: Path, path: str) -> File:
         """Copies a file in. From here on, the plan knows it by its digest."""
         copy = self.folder / path
-        copy_atomic(source, copy)
+        copy_atomic(source, copy, durable=True)
         return File(path=path, sha256=sha256_file(copy), size=copy.stat().st_size)
 
     def take_wheels(

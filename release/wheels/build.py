@@ -2,6 +2,7 @@
 
 import contextlib
 import string
+import time
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from tank.environments.pythons import Python
 from tank.environments.venv import Environment
 from tank.system import processes
 from tank.system.addresses import expand
+from tank.system.disks import raise_if_disk_full
 from tank.system.errors import FailedError, InputError
 from tank.system.secrets import mask
 from tank.system.text import tail
@@ -34,6 +36,7 @@ class Build:
     variables: Mapping[str, str]
     log: Path
     variables_by_path: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    started: float = field(default_factory=time.monotonic)
 
     @property
     def wheelhouse(self) -> Path:
@@ -128,10 +131,14 @@ class Build:
         return ours | {n: expand(string.Template(v).safe_substitute(ours)) for n, v in theirs}
 
     def _run(self, command: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> None:
-        finished = processes.run(command, cwd=cwd, env=variables)
-        self._note(f"$ {finished.command}\n{finished.output}\n")
-        if not finished.ok:
-            raise FailedError(
-                f"the build {finished.ending}:\n{tail(finished.output)}\n"
-                f"Its whole output is in logs/{self.log.name}."
-            )
+        limit = self.backend.build_timeout
+        left = None if limit is None else limit - (time.monotonic() - self.started)
+        finished = processes.run_logged(command, self.log, cwd=cwd, env=variables, timeout=left)
+        if finished.ok:
+            return
+        failure = f"the build {finished.ending}"
+        raise_if_disk_full(failure, finished.output, cwd)
+        remedy = f"Its whole output is in logs/{self.log.name}."
+        if finished.code is None:
+            remedy += f" If it needs more than {limit:g} s, raise `build-timeout`."
+        raise FailedError(f"{failure}:\n{tail(finished.output)}\n{remedy}")

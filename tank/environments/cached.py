@@ -20,6 +20,7 @@ from tank.system.files import remove, sha256_file, sha256_json
 
 KEPT = 8
 _FINGERPRINT_FILE = ".seal"
+_SIZE_FILE = ".size"
 
 
 @contextlib.contextmanager
@@ -72,6 +73,7 @@ def cached_environment(
             if not _is_intact(folder):
                 remove(folder)
                 fill(Environment.create(folder, python))
+                (folder / _SIZE_FILE).write_text(str(_size(folder)))
                 (folder / _FINGERPRINT_FILE).write_text(_fingerprint(folder))
                 _evict(cache)
             (folder / _FINGERPRINT_FILE).touch()
@@ -81,7 +83,7 @@ def cached_environment(
 
 def _is_intact(folder: Path) -> bool:
     stamp = folder / _FINGERPRINT_FILE
-    return stamp.is_file() and stamp.read_text() == _fingerprint(folder)
+    return stamp.is_file() and stamp.read_bytes() == _fingerprint(folder).encode()
 
 
 def _fingerprint(folder: Path) -> str:
@@ -95,16 +97,51 @@ def _fingerprint(folder: Path) -> str:
     return sha256_json(seen)
 
 
-def _evict(cache: Cache) -> None:
-    stamps = []
+def finished_environments(cache: Cache) -> list[tuple[float, int, Path]]:
+    """Each one's last use, size and folder."""
+    found = []
     for stamp in (cache.root / "envs").glob(f"*/{_FINGERPRINT_FILE}"):
         with contextlib.suppress(FileNotFoundError):
-            stamps.append((stamp.stat().st_mtime, stamp))
-    for _, stamp in sorted(stamps, reverse=True)[KEPT:]:
+            found.append((stamp.stat().st_mtime, _size(stamp.parent), stamp.parent))
+    return found
+
+
+def remove_half_made(cache: Cache) -> None:
+    """One that is being made is locked, and stays."""
+    for folder in (cache.root / "envs").glob("*"):
+        if (folder / _FINGERPRINT_FILE).exists():
+            continue
         with (
             contextlib.suppress(OSError, filelock.Timeout),
-            cache.lock(f"env-{stamp.parent.name}").acquire(blocking=False),
-            stamp.open() as in_use,
+            cache.lock(f"env-{folder.name}").acquire(blocking=False),
         ):
-            fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            remove(stamp.parent)
+            if not (folder / _FINGERPRINT_FILE).exists():
+                remove(folder)
+
+
+def remove_if_idle(folder: Path, cache: Cache) -> bool:
+    with (
+        contextlib.suppress(OSError, filelock.Timeout),
+        cache.lock(f"env-{folder.name}").acquire(blocking=False),
+        (folder / _FINGERPRINT_FILE).open() as in_use,
+    ):
+        fcntl.flock(in_use, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        remove(folder)
+        return True
+    return False
+
+
+def _evict(cache: Cache) -> None:
+    remove_half_made(cache)
+    for _, _, folder in sorted(finished_environments(cache), reverse=True)[KEPT:]:
+        remove_if_idle(folder, cache)
+
+
+def _size(folder: Path) -> int:
+    """As noted when it was made, since trimming asks every minute."""
+    with contextlib.suppress(OSError, ValueError):
+        return int((folder / _SIZE_FILE).read_text())
+    total = 0
+    for parent, _, names in os.walk(folder):
+        total += sum(os.lstat(f"{parent}/{name}").st_size for name in names)
+    return total

@@ -8,12 +8,13 @@ from uv import find_uv_bin
 
 from tank.environments.pip_settings import forbids_index, uv_variables
 from tank.system import offline, processes
+from tank.system.disks import raise_if_disk_full
 from tank.system.errors import InputError, UnavailableError
 from tank.system.text import tail
 
 _TRANSIENT_FAILURE = re.compile(
     r"error sending request|request failed after|dns error|timed out|connection (refused|reset)"
-    r"|server error|status client error \(429|no space left",
+    r"|server error|status client error \(429",
     re.I,
 )
 
@@ -35,7 +36,11 @@ def run_uv(
     command: list[str | Path] = [find_uv_bin(), *arguments]
     if looks_up and "--no-index" not in arguments and forbids_index(os.environ):
         command.insert(3, "--no-index")
-    return processes.run(command, cwd=cwd, env={**variables, **(env or {})})
+    finished = processes.run(command, cwd=cwd, env={**variables, **(env or {})})
+    if not finished.ok:
+        # uv names the file on one line, and the cause on the next.
+        raise_if_disk_full("uv failed", finished.output.replace("\n", " "), cwd)
+    return finished
 
 
 def check_uv(finished: processes.Finished, doing: str, remedy: str) -> str:
@@ -47,6 +52,6 @@ def check_uv(finished: processes.Finished, doing: str, remedy: str) -> str:
     elif _TRANSIENT_FAILURE.search(finished.output):
         raise UnavailableError(
             f"cannot {doing}:\n{tail(finished.output)}\n"
-            "Check the network, the disk and your index settings, then try again."
+            "Check the network and your index settings, then try again."
         )
     raise InputError(f"cannot {doing}:\n{tail(finished.output)}\n{remedy}")

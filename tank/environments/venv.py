@@ -91,7 +91,9 @@ class Environment:
 
     def try_importing(self, modules: Iterable[str], cwd: Path, *flags: str) -> processes.Finished:
         command: processes.Command = [self.python, "-I", *flags, "-c", _IMPORT_ALL, *modules]
-        return processes.run(command, cwd=cwd, env=self.variables(), timeout=_IMPORT_TIMEOUT)
+        return processes.run_logged(
+            command, None, cwd=cwd, env=self.variables(), timeout=_IMPORT_TIMEOUT
+        )
 
     def _base(self) -> Python:
         return self.target or python_at(self.python)

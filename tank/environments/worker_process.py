@@ -44,8 +44,12 @@ class Log:
             self._cut = True
 
     def text(self) -> str:
-        gap = b"\n[... cut ...]\n" if self._cut else b""
-        return (self._data[:_KEPT_LOG] + gap + self._data[_KEPT_LOG:]).decode(errors="replace")
+        if not self._cut:
+            return self._data.decode(errors="replace")
+        # The two words that were cut go too, since part of a secret would not be masked.
+        start = self._data[:_KEPT_LOG].rsplit(None, 1)[:1]
+        end = self._data[_KEPT_LOG:].split(None, 1)[-1:]
+        return b"\n".join([*start, b"[... cut ...]", *end]).decode(errors="replace")
 
 
 class WorkerProcess:
@@ -106,7 +110,7 @@ class WorkerProcess:
 
     def _await_reply(self, timeout: float, log: Log) -> Message:
         started = watched = time.monotonic()
-        line = b""
+        line = bytearray()
         with selectors.DefaultSelector() as selector:
             selector.register(self._replies, selectors.EVENT_READ)
             selector.register(self._output, selectors.EVENT_READ)

@@ -31,6 +31,7 @@ def described(tensor: Tensor, cache: Cache) -> dict[str, object]:
 
 
 def load(tensor: Tensor, cache: Cache) -> Array:
+    cache.verified(tensor.sha256)
     return tensors.read(described(tensor, cache))
 
 

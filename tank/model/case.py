@@ -93,6 +93,9 @@ class Case(Value):
             )
         return self.work
 
+    def blobs(self) -> set[str]:
+        return {self.work.sources} if isinstance(self.work, Call) else self.work.blobs()
+
     def models(self) -> list[str]:
         """The digests of the files that are imported and compiled."""
         return [] if isinstance(self.work, Call) else list(self.work.files.values())

@@ -243,6 +243,8 @@ class Benchmarks(Value):
 
 
 class Plan(Document):
+    DURABLE = True
+
     FORMAT = 2  # A reader of format 1 would not require the lanes of further Pythons.
 
     version: str

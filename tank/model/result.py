@@ -160,6 +160,8 @@ class Result(Document):
 
 
 class CheckResult(Document):
+    DURABLE = True
+
     id: str
     subject: str  # The digest of what was checked.
     passed: bool

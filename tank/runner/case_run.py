@@ -15,6 +15,7 @@ from tank.runner.devices import Device
 from tank.runner.pool import Pool, Worker
 from tank.sources.sweeps.folder import unpacked
 from tank.system.cache import Cache
+from tank.system.disks import raise_if_disk_full
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_file
 from tank.system.secrets import mask
@@ -198,10 +199,14 @@ class CaseRun:
             raise InputError(error.message)
         if error.kind == "device":
             raise UnavailableError(f"the {self.target.name} device was lost: {error.message}")
+        failure = f"{self.case.suite}/{self.case.name} stopped at {self._stage}"
+        raise_if_disk_full(failure, mask(error.message), self.workdir)
         if error.at_start:
             self._stage = Stage.SETUP
         for interrupted in self.workdir.glob("*.stderr"):
-            self.log.add(interrupted.read_bytes())
+            with interrupted.open("rb") as file:
+                while data := file.read(2**20):
+                    self.log.add(data)
         return self._ended(error.status, error.message)
 
     def _ended(self, status: Status, message: str) -> Attempt:

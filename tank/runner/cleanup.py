@@ -44,7 +44,7 @@ class Downloads:
         blobs = set(blobs)
         with self._lock:
             self._users.update(blobs)
-            whole = all(map(self._cache.has, blobs))
+            whole = all(map(self._cache.touch, blobs))
         try:
             yield whole
         finally:

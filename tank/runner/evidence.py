@@ -12,10 +12,12 @@ from tank.model.result import Attempt, CheckResult, Result, Status
 from tank.model.verdict import Evidence
 from tank.runner.jobs import JobResult
 from tank.system.cache import Cache
+from tank.system.disks import writing
 from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.files import link_or_copy, safe_name, sha256_file, write_atomic
 from tank.system.locks import lock_or_fail
+from tank.system.syncing import sync_file
 
 RESULTS = "results.jsonl"
 
@@ -38,36 +40,52 @@ def recording(
         def lines() -> IO[str]:
             # Old lines go before new ones come, so that a file cut short never shows a pass that
             # was overturned. A lane that this host cannot serve never gets here, and loses none.
-            write_atomic(folder / RESULTS, "".join(_line(r) for r in old if r.id not in cases))
+            kept = "".join(_line(r) for r in old if r.id not in cases)
+            write_atomic(folder / RESULTS, kept, durable=True)
+            stack.callback(sync_file, folder / RESULTS)
             return stack.enter_context((folder / RESULTS).open("a", encoding="utf-8", buffering=1))
 
         def record(done: JobResult) -> Result:
             result = _with_saved_logs(done, earlier.get(done.result.id), run, folder, cache)
-            lines().write(_line(result))
+            with writing(folder / RESULTS):
+                lines().write(_line(result))
             return result
 
         yield record
 
 
-def record_check(run: Path, result: CheckResult, log: str) -> CheckResult:
-    stem = f"results/checks/{safe_name(result.id)}"
-    earlier = _failures_before(result, run / f"{stem}.json")
-    result = result.with_(earlier=earlier)
-    if log.strip():
-        number = f".{len(earlier) + 1}" if earlier else ""
-        write_atomic(run / f"{stem}{number}.log", log)
-        result = result.with_(log=f"{stem}{number}.log")
-    result.write(run / f"{stem}.json")
+def check_log(run: Path, check: str, subject: str) -> Path:
+    """The log of the check's next attempt. Those of its earlier failures stay."""
+    earlier = _failures_before(subject, _check_file(run, check))
+    number = f".{len(earlier) + 1}" if earlier else ""
+    return _check_file(run, check).with_suffix(f"{number}.log")
+
+
+def _check_file(run: Path, check: str) -> Path:
+    return run / "results" / "checks" / f"{safe_name(check)}.json"
+
+
+def record_check(run: Path, result: CheckResult, text: str) -> CheckResult:
+    """Adds `text` to whatever the check has written to its log."""
+    file, log = _check_file(run, result.id), check_log(run, result.id, result.subject)
+    result = result.with_(earlier=_failures_before(result.subject, file))
+    if text.strip():
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with writing(log), log.open("a", encoding="utf-8") as appended:
+            appended.write(text)
+    if log.exists():
+        result = result.with_(log=log.relative_to(run).as_posix())
+    result.write(file)
     return result
 
 
-def _failures_before(result: CheckResult, path: Path) -> tuple[Attempt, ...]:
+def _failures_before(subject: str, path: Path) -> tuple[Attempt, ...]:
     """Not those for which the input or the machine was at fault."""
     try:
         old = CheckResult.read(path)
     except (FileNotFoundError, InputError):
         return ()
-    if old.subject != result.subject:
+    if old.subject != subject:
         return ()
     if old.passed or old.code != 1:
         return old.earlier

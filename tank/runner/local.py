@@ -17,12 +17,14 @@ from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
 from tank.runner.schedule import MemoryBudget, cost_of
 from tank.sources.sweeps.modules import BuildError
 from tank.system import machine
+from tank.system.cache import DamagedBlobError
 from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.files import safe_name
 from tank.system.secrets import mask
 
 # Importing and compiling MiniLM takes eight times its file.
 _MEMORY_PER_BYTE = 8
+_MOST_REPAIRS = 3
 
 
 class LocalExecutor:
@@ -65,7 +67,8 @@ class LocalExecutor:
         return attempt.status.is_failure and not (known and known.excuses(attempt.stage))
 
     def _attempt(self, job: Job, prepared: PreparedLane, *, afresh: bool) -> JobResult:
-        while True:
+        repairs = 0
+        while repairs <= _MOST_REPAIRS:
             try:
                 case = self._fetch(job.case)
             except BuildError as error:
@@ -73,12 +76,39 @@ class LocalExecutor:
             except ShiptankError as error:
                 return JobResult(self._result(job, _fetch_failure(error)))
             with self._downloads.using(case.models()) as whole:
-                if whole:
-                    with (
-                        self._memory.holding(self._memory_needed(job, case)),
-                        self._host.cache.scratch() as workdir,
-                    ):
-                        return self._run_case(job, case, prepared, workdir, afresh)
+                if not whole:
+                    continue
+                if done := self._run_unless_damaged(job, case, prepared, afresh):
+                    return done
+            repairs += 1
+            self._host.warn(f"{job.case.id} had a damaged file in the cache, which is made again")
+        raise UnavailableError(
+            f"the files of {job.case.id} keep being damaged in {self._host.cache.root}. "
+            "Check that disk, and that no hook writes to its inputs' files."
+        )
+
+    def _run_unless_damaged(
+        self, job: Job, case: Case, prepared: PreparedLane, afresh: bool
+    ) -> JobResult | None:
+        """None if it failed with damaged files, which says nothing of the wheel."""
+        cache = self._host.cache
+        dropped_before = len(cache.dropped)
+
+        def had_whole_files() -> bool:
+            # Another case that shares a file may have had it made again in the meantime.
+            blobs = case.blobs()
+            return cache.verify(blobs) and blobs.isdisjoint(cache.dropped[dropped_before:])
+
+        try:
+            with self._memory.holding(self._memory_needed(job, case)), cache.scratch() as workdir:
+                done = self._run_case(job, case, prepared, workdir, afresh)
+        except (DamagedBlobError, FileNotFoundError):
+            if had_whole_files():
+                raise
+            return None
+        if done.result.last.status.is_failure and not had_whole_files():
+            return None
+        return done
 
     def _run_case(
         self, job: Job, case: Case, prepared: PreparedLane, workdir: Path, afresh: bool

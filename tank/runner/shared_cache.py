@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tank.system.errors import ShiptankError
-from tank.system.stores.base import Store
+from tank.system.stores.base import DamagedError, Store
 
 
 class SharedCache:
@@ -18,7 +18,8 @@ class SharedCache:
 
     def fetch(self, key: str) -> None:
         if store := self._store:
-            with self._disable_on_error():
+            # A damaged entry is made again here, and then offered in its place.
+            with self._disable_on_error(), contextlib.suppress(DamagedError):
                 store.download(f"engine/{key}", self._folder / key[:2] / key)
 
     def offer(self, key: str) -> None:

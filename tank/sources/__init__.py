@@ -45,27 +45,32 @@ def listed_in(testsfile: Path, cases: Sequence[CaseRef]) -> list[CaseRef]:
     return [case for case in cases if case.name in names or case.id in names]
 
 
-def fetch_case(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None) -> Case:
-    """The case, with its files in the cache. Fetching it again costs nothing."""
+def fetch_case(
+    ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None, verify: bool = True
+) -> Case:
+    """The case, with its files in the cache. Those that are damaged there are made again.
+
+    Without `verify`, a case that was fetched before is not read, and may be damaged.
+    """
     source = SOURCES.load(ref.kind)
     work: Program | Call
     if ref.call:
         gather_local(ref, cache, root=root, run=run)
         work = Call.model_validate(ref.spec)
     else:
-        work = _program(source, ref, cache, root, run)
+        work = _program(source, ref, cache, root, run, verify)
     return Case(
         suite=ref.suite, name=ref.name, work=work, tolerance=ref.tolerance, timeout=ref.timeout
     )
 
 
 def _program(
-    source: Source[Any], ref: CaseRef, cache: Cache, root: Path, run: Path | None
+    source: Source[Any], ref: CaseRef, cache: Cache, root: Path, run: Path | None, verify: bool
 ) -> Program:
     key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
     cached = cache.root / "cases" / f"{key}.json"
     with cache.lock(f"case-{key[:3]}"):
-        program = _read_cached(cached, cache)
+        program = _read_cached(cached, cache, verify)
         if program is None:
             gather_local(ref, cache, root=root, run=run)
             program = source.fetch(ref, cache)
@@ -83,9 +88,10 @@ def gather_local(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = N
             raise InputError(f"{path} is missing or changed since it was listed. Build again.")
 
 
-def _read_cached(cached: Path, cache: Cache) -> Program | None:
+def _read_cached(cached: Path, cache: Cache, verify: bool) -> Program | None:
     with contextlib.suppress(FileNotFoundError, InputError):
         program = Program.read(cached)
-        if all(cache.has(sha256) for sha256 in program.blobs()):
+        blobs = program.blobs()
+        if cache.verify(blobs) if verify else all(map(cache.touch, blobs)):
             return program
     return None

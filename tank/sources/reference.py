@@ -12,6 +12,7 @@ from tank.formats import arrays
 from tank.model.case import Tensor
 from tank.system import processes
 from tank.system.cache import Cache
+from tank.system.disks import raise_if_disk_full
 from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.files import link_or_copy, sha256_json
@@ -52,6 +53,7 @@ def _computed(
         command = processes.own_module(__name__, scratch / "model" / main)
         finished = processes.run(command, cwd=scratch, timeout=_TIMEOUT)
         if not finished.ok:
+            raise_if_disk_full(f"{shown}: onnxruntime failed", finished.output, scratch)
             raise InputError(
                 f"{shown}: onnxruntime {finished.ending}:\n{tail(finished.output, 3)}\n"
                 "Check the inputs' shapes and ranges, or give the expected `outputs` as files."

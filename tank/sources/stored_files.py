@@ -1,6 +1,7 @@
 """Pins the files of a tank in a folder or a store, and later gets those very bytes."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -51,8 +52,8 @@ def _digest(path: Path, cache: Cache) -> str:
     found = path.stat()
     identity = [str(path), found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns]
     note = cache.root / "digests" / sha256_json(identity)
-    with contextlib.suppress(FileNotFoundError):
-        if len(remembered := note.read_text()) == 64:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        if re.fullmatch("[0-9a-f]{64}", remembered := note.read_text()):
             return remembered
     settled = time.time() - found.st_ctime > _SETTLED
     sha256 = sha256_file(path)

@@ -6,16 +6,19 @@ import os
 import platform
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import filelock
 import platformdirs
 
+from tank.system.documents import Document
+from tank.system.errors import InputError, UnavailableError
 from tank.system.files import (
     copy_atomic,
+    files_under,
     remove,
     replacing,
     sha256_bytes,
@@ -24,8 +27,12 @@ from tank.system.files import (
 )
 
 DEFAULT_SIZE = 20 * 10**9
-_IN_USE_FOR = 3600  # Seconds. A blob this fresh may be about to be read by another run.
 _ABANDONED_AFTER = 3 * 24 * 3600
+_HELD_WITHIN = 60  # Seconds from making a scratch folder to locking it.
+
+
+class DamagedBlobError(UnavailableError):
+    """A blob is gone, or does not have its digest. Fetching its case again makes it anew."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,9 @@ class Cache:
     """Anything in it can be made again, so it is always safe to delete between runs."""
 
     root: Path
+    dropped: list[str] = field(default_factory=list, init=False, compare=False, repr=False)
+    """The blobs that this process found damaged, in order."""
+    _checked: set[str] = field(default_factory=set, init=False, compare=False, repr=False)
 
     @staticmethod
     def default() -> "Cache":
@@ -46,7 +56,21 @@ class Cache:
         return self.root / "blobs" / sha256[:2] / sha256
 
     def has(self, sha256: str) -> bool:
-        """Asking counts as using, which keeps a blob from being trimmed for a while."""
+        """Whether the blob is there and whole. A process reads each blob once to find out."""
+        return self.touch(sha256) if sha256 in self._checked else self._is_intact(sha256)
+
+    def verify(self, blobs: Iterable[str]) -> bool:
+        """Whether all are there and whole now. It reads each, and drops those that are damaged."""
+        intact = [self._is_intact(sha256) for sha256 in blobs]
+        return all(intact)
+
+    def verified(self, sha256: str) -> Path:
+        if not self._is_intact(sha256):
+            raise DamagedBlobError(f"{self.blob(sha256)} was missing or damaged. Try again.")
+        return self.blob(sha256)
+
+    def touch(self, sha256: str) -> bool:
+        """Whether the blob is there, unread. It is then kept from being trimmed for a while."""
         try:
             os.utime(self.blob(sha256))
         except PermissionError:
@@ -57,7 +81,7 @@ class Cache:
 
     def add_bytes(self, data: bytes) -> str:
         sha256 = sha256_bytes(data)
-        if not self.has(sha256):
+        if not self._is_intact(sha256):
             write_atomic(self.blob(sha256), data)
         return sha256
 
@@ -70,7 +94,7 @@ class Cache:
     def move_in(self, path: Path) -> str:
         """Takes over a file that was written in `scratch`."""
         sha256 = sha256_file(path)
-        if not self.has(sha256):
+        if not self._is_intact(sha256):
             self.blob(sha256).parent.mkdir(parents=True, exist_ok=True)
             path.replace(self.blob(sha256))
         return sha256
@@ -79,8 +103,28 @@ class Cache:
     def scratch(self) -> Iterator[Path]:
         """A temporary folder on the cache's own disk, so that links and moves are free."""
         (self.root / "tmp").mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self.root / "tmp", ignore_cleanup_errors=True) as tmp:
-            yield Path(tmp)
+        with tempfile.TemporaryDirectory(
+            prefix=_host_prefix(), dir=self.root / "tmp", ignore_cleanup_errors=True
+        ) as tmp:
+            handle = os.open(tmp, os.O_RDONLY)
+            try:
+                with contextlib.suppress(OSError):  # Where it cannot be locked, it counts as held.
+                    fcntl.flock(handle, fcntl.LOCK_SH)
+                yield Path(tmp)
+            finally:
+                os.close(handle)
+
+    def remove_abandoned_scratch(self) -> None:
+        """A killed build or check leaves its clone and its environment here."""
+        for left in (self.root / "tmp").glob("*"):
+            with contextlib.suppress(OSError):
+                age = time.time() - left.stat().st_mtime
+                if left.name.startswith(_host_prefix()):
+                    abandoned = age > _HELD_WITHIN and not _is_held(left)
+                else:
+                    abandoned = age > _ABANDONED_AFTER
+                if abandoned:
+                    remove(left)
 
     def lock(self, name: str) -> filelock.BaseFileLock:
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
@@ -95,41 +139,57 @@ class Cache:
             yield
 
     def once(self, name: str, make: Callable[[Path], object]) -> Path:
-        """The entry `name`, which `make` writes if no process has yet."""
+        """The file or folder `name`, which `make` writes if it is absent or damaged."""
         path = self.root / name
-        if not path.exists():
-            with self.lock(name):
-                if not path.exists():
-                    with replacing(path) as partial:
-                        make(partial)
+        if name in self._checked and path.exists():
+            return path
+        digests = path.with_name(f"{path.name}.digests")
+        with self.lock(name):
+            if not _is_as_made(path, digests):
+                remove(path)
+                with replacing(path) as partial:
+                    make(partial)
+                    files = files_under(partial) if partial.is_dir() else {".": partial}
+                    _Digests(files={n: sha256_file(p) for n, p in files.items()}).write(digests)
+        self._checked.add(name)
         return path
 
-
-def trim(cache: Cache, size: int) -> None:
-    """Keeps the cache within `size`, dropping the least recently used first.
-
-    An engine's entry can go at any time, since its reader makes a missing one again.
-    """
-    now = time.time()
-    entries = _entries(cache.root / "engine") + _entries(cache.root / "blobs")
-    excess = sum(bytes_ for _, bytes_, _ in entries) - size
-    for used, bytes_, path in sorted(entries):
-        if excess <= 0:
-            break
-        if now - used > _IN_USE_FOR or "blobs" not in Path(path).parts[-3:]:
-            remove(Path(path))
-            excess -= bytes_
-    for left in (cache.root / "tmp").glob("*"):
-        with contextlib.suppress(FileNotFoundError):
-            if now - left.stat().st_mtime > _ABANDONED_AFTER:
-                remove(left)
+    def _is_intact(self, sha256: str) -> bool:
+        """Reads the blob, and drops it if it is damaged."""
+        if not self.touch(sha256):
+            return False
+        with contextlib.suppress(OSError):
+            if sha256_file(self.blob(sha256)) == sha256:
+                self._checked.add(sha256)
+                return True
+        self.dropped.append(sha256)
+        remove(self.blob(sha256))
+        return False
 
 
-def _entries(top: Path) -> list[tuple[float, int, str]]:
-    found = []
-    for folder in top.glob("*"):
-        with contextlib.suppress(OSError), os.scandir(folder) as files:
-            for file in files:
-                with contextlib.suppress(FileNotFoundError):
-                    found.append((file.stat().st_mtime, file.stat().st_size, file.path))
-    return found
+class _Digests(Document):
+    files: dict[str, str]  # By path within the entry.
+
+
+def _is_as_made(path: Path, digests: Path) -> bool:
+    try:
+        files = _Digests.read(digests).files
+        return path.exists() and all(sha256_file(path / n) == files[n] for n in files)
+    except (OSError, InputError):
+        return False
+
+
+def _host_prefix() -> str:
+    """Of this host's scratch folders. Over NFS, a folder's lock is not seen by other hosts."""
+    return f"{sha256_bytes(platform.node().encode())[:4]}-"
+
+
+def _is_held(folder: Path) -> bool:
+    handle = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        return True
+    finally:
+        os.close(handle)
+    return False

@@ -33,6 +33,7 @@ class Document(Value):
     """
 
     FORMAT: ClassVar[int] = 1
+    DURABLE: ClassVar[bool] = False  # Whether its file must survive a power cut.
 
     format: int = 1  # Never raise this: digests leave defaults out.
 
@@ -87,7 +88,7 @@ class Document(Value):
         return self.model_dump_json(indent=1).encode() + b"\n"
 
     def write(self, path: Path) -> None:
-        write_atomic(path, self.encode())
+        write_atomic(path, self.encode(), durable=self.DURABLE)
 
 
 def explain(error: ValueError) -> str:

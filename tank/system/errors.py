@@ -36,12 +36,6 @@ class UnavailableError(ShiptankError):
 
     code = 3
 
-    @staticmethod
-    def of_os_error(error: OSError) -> "UnavailableError":
-        place = f"{error.filename}: " if error.filename else ""
-        cause = error.strerror or error
-        return UnavailableError(f"{place}{cause}. Check the disk and permissions, and try again.")
-
 
 @contextlib.contextmanager
 def suppress_status(*statuses: int) -> Iterator[None]:

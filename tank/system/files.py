@@ -10,6 +10,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tank.system.disks import writing
+from tank.system.syncing import make_synced_folder, sync_file, sync_folder
+
 PARTIAL_SUFFIX = ".shiptank-partial"
 
 
@@ -40,24 +43,35 @@ def safe_name(text: str) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Gives a path to write, which takes the place of `path` when the block ends well."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+def replacing(path: Path, *, durable: bool = False) -> Iterator[Path]:
+    """Gives a path to write, which takes the place of `path` when the block ends well.
+
+    A `durable` file survives a power cut. That takes time, so it is for what cannot be made again.
+    """
+    if durable:
+        make_synced_folder(path.parent)
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
-        yield partial
-        partial.replace(path)
+        with writing(path):
+            yield partial
+            if durable:
+                sync_file(partial)
+            partial.replace(path)
+            if durable:
+                sync_folder(path.parent)
     finally:
         remove(partial)
 
 
-def write_atomic(path: Path, data: bytes | str) -> None:
-    with replacing(path) as partial:
+def write_atomic(path: Path, data: bytes | str, *, durable: bool = False) -> None:
+    with replacing(path, durable=durable) as partial:
         partial.write_bytes(data.encode() if isinstance(data, str) else data)
 
 
-def copy_atomic(source: Path, path: Path) -> None:
-    with replacing(path) as partial:
+def copy_atomic(source: Path, path: Path, *, durable: bool = False) -> None:
+    with replacing(path, durable=durable) as partial:
         shutil.copyfile(source, partial)
 
 

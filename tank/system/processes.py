@@ -3,21 +3,25 @@
 import contextlib
 import functools
 import os
+import selectors
 import shlex
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 
 from tank.system import reaper
+from tank.system.disks import writing
+from tank.system.masked_log import MaskedStream
 from tank.system.secrets import mask
 
 Command = Sequence[str | Path]
@@ -26,6 +30,8 @@ _MARK = "SHIPTANK_CHILD_"
 # Each of these would let a child import something other than what its environment holds.
 _LEAKS = ("PYTHONPATH", "PYTHONHOME", "PYTHONSTARTUP", "VIRTUAL_ENV", "__PYVENV_LAUNCHER__")
 _KEPT_OUTPUT = 4 * 2**20
+_WATCH_EVERY = 0.1
+_PIPE_SIZE = 2**20  # The most that a pipe can hold.
 _running: set["Child"] = set()
 _reaper_lock = threading.Lock()
 
@@ -116,7 +122,7 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
 ) -> Finished:
-    """Runs a command to its end. Its output is kept, to be shown only if it failed."""
+    """Runs a command to its end. Its standard output is kept whole, as an answer to be read."""
     shown = mask(shlex.join(str(part) for part in command))
     # Files, not pipes: a pipe that a background child still holds would never close.
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
@@ -134,6 +140,76 @@ def run(
         err.seek(max(0, err.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
         stdout, stderr = (stream.read().decode(errors="replace") for stream in (out, err))
     return Finished(shown, code, stdout, mask(stdout[-_KEPT_OUTPUT:] + stderr))
+
+
+def run_logged(
+    command: Command,
+    log: Path | None,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Runs a project's own command, which may print without limit and leave daemons behind.
+
+    Its output is added to `log` as it comes, and only the end is kept. Its daemons end with it.
+    """
+    shown = mask(shlex.join(str(part) for part in command))
+    with _appending(log) as file:
+        out, err = MaskedStream(file), MaskedStream(file)
+        MaskedStream(file).add(f"$ {shown}\n".encode(errors="replace"))
+        code: int | None
+        try:
+            child = Child(command, cwd, env, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        except OSError as error:
+            code = 127
+            err.add(f"cannot run {command[0]}: {error.strerror}\n".encode(errors="replace"))
+        else:
+            code = _follow(child, out, err, timeout)
+        stdout, stderr = out.finish(), err.finish()
+    return Finished(shown, code, stdout, stdout + stderr)
+
+
+@contextlib.contextmanager
+def _appending(log: Path | None) -> Iterator[IO[str] | None]:
+    if log is None:
+        yield None
+        return
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with writing(log), log.open("a", encoding="utf-8") as file:
+        yield file
+
+
+def _follow(
+    child: Child, out: MaskedStream, err: MaskedStream, timeout: float | None
+) -> int | None:
+    """Reads until the child ends, and not until its pipes close: a daemon may hold them."""
+    process, started = child.process, time.monotonic()
+    assert process.stdout is not None and process.stderr is not None
+    with process.stdout, process.stderr, selectors.DefaultSelector() as pipes:
+        pipes.register(process.stdout, selectors.EVENT_READ, out)
+        pipes.register(process.stderr, selectors.EVENT_READ, err)
+        try:
+            while (code := process.poll()) is None:
+                if timeout is not None and time.monotonic() - started > timeout:
+                    break
+                if pipes.get_map():
+                    _read_ready(pipes, _WATCH_EVERY)
+                else:
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        process.wait(_WATCH_EVERY)
+        finally:
+            child.end()
+        _read_ready(pipes, 0)
+    return code
+
+
+def _read_ready(pipes: selectors.BaseSelector, wait: float) -> None:
+    for key, _ in pipes.select(wait):
+        if data := os.read(key.fd, _PIPE_SIZE):
+            key.data.add(data)
+        else:
+            pipes.unregister(key.fileobj)
 
 
 def own_module(module: str, *arguments: str | Path) -> Command:

@@ -98,7 +98,7 @@ def rewrite_text(path: Path, text: str) -> None:
     new = decode(data)
     if new.garbled or new.original != text:
         data = text.encode()  # Changing the encoding is better than losing a character.
-    with replacing(path.resolve()) as partial:
+    with replacing(path.resolve(), durable=True) as partial:
         partial.write_bytes(data)
         if exists:
             shutil.copymode(path, partial)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+_KEPT_MESSAGE = 2**15  # Characters kept from each end of a message.
+
 
 @dataclass(frozen=True)
 class TargetInfo:
@@ -60,4 +62,13 @@ class DeviceError(Exception):
 def describe(error: BaseException) -> str:
     text = str(error) if isinstance(error, EngineError) else f"{type(error).__name__}: {error}"
     # A file name that is not UTF-8 brings lone surrogates, which no result can hold.
-    return text.encode(errors="backslashreplace").decode()
+    return shortened(text).encode(errors="backslashreplace").decode()
+
+
+def shortened(text: str) -> str:
+    """Drops a long message's middle, and each cut word: part of a secret would not be masked."""
+    if len(text) <= 2 * _KEPT_MESSAGE:
+        return text
+    start = "".join(text[:_KEPT_MESSAGE].rsplit(None, 1)[:1])
+    end = "".join(text[-_KEPT_MESSAGE:].split(None, 1)[-1:])
+    return f"{start}\n[... cut ...]\n{end}"

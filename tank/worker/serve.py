@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from . import tensors
 from .compile_cache import CompileCache
-from .context import CaseInfo, DeviceError, EngineError, HooksError, TargetInfo, describe
+from .context import CaseInfo, DeviceError, EngineError, HooksError, TargetInfo, describe, shortened
 from .engines.base import WorkerServices
 from .gpu_drivers import device_architecture, device_uuid, driver_version
 from .hooks import Hooks
@@ -111,7 +111,7 @@ class Stages:
 
     def call(self, request: Message) -> Message:
         passed, message, _ = self._sweeps.call(request["arguments"])
-        return {"passed": passed, "message": message}
+        return {"passed": passed, "message": shortened(message)}
 
     def measure_call(self, request: Message) -> Message:
         def timed_call() -> float:
@@ -179,9 +179,9 @@ def _error_reply(error: BaseException) -> Message:
     if isinstance(error, MemoryError):
         return {"error": "ran out of memory", "kind": "memory"}
     if isinstance(error, DeviceError):
-        return {"error": str(error), "kind": "device"}
+        return {"error": shortened(str(error)), "kind": "device"}
     if isinstance(error, HooksError):
-        return {"error": str(error), "kind": "hooks"}
+        return {"error": shortened(str(error)), "kind": "hooks"}
     return {"error": describe(error), "kind": "failure"}
 
 

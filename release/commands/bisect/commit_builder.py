@@ -23,6 +23,7 @@ from tank.model.plan import Backend, File
 from tank.model.result import Lane
 from tank.model.target import Target
 from tank.sources import gather_local, list_cases
+from tank.system.cache import DamagedBlobError
 from tank.system.documents import Document
 from tank.system.errors import FailedError, InputError
 from tank.system.files import link_or_copy, sha256_json
@@ -190,8 +191,8 @@ class CommitBuilder:
         try:
             wheels = _CachedWheels.read(record).wheels
             for wheel in wheels:
-                link_or_copy(self.project.cache.blob(wheel.sha256), folder / wheel.filename)
-        except (OSError, InputError):
+                link_or_copy(self.project.cache.verified(wheel.sha256), folder / wheel.filename)
+        except (OSError, InputError, DamagedBlobError):
             return []
         return [folder / wheel.filename for wheel in wheels]
 

@@ -28,9 +28,10 @@ from tank.model.lock import Pin
 from tank.model.plan import Backend, Check, Plan
 from tank.model.result import CheckResult
 from tank.runner.device_probe import probe_device
-from tank.runner.evidence import record_check
+from tank.runner.evidence import check_log, record_check
 from tank.system import processes
 from tank.system.cache import Cache
+from tank.system.disks import raise_if_disk_full
 from tank.system.errors import ShiptankError
 from tank.system.files import copy_atomic, sha256_file
 from tank.system.progress import Progress
@@ -99,6 +100,7 @@ class Checker:
             "sdist": self._sdist,
             "promotion": self._promotion,
         }
+        self._log(check).unlink(missing_ok=True)
         try:
             with self.cache.scratch() as scratch:
                 fault, log = ways[check.when](check, scratch)
@@ -119,17 +121,17 @@ class Checker:
         environment = Environment.create(scratch / "env", find_python())
         source = self.clone(scratch / "source")
         environment.install(tools_for(check, source, []), Places())
-        return self._command(check, source, environment.variables())
+        return self._command(check, source, environment.variables(), self._log(check))
 
     def _installed(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         backend = self._backend(check)
         if check.target:
             probe_device(self.plan.targets[check.target])
         wheels = verified_wheels(backend, backend.lock_named(check.python), self.run.folder)
-        return self._installed_with(wheels, check, scratch)
+        return self._installed_with(wheels, check, scratch, self._log(check))
 
     def _installed_with(
-        self, wheels: Sequence[Path], check: Check, scratch: Path
+        self, wheels: Sequence[Path], check: Check, scratch: Path, log: Path
     ) -> tuple[str | None, str]:
         """In an environment of its own, so that the check's tools never reach the tank's."""
         backend = self._backend(check)
@@ -148,7 +150,7 @@ class Checker:
         variables["SHIPTANK_WHEELS"] = str(scratch / "wheels")
         if check.target:
             variables["SHIPTANK_TARGET"] = check.target
-        return self._command(check, source, variables)
+        return self._command(check, source, variables, log)
 
     def _environment_with(self, wheels: Sequence[Path], check: Check, scratch: Path) -> Environment:
         backend = self._backend(check)
@@ -167,13 +169,14 @@ class Checker:
         ready = verified_wheels(backend, lock, self.run.folder)
         by_name = {read_wheel(path).name: path for path in ready}
         logs = self.run.folder / "logs"
+        timeout = self.plan.settings.get("backends", {}).get(backend.name, {}).get("build-timeout")
         for sdist in backend.sdists:
             path = scratch / sdist.filename
             with contextlib.suppress(FileNotFoundError):
                 copy_atomic(self.run.folder / sdist.path, path)
             if not path.is_file() or sha256_file(path) != sdist.sha256:
                 return f"{sdist.path} is missing or changed since the build. Build again.", ""
-            wheel = wheel_from(path, python_of(lock), places, scratch / sdist.name, logs)
+            wheel = wheel_from(path, python_of(lock), places, scratch / sdist.name, logs, timeout)
             by_name[sdist.name] = wheel.path
         wheels = list(by_name.values())
         for number, other in enumerate(self.plan.checks):
@@ -185,7 +188,7 @@ class Checker:
                 environment = self._environment_with(wheels, other, folder)
                 fault, output = _imports(environment, other, backend, folder)
             elif other.when == "installed":
-                fault, output = self._installed_with(wheels, other, folder)
+                fault, output = self._installed_with(wheels, other, folder, self._log(check))
             else:
                 continue
             if fault:
@@ -218,14 +221,21 @@ class Checker:
         return next(backend_differences(old, folder / ORIGIN, new, folder, edits), None), ""
 
     def _command(
-        self, check: Check, source: Path, variables: Mapping[str, str]
+        self, check: Check, source: Path, variables: Mapping[str, str], log: Path
     ) -> tuple[str | None, str]:
+        """Its output goes to `log` as it comes, so none is returned."""
         variables = {**variables, "SHIPTANK_VERSION": self.plan.version}
-        finished = processes.run(check.run, cwd=source, env=variables, timeout=check.timeout)
-        fault, log = _judged(finished, program_of(check.run))
+        finished = processes.run_logged(
+            check.run, log, cwd=source, env=variables, timeout=check.timeout
+        )
+        fault, _ = _judged(finished, program_of(check.run))
         if fault is None:
-            return all_skipped(finished), log
-        return ". ".join([fault.rstrip("."), *hints(check, finished, self.root)]), log
+            return all_skipped(finished), ""
+        raise_if_disk_full(f"{program_of(check.run)} {finished.ending}", finished.output, source)
+        return ". ".join([fault.rstrip("."), *hints(check, finished, self.root)]), ""
+
+    def _log(self, check: Check) -> Path:
+        return check_log(self.run.folder, check.id, self.plan.subject(check))
 
     def _backend(self, check: Check) -> Backend:
         assert check.backend is not None

@@ -12,12 +12,20 @@ from tank.environments.pythons import Python
 from tank.system.errors import FailedError, InputError
 
 
-def wheel_from(path: Path, python: Python, places: Places, scratch: Path, logs: Path) -> WheelInfo:
+def wheel_from(
+    path: Path,
+    python: Python,
+    places: Places,
+    scratch: Path,
+    logs: Path,
+    timeout: float | None = None,
+) -> WheelInfo:
     """With none of the backend's variables and build requirements, since a user has none."""
     sdist = read_sdist(path)
     source = unpack(path, scratch / "source")
     log = logs / f"from-sdist-{sdist.name}.log"
-    build = Build(BackendSettings.model_validate({}), python, places, source, scratch, {}, log)
+    settings = BackendSettings.model_validate({}).model_copy(update={"build_timeout": timeout})
+    build = Build(settings, python, places, source, scratch, {}, log)
     try:
         wheel = read_valid_wheel(build.run(["."])[0])
     except (FailedError, InputError) as error:

@@ -8,6 +8,7 @@ from release.destinations.base import Destination, TakenError
 from release.manifest import Release
 from release.project.release_log import ReleaseLog
 from tank.model.lifecycle import Event, Life, State
+from tank.system.disks import unavailable
 from tank.system.errors import FailedError, InputError, ShiptankError, UnavailableError
 from tank.system.progress import Progress
 
@@ -30,7 +31,7 @@ class EachDestination:
             except ShiptankError as error:
                 self.errors[place.name] = error
             except OSError as error:
-                self.errors[place.name] = UnavailableError.of_os_error(error)
+                self.errors[place.name] = unavailable(error)
 
     def succeeded(self) -> list[str]:
         return list(dict.fromkeys(p.name for p in self.places if p.name not in self.errors))

@@ -87,6 +87,8 @@ def _tank(project: Project, run: Run, passed: Passed, tank: Path) -> Iterator[Fi
     for case in cases:
         program = fetch_case(case, project.cache, root=project.root, run=run.folder).program
         mlir, entry = run.folder / artifacts[case.id].path, artifacts[case.id].entry
+        if sha256_file(mlir) != artifacts[case.id].sha256:
+            raise FailedError(f"{mlir} changed after the gate passed it. Validate again.")
         rows.append(
             shark_tank.write_model(tank, names[case.id], case, program, mlir, entry, project.cache)
         )

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
+from tank.environments.trimming import trim
 from tank.model.case import Case, CaseRef
 from tank.model.plan import Plan
 from tank.model.result import Lane
@@ -17,7 +18,7 @@ from tank.runner.jobs import Job, JobResult
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
-from tank.system.cache import DEFAULT_SIZE, Cache, trim
+from tank.system.cache import DEFAULT_SIZE, Cache
 from tank.system.errors import ShiptankError
 from tank.system.files import files_under, link_or_copy, remove, safe_name, sha256_file
 

@@ -117,7 +117,7 @@ def _checked(sha256: str, wanted: str | None, shown: str, by: str) -> str:
 
 def digest_of(ref: CaseRef, cache: Cache) -> str | None:
     """What the case's download must be: as the plan says, or else as it first was."""
-    with contextlib.suppress(FileNotFoundError):
+    with contextlib.suppress(FileNotFoundError, InputError):
         return str(
             ref.spec["sha256"] or _FirstDownload.read(_first_download_path(ref, cache)).sha256
         )

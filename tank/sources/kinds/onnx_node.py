@@ -19,6 +19,7 @@ from tank.sources.base import Source, Suite
 from tank.sources.onnx_folder import program_of
 from tank.system import processes
 from tank.system.cache import Cache
+from tank.system.disks import raise_if_disk_full
 from tank.system.errors import InputError
 from tank.system.text import tail
 
@@ -78,6 +79,7 @@ def _export(version: str, path: Path, cache: Cache) -> None:
             python = environment.python
         finished = processes.run([python, "-P", _EXPORT, path], cwd=scratch)
     if not finished.ok:
+        raise_if_disk_full(f"onnx {version} cannot make its cases", finished.output, path)
         raise InputError(
             f"onnx {version} cannot make its cases:\n{tail(finished.output)}\nPin another version."
         )

@@ -15,6 +15,7 @@ from tank.sources.stored_files import Pin, fetch_pinned, pin_files
 from tank.system import offline, processes
 from tank.system.addresses import locate
 from tank.system.cache import Cache
+from tank.system.disks import raise_if_disk_full
 from tank.system.documents import Document
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_json
@@ -93,13 +94,15 @@ def _prepare(suite: Suite[SharkTankSettings]) -> None:
     if os.environ.get(_PREPARING) == tank:
         raise InputError(f"{place} lists this same tank, and would never end. Use another command.")
     with Progress().step(f"prepare {suite.name}"):
-        done = processes.run(
+        done = processes.run_logged(
             settings.prepare,
+            None,
             cwd=suite.root,
             env={_PREPARING: tank},
             timeout=settings.prepare_timeout,
         )
         if not done.ok:
+            raise_if_disk_full(f"{place} {done.ending}", done.output, suite.root)
             raise FailedError(f"{place} {done.ending}. Correct it:\n{tail(done.output)}")
 
 

@@ -9,9 +9,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from tank.system.disks import writing
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import PARTIAL_SUFFIX, files_under, sha256_bytes, sha256_file
 from tank.system.stores.base import ABSENT, ConflictError, Stat, Store
+from tank.system.syncing import make_synced_folder, sync_file, sync_folder
 
 _LOCK_ATTEMPTS = 21
 
@@ -50,7 +52,7 @@ class FolderStore(Store):
         sha256: str | None = None,
     ) -> None:
         path = self._path(key)
-        with self._locked(path.parent):
+        with writing(path), self._locked(path.parent):
             if if_match is not None:
                 found = self.stat(key)
                 if if_match != (found.token if found else ABSENT):
@@ -63,6 +65,7 @@ class FolderStore(Store):
                 partial.replace(path)
             finally:
                 partial.unlink(missing_ok=True)
+        sync_folder(path.parent)
 
     def copy(self, source: str, key: str) -> None:
         self.put(key, self._path(source))
@@ -73,6 +76,7 @@ class FolderStore(Store):
             with self._locked(path.parent):
                 self._partial(key).unlink(missing_ok=True)
                 path.unlink(missing_ok=True)
+            sync_folder(path.parent)
         with contextlib.suppress(OSError):
             while (path := path.parent) != self.root:
                 if path.exists():
@@ -113,7 +117,7 @@ class FolderStore(Store):
             # Whoever deletes a folder's last file removes the folder, perhaps while we wait.
             for attempt in range(1, _LOCK_ATTEMPTS + 1):
                 try:
-                    folder.mkdir(parents=True, exist_ok=True)
+                    make_synced_folder(folder)
                     handle = os.open(folder, os.O_RDONLY)
                     held.callback(os.close, handle)
                     fcntl.flock(handle, fcntl.LOCK_EX)
@@ -136,5 +140,4 @@ def _write_durably(path: Path, content: Path | bytes) -> None:
         path.write_bytes(content)
     else:
         shutil.copyfile(content, path)
-    with path.open("rb") as file:
-        os.fsync(file.fileno())
+    sync_file(path)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from tank.system.stores.base import Store
+from tank.system.syncing import syncing_folders_once
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -16,11 +17,12 @@ WORKERS = 8  # Within the 10 connections that the SDKs keep open.
 
 def in_parallel(action: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
     """The answers in order. After an error, what has not begun is dropped."""
-    pool = ThreadPoolExecutor(WORKERS)
-    try:
-        return list(pool.map(action, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with syncing_folders_once() as join_batch:
+        pool = ThreadPoolExecutor(WORKERS, initializer=join_batch)
+        try:
+            return list(pool.map(action, items))
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 def send(

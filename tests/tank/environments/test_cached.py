@@ -6,6 +6,7 @@ import pytest
 from tank.environments import cached, pythons
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python
+from tank.environments.trimming import trim
 from tank.model.lock import Pin
 from tests.support.wheels import make_wheel, second_python
 
@@ -68,6 +69,31 @@ def test_old_environments_go_unless_they_are_in_use(use, monkeypatch):
             pass
         with use("new"):
             assert (busy.folder.exists(), idle.folder.exists()) == (True, False)
+
+
+def test_the_caches_size_counts_environments_and_spares_one_in_use(use, cache):
+    with use("old") as old, use("new") as new:
+        pass
+    sizes = [size for _, size, _ in cached.finished_environments(cache)]
+
+    trim(cache, sum(sizes))
+    assert (old.folder.exists(), new.folder.exists()) == (True, True)
+    trim(cache, sum(sizes) - 1)
+    assert (old.folder.exists(), new.folder.exists()) == (False, True)
+    with use("new"):
+        trim(cache, 0)
+        assert new.folder.exists()
+
+
+def test_a_half_made_environment_goes_unless_it_is_being_made(cache):
+    killed, making = (cache.root / "envs" / name for name in ("killed", "making"))
+    for folder in (killed, making):
+        (folder / "lib").mkdir(parents=True)
+
+    with cache.lock("env-making"):
+        trim(cache, 10**12)
+
+    assert (killed.exists(), making.exists()) == (False, True)
 
 
 def test_a_python_named_by_path_is_found_again_by_its_version(monkeypatch):

@@ -6,8 +6,8 @@ import time
 import pytest
 
 from tank.environments.toolchain import toolchain_digest
+from tank.environments.trimming import trim
 from tank.environments.venv import Environment
-from tank.system.cache import trim
 from tank.system.files import remove
 from tank.worker.compile_cache import CompileCache
 from tank.worker.context import EngineError

@@ -52,3 +52,27 @@ def test_a_child_gets_no_python_path_and_its_output_is_masked(monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "a-long-secret")
 
     assert processes.run(["sh", "-c", 'echo "[$PYTHONPATH] $MY_TOKEN"']).output == "[] ***\n"
+
+
+def test_a_logged_command_has_its_output_in_the_log_while_it_runs(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "a-long-secret")
+    script = 'echo "$MY_TOKEN" >&2; until grep -qx "[*]*" log; do sleep 0.05; done; printf seen'
+
+    done = processes.run_logged(["sh", "-c", script], tmp_path / "log", cwd=tmp_path, timeout=60)
+
+    assert (done.code, done.stdout, done.output) == (0, "seen", "seen***\n")
+    assert (tmp_path / "log").read_text().endswith("\n***\nseen")
+
+
+def test_a_logged_command_takes_its_daemons_with_it(tmp_path):
+    daemon = "import subprocess as s; print(s.Popen(['sleep', '600'], start_new_session=1).pid)"
+
+    done = processes.run_logged([sys.executable, "-c", daemon], None)
+
+    assert done.ok and survivors([int(done.stdout)]) == []
+
+
+def test_a_logged_command_that_prints_for_ever_runs_out_of_time():
+    done = processes.run_logged(["yes"], None, timeout=0.5)
+
+    assert done.code is None and 0 < len(done.output) <= 2**20
