@@ -1,5 +1,6 @@
 """What users get now, and what needs a person."""
 
+import re
 import shlex
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -7,6 +8,7 @@ from typing import get_args
 
 from packaging.version import Version
 
+from release.checkout.versions import channel_of, parse_all
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import damaged_files, lost_release
@@ -152,9 +154,12 @@ def _unfinished(status: ProjectStatus) -> None:
 
 
 def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
-    """The last run to have been judged for the first time. A trial of a dirty tree is no night."""
+    """The last run to have been judged for the first time. A trial of a dirty tree is no night,
+    and nor is a stable release, in a project that has nightlies."""
     history = releases.project.history
-    last_attempts = {entry.version: entry for entry in history.entries()}
+    entries = [entry for entry in history.entries() if parse_all([entry.version])]
+    nightlies = [entry for entry in entries if channel_of(Version(entry.version)) == "nightly"]
+    last_attempts = {entry.version: entry for entry in nightlies or entries}
     for entry in list(last_attempts.values())[::-1][:_RECORDS_READ]:
         try:
             record = history.read(entry)
@@ -169,8 +174,19 @@ def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
     status.last_night = record
     status.last_state = after(life.state, Event.PASS) if passed else life.state
     if not passed and life.state is State.BUILT:
-        failed = [row for row in record.rows if row.outcome is Outcome.FAILED]
-        command = f"shiptank gate --run {entry.version}"
-        if failed:
-            command = shlex.join(["shiptank", "repro", failed[0].case, "--run", entry.version])
-        status.attention.append(Attention(f"{entry.version} was blocked", command))
+        status.attention.append(Attention(f"{entry.version} was blocked", _next_command(record)))
+
+
+def _next_command(blocked: Record) -> str:
+    version = blocked.inputs.version
+    for row in blocked.rows:
+        if (
+            row.outcome is Outcome.FAILED
+            and row.lane.partition("/")[0] not in blocked.inputs.advisory
+        ):
+            return shlex.join(["shiptank", "repro", row.case, "--run", version])
+    for reason in blocked.reasons:
+        # Ours come at the end of a reason, after any text of the project's.
+        if named := re.search(r"`(shiptank validate [\w .+-]+)`$", reason):
+            return named[1]
+    return f"shiptank gate --run {version}"

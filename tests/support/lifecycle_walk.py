@@ -246,7 +246,7 @@ class Walk(RuleBasedStateMachine):
         """From any state, the commands that shiptank names lead to a night that needs nobody."""
         self.tally["walks", 0] += 1
         self.nights.refusing = set()
-        self.nights.commit()
+        head = self.nights.commit()
         followed = []
         for _ in range(_MOST_REMEDIES):
             said = self.command("nightly", "--date", self.next_day())
@@ -263,11 +263,12 @@ class Walk(RuleBasedStateMachine):
             followed.append(remedy)
             done = self.command(*shlex.split(remedy))
             if remedy.startswith("rollback"):
-                self.nights.commit()
+                head = self.nights.commit()
         else:
             raise AssertionError(f"stuck after {followed}: {said.text} {attention} {done.text}")
         self.tally["remedies followed", 0] += len(followed)
         self.held.clear()
         self.users_see_only_whole_releases_that_passed()
         for name in STORES:
-            assert self.nights.pointer(name) == said.json["version"], said.text
+            manifest = self.top / name / "releases" / self.nights.pointer(name) / "manifest.json"
+            assert json.loads(manifest.read_text())["commit"] == head, said.text
