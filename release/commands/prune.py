@@ -7,11 +7,17 @@ from datetime import date, timedelta
 from packaging.version import Version
 
 from release.checkout import versions
+from release.commands.prune_run_store import StorePruning, plan_store
 from release.manifest import Manifest
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
+from tank.runner.shared_cache import unused_since
+from tank.system.errors import InputError, UnavailableError
 from tank.system.files import remove
 from tank.system.progress import Progress
+from tank.system.stores import open_store
+from tank.system.stores.base import Store
+from tank.system.stores.transfers import in_parallel
 
 
 @dataclass(frozen=True)
@@ -31,10 +37,19 @@ class Retention:
         kept = {*standing[-max(2, self.last or 0) :], *nightlies[-1:]}
         return [v for v in nightlies if not (v in kept or str(v) in protected or self._recent(v))]
 
+    def first_day(self, standing: Sequence[Manifest]) -> date:
+        """For what has no version: the first day that is kept. `standing` is oldest first."""
+        first = self._days_ago(max(1, self.days or 0))
+        last_ones = standing[-max(2, self.last or 0) :]
+        return min([first, *(manifest.created.date() for manifest in last_ones)])
+
+    def _days_ago(self, days: int) -> date:
+        return self.today - timedelta(days=min(days, (self.today - date.min).days))
+
     def _recent(self, version: Version) -> bool:
         if self.days is None:
             return False
-        first = self.today - timedelta(days=min(self.days, (self.today - date.min).days))
+        first = self._days_ago(self.days)
         day, _ = versions.day_and_count(version) or (0, 0)
         return day > first.year * 10000 + first.month * 100 + first.day
 
@@ -43,9 +58,17 @@ class Retention:
 class Pruning:
     releases: list[Manifest]
     runs: list[str]  # Local folders, of blocked nights too.
+    stores: list[StorePruning]
+    cache: Store | None
+    cache_files: list[str]
 
 
-def plan_prune(project: Project, retention: Retention) -> Pruning:
+def plan_prune(
+    project: Project,
+    retention: Retention,
+    run_stores: Sequence[Store] = (),
+    cache: Store | None = None,
+) -> Pruning:
     """Only a version with a manifest of ours is a candidate: the rest we did not publish."""
     releases, history = ReleaseLog(project), project.history
     rolling_back = (
@@ -54,25 +77,55 @@ def plan_prune(project: Project, retention: Retention) -> Pruning:
     unfinished = [life.version for life in releases.unfinished()]
     protected = {*unfinished, *rolling_back, history.baseline() or ""}
     nightlies = versions.in_channel(releases.released(), "nightly")
-    manifests = {v: manifest for v in nightlies if (manifest := releases.manifest(str(v)))}
+    manifests = {Version(v): m for v, m in releases.manifests(list(map(str, nightlies))).items()}
     withdrawn = {*releases.withdrawn(), *unfinished}
     expired = retention.expired(list(manifests), withdrawn, protected)
     kept = {*map(str, manifests.keys() - {*expired}), *protected}
     runs = retention.expired(versions.parse_all(project.run_versions()), (), kept)
-    return Pruning([manifests[version] for version in expired], list(map(str, runs)))
+    since = retention.first_day([m for m in manifests.values() if m.version not in withdrawn])
+    stores = [
+        plan_store(s, lambda held: retention.expired(held, (), kept), since) for s in run_stores
+    ]
+    return Pruning(
+        releases=[manifests[version] for version in expired],
+        runs=list(map(str, runs)),
+        stores=stores,
+        cache=cache,
+        cache_files=unused_since(cache, since) if cache else [],
+    )
+
+
+def shared_cache_of(project: Project) -> Store:
+    if (address := project.settings.cache.store) is None:
+        raise InputError(
+            f"{project.settings_file} has no [cache] store to prune. Leave out --shared-cache."
+        )
+    return open_store(address, project.root)
 
 
 def prune(project: Project, pruning: Pruning, progress: Progress) -> None:
+    try:
+        if pruning.releases:
+            _remove_releases(project, pruning.releases, progress)
+        for version in pruning.runs:
+            remove(project.run_for(version).folder)
+        for shared in pruning.stores:
+            with progress.step(f"prune {shared.store.address}"):
+                shared.remove()
+        if pruning.cache:
+            with progress.step("prune the shared cache"):
+                in_parallel(pruning.cache.delete, pruning.cache_files)
+    except UnavailableError as error:
+        raise UnavailableError(f"{error} The same command goes on where this stopped.") from error
+
+
+def _remove_releases(project: Project, releases: Sequence[Manifest], progress: Progress) -> None:
     """Unlists everywhere before it deletes anywhere, so that no index names a missing file."""
     destinations = project.destinations_for("nightly")
     with progress.step("unlist"):
-        for manifest in pruning.releases:
-            for destination in destinations:
-                destination.unlist(manifest)
+        for destination in destinations:
+            destination.unlist_all(releases)
     with progress.step("delete"):
-        for manifest in pruning.releases:
-            for destination in destinations:
-                destination.delete(manifest)
-        project.history.forget({manifest.version for manifest in pruning.releases})
-        for version in pruning.runs:
-            remove(project.run_for(version).folder)
+        for destination in destinations:
+            destination.delete_all(releases)
+        project.history.forget({manifest.version for manifest in releases})

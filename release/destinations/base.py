@@ -2,7 +2,7 @@
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
@@ -74,6 +74,10 @@ class Destination(ABC, Generic[Own]):
     def manifest(self, version: str) -> Manifest | None:
         """The manifest of a version that has been revealed, if this destination keeps one."""
         return None
+
+    def manifests(self, versions: Sequence[str]) -> list[Manifest]:
+        """As `manifest`, for many. Override it if that can take fewer requests."""
+        return list(filter(None, map(self.manifest, versions)))
 
     def withdrawn(self) -> list[str]:
         """The versions that were rolled back, if this destination keeps that."""
@@ -152,3 +156,12 @@ class Destination(ABC, Generic[Own]):
 
     def delete(self, manifest: Manifest) -> None:
         """Deletes what publishing put here, and nothing else. An index keeps its files."""
+
+    def unlist_all(self, manifests: Sequence[Manifest]) -> None:
+        """What `prune` calls. Override this and `delete_all` to read each list only once."""
+        for manifest in manifests:
+            self.unlist(manifest)
+
+    def delete_all(self, manifests: Sequence[Manifest]) -> None:
+        for manifest in manifests:
+            self.delete(manifest)

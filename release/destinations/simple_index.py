@@ -5,7 +5,7 @@ damaged, it is made again from the releases' manifests.
 """
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from html import escape
@@ -99,9 +99,9 @@ class SimpleIndex:
 
         self.change(lambda old: map(yanked, old))
 
-    def remove(self, release: str, projects: Iterable[str]) -> None:
+    def remove(self, releases: Collection[str], projects: Iterable[str]) -> None:
         """`projects` may be left with no entry, and their pages must be emptied all the same."""
-        self.change(lambda old: (entry for entry in old if entry.release != release), projects)
+        self.change(lambda old: (entry for entry in old if entry.release not in releases), projects)
 
     def change(
         self,

@@ -21,6 +21,7 @@ from tank.model.plan import Channel, Plan
 from tank.system.documents import DamagedFileError, Document
 from tank.system.errors import FailedError, InputError
 from tank.system.secrets import mask
+from tank.system.stores.transfers import in_parallel
 
 SAVED_MANIFEST = f"release/{MANIFEST}"
 
@@ -189,6 +190,17 @@ class ReleaseLog:
                 return saved
         held = (place.manifest(version) for place in self._places)
         return next(filter(None, held), None)
+
+    def manifests(self, versions: Sequence[str]) -> dict[str, Manifest]:
+        """As `manifest`, for many, with each list read once."""
+        saved = {*self.project.history.saved()}
+        wanted = [version for version in versions if version in saved]
+        read = in_parallel(lambda version: self._saved(version, SAVED_MANIFEST, Manifest), wanted)
+        found = {version: kept for version, kept in zip(wanted, read, strict=True) if kept}
+        for place in self._places:
+            if lacking := [version for version in versions if version not in found]:
+                found.update((held.version, held) for held in place.manifests(lacking))
+        return {version: found[version] for version in versions if version in found}
 
     def _saved(self, version: str, path: str, kind: type[Kind]) -> Kind | None:
         history = self.project.history

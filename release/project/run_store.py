@@ -66,6 +66,19 @@ class RunStore:
         data = self.store.read(_NEWEST)
         return None if data is None else Newest.parse(data, self.store.where(_NEWEST))
 
+    def versions(self) -> list[str]:
+        return list(self.store.folders("runs"))
+
+    def created(self, version: str) -> datetime | None:
+        key = _index(version)
+        shared = SharedRun.parse_if_intact(self.store.read(key), self.store.where(key))
+        return shared.created if shared else None
+
+    def remove(self, version: str) -> None:
+        """Its description goes last, so that a prune which is stopped still knows its age."""
+        in_parallel(self.store.delete, list(self.store.list(f"runs/{version}/blobs")))
+        self.store.delete(_index(version))
+
     def upload(self, run: Run) -> None:
         """A later build of a version takes the place of an earlier one, and of its results."""
         plan, files = run.plan, run.files()

@@ -264,8 +264,8 @@ class History:
         for run in runs:
             if run.version not in versions:
                 continue
-            for sha256 in {file.sha256 for file in run.files} - shared:
-                self.store.delete(f"blobs/{sha256}")
+            own = {file.sha256 for file in run.files} - shared
+            in_parallel(self.store.delete, [f"blobs/{sha256}" for sha256 in own])
             self.store.delete(f"saved/{run.version}.json")
 
     def _read_if_present(self, kind: type[Kind], key: str) -> Kind | None:

@@ -69,6 +69,8 @@ def prepare_lane(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterat
         setup = WorkerSetup(environment, engine, target, code, backend.own, scratch)
         setup = replace(setup, torchtolinalg=options.torchtolinalg, record=options.record)
         setup = _with_cache(setup, options, host)
+        if setup.shared:
+            stack.callback(setup.shared.record_use)
 
         def pool(setup: WorkerSetup, size: int) -> Pool:
             return stack.enter_context(contextlib.closing(Pool(setup, size)))

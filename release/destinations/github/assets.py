@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -29,11 +30,13 @@ class Assets:
                 self._keep_one_copy(item, after)
 
     def remove(self, items: Sequence[Item]) -> None:
-        listed = self.forge.assets(self.page)
+        by_name = defaultdict(list)
         for item in items:
-            for asset in _named(item, listed):
-                if not asset.is_complete or self._matches(item, asset):
-                    self.forge.delete_asset(self.page, asset)
+            by_name[item.name].append(item)
+        for asset in self.forge.assets(self.page):
+            named = by_name[asset.name]
+            if any(not asset.is_complete or self._matches(item, asset) for item in named):
+                self.forge.delete_asset(self.page, asset)
 
     def faults(self, items: Sequence[Item], *, deep: bool = False) -> list[str]:
         listed = self.forge.assets(self.page)

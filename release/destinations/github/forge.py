@@ -1,7 +1,7 @@
 """A client that creates, edits and deletes releases on GitHub, Gitea or Forgejo."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +11,8 @@ from tank.system.github.releases import Asset, ForgeRelease, Releases
 from tank.system.github.transport import Api
 
 _TRIAL_TAG = "shiptank-doctor"
+
+_MOST_LISTED = 1000
 
 
 class Forge(Releases):
@@ -72,6 +74,19 @@ class Forge(Releases):
             return public
         known = self.numbered(self._numbers[tag]) if tag in self._numbers else None
         return known if known and known.tag_name == tag else next(iter(self.all_on_tag(tag)), None)
+
+    def find_all(self, tags: Sequence[str]) -> dict[str, ForgeRelease]:
+        """As `find` for each tag, from one listing. Only if that is cut short does it ask more."""
+        pages = self.pages()
+        listed = {page.tag_name: page for page in reversed(pages)}
+        found = {}
+        for tag in tags:
+            page = listed.get(tag)
+            if page is None and len(pages) >= _MOST_LISTED:
+                page = self.tagged(tag)
+            if page:
+                found[tag] = page
+        return found
 
     def create(self, tag: str, commit: str, **fields: Any) -> ForgeRelease:
         """Tries once, since a second request would make a second draft."""

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Annotated
 
@@ -90,9 +90,16 @@ class GitHubDestination(Destination[GitHubSettings]):
 
     def manifest(self, version: str) -> Manifest | None:
         page = self.forge.find(self._tag(version))
-        asset = manifest_asset(page) if page else None
-        where = f"{MANIFEST} of {self._tag(version)} in {self.name}"
-        if page is None or asset is None:
+        return self._manifest_on(page) if page else None
+
+    def manifests(self, versions: Sequence[str]) -> list[Manifest]:
+        pages = self.forge.find_all([self._tag(version) for version in versions])
+        return list(filter(None, map(self._manifest_on, pages.values())))
+
+    def _manifest_on(self, page: ForgeRelease) -> Manifest | None:
+        asset = manifest_asset(page)
+        where = f"{MANIFEST} of {page.tag_name} in {self.name}"
+        if asset is None:
             return None
         data = self.forge.read(asset)
         try:
@@ -223,18 +230,32 @@ class GitHubDestination(Destination[GitHubSettings]):
         return [stays] if page.immutable else []
 
     def unlist(self, manifest: Manifest) -> None:
-        if rolling := self._rolling(manifest):
-            # A ready-made wheel may be in several releases.
-            pages = self._by_version().items()
-            others = (p for v, p in pages if v != manifest.version and not is_withdrawn(p))
-            needed = {asset.name for page in others for asset in page.assets}
-            rolling.remove([w for w in wheels_of(self.share_of(manifest)) if w.name not in needed])
+        self.unlist_all([manifest])
 
     def delete(self, manifest: Manifest) -> None:
-        """The tag stays: clones have it already, and the user may have made it."""
-        self.unlist(manifest)
-        if found := self._published(manifest):
-            self.forge.delete(found[0])
+        self.delete_all([manifest])
+
+    def unlist_all(self, manifests: Sequence[Manifest]) -> None:
+        nightlies = [manifest for manifest in manifests if self._rolling(manifest)]
+        if not (nightlies and self.settings.rolling):
+            return
+        going = {manifest.version for manifest in nightlies}
+        # A ready-made wheel may be in several releases.
+        pages = self._by_version().items()
+        others = (page for v, page in pages if v not in going and not is_withdrawn(page))
+        needed = {asset.name for page in others for asset in page.assets}
+        wheels = (wheel for manifest in nightlies for wheel in wheels_of(self.share_of(manifest)))
+        unneeded = [wheel for wheel in wheels if wheel.name not in needed]
+        Rolling(self.forge, self.settings.rolling).remove(unneeded)
+
+    def delete_all(self, manifests: Sequence[Manifest]) -> None:
+        """The tags stay: clones have them already, and the user may have made them."""
+        self.unlist_all(manifests)
+        pages = self.forge.find_all([self._tag(manifest.version) for manifest in manifests])
+        for manifest in manifests:
+            page = pages.get(self._tag(manifest.version))
+            if page and self._our_mark(page, manifest):
+                self.forge.delete(page)
 
     def _check_limits(self, manifest: Manifest) -> None:
         items = items_of(manifest)
@@ -272,12 +293,14 @@ class GitHubDestination(Destination[GitHubSettings]):
         return page
 
     def _published(self, manifest: Manifest) -> tuple[ForgeRelease, ReleaseMarker] | None:
-        """Goes by the commit, since `backends` may have changed our share of the manifest."""
         page = self.forge.find(self._tag(manifest.version))
-        if page is None:
-            return None
+        mark = self._our_mark(page, manifest) if page else None
+        return (page, mark) if page and mark else None
+
+    def _our_mark(self, page: ForgeRelease, manifest: Manifest) -> ReleaseMarker | None:
+        """Goes by the commit, since `backends` may have changed our share of the manifest."""
         mark = self._claim(manifest).mark_on(page)
-        return (page, mark) if mark and mark.commit == manifest.commit else None
+        return mark if mark and mark.commit == manifest.commit else None
 
     def _make_public(self, page: ForgeRelease, manifest: Manifest) -> None:
         if page.draft:

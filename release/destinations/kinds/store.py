@@ -2,7 +2,8 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import get_args
@@ -251,19 +252,32 @@ class StoreDestination(Destination[StoreSettings]):
         return [f"it cannot offer {good.version}, so {bad.channel}.json names {named}."]
 
     def unlist(self, manifest: Manifest) -> None:
-        if (ours := self._removable(manifest)) is not None:
-            for backend, index in self._indexes(ours).items():
-                index.remove(ours.version, (wheel.name for wheel in ours.backends[backend].wheels))
+        self.unlist_all([manifest])
 
     def delete(self, manifest: Manifest) -> None:
-        """The manifest goes last: while it is here, it says what is left to delete."""
-        if (ours := self._removable(manifest)) is not None:
-            self.unlist(ours)
+        self.delete_all([manifest])
+
+    def unlist_all(self, manifests: Sequence[Manifest]) -> None:
+        self._unlist(list(filter(None, in_parallel(self._removable, manifests))))
+
+    def delete_all(self, manifests: Sequence[Manifest]) -> None:
+        """A manifest goes last: while it is here, it says what is left to delete."""
+        removable = list(filter(None, in_parallel(self._removable, manifests)))
+        self._unlist(removable)
+        for ours in removable:
             folder = f"releases/{ours.version}"
             self.store.delete(f"{folder}/{CHECKSUMS}")
-            in_parallel(self.store.delete, self._digests(ours))
-            self.store.delete(f"{folder}/{_CLAIM}")
+            in_parallel(self.store.delete, [*self._digests(ours), f"{folder}/{_CLAIM}"])
             self.store.delete(f"{folder}/{MANIFEST}")
+
+    def _unlist(self, manifests: Sequence[Manifest]) -> None:
+        projects: dict[tuple[Channel, str], set[str]] = defaultdict(set)
+        for manifest in manifests:
+            for backend, part in manifest.backends.items():
+                projects[manifest.channel, backend].update(wheel.name for wheel in part.wheels)
+        versions = {manifest.version for manifest in manifests}
+        for (channel, backend), names in projects.items():
+            self._index(channel, backend).remove(versions, names)
 
     def _claim(self, manifest: Manifest) -> None:
         folder = f"releases/{manifest.version}"

@@ -75,7 +75,17 @@ class PartStore:
         return Gathered([path for path, _ in wheels.values()], paths, folders)
 
     def other_versions(self, version: str) -> list[str]:
-        return sorted({*self.store.folders("parts")} - {version}, reverse=True)
+        return sorted({*self.versions()} - {version}, reverse=True)
+
+    def versions(self) -> list[str]:
+        return list(self.store.folders("parts"))
+
+    def remove(self, version: str) -> None:
+        """The descriptions go first, so a part is whole or absent."""
+        keys = set(self.store.list(f"parts/{version}"))
+        descriptions = {key for key in keys if key.endswith(f"/{_DESCRIPTION}")}
+        in_parallel(self.store.delete, descriptions)
+        in_parallel(self.store.delete, keys - descriptions)
 
     def _send(self, part: Part, files: Mapping[str, Path]) -> tuple[File, ...]:
         def send_one(name: str) -> File:
