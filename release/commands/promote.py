@@ -18,7 +18,13 @@ from release.steps import gate
 from release.steps.build.backend import BackendBuilder
 from release.steps.judge import judge_run
 from release.steps.publish.deliver import remedy_for
-from release.steps.publish.publish_run import describe_hold, finish_saved, publish_run
+from release.steps.publish.publish_run import (
+    Rehearsal,
+    describe_hold,
+    finish_saved,
+    publish_run,
+    rehearse,
+)
 from release.steps.validate import Validation
 from release.wheels.contents import read_wheel
 from release.wheels.difference import ORIGIN
@@ -26,17 +32,26 @@ from release.wheels.stamp import stamp
 from tank.model.lifecycle import State
 from tank.model.plan import Backend, Benchmarks, Check, Plan, Promotion
 from tank.model.result import Lane
+from tank.model.verdict import Outcome
 from tank.reports.report import Report
 from tank.runner.options import Options
 from tank.system.errors import FailedError, InputError, UnavailableError, did_you_mean
 from tank.system.files import copy_atomic, files_under, remove
 from tank.system.progress import Progress
+from tank.system.text import some
 from tank.validate import Selection, platforms_elsewhere
 
 
 def promote(
-    project: Project, nightly: str, version: str, progress: Progress, pins: Sequence[str] = ()
-) -> Report:
+    project: Project,
+    nightly: str,
+    version: str,
+    progress: Progress,
+    pins: Sequence[str] = (),
+    *,
+    carry_waivers: bool = True,
+    dry_run: bool = False,
+) -> Report | Rehearsal:
     """The new wheels go through the whole gate. Some results of other hosts are carried over."""
     releases = ReleaseLog(project)
     with project.exclusively():
@@ -44,6 +59,11 @@ def promote(
             raise FailedError(describe_hold("stable", hold))
         begun = releases.manifest(version) if version in project.history.saved() else None
         if begun and begun.promoted_from == nightly:
+            if dry_run:
+                raise InputError(
+                    f"{version} is already frozen from {nightly}, so there is nothing to try. "
+                    "`shiptank status` says whether it has reached every destination."
+                )
             return finish_saved(project, version, progress)
         manifest = _published_nightly(project, nightly)
         releases.check_stable(version, manifest.commit)
@@ -52,15 +72,26 @@ def promote(
         run = project.run_for(version)
         abandoned = releases.life(version).state is State.ABANDONED
         if abandoned or not _is_waiting(run, nightly, pins):
+            if dry_run:
+                run = Run(project.state / "dry-run")  # Where `publish` does not look.
             with (
                 progress.step(f"restamp {nightly} as {version}"),
                 project.cache.scratch() as scratch,
             ):
                 old = _restored(project, nightly, Run(scratch / "nightly"))
                 source = project.repository.clone(manifest.commit, scratch / "source")
-                run = _restamped(StableVersions(project, old, source, version), pins)
+                run = _restamped(StableVersions(project, old, source, version), pins, run)
+        if carry_waivers:
+            run.waive(manifest.waivers)  # An earlier try may have dropped them.
+        else:
+            run.drop_waivers()
         unserved = Validation(run, project, Selection(), Options(), progress).perform(resume=True)
+        if dry_run:
+            rehearsal = rehearse(project, run, unserved, asking=True)
+            report = replace(rehearsal.report, in_project=False)
+            return replace(rehearsal, report=_naming_waivers(report, manifest))
         report = publish_run(project, run, progress, judge_run(project, run, unserved))
+    report = _naming_waivers(report, manifest)
     if pins and report.verdict.code == UnavailableError.code:
         remedy = (
             "Results are carried over only with the nightly's own dependencies. Run `shiptank "
@@ -68,6 +99,16 @@ def promote(
         )
         return replace(report, closing=f"{report.closing} {remedy}")
     return report
+
+
+def _naming_waivers(report: Report, nightly: Manifest) -> Report:
+    """Says so if a case blocks only because its waiver was not carried over."""
+    failing = {finding.case for finding in report.verdict.having(Outcome.FAILED, Outcome.SLOWER)}
+    cases = [waiver.case for waiver in nightly.waivers if waiver.case in failing]
+    if not cases:
+        return report
+    remedy = f"{nightly.version} waived {some(cases)}. To do so again, use --carry-waivers."
+    return replace(report, closing=f"{report.closing} {remedy}")
 
 
 def _is_waiting(run: Run, nightly: str, pins: Sequence[str]) -> bool:
@@ -107,9 +148,9 @@ def _restored(project: Project, nightly: str, run: Run) -> Run:
     return run
 
 
-def _restamped(stable: StableVersions, pins: Sequence[str]) -> Run:
+def _restamped(stable: StableVersions, pins: Sequence[str], run: Run) -> Run:
     project, old, version = stable.project, stable.nightly, stable.release
-    plan, run = _without_advisory(old.plan), project.run_for(version)
+    plan = _without_advisory(old.plan)
     check_pins(pins, plan.backends.values())
     stable.check()
     remove(run.folder)

@@ -123,6 +123,9 @@ class Run:
             by_case = {waiver.case: waiver for waiver in (*self.waivers(), *new)}
             Waivers(waivers=tuple(by_case.values())).write(self.folder / "waivers.json")
 
+    def drop_waivers(self) -> None:
+        (self.folder / "waivers.json").unlink(missing_ok=True)
+
 
 def waivers_for(names: Sequence[str], reasons: Sequence[str], ids: Sequence[str]) -> list[Waiver]:
     """Pairs cases with reasons. One reason may serve them all."""

@@ -1,6 +1,5 @@
 """Writes the files with which GitHub Actions, Buildkite or cron runs a project's nightly."""
 
-import json
 import re
 import shlex
 import sys
@@ -12,6 +11,7 @@ import jinja2
 
 from release.checkout.git import git, identity, try_git
 from release.commands.doctor import stores_in_checkout
+from release.commands.init import ci_variables
 from release.project.project import Project
 from release.steps.build.matrix import platforms_of
 from tank.model.platforms import Platform
@@ -39,7 +39,6 @@ _HOSTED = {
     ("macosx", "arm64"): "macos-latest",
     ("macosx", "x86_64"): "macos-15-intel",
 }
-_NAMED_VARIABLE = re.compile(r"(?:\$\{|\?credential=)([A-Za-z_]\w*)")
 
 
 def write_ci_files(project: Project, service: str) -> list[Path]:
@@ -77,7 +76,7 @@ def commit_ci_files(folder: Path, files: list[Path]) -> None:
 
 def needs(project: Project, service: str) -> Iterator[str]:
     """What only the user can set up, a sentence each."""
-    variables = ", ".join(_publish_variables(project))
+    variables = ", ".join(ci_variables.publish_variables(project))
     if service == "cron":
         yield f"The schedule: add the line in {_CRONTAB} with `crontab -e`."
         yield (
@@ -106,10 +105,26 @@ def needs(project: Project, service: str) -> Iterator[str]:
     else:
         own = [job["queue"] for job in jobs if job["queue"] != "default"]
     if own:
-        kind = "self-hosted runner with the label" if github else "queue of agents named"
+        kind = (
+            "self-hosted runner with git-lfs and the label" if github else "queue of agents named"
+        )
         yield f"For each of these, a {kind}: {', '.join(dict.fromkeys(own))}."
     if not github:
         yield "A schedule of `0 5 * * *` in the pipeline's settings, and no builds on push."
+        return
+    yield (
+        "Optional: the variable SHIPTANK_KEEP_DAYS. Nightlies older than that, by default 90 "
+        "days, are deleted, except for the last 30."
+    )
+    yield (
+        "Optional: the variable SHIPTANK_DASHBOARD, with `pages` or a store's address. Without "
+        "it, the dashboard is an artifact of each run."
+    )
+    if any("github" in table for table in project.settings.publish):
+        yield (
+            "Optional: the secret SHIPTANK_GITHUB_TOKEN, a token that may write contents and "
+            "workflows. It is needed to release a commit after .github/workflows has changed."
+        )
 
 
 def _facts(project: Project, top: Path, service: str) -> dict[str, Any]:
@@ -129,8 +144,9 @@ def _facts(project: Project, top: Path, service: str) -> dict[str, Any]:
         "jobs": _validate_jobs(project, service),
         "writes_releases": any("github" in table for table in settings.publish),
         "needs_identity": any(map(_may_use_identity, indexes)),
-        "publish_variables": _publish_variables(project),
-        "validate_variables": _variables_in(settings.model_dump(include={"backends", "suites"})),
+        "publish_variables": ci_variables.publish_variables(project),
+        "validate_variables": ci_variables.validate_variables(project),
+        "cache_uses_google": ci_variables.cache_signs_in_to(project, "gs"),
     }
 
 
@@ -192,20 +208,6 @@ def _places(project: Project) -> list[tuple[str, str]]:
         places += [("cpu", tag) for tag in backend.platforms or [""] if tag not in served]
         places += own
     return list(dict.fromkeys(places))
-
-
-def _publish_variables(project: Project) -> list[str]:
-    tables = (place.settings.model_dump() for place in project.destinations)
-    named = [value for table in tables for key, value in table.items() if key.endswith("_env")]
-    usual = ("AZURE_STORAGE_CONNECTION_STRING", project.settings.notify.webhook_env)
-    return _variables_in(project.settings.model_dump(), *filter(None, named), *usual)
-
-
-def _variables_in(settings: dict[str, Any], *more: str) -> list[str]:
-    names = {*_NAMED_VARIABLE.findall(json.dumps(settings, default=str)), *more}
-    # The runner sets these, and no secret may be named so.
-    theirs = re.compile(r"GITHUB_|RUNNER_|HOME$|PATH$")
-    return sorted(name for name in names if not theirs.match(name))
 
 
 def _top(project: Project) -> Path:

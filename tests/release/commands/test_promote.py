@@ -11,6 +11,13 @@ from tests.support.pip import pip_picks
 from tests.support.projects import PUBLISH_TO_FOLDER, TANK_SETTINGS, TinyProject, snapshot
 
 NIGHTLY = "1.2.0.dev2026122501"
+FAILING_MUL = """
+import tinylib
+
+def import_model(engine, case, model):
+    assert case.name != "mul"
+    return engine.import_model(tinylib.prepare(model))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +124,24 @@ def test_a_chosen_version_goes_through_the_gate_to_the_stable_channel(plain_proj
     plain_project.shiptank("nightly", "--version", "1.2.0", expect=2)
     plain_project.shiptank("nightly", "--version", "1.2.1", expect=1)
     assert snapshot(plain_project.published) == before
+
+
+def test_a_dry_run_leaves_nothing_and_waivers_are_carried_unless_declined(nightly, tmp_path):
+    project = nightly.copy_to(tmp_path / "project")
+    project.commit({"tank/hooks.py": FAILING_MUL})
+    waiving = ("--waive", "mul", "--reason", "known to us", "--json")
+    waived = project.shiptank("nightly", "--date", "2026-12-26", *waiving).json["version"]
+    promoting = ("promote", waived, "--as", "1.2.0")
+    history = project.root / ".shiptank/history"
+    before = snapshot(project.published), snapshot(history)
+
+    rehearsed = project.shiptank(*promoting, "--dry-run", "--json").json
+    assert "stable.json" in rehearsed["would_publish"]["published"]
+    assert (snapshot(project.published), snapshot(history)) == before
+    assert not (project.root / ".shiptank/runs/1.2.0").exists()
+
+    assert "--carry-waivers" in project.shiptank(*promoting, "--no-carry-waivers", expect=1).text
+    assert snapshot(project.published) == before[0]
+
+    assert project.shiptank(*promoting, "--json").json["waivers"][0]["reason"] == "known to us"
+    assert "already frozen" in project.shiptank(*promoting, "--dry-run", expect=2).stderr

@@ -1,0 +1,64 @@
+"""The variables that a pipeline must give shiptank, found in the settings."""
+
+import json
+import re
+from collections.abc import Iterable
+
+from release.project.project import Project
+
+_NAMED = re.compile(r"\$\{([A-Za-z_]\w*)\}|\?credential=([A-Za-z_]\w*)")
+# The runner or the build sets these, and GitHub lets no secret have some of the names.
+_PROVIDED = re.compile(r"GITHUB_|RUNNER_|(HOME|PATH|SHIPTANK_(WHEELHOUSE|PYTHON|PLATFORM))$")
+_AZURE = "AZURE_STORAGE_CONNECTION_STRING"
+# What shiptank expands. A command's variables are its shell's, and belong to the host.
+_EXPANDED_IN_BACKEND = {
+    "requires",
+    "test_requires",
+    "build_requires",
+    "find_links",
+    "sources",
+    "env",
+}
+
+
+def validate_variables(project: Project) -> list[str]:
+    """For the jobs that build and run the project's code, and publish nothing."""
+    settings = project.settings
+    expanded = [
+        [
+            backend.model_dump(include=_EXPANDED_IN_BACKEND)
+            for backend in settings.backends.values()
+        ],
+        [check.requires for check in settings.checks],
+        settings.model_dump(include={"suites", "cache"}),
+    ]
+    names = {"HF_TOKEN", *_named_in(expanded)}
+    if cache_signs_in_to(project, "az"):
+        names.add(_AZURE)
+    return _not_provided(names)
+
+
+def publish_variables(project: Project) -> list[str]:
+    settings = project.settings
+    names = {*validate_variables(project), _AZURE, settings.notify.webhook_env}
+    names |= _named_in(settings.model_dump(include={"history", "reports", "publish"}))
+    for place in project.destinations:
+        for key, value in place.settings.model_dump().items():
+            if key.endswith("_env") and value:
+                names.add(value)
+    return _not_provided(names)
+
+
+def cache_signs_in_to(project: Project, scheme: str) -> bool:
+    """Whether the shared cache is in that cloud, and uses its usual credential."""
+    address = project.settings.cache.store or ""
+    return address.startswith(f"{scheme}://") and "?" not in address
+
+
+def _named_in(settings: object) -> set[str]:
+    text = json.dumps(settings, default=str)
+    return {found[1] or found[2] for found in _NAMED.finditer(text)}
+
+
+def _not_provided(names: Iterable[str]) -> list[str]:
+    return sorted(name for name in names if not _PROVIDED.match(name))
