@@ -13,8 +13,9 @@ from release.destinations.base import Destination
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import damaged_files, refuse_empty_folder
-from release.steps.build.backend import pythons_of, ready_made
+from release.steps.build.file_patterns import ready_made
 from release.steps.build.planning import expectations, unknown_cases
+from release.steps.build.wheel_builder import pythons_of
 from release.steps.build.worker_code import find_hook_files
 from tank.engines import ENGINES, check_servable, installed_engine
 from tank.environments.origins import Places
@@ -93,7 +94,7 @@ def preflight(
     channels: Collection[Channel],
     scheduler: str | None = None,
 ) -> None:
-    """Raises with every error that it finds, so that one morning is enough to mend them all."""
+    """Raises with every error that it finds, so that all can be fixed at once."""
     with progress.step("doctor"):
         found = examine(project, validating=validating, channels=channels, scheduler=scheduler)
     for diagnosis in found:

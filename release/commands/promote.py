@@ -15,7 +15,7 @@ from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps import gate
-from release.steps.build.backend import BackendBuilder
+from release.steps.build.wheel_builder import WheelBuilder
 from release.steps.judge import judge_run
 from release.steps.publish.deliver import remedy_for
 from release.steps.publish.publish_run import (
@@ -244,5 +244,5 @@ def _with_new_sdists(stable: StableVersions, backend: Backend, run: Run) -> Back
     clone = functools.partial(repository.clone, commit)
     then = replace(stable.project, settings=stable.settings)
     epoch = repository.timestamp(commit)
-    builder = BackendBuilder(then, run, backend.name, stable.versions, epoch, clone)
+    builder = WheelBuilder(then, run, backend.name, stable.versions, epoch, clone)
     return backend.with_(sdists=builder.sdists(backend.wheels))

@@ -45,7 +45,7 @@ class Vendoring:
         return repaired
 
     def _scanned(self, path: Path) -> ScannedWheel:
-        """The repair would give a damaged wheel a sound RECORD."""
+        """The repair would give a damaged wheel a valid RECORD."""
         try:
             return scan_wheel(path, self.scratch)
         except BadWheelError as error:

@@ -17,7 +17,7 @@ import pytest
 from click.testing import CliRunner
 
 from release.cli.main import shiptank
-from release.steps.build.backend import BackendBuilder, unbuilt_backend
+from release.steps.build.backend import unbuilt_backend
 from release.steps.checks.checker import Checker
 from release.wheels.contents import read_wheel
 from tank.environments.pythons import find_python
@@ -86,7 +86,7 @@ class QuickNights:
     @contextlib.contextmanager
     def _standing_in(self):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(BackendBuilder, "build", lambda builder: self._build(builder))
+            patch.setattr("release.steps.build.build_run.build_backend", self._build)
             patch.setattr(Checker, "_check", _check)
             patch.setattr(os, "fsync", lambda _: None)
             for name in ("put", "delete"):

@@ -11,7 +11,9 @@ from release.commands.bisect.commits import how_to_get
 from release.commands.bisect.points import Code
 from release.project.project import Project
 from release.project.run import Run
-from release.steps.build.backend import BackendBuilder, ready_made, unbuilt_backend
+from release.steps.build.backend import build_backend, unbuilt_backend
+from release.steps.build.file_patterns import ready_made
+from release.steps.build.wheel_builder import WheelBuilder
 from release.steps.build.worker_code import with_engine_plugins, with_hooks
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.dependencies import needs
@@ -220,8 +222,8 @@ class CommitBuilder:
         self.builds += 1
         with self.progress.step(f"build {code}"):
             versions = RunVersions(self.version)
-            builder = BackendBuilder(project, run, name, versions, epoch, lambda _: source)
-            return builder.build().wheels
+            builder = WheelBuilder(project, run, name, versions, epoch, lambda _: source)
+            return build_backend(builder).wheels
 
 
 def offered_cases(

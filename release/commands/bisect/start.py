@@ -15,7 +15,7 @@ from release.commands.bisect.points import Code, Dependencies, Point
 from release.commands.chosen_case import Subject, run_to_diagnose, subject_in
 from release.project.project import Project
 from release.project.run import Run, case_id
-from release.steps.build.backend import pythons_of
+from release.steps.build.wheel_builder import pythons_of
 from tank.environments.pythons import Python, python_of
 from tank.model.case import CaseRef
 from tank.model.lock import Lock

@@ -8,8 +8,9 @@ from pathlib import Path
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
-from release.steps.build.backend import BackendBuilder, BuiltWheels, first_matches, pythons_of
+from release.steps.build.file_patterns import first_matches
 from release.steps.build.parts import Part, PartStore
+from release.steps.build.wheel_builder import BuiltWheels, WheelBuilder, pythons_of
 from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import Python, find_python
 from tank.system.errors import InputError, UnavailableError, did_you_mean
@@ -112,7 +113,7 @@ def _build(
     logs = Run(project.make_state() / "part")
     clone = functools.partial(repository.clone, commit)
     versions = ReleaseLog(project).run_versions(version)
-    builder = BackendBuilder(project, logs, name, versions, repository.timestamp(commit), clone)
+    builder = WheelBuilder(project, logs, name, versions, repository.timestamp(commit), clone)
     places = Places.of(with_latest_pinned(settings.origins), project.root)
     part = Part(
         version=version,

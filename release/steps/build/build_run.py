@@ -11,11 +11,12 @@ from release.project.known_failures import to_excuse
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
-from release.steps.build.backend import BackendBuilder, unbuilt_backend
+from release.steps.build.backend import build_backend, unbuilt_backend
 from release.steps.build.benchmarks import planned_benchmarks
 from release.steps.build.matrix import lanes_of, project_checks
 from release.steps.build.parts import PartStore
 from release.steps.build.planning import expectations, keep_local_files, recorded_costs
+from release.steps.build.wheel_builder import WheelBuilder
 from release.steps.checks.checker import Checker, sdist_checks, wheel_checks
 from release.steps.checks.wheel_audit import audit_rules
 from tank.model.plan import Backend, Channel, Plan
@@ -53,7 +54,7 @@ def build_run(
     if Checker(plan, run, project.root, project.cache, clone).check_all(plan.checks, progress):
         epoch = project.repository.timestamp(plan.commit)
         for name in plan.backends:
-            builder = BackendBuilder(project, run, name, versions, epoch, clone, parts)
+            builder = WheelBuilder(project, run, name, versions, epoch, clone, parts)
             backends[name] = _built(builder, progress)
             if into is None and not plan.unreleasable:
                 backends[name] = _refusing_old_wheels(project, backends[name], plan.commit)
@@ -116,10 +117,10 @@ def _why_unreleasable(version: str, changes: Sequence[str]) -> str | None:
     return f"it was built with uncommitted changes ({some([*changes])})" if changes else None
 
 
-def _built(builder: BackendBuilder, progress: Progress) -> Backend:
+def _built(builder: WheelBuilder, progress: Progress) -> Backend:
     try:
         with progress.step(f"build {builder.name}"):
-            backend = builder.build()
+            backend = build_backend(builder)
         # These raise if a target or a check names only Pythons that the backend lacks.
         lanes_of(builder.project.settings, backend)
         project_checks(builder.project.settings, backend)

@@ -1,7 +1,8 @@
 """Whether building now would start from just what an earlier run did."""
 
 from release.project.project import Project
-from release.steps.build.backend import pythons_of, ready_made
+from release.steps.build.file_patterns import ready_made
+from release.steps.build.wheel_builder import pythons_of
 from release.wheels.intake import resolve_together
 from tank.environments.origins import Places
 from tank.history.records import Inputs
