@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from release.commands.status import ChannelStatus, ProjectStatus
 
 _SHOWN = 3  # Of each list, so that it fits one screen.
-_WIDEST = 300
+_WIDEST = 400
+_STATES = {"passed": "not published", "saved": "unfinished", "staged": "unfinished"}
 
 
 @click.command("status")
@@ -36,8 +37,7 @@ def _rows(status: "ProjectStatus") -> list[tuple[str, str]]:
     if night := status.last_night:
         said = f"{night.inputs.version} {night.verdict}, {_time(night.recorded)}"
         if night.verdict == "passed" and status.last_state != "revealed":
-            state = "not published" if status.last_state == "passed" else status.last_state
-            said += f"; {state}"
+            said += f"; {_STATES.get(str(status.last_state), status.last_state)}"
         rows.append(("last night", said))
         rows += [("", reason) for reason in night.reasons[:_SHOWN]]
     for entry in status.withdrawn[:_SHOWN]:

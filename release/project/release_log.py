@@ -177,8 +177,8 @@ class ReleaseLog:
                 is_new = Version(bad.version) > Version(last.version)
             if is_new:
                 said.append(
-                    f"{bad.version} was rolled back ({entry.reason}). This is the first release "
-                    "since, and nothing shows that it fixes that."
+                    f"{bad.version} was rolled back ({entry.reason}), and this is the first "
+                    "release since. Check that it has the fix."
                 )
         return said
 
@@ -231,6 +231,8 @@ class ReleaseLog:
         """What to compare a run with: the last release, or with none yet the last pass."""
         if release := self.last_release(plan.channel, below=plan.version):
             return release.inputs
+        if plan.promotion:
+            return None  # The last pass may be of a later nightly than the one that is promoted.
         passed = (r.inputs for r in self.project.history.attempts("passed") if r.releasable)
         return next((inputs for inputs in passed if inputs.version != plan.version), None)
 

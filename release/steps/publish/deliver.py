@@ -69,10 +69,8 @@ def deliver(
     if each.errors:
         life = releases.record(version, None, {n: str(error) for n, error in each.errors.items()})
     _check_still_wanted(version, each, releases)
-    reached = f", only {', '.join(each.succeeded())}" if each.succeeded() else ""
-    each.raise_errors(
-        f"{version} passed, and did not reach every destination{reached}.", remedy_for(life)
-    )
+    reached = f"only {', '.join(each.succeeded())}" if each.succeeded() else "no destination"
+    each.raise_errors(f"{version} passed, and reached {reached}.", remedy_for(life))
 
 
 def _check_still_wanted(version: str, each: EachDestination, releases: ReleaseLog) -> None:
