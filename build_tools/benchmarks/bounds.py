@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
+from tank.system.files import remove
 from tests.support.command import SHIPTANK
 from tests.support.fake_github import FakeGitHub
 from tests.support.past_nights import fill_folder, fill_github, fill_history, past_releases
@@ -56,6 +57,7 @@ def validate_with_each_size(project: TinyProject, what: str, code: int) -> None:
     project.shiptank("build")
     project.shiptank("validate", expect=code, env={"MB": "0"})
     for megabytes in (0, 100):
+        remove(project.newest_run / "results")  # Or a check that has passed would not run again.
         started = time.monotonic()
         done = subprocess.run(
             [sys.executable, "-P", "-c", PEAK_OF_SHIPTANK, "-C", project.root, "validate"],
@@ -95,9 +97,14 @@ def prune(top: Path) -> None:
         with mock.patch("os.fsync"):
             fill_history(project.root, releases)
         fill_folder(project.published, releases)
+        os.sync()  # Or the first sync would pay for all that was just written.
         started = time.monotonic()
+        before = os.times()
         removed = project.shiptank("prune", "--keep", "30", "--yes", "--json").json["releases"]
-        print(f"prune {len(removed)} of {nights} nights: {time.monotonic() - started:.1f} s")
+        seconds, after = time.monotonic() - started, os.times()
+        used = after.children_user + after.children_system
+        used -= before.children_user + before.children_system
+        print(f"prune {len(removed)} of {nights} nights: {seconds:.1f} s, {used:.1f} s of CPU")
 
 
 def github(top: Path) -> None:
@@ -127,6 +134,7 @@ def syncing(top: Path) -> None:
             real(handle)
 
     for turn, sync in enumerate((files_only, real, real, files_only)):
+        os.sync()
         started = time.monotonic()
         with mock.patch("os.fsync", sync):
             publish(destination_at(str(top / f"store{turn}"), top), release)

@@ -18,6 +18,7 @@ from tank.system.progress import Progress
 from tank.system.stores import open_store
 from tank.system.stores.base import Store
 from tank.system.stores.transfers import in_parallel
+from tank.system.syncing import syncing_folders_once
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ def _remove_releases(project: Project, releases: Sequence[Manifest], progress: P
     with progress.step("unlist"):
         for destination in destinations:
             destination.unlist_all(releases)
-    with progress.step("delete"):
+    # A file that a power cut brings back is in no index, so nothing need be synced on the way.
+    with progress.step("delete"), syncing_folders_once():
         for destination in destinations:
             destination.delete_all(releases)
         project.history.forget({manifest.version for manifest in releases})

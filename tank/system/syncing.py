@@ -4,9 +4,11 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from pathlib import Path
 
+_AT_ONCE = 32  # A disk serves the syncs that wait together with one flush.
 _batch: ContextVar[set[Path] | None] = ContextVar("folders to sync", default=None)
 
 
@@ -39,10 +41,14 @@ def make_synced_folder(folder: Path) -> None:
 
 @contextlib.contextmanager
 def syncing_folders_once() -> Iterator[Callable[[], object]]:
-    """Gives a function that threads call to put off syncing folders until the block ends."""
-    folders: set[Path] = set()
+    """Puts off syncing folders until the block ends. Other threads call what it gives, to join."""
+    outer = _batch.get()
+    folders: set[Path] = set() if outer is None else outer
+    token = _batch.set(folders)
     try:
         yield lambda: _batch.set(folders)
     finally:
-        for folder in folders:
-            sync_folder(folder)
+        _batch.reset(token)
+        if outer is None and folders:
+            with ThreadPoolExecutor(_AT_ONCE) as threads:
+                list(threads.map(sync_folder, folders))
