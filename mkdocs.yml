@@ -34,6 +34,7 @@ nav:
       - how-to/pull-requests.md
       - how-to/migrating.md
       - how-to/plug-ins.md
+      - how-to/upgrade.md
   - Reference:
       - reference/glossary.md
       - reference/commands.md
