@@ -24,6 +24,7 @@ from tank.runner.cluster.connection import probe_workers
 from tank.runner.device_probe import probe_device
 from tank.sources import SOURCES
 from tank.system.addresses import is_url
+from tank.system.disks import unavailable
 from tank.system.errors import InputError, ShiptankError, UnavailableError
 from tank.system.plugins import Plugin, Registry
 from tank.system.progress import Progress
@@ -127,6 +128,9 @@ def _diagnose(topic: str, probe: Callable[[], str]) -> DoctorFinding:
         return DoctorFinding(topic, "warning", str(caution))
     except ShiptankError as error:
         return DoctorFinding(topic, "error", str(error), error)
+    except OSError as cause:
+        fault = unavailable(cause)
+        return DoctorFinding(topic, "error", str(fault), fault)
 
 
 def _probes(
@@ -281,7 +285,7 @@ def _releases(project: Project) -> str:
     """Only warns: a night goes on past each of these."""
     try:
         damaged, unfinished = damaged_files(project), ReleaseLog(project).unfinished()
-    except ShiptankError as error:
+    except (ShiptankError, OSError) as error:
         raise CautionError(f"could not read them: {error}") from error
     if damaged:
         raise CautionError(f"damaged: {some(damaged)}. Run `shiptank repair --yes`.")
