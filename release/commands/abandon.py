@@ -51,7 +51,7 @@ def _abandon_at(
     version = done.life.version
     shown = True  # Until the destination says otherwise.
     try:
-        if version in place.pointed_at().values():
+        if version in place.pointed_at().values() or (manifest and place.serves(manifest)):
             releases.record(version, Event.STAGE, {place.name: ""})
             releases.record(version, Event.REVEAL, {place.name: ""})
             return

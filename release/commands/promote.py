@@ -15,7 +15,9 @@ from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps import gate
+from release.steps.build.matrix import on_every_python
 from release.steps.build.wheel_builder import WheelBuilder
+from release.steps.checks.wheel_audit import audit_rules
 from release.steps.judge import judge_run
 from release.steps.publish.deliver import remedy_for
 from release.steps.publish.publish_run import (
@@ -150,7 +152,7 @@ def _restored(project: Project, nightly: str, run: Run) -> Run:
 
 def _restamped(stable: StableVersions, pins: Sequence[str], run: Run) -> Run:
     project, old, version = stable.project, stable.nightly, stable.release
-    plan = _without_advisory(old.plan)
+    plan = _without_advisory(_upgraded(project, old.plan))
     check_pins(pins, plan.backends.values())
     stable.check()
     remove(run.folder)
@@ -179,6 +181,19 @@ def _restamped(stable: StableVersions, pins: Sequence[str], run: Run) -> Run:
         promotion=promotion,
     ).write(run.plan_file)
     return run
+
+
+def _upgraded(project: Project, plan: Plan) -> Plan:
+    """A nightly of format 1 is held to what a new one is, by today's settings for the audit."""
+    if plan.format > 1:
+        return plan
+    checks = []
+    for check in plan.checks:
+        settings = project.settings.backends.get(check.backend or "")
+        if check.when == "audit" and settings:
+            check = check.with_(audit=audit_rules(str(check.backend), settings))
+        checks.append(check)
+    return on_every_python(plan.with_(format=Plan.FORMAT, checks=tuple(checks)))
 
 
 def _without_advisory(plan: Plan) -> Plan:

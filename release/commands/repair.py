@@ -35,6 +35,7 @@ class Repair:
             self._records()
             self._local_runs()
             self._releases()
+            self._abandoned_files()
             self._derived_files()
         if self.write:
             remove(self.project.state / INDEX_FILE)  # The history's summaries fill again on use.
@@ -100,6 +101,24 @@ class Repair:
     def _send_again(self, version: str, places: list[Destination[Any]]) -> None:
         if reasons := finish_saved(self.project, version, self.progress, places).verdict.reasons:
             raise FailedError(f"it no longer passes: {reasons[0].message}")
+
+    def _abandoned_files(self) -> None:
+        """What `abandon` could not delete from a store must not enter its indexes."""
+        releases, history = ReleaseLog(self.project), self.project.history
+        for version in sorted({*history.abandoned(), *history.saved()}):
+            known = history.deliveries(version) or Deliveries()
+            if State.ABANDONED not in known.at.values():
+                continue
+            manifest = releases.saved_manifest(version)
+            for place in self.project.destinations:
+                if not (
+                    manifest and known.at.get(place.name) is State.ABANDONED and place.pointed_at()
+                ):
+                    continue
+                if place.shows(manifest) and not place.serves(manifest):
+                    self.found.append(f"{place.name} still has {version}, which was abandoned")
+                    if self.write:
+                        place.delete(manifest)
 
     def _derived_files(self) -> None:
         history = self.project.history

@@ -122,11 +122,14 @@ def _is_shown(releases: ReleaseLog, manifest: Manifest) -> bool:
 
 def _make_whole(project: Project, good: Manifest, progress: Progress) -> None:
     """No pointer may name a release that is not all there."""
-    life = ReleaseLog(project).life(good.version)
+    releases = ReleaseLog(project)
+    life, holders = releases.life(good.version), releases.holders(good.version)
     lacking = {*life.waiting(), *life.where(State.ABANDONED)}
-    places = [
-        place for place in project.destinations_for(good.channel) if place.name not in lacking
-    ]
+    places = []
+    for place in project.destinations_for(good.channel):
+        # One that never had it is not sent it now. The history may have lost who had it.
+        if place in holders or (place.name not in lacking and place.shows(good)):
+            places.append(place)
     if faults := faults_of(project, good, places):
         progress.say(f"{good.version} is not complete: {faults[0]}.")
         if good.version not in project.history.saved():

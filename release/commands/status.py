@@ -63,7 +63,7 @@ def status_of(project: Project) -> ProjectStatus:
     for channel in get_args(Channel):
         named = {name: held[channel] for name, held in pointers.items() if channel in held}
         status.channels[channel] = _channel(releases, channel, named, status)
-    _unfinished(status)
+    _unfinished(releases, status)
     _last_night(releases, status)
     for channel, served in status.channels.items():
         if served.hold:
@@ -143,14 +143,17 @@ def _stale_pointers(
             status.attention.append(Attention(what, "shiptank repair --yes"))
 
 
-def _unfinished(status: ProjectStatus) -> None:
+def _unfinished(releases: ReleaseLog, status: ProjectStatus) -> None:
     for life in status.unfinished:
         failed = [name for name in life.waiting() if name in life.notes]
         what = f"{life.version} has not reached {', '.join(life.waiting()) or 'any destination'}"
         if failed:
             what += f": {life.notes[failed[0]].removesuffix('.')}"
-        what += f". To give it up: {life.abandon_command()}"
-        status.attention.append(Attention(what, f"shiptank publish --run {life.version}"))
+        command = life.abandon_command()
+        if releases.can_be_finished(life.version):
+            what += f". To give it up: {command}"
+            command = f"shiptank publish --run {life.version}"
+        status.attention.append(Attention(what, command))
 
 
 def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
@@ -173,6 +176,11 @@ def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
     passed = record.verdict == "passed"
     status.last_night = record
     status.last_state = after(life.state, Event.PASS) if passed else life.state
+    was_to_publish = releases.project.run_for(entry.version).night_marker.exists()
+    is_held = status.channels[record.inputs.channel].hold is not None
+    if status.last_state is State.PASSED and was_to_publish and not is_held:
+        what = f"{entry.version} passed, and was not published"
+        status.attention.append(Attention(what, f"shiptank publish --run {entry.version}"))
     if not passed and life.state is State.BUILT:
         status.attention.append(Attention(f"{entry.version} was blocked", _next_command(record)))
 

@@ -87,6 +87,10 @@ class Destination(ABC, Generic[Own]):
         """Whether users can get some of this release here, though publishing may not have ended."""
         return manifest.version in self.versions()
 
+    def serves(self, manifest: Manifest) -> bool:
+        """Whether users get the whole release here, though a later step of publishing failed."""
+        return manifest.version in self.pointed_at().values()
+
     def pointed_at(self) -> dict[Channel, str | None]:
         """What each channel's pointer names. Empty if this destination has no pointers."""
         return {}

@@ -159,7 +159,26 @@ class ReleaseLog:
         self.refuse_barred(Inputs.of(plan))
         life = self.life_of_plan(plan)
         life.check_can_go_out()
+        nightly = plan.promotion.nightly if plan.promotion else None
+        if nightly and life.state is not State.REVEALED and nightly in self.withdrawn():
+            remedy = "Promote another nightly."
+            if life.is_unfinished:
+                remedy = f"Give it up with `{life.abandon_command()}`."
+            raise FailedError(
+                f"{plan.version} is made from {nightly}, which was rolled back. {remedy}"
+            )
         return life
+
+    def can_be_finished(self, version: str) -> bool:
+        """False if its saved run is lost, or a rollback has barred it."""
+        plan = self._saved(version, "plan.json", Plan)
+        if plan is None:
+            return False
+        try:
+            self.check_can_go_out(plan)
+        except FailedError:
+            return False
+        return True
 
     def rollbacks_before(self, plan: Plan) -> list[str]:
         """A sentence for each rollback that no release has followed yet."""
@@ -185,7 +204,7 @@ class ReleaseLog:
     def manifest(self, version: str) -> Manifest | None:
         """The history's copy; or if that is lost or damaged, a destination's."""
         if version in self.project.history.saved():
-            saved = self._saved(version, SAVED_MANIFEST, Manifest)
+            saved = self.saved_manifest(version)
             if saved:
                 return saved
         held = (place.manifest(version) for place in self._places)
@@ -212,9 +231,18 @@ class ReleaseLog:
         return kind.parse_if_intact(data, f"{path} of {version} in {history.store.address}")
 
     def standing(self, channel: Channel) -> list[Version]:
-        """The channel's releases that were not rolled back, lowest first."""
-        withdrawn = self.withdrawn()
-        return [v for v in versions.in_channel(self.released(), channel) if str(v) not in withdrawn]
+        """The channel's releases that were neither rolled back nor abandoned, lowest first."""
+        held = versions.in_channel(self.released(), channel)
+        gone = self.withdrawn()
+        for version in {*self.project.history.abandoned()} & {*map(str, held)}:
+            # Its files may not have been deleted. Another publisher's of that version stand.
+            ours, found = self.saved_manifest(version), self.manifest(version)
+            if found is None or ours is None or found.created == ours.created:
+                gone.add(version)
+        return [version for version in held if str(version) not in gone]
+
+    def saved_manifest(self, version: str) -> Manifest | None:
+        return self._saved(version, SAVED_MANIFEST, Manifest)
 
     def last_release(self, channel: Channel, below: str | None = None) -> Manifest | None:
         candidates = reversed(self.standing(channel))

@@ -301,6 +301,15 @@ def _missing_evidence(plan: Plan, backend: Backend) -> Iterator[str]:
         carried |= any(check.backend == backend.name for check in plan.promotion.carried_checks)
     if carried and not any(check.when == "promotion" for check in blocking):
         yield f"nothing shows that the wheels of {backend.name} are the nightly's"
+    lanes = (lane for lane in plan.lanes if lane.backend == backend.name)
+    tests = (check for check in blocking if check.when == "installed")
+    tested = {*map(plan.platform_of, lanes), *map(plan.platform_of, tests)}
+    for platform in backend.platforms:
+        if platform and tested and platform not in tested:
+            yield (
+                f"nothing tests the backend {backend.name} on {platform}. Add a CPU target to "
+                '[gate] targets, or a blocking check with when = "installed"'
+            )
     if backend.sdists and not any(check.when == "sdist" for check in blocking):
         yield f"nothing shows that the source distributions of {backend.name} build"
     installed = {check.python for check in blocking if check.when == "install"}

@@ -216,3 +216,60 @@ def test_a_rollback_does_not_wait_for_a_build(nights):
 
     assert pointers(nights) == [FIRST, FIRST]
     assert "on hold" in nights.run("status").text
+
+
+def refuse_from(nights, key_ending):
+    """Both stores refuse every write from that key on."""
+
+    def start_refusing(store, key):
+        if key.endswith(key_ending) and store.root.name == "two":
+            nights.refusing = {"one", "two"}
+
+    nights.before_write = start_refusing
+
+
+def test_an_abandoned_release_that_could_not_be_deleted_does_not_stand(nights):
+    refuse_from(nights, "SHA256SUMS")
+    nights.night("2026-01-02", expect=3)
+    assert "was not deleted" in nights.run("abandon", SECOND, "--reason", "why").text
+    nights.refusing, nights.before_write = set(), None
+
+    nights.night("2026-01-03")
+    assert pointers(nights) == [THIRD, THIRD]
+    nights.run("rollback")
+    nights.run("repair", "--yes")
+
+    assert pointers(nights) == [FIRST, FIRST] and SECOND not in links(nights)
+
+
+def test_a_rollback_sends_nothing_to_a_destination_that_never_had_the_release(nights):
+    nights.night("2026-01-02")
+    project = nights.checkouts["a"]
+    added = f'[[publish]]\nstore = "{nights.top / "three"}"\n'
+    project.commit({"shiptank.toml": project.read("shiptank.toml") + added})
+
+    nights.run("rollback")
+
+    assert pointers(nights) == [FIRST, FIRST]
+    assert not (nights.top / "three/releases").exists()
+
+
+def test_status_names_a_night_that_passed_and_was_stopped_before_it_was_saved(nights):
+    nights.writes_until_kill = 3
+    nights.night("2026-01-02")
+    nights.writes_until_kill = None
+
+    assert f"shiptank publish --run {SECOND}" in nights.run("status", "--check", expect=1).text
+
+
+def test_a_partly_published_promotion_of_a_withdrawn_nightly_can_only_be_abandoned(nights):
+    nights.night("2026-01-02")
+    nights.refusing = {"two"}
+    nights.run("promote", SECOND, "--as", "1.0", expect=3)
+    nights.refusing = set()
+    nights.run("rollback")
+
+    (attention,) = nights.run("status", "--json").json["attention"]
+
+    assert attention["command"].startswith("shiptank abandon 1.0 --at ")
+    assert "shiptank abandon 1.0" in nights.run("publish", "--run", "1.0", expect=1).text

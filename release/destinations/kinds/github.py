@@ -110,8 +110,15 @@ class GitHubDestination(Destination[GitHubSettings]):
             return None  # Another tool's file of that name.
 
     def shows(self, manifest: Manifest) -> bool:
+        """A draft counts only where the settings leave releases as drafts."""
         page = self.forge.find(self._tag(manifest.version))
-        return page is not None and manifest_asset(page) is not None
+        if page is None or manifest_asset(page) is None:
+            return False
+        return self.settings.draft or not page.draft
+
+    def serves(self, manifest: Manifest) -> bool:
+        page = self.forge.find(self._tag(manifest.version))
+        return page is not None and not page.draft and self._published(manifest) is not None
 
     def refusals(self, release: Release) -> list[str]:
         try:

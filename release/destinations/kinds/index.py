@@ -94,6 +94,12 @@ class IndexDestination(Destination[IndexSettings]):
         listed = (file for name in self._declared_names() for file in self.client.files(name))
         return sorted({file.version.public for file in listed if file.name.endswith(".whl")})
 
+    def shows(self, manifest: Manifest) -> bool:
+        return any(self._digest_of(file) == file.sha256 for file in self._files(manifest))
+
+    def serves(self, manifest: Manifest) -> bool:
+        return self.shows(manifest) and not self.verify(manifest)
+
     def refusals(self, release: Release) -> list[str]:
         found = []
         for file in self._files(release.manifest):

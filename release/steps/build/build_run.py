@@ -138,8 +138,9 @@ def _refusing_old_wheels(project: Project, backend: Backend, commit: str) -> Bac
         return backend
     releases = ReleaseLog(project)
     digests = {wheel.sha256 for wheel in backend.wheels}
-    for last in filter(None, map(releases.last_release, get_args(Channel))):
-        if last.commit != commit and digests <= {*last.inputs.ready_made.get(backend.name, ())}:
+    lasts = filter(None, map(releases.last_release, get_args(Channel)))
+    for last in (*(manifest.inputs for manifest in lasts), *releases.barred()):
+        if last.commit != commit and digests <= {*last.ready_made.get(backend.name, ())}:
             message = (
                 f"backend {backend.name}: the source has changed since {last.version}, and every "
                 f"wheel in `wheels` went out with that release ({backend.wheels[0].filename}). "

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from release.checkout.settings import CheckSettings, Settings
 from tank.model.lock import Lock
-from tank.model.plan import Backend, Check, lock_for
+from tank.model.plan import Backend, Check, Plan, lock_for
 from tank.model.result import Lane
 from tank.model.target import Target
 from tank.system.errors import InputError
@@ -52,6 +52,20 @@ def project_checks(settings: Settings, backend: Backend | None) -> list[Check]:
             check = Check(name=name, backend=backend.name, **about)
             checks += _spread(check, entry, settings, backend)
     return checks
+
+
+def on_every_python(plan: Plan) -> Plan:
+    """For a plan of format 1, whose lanes and checks are of the first Python alone."""
+    lanes, checks = list(plan.lanes), list(plan.checks)
+    for backend in plan.backends.values():
+        for lock in _distinct(backend, backend.platforms, (), "")[1:]:
+            for lane in plan.lanes:
+                if lane.backend == backend.name and plan.targets[lane.target].is_cpu:
+                    lanes.append(lane.with_(python=lock.python))
+            for check in plan.checks:
+                if check.backend == backend.name and check.when == "installed":
+                    checks.append(_on_lock(check, backend, lock))
+    return plan.with_(lanes=tuple(lanes), checks=tuple(checks))
 
 
 def program_of(command: Sequence[str]) -> str:

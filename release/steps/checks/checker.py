@@ -17,6 +17,7 @@ from release.steps.checks.tools import explaining_conflicts, tools_for
 from release.steps.checks.wheel_audit import audit_backend
 from release.wheels.audit import twine_check
 from release.wheels.contents import read_wheel
+from release.wheels.dependencies import needs
 from release.wheels.difference import ORIGIN, backend_differences
 from release.wheels.source_copies import point_at_installed
 from tank.environments.cached import backend_environment, verified_wheels
@@ -185,7 +186,12 @@ class Checker:
                 continue
             folder = scratch / f"check-{number}"
             if other.when == "install":
-                environment = self._environment_with(wheels, other, folder)
+                # An sdist has no pins, so its users get only what it declares.
+                python = python_of(lock)
+                environment = Environment.create(folder / "env", python)
+                declared = needs([*map(read_wheel, wheels)], (), python, no_deps=places.no_deps)
+                environment.install(declared, places, keeping=lock.pins)
+                environment.install_wheels(wheels)
                 fault, output = _imports(environment, other, backend, folder)
             elif other.when == "installed":
                 fault, output = self._installed_with(wheels, other, folder, self._log(check))

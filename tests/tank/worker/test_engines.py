@@ -237,7 +237,7 @@ def test_a_lane_that_the_engine_cannot_serve_is_bad_usage(project):
         (["--target", "a10"], 'Did you mean "a100"?'),
         (["--backend", "shrak"], 'Did you mean "shark"?'),
         (["--suite", "mien"], 'Did you mean "mine"?'),
-        (["-t", "("], "no regular expression"),
+        (["-t", "("], "not a valid regular expression"),
         (["--hooks", "hooks.py"], "go with wheels"),
     ],
 )

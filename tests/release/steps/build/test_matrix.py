@@ -7,14 +7,16 @@ from hypothesis import strategies as st
 
 from release.checkout.settings import Settings
 from release.project.known_failures import carried_over
-from release.steps.build.matrix import lanes_of, project_checks
+from release.steps.build.matrix import lanes_of, on_every_python, project_checks
+from release.steps.gate import judge
 from release.wheels.dependencies import constraints
 from tank.history.records import Row
 from tank.model.lock import Lock, Pin
-from tank.model.plan import Backend, Expectations, KnownFailure, Plan, Wheel
+from tank.model.plan import Backend, Check, Expectations, KnownFailure, Plan, Wheel
 from tank.model.platforms import Platform
 from tank.model.result import Lane
 from tank.system.errors import InputError
+from tests.support.plans import A100, CPU, evidence, make_plan
 
 pytestmark = pytest.mark.fast
 
@@ -150,3 +152,24 @@ def test_a_platform_takes_older_wheels_and_no_newer_ones():
     assert {X86, "manylinux_2_17_x86_64", "manylinux2014_x86_64"} <= {*taken}
     assert not {"manylinux_2_34_x86_64", "linux_x86_64", ARM} & {*taken}
     assert "macosx_11_0_universal2" in Platform.parse("macosx_13_0_arm64").wheel_tags()
+
+
+def test_a_plan_of_format_1_gains_its_further_pythons():
+    locks = tuple(lock.with_(platform="") for lock in LOCKS[:2])
+    built = backend(*([lock] for lock in locks)).with_(name="iree", locks=locks)
+    check = Check(name="t", when="installed", backend="iree")
+
+    plan = on_every_python(make_plan(backends={"iree": built}, lanes=(CPU, A100), checks=(check,)))
+
+    assert list(map(str, plan.lanes)) == ["iree/cpu", "iree/a100", "iree/cpu@3.12"]
+    assert [each.name for each in plan.checks] == ["t", "t on Python 3.12"]
+
+
+def test_a_platform_that_only_installs_its_wheel_blocks():
+    built = backend(*([lock] for lock in LOCKS)).with_(name="iree", own=("lib",))
+    installs = (Check(name=x.name, when="install", backend="iree", python=x.name) for x in LOCKS)
+    plan = make_plan(backends={"iree": built}, lanes=(A100,), checks=tuple(installs))
+
+    (reason,) = judge(plan, evidence(plan)).reasons
+
+    assert f"nothing tests the backend iree on {ARM}" in reason.message
