@@ -187,7 +187,7 @@ class History:
     def free_version(self, version: str) -> None:
         """Lets a new build take an abandoned version. The mark goes last."""
         self.forget([version])
-        for folder in ("saved", "deliveries", "abandoned"):
+        for folder in ("deliveries", "abandoned"):
             self.store.delete(f"{folder}/{version}.json")
 
     def deliveries(self, version: str) -> Deliveries | None:
@@ -267,6 +267,9 @@ class History:
             own = {file.sha256 for file in run.files} - shared
             in_parallel(self.store.delete, [f"blobs/{sha256}" for sha256 in own])
             self.store.delete(f"saved/{run.version}.json")
+        # Or `repair` would save a damaged one again, and bring its release back.
+        for version in {*versions} - {run.version for run in runs}:
+            self.store.delete(f"saved/{version}.json")
 
     def _read_if_present(self, kind: type[Kind], key: str) -> Kind | None:
         data = self.store.read(key)

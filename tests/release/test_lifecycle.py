@@ -273,3 +273,15 @@ def test_a_partly_published_promotion_of_a_withdrawn_nightly_can_only_be_abandon
 
     assert attention["command"].startswith("shiptank abandon 1.0 --at ")
     assert "shiptank abandon 1.0" in nights.run("publish", "--run", "1.0", expect=1).text
+
+
+def test_repair_does_not_bring_back_a_pruned_release_whose_record_was_damaged(nights):
+    for day in ("2026-01-02", "2026-01-03"):
+        nights.night(day)
+        nights.commit()
+    (nights.top / f"history/saved/{FIRST}.json").write_bytes(b"")
+
+    nights.run("prune", "--keep", "2", "--yes", checkout="b")
+    nights.run("repair", "--yes")
+
+    assert FIRST not in links(nights)

@@ -81,6 +81,7 @@ class Walk(RuleBasedStateMachine):
         self.bad_commits = set()
         self.withdrawn = set()  # As rollbacks that ended well have said.
         self.held = {}  # By channel: the versions that users could get when the hold began.
+        self.ever_revealed = set()  # An interrupted prune may be undone, even under a hold.
         self.bytes_seen = {}
         self.broken = False
 
@@ -136,7 +137,7 @@ class Walk(RuleBasedStateMachine):
     def hold(self):
         channel = self.random.choice(["nightly", "stable"])
         if self.command("hold", "--channel", channel, "--reason", "why").code == 0:
-            self.held.setdefault(channel, self.uploaded())
+            self.held.setdefault(channel, set(self.ever_revealed))
 
     def resume(self):
         self.writes_before_kill = None
@@ -202,6 +203,7 @@ class Walk(RuleBasedStateMachine):
     @invariant()
     def users_see_only_whole_releases_that_passed(self):
         self.broken = True
+        self.ever_revealed |= self.uploaded()
         for name in STORES:
             store = self.top / name
             for channel in ("nightly", "stable"):
