@@ -5,10 +5,12 @@ python -m build_tools.benchmarks.lifecycle_walk [--steps N] [--seed N]
 
 import argparse
 import os
+import sys
 import tempfile
+import traceback
 from collections import Counter
 
-from tests.support.lifecycle_walk import walk
+from tests.support.lifecycle_walk import Walk, walk
 
 _WALKS_A_ROUND, _STEPS_A_WALK = 10, 50
 
@@ -25,10 +27,16 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         os.environ["SHIPTANK_CACHE_DIR"] = cache
         while (done := total["steps", 0]) < given.steps:
-            total += walk(_WALKS_A_ROUND, _STEPS_A_WALK, f"{given.seed} {done}")
+            try:
+                walk(_WALKS_A_ROUND, _STEPS_A_WALK, f"{given.seed} {done}")
+            except AssertionError:
+                traceback.print_exc(limit=-2, file=sys.stdout)
+                total["FAILED", 1] += 1
+            total += Walk.tally
             print(f"{total['steps', 0]} steps", flush=True)
     for (what, ending), times in sorted(total.items(), key=str):
         print(f"{what:<36}{ending!s:<8}{times}")
+    sys.exit(bool(total["FAILED", 1]))
 
 
 if __name__ == "__main__":

@@ -63,12 +63,13 @@ def status_of(project: Project) -> ProjectStatus:
     for channel in get_args(Channel):
         named = {name: held[channel] for name, held in pointers.items() if channel in held}
         status.channels[channel] = _channel(releases, channel, named, status)
-    _unfinished(releases, status)
     _last_night(releases, status)
+    # Before what is unfinished, which cannot be published under a hold.
     for channel, served in status.channels.items():
         if served.hold:
             what = f"the {channel} channel is on hold: {served.hold.reason}"
             status.attention.append(Attention(what, f"shiptank resume --channel {channel}"))
+    _unfinished(releases, status)
     return status
 
 

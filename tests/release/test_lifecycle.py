@@ -285,3 +285,11 @@ def test_repair_does_not_bring_back_a_pruned_release_whose_record_was_damaged(ni
     nights.run("repair", "--yes")
 
     assert FIRST not in links(nights)
+
+
+def test_under_a_hold_status_names_resume_before_an_unfinished_release(nights):
+    nights.refusing = {"two"}
+    nights.night("2026-01-02", expect=3)
+    nights.run("hold", "--channel", "nightly", "--reason", "why")
+
+    assert nights.run("status").text.endswith("shiptank resume --channel nightly\n")
