@@ -13,7 +13,7 @@ from release.project.release_log import ReleaseLog
 from release.project.safeguards import lost_release, runs_published_to
 from release.steps.publish.publish_run import finish_saved
 from tank.history.index import INDEX_FILE
-from tank.history.store import Deliveries, WithdrawnInputs
+from tank.history.store import Deliveries
 from tank.model.lifecycle import State
 from tank.system.errors import FailedError, ShiptankError
 from tank.system.files import remove, sha256_file
@@ -121,27 +121,28 @@ class Repair:
                         place.delete(manifest)
 
     def _derived_files(self) -> None:
-        history = self.project.history
+        withdrawn = sorted(ReleaseLog(self.project).withdrawn())
+        reasons = {each.inputs.version: each.reason for each in self.project.history.withdrawals()}
         for place in self.project.destinations:
             if self.write and lost_release(self.project, place):
                 self._start_anew(place)
-            elif not self.write and (version := lost_release(self.project, place)):
-                self.found.append(f"{place.name} is empty, though it had {version}")
+            elif not self.write and (lost := lost_release(self.project, place)):
+                self.found.append(f"{place.name} is empty, though it had {lost}")
             # A store that has lost its marks must not offer a withdrawn release again.
-            for entry in history.withdrawals():
-                self._withdraw_again(place, entry)
+            for version in withdrawn:
+                self._withdraw_again(place, version, reasons.get(version, "rolled back"))
             wrong = place.repair(write=self.write)
             self.found += [f"{place.name}: {key} is not as its releases say" for key in wrong]
 
-    def _withdraw_again(self, place: Destination[Any], entry: WithdrawnInputs) -> None:
-        version, releases = entry.inputs.version, ReleaseLog(self.project)
+    def _withdraw_again(self, place: Destination[Any], version: str, reason: str) -> None:
+        releases = ReleaseLog(self.project)
         if not place.pointed_at() or version in place.withdrawn():
             return
         if (bad := place.manifest(version)) is None:
             return
         self.found.append(f"{place.name} does not mark {version} as rolled back")
         if self.write:
-            place.withdraw(bad, releases.last_release(bad.channel) or bad, entry.reason)
+            place.withdraw(bad, releases.last_release(bad.channel) or bad, reason)
 
     def _start_anew(self, place: Destination[Any]) -> None:
         """Nothing could be restored there, so it counts as a new destination."""

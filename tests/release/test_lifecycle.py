@@ -293,3 +293,15 @@ def test_under_a_hold_status_names_resume_before_an_unfinished_release(nights):
     nights.run("hold", "--channel", "nightly", "--reason", "why")
 
     assert nights.run("status").text.endswith("shiptank resume --channel nightly\n")
+
+
+def test_repair_finishes_a_rollback_whose_record_is_damaged(nights):
+    nights.night("2026-01-02")
+    nights.refusing = {"one"}
+    nights.run("rollback", expect=3)
+    nights.refusing = set()
+    (nights.top / f"history/withdrawn/{SECOND}.json").write_bytes(b"")
+
+    nights.run("repair", "--yes")
+
+    assert pointers(nights) == [FIRST, FIRST]
