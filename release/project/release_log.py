@@ -259,8 +259,9 @@ class ReleaseLog:
         """What to compare a run with: the last release, or with none yet the last pass."""
         if release := self.last_release(plan.channel, below=plan.version):
             return release.inputs
-        if plan.promotion:
-            return None  # The last pass may be of a later nightly than the one that is promoted.
+        # The last pass may be of a later nightly than the one that is promoted.
+        if plan.promotion and (nightly := self.manifest(plan.promotion.nightly)):
+            return nightly.inputs
         passed = (r.inputs for r in self.project.history.attempts("passed") if r.releasable)
         return next((inputs for inputs in passed if inputs.version != plan.version), None)
 

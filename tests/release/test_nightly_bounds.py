@@ -108,7 +108,8 @@ def test_a_hung_build_is_ended_with_its_daemons(tmp_path):
 
     (log,) = project.newest_run.glob("logs/build-*.log")
     assert "the build ran out of time" in said and "`build-timeout`" in said
-    assert survivors([int(log.read_text().split()[-1])]) == []
+    (pid,) = filter(str.isdigit, log.read_text().splitlines())
+    assert survivors([int(pid)]) == []
 
 
 def test_a_full_disk_in_a_build_is_exit_3(tmp_path):
