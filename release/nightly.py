@@ -10,6 +10,7 @@ from packaging.version import Version
 from release.checkout import versions
 from release.commands import doctor
 from release.manifest import Manifest
+from release.project.numbering import Numbering
 from release.project.project import Project
 from release.project.release_log import ReleaseLog, barred_error
 from release.project.run import Run, waivers_for
@@ -171,23 +172,23 @@ def new_run(project: Project, request: NightlyRequest, progress: Progress) -> Ru
         refuse_older_commit(project, project.repository.head(), version, head=True)
     progress.say(f"Version {version}")
     if not request.dev:
-        releases = ReleaseLog(project)
-        releases.check_each_rises(releases.run_versions(version))
+        numbering = Numbering(project)
+        numbering.check_each_rises(numbering.run_versions(version))
     parts = PartStore(open_store(request.gather, Path.cwd())) if request.gather else None
     return build_run(project, version, progress, benchmark=request.options.benchmark, parts=parts)
 
 
 def version_for(project: Project, request: NightlyRequest) -> str:
-    releases = ReleaseLog(project)
+    numbering = Numbering(project)
     if request.dev:
-        return releases.dev_build_version()
+        return numbering.dev_build_version()
     if request.version:
-        releases.check_stable(request.version, project.repository.head())
+        numbering.check_stable(request.version, project.repository.head())
         return request.version
     if request.agreed_version:
-        releases.check_unused(request.agreed_version)
+        numbering.check_unused(request.agreed_version)
         return request.agreed_version
-    return releases.next_version(request.today, request.run_number)
+    return numbering.next_version(request.today, request.run_number)
 
 
 def _interrupted_run(project: Project, request: NightlyRequest, progress: Progress) -> Run | None:

@@ -13,11 +13,11 @@ from tank.system.progress import Progress
 @options.dating
 @answering()
 def command(progress: Progress, if_changed: bool, today: date, run_number: int | None) -> Answer:
+    from release.project.numbering import Numbering
     from release.project.project import Project
-    from release.project.release_log import ReleaseLog
 
     project = Project.at(Path.cwd())
-    version = ReleaseLog(project).next_version(today, run_number)
+    version = Numbering(project).next_version(today, run_number)
     if not if_changed:
         return Answer(version, {"version": version})
     from release.nightly import NightlyRequest, already_released

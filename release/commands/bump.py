@@ -11,8 +11,8 @@ from release.checkout.git import git, identity, try_git
 from release.checkout.own_versions import Declared, DeclaredVersions
 from release.checkout.version_files import VersionPlace
 from release.checkout.version_references import Change, follow
+from release.project.numbering import Numbering
 from release.project.project import Project
-from release.project.release_log import ReleaseLog
 from tank.system.errors import InputError, did_you_mean
 from tank.system.text import some, tail
 from tank.system.text_files import rewrite_text
@@ -37,8 +37,8 @@ def plan_bump(
     project: Project, how: str, *, commit: bool, tag: bool, paths: Sequence[str] = ()
 ) -> Bump:
     """Finds every objection before a file is touched. A tag needs the change committed."""
-    releases = ReleaseLog(project)
-    declared = releases.declared()
+    numbering = Numbering(project)
+    declared = numbering.declared()
     if not declared.places() and not tag:
         raise InputError(
             "no file of the project holds its version. Name one with `base` or `write` in "
@@ -46,11 +46,11 @@ def plan_bump(
         )
     # Local knowledge alone, so that a bump needs no credentials.
     in_git = commit or tag or try_git(project.root, "rev-parse", "--git-dir").ok
-    tagged = versions.in_channel(releases.tagged(), "stable") if in_git else []
+    tagged = versions.in_channel(numbering.tagged(), "stable") if in_git else []
     if declared.release():
         old = str(declared.places()[0].read())
     else:
-        releases.refuse_missing_tags(tagged)
+        numbering.refuse_missing_tags(tagged)
         old = str(max(tagged, default="0.0.0"))
     if paths:
         places = _raised(_chosen(declared, paths), how)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
+from release.project.numbering import Numbering
 from release.project.project import Project
-from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps.build.build_run import build_run
 from release.steps.build.unchanged import is_current
@@ -45,7 +45,7 @@ def current_run(project: Project, progress: Progress) -> Run:
     if run is not None and is_current(project, run.plan):
         return run
     with project.exclusively():
-        version = ReleaseLog(project).next_version(datetime.now(UTC).date(), None)
+        version = Numbering(project).next_version(datetime.now(UTC).date(), None)
         return build_run(project, version, progress)
 
 

@@ -11,6 +11,7 @@ from release.checkout import versions
 from release.commands.stable_pins import check_pins, moved_pins, relocked
 from release.commands.stable_versions import StableVersions
 from release.manifest import Manifest
+from release.project.numbering import Numbering
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
@@ -68,7 +69,7 @@ def promote(
                 )
             return finish_saved(project, version, progress)
         manifest = _published_nightly(project, nightly)
-        releases.check_stable(version, manifest.commit)
+        Numbering(project).check_stable(version, manifest.commit)
         for destination in project.destinations_for("stable"):
             destination.preflight()
         run = project.run_for(version)

@@ -11,8 +11,8 @@ from release.checkout import versions
 from release.checkout.git_versions import generated_files
 from release.checkout.own_versions import DeclaredVersions, RunVersions
 from release.checkout.settings import Settings
+from release.project.numbering import Numbering
 from release.project.project import Project
-from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.wheels.contents import read_wheel
 from release.wheels.version_edits import WrittenFile, version_edits
@@ -36,10 +36,10 @@ class StableVersions:
     @cached_property
     def versions(self) -> RunVersions:
         declared = DeclaredVersions(self.source, self.settings)
-        return ReleaseLog(self.project).run_versions(self.release, declared)
+        return Numbering(self.project).run_versions(self.release, declared)
 
     def check(self) -> None:
-        ReleaseLog(self.project).check_each_rises(self.versions)
+        Numbering(self.project).check_each_rises(self.versions)
         check_ready_made(self.versions, self._published(self.nightly.plan))
 
     @cached_property

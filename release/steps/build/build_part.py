@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from release.project.numbering import Numbering
 from release.project.project import Project
-from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps.build.file_patterns import first_matches
 from release.steps.build.parts import Part, PartStore
@@ -112,7 +112,7 @@ def _build(
     commit = repository.head()
     logs = Run(project.make_state() / "part")
     clone = functools.partial(repository.clone, commit)
-    versions = ReleaseLog(project).run_versions(version)
+    versions = Numbering(project).run_versions(version)
     builder = WheelBuilder(project, logs, name, versions, repository.timestamp(commit), clone)
     places = Places.of(with_latest_pinned(settings.origins), project.root)
     part = Part(

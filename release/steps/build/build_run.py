@@ -8,6 +8,7 @@ from typing import get_args
 
 from release.checkout.versions import channel_of, is_dev_build, parse_all
 from release.project.known_failures import to_excuse
+from release.project.numbering import Numbering
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
@@ -42,7 +43,7 @@ def build_run(
     settings, changes = project.settings, project.uncommitted()
     plan = _draft(project, version, changes)
     assert plan.commit is not None
-    versions = ReleaseLog(project).run_versions(version)
+    versions = Numbering(project).run_versions(version)
     clone = functools.partial(project.repository.clone, plan.commit, changes=changes)
     run = into or project.run_for(version)
     # A CI's re-run keeps its number. This version never went out, so its folder can go.

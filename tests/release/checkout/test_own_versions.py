@@ -8,8 +8,8 @@ import pytest
 from packaging.version import Version
 
 from release.commands.bump import apply_bump, plan_bump
+from release.project.numbering import Numbering
 from release.project.project import Project
-from release.project.release_log import ReleaseLog
 from release.wheels.contents import read_wheel
 from tank.system.errors import InputError
 from tests.support.projects import PUBLISH_TO_FOLDER, TinyProject, snapshot
@@ -47,7 +47,7 @@ def monorepo(root, changes=()):
 
 
 def own_versions(project):
-    return ReleaseLog(Project.at(project.root)).run_versions(NIGHTLY).own
+    return Numbering(Project.at(project.root)).run_versions(NIGHTLY).own
 
 
 @pytest.mark.fast
@@ -72,7 +72,7 @@ def test_a_distribution_that_declares_another_version_keeps_it(tmp_path, changes
 def test_one_whose_name_is_not_known_is_refused(tmp_path):
     with pytest.raises(InputError, match="do not state its name"):
         own_versions(monorepo(tmp_path / "a", {"tuner/setup.py": "setup(name=find())"}))
-    chosen = ReleaseLog(Project.at(monorepo(tmp_path / "b").root)).run_versions(NIGHTLY)
+    chosen = Numbering(Project.at(monorepo(tmp_path / "b").root)).run_versions(NIGHTLY)
     with pytest.raises(InputError, match="made no wheel called tuner"):
         chosen.check_names(["core", "tuner"], {"core", "tuner-nightly"})
 

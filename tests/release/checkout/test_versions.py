@@ -7,8 +7,8 @@ from packaging.version import Version
 
 from release.checkout import versions
 from release.commands.bump import plan_bump
+from release.project.numbering import Numbering
 from release.project.project import Project
-from release.project.release_log import ReleaseLog
 from tank.system.errors import InputError
 from tests.support.projects import PLAIN_SETTINGS, TinyProject
 
@@ -67,7 +67,7 @@ def test_the_hundredth_run_of_a_day_does_not_spill_into_the_date():
 
 
 def next_version(project, run_number=None):
-    return ReleaseLog(Project.at(project.root)).next_version(TODAY, run_number)
+    return Numbering(Project.at(project.root)).next_version(TODAY, run_number)
 
 
 @pytest.mark.fast
