@@ -17,7 +17,7 @@ from tank.system.files import remove
 from tests.support.command import SHIPTANK
 from tests.support.fake_github import FakeGitHub
 from tests.support.past_nights import fill_folder, fill_github, fill_history, past_releases
-from tests.support.projects import PLAIN_SETTINGS, TinyProject, write_case
+from tests.support.projects import HOOKS_ONLY_SETTINGS, PLAIN_SETTINGS, TinyProject, write_case
 from tests.support.stores import destination_at, handmade_release, publish
 
 # The kernel's figure for a child takes in its descendants, so shiptank reports its own.
@@ -37,19 +37,6 @@ def load(engine, module):
 
 def invoke(engine, handle, inputs, entry):
     pass
-"""
-HOOKS_ONLY = """
-[backends.iree]
-engine = "hooks"
-requires = ["numpy"]
-hooks = "hooks.py"
-
-[targets.cpu]
-retries = 0
-
-[suites.mine]
-kind = "folder"
-path = "cases"
 """
 
 
@@ -84,7 +71,7 @@ def output(top: Path) -> None:
 
 
 def message(top: Path) -> None:
-    project = TinyProject.plain(top / "project", HOOKS_ONLY)
+    project = TinyProject.plain(top / "project", HOOKS_ONLY_SETTINGS)
     write_case(project.root / "cases/add")
     project.commit({"hooks.py": RAISING})
     validate_with_each_size(project, "in an exception", 1)

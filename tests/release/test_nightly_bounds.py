@@ -6,22 +6,9 @@ import numpy as np
 import pytest
 
 from tank.system.files import sha256_bytes
-from tests.support.projects import PUBLISH_TO_FOLDER, TinyProject, write_case
+from tests.support.projects import HOOKS_ONLY_SETTINGS, PUBLISH_TO_FOLDER, TinyProject, write_case
 from tests.support.watching import survivors
 
-SETTINGS = """
-[backends.iree]
-engine = "hooks"
-requires = ["numpy"]
-hooks = "hooks.py"
-
-[targets.cpu]
-retries = 0
-
-[suites.mine]
-kind = "folder"
-path = "cases"
-"""
 HOOKS = """
 import os, tinylib
 
@@ -41,7 +28,7 @@ INPUT, GOLDEN = np.float32([1, 2, 3, 4]), np.float32([6, 8, 10, 12])
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     top = tmp_path_factory.mktemp("bounds")
-    project = TinyProject.plain(top / "project", SETTINGS + PUBLISH_TO_FOLDER)
+    project = TinyProject.plain(top / "project", HOOKS_ONLY_SETTINGS + PUBLISH_TO_FOLDER)
     write_case(project.root / "cases/add")
     project.commit({"hooks.py": HOOKS})
     with pytest.MonkeyPatch.context() as patch:

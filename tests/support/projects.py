@@ -41,6 +41,19 @@ name = "smoke"
 run = ["python", "-c", "import tinylib"]
 when = "installed"
 """
+HOOKS_ONLY_SETTINGS = """
+[backends.iree]
+engine = "hooks"
+requires = ["numpy"]
+hooks = "hooks.py"
+
+[targets.cpu]
+retries = 0
+
+[suites.mine]
+kind = "folder"
+path = "cases"
+"""
 TANK_SETTINGS = f"""
 [backends.iree]
 engine = "iree"
