@@ -17,9 +17,25 @@ class Tensor(Value):
     sha256: str
 
 
+class Carried(Value):
+    """An input that is an earlier call's output, as the engine under test computed it."""
+
+    input: int  # Its position among this call's inputs.
+    call: int  # The earlier call's position among the program's datasets.
+    output: int  # Its position among that call's outputs.
+
+
 class Dataset(Value):
+    """One call. A program's calls are made in order on one loaded module, so globals carry over.
+
+    `inputs` is always complete. At a `carried` position it has the earlier call's expected output,
+    which the run replaces with the actual one.
+    """
+
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    entry: str | None = None  # By default the program's.
+    carried: tuple[Carried, ...] = ()
 
 
 class Tolerance(Value):
@@ -29,19 +45,39 @@ class Tolerance(Value):
     atol: float = 1e-4
 
 
+class Module(Value):
+    """A further module of a program. It is imported and compiled apart from the main one."""
+
+    main: str  # One of the program's `files`: MLIR, or ONNX by its suffix.
+    flags: tuple[str, ...] = ()  # Added to the target's. The program's own do not apply.
+
+
+# "torch" is a module that the wheel exports. "other" is any file, for the project's hooks.
+Language = Literal["onnx", "mlir", "torch", "other"]
+
+
 class Program(Document):
     """Everything is named by digest, never by a path on some host."""
 
-    language: Literal["onnx", "mlir"]
+    language: Language
     main: str
     files: dict[str, str]
     entry: str | None = None
     flags: tuple[str, ...] = ()
     datasets: tuple[Dataset, ...]
+    # Weights that the runtime maps: scope -> file name -> digest. They are not among `files`, and
+    # the compiler never sees them. A name's suffix gives its format: .irpa, .safetensors or .gguf.
+    parameters: dict[str, dict[str, str]] = {}
+    # Loaded in this order and before `main`, which may call them. Entries are those of `main`.
+    modules: tuple[Module, ...] = ()
+
+    def weights(self) -> list[str]:
+        """The digests of the parameter files."""
+        return [sha256 for files in self.parameters.values() for sha256 in files.values()]
 
     def blobs(self) -> set[str]:
         tensors = (tensor for data in self.datasets for tensor in (*data.inputs, *data.outputs))
-        return {*self.files.values(), *(tensor.sha256 for tensor in tensors)}
+        return {*self.files.values(), *self.weights(), *(tensor.sha256 for tensor in tensors)}
 
 
 class Call(Value):
@@ -97,5 +133,7 @@ class Case(Value):
         return {self.work.sources} if isinstance(self.work, Call) else self.work.blobs()
 
     def models(self) -> list[str]:
-        """The digests of the files that are imported and compiled."""
-        return [] if isinstance(self.work, Call) else list(self.work.files.values())
+        """The digests of the files that are imported and compiled, and of their weights."""
+        if isinstance(self.work, Call):
+            return []
+        return [*self.work.files.values(), *self.work.weights()]
