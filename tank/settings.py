@@ -87,6 +87,12 @@ def _platform(tag: str) -> str:
     return str(Platform.parse(tag))
 
 
+def _position(key: str) -> str:
+    if not re.fullmatch(r"0|[1-9][0-9]{0,5}", key):
+        raise ValueError("is not the position of an output. Count them from 0")
+    return key
+
+
 def _python_version(text: str) -> str:
     if not re.fullmatch(r"3\.\d+t?", text):
         raise ValueError(f'has "{text}", which is not a Python version such as "3.12"')
@@ -276,16 +282,68 @@ class BenchmarkSettings(Table):
         return Thresholds(default=Limit.parse(self.threshold), by_pattern=by_pattern)
 
 
-class Limits(Table):
-    """What a suite sets for its cases, and a case may set again for itself."""
+class Accuracy(Table):
+    """The rules for outputs. All that are set must hold."""
 
     rtol: Margin | None = Field(None, description="Relative tolerance for floats.")
     atol: Margin | None = Field(None, description="Absolute tolerance for floats.")
+    cosine: Annotated[Margin, Field(gt=0, le=1, strict=True)] | None = Field(
+        None, description="The least cosine similarity. The lengths must agree too."
+    )
+    top_k: Annotated[int, Field(ge=1, strict=True)] | None = Field(
+        None, description="So many of each row's best must be the reference's."
+    )
+    max_mismatch: Annotated[Margin, Field(lt=1, strict=True)] | None = Field(
+        None, description="The share of the values that may lie outside `rtol` and `atol`."
+    )
+    noise: Annotated[Margin, Field(ge=1, strict=True)] | None = Field(
+        None, description="The error allowed, as a multiple of the reference's own against float64."
+    )
+
+
+class Limits(Accuracy):
+    """What a suite sets for its cases, and a case may set again for itself."""
+
+    per_output: dict[Annotated[str, AfterValidator(_position)], Accuracy] = Field(
+        {}, description="More rules by an output's position, as `{0 = {top-k = 5}}`."
+    )
     timeout: Seconds | None = Field(None, description="Seconds for each stage of a case.")
     retries: Retries | None = Field(None, description="In place of the target's and the gate's.")
 
     def tolerance(self, otherwise: Tolerance) -> Tolerance:
-        return otherwise.with_(**self.model_dump(include={"rtol", "atol"}, exclude_none=True))
+        return tolerance_of(otherwise, self)
+
+
+def tolerance_of(usual: Tolerance, *tables: Limits) -> Tolerance:
+    """Each table's rules replace those of the same name before it."""
+    positions = {*usual.outputs, *(int(key) for table in tables for key in table.per_output)}
+    outputs = {}
+    for position in sorted(positions):
+        own = [table.per_output.get(str(position)) for table in tables]
+        outputs[position] = _layered(usual.for_output(position), *tables, *filter(None, own))
+    return _layered(usual, *tables).with_(outputs=outputs)
+
+
+def _layered(usual: Tolerance, *tables: Accuracy) -> Tolerance:
+    written: dict[str, Any] = {}
+    for table in tables:
+        written |= table.model_dump(include=set(Accuracy.model_fields), exclude_none=True)
+    rules = usual.with_(**written, outputs={})
+    if rules.whole_output_rules and written.keys() & {"rtol", "atol"}:
+        return rules.with_(also_close=True)
+    return rules
+
+
+def settings_for(tolerance: Tolerance) -> dict[str, Any]:
+    """The keys that a user would write for this tolerance."""
+    names = set(Accuracy.model_fields)
+    if not tolerance.is_elementwise:
+        names -= {"rtol", "atol"}
+    written = tolerance.model_dump(include=names, exclude_none=True)
+    table = {name.replace("_", "-"): value for name, value in written.items()}
+    if tolerance.outputs:
+        table["per-output"] = {str(k): settings_for(own) for k, own in tolerance.outputs.items()}
+    return table
 
 
 class SuiteSettings(Limits):

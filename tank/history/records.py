@@ -63,6 +63,8 @@ class Row(Value):
     samples: tuple[float, ...] = ()
     compile_seconds: float | None = None
     module_bytes: int | None = None
+    error: float | None = None
+    tolerance_used: float | None = None
 
     @staticmethod
     def of(finding: Finding) -> "Row":
@@ -84,6 +86,8 @@ class Row(Value):
             times=last.times,
             cost=last.cost,
             memory=last.memory,
+            error=last.error,
+            tolerance_used=last.tolerance_used,
         )
 
 

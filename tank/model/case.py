@@ -3,6 +3,7 @@
 from functools import cached_property
 from typing import Any, Literal
 
+from tank.model.tolerance import Tolerance as Tolerance
 from tank.system.documents import Document, Value
 from tank.system.errors import InputError
 
@@ -34,15 +35,9 @@ class Dataset(Value):
 
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
+    float64: tuple[Tensor, ...] = ()  # The outputs of the same model in float64, for `noise`.
     entry: str | None = None  # By default the program's.
     carried: tuple[Carried, ...] = ()
-
-
-class Tolerance(Value):
-    """A float is right within `atol + rtol * abs(expected)`."""
-
-    rtol: float = 1e-3
-    atol: float = 1e-4
 
 
 class Module(Value):

@@ -1,63 +1,83 @@
 """Compares a case's outputs with the expected ones, outside the wheel's environment."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-
-from tank.model.case import Tolerance
-from tank.worker.tensors import Array, bits, name_of
-
-_CHUNK = 2**20  # Elements at a time, so that widening a large output takes little memory.
+from tank.model import accuracy
+from tank.model.tolerance import Tolerance
+from tank.worker.tensors import Array, is_exact, name_of
 
 
-def difference(actual: Sequence[Array], expected: Sequence[Array], within: Tolerance) -> str | None:
+@dataclass(frozen=True)
+class Agreement:
+    wrong: str | None = None  # The first way in which the outputs are wrong.
+    error: float | None = None  # The largest absolute error of a finite float.
+    tolerance_used: float | None = None  # By the tightest rule. Above 1, the case fails.
+
+    @staticmethod
+    def of_all(parts: Sequence["Agreement"], label: str) -> "Agreement":
+        """Where there are several parts, the message names the wrong one by label and number."""
+        wrong = None
+        for number, part in enumerate(parts):
+            if part.wrong:
+                wrong = part.wrong if len(parts) == 1 else f"{label} {number}: {part.wrong}"
+                break
+        error = _largest(part.error for part in parts)
+        return Agreement(wrong, error, _largest(part.tolerance_used for part in parts))
+
+
+def difference(
+    actual: Sequence[Array],
+    expected: Sequence[Array],
+    within: Tolerance,
+    float64: Sequence[Array] = (),
+) -> str | None:
     """The first way in which the outputs are wrong, or None if they agree."""
+    return compare(actual, expected, within, float64).wrong
+
+
+def compare(
+    actual: Sequence[Array],
+    expected: Sequence[Array],
+    within: Tolerance,
+    float64: Sequence[Array] = (),
+) -> Agreement:
+    """`float64` holds the same outputs, computed in float64. Only `noise` needs them."""
     if not expected:
-        return "the case expects no outputs, so it proves nothing"
+        return Agreement("the case expects no outputs, so it proves nothing")
     if len(actual) != len(expected):
-        return f"{len(actual)} outputs, expected {len(expected)}"
+        return Agreement(f"{len(actual)} outputs, expected {len(expected)}")
+    parts = []
     for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
-        if found := _difference(got, wanted, within):
-            return found if len(expected) == 1 else f"output {number}: {found}"
-    return None
+        precise = float64[number] if float64 else None
+        parts.append(_compare_output(got, wanted, within.for_output(number), precise))
+    return Agreement.of_all(parts, "output")
 
 
-def _difference(got: Array, wanted: Array, within: Tolerance) -> str | None:
+def _compare_output(
+    got: Array, wanted: Array, within: Tolerance, precise: Array | None
+) -> Agreement:
     if got.shape != wanted.shape:
-        return f"shape {list(got.shape)}, expected {list(wanted.shape)}"
+        return Agreement(f"shape {list(got.shape)}, expected {list(wanted.shape)}")
     if name_of(got) != name_of(wanted):
-        return f"dtype {name_of(got)}, expected {name_of(wanted)}"
-    exact = name_of(wanted).startswith(("int", "uint", "bool"))
-    wrong, worst, worst_at = 0, -1.0, 0
-    for start in range(0, wanted.size, _CHUNK):
-        pair = (array.reshape(-1)[start : start + _CHUNK] for array in (got, wanted))
-        errors = _exact_errors(*pair) if exact else _float_errors(*pair, within=within)
-        wrong += int(np.count_nonzero(errors))
-        if errors.max() > worst:
-            worst, worst_at = float(errors.max()), start + int(errors.argmax())
-    if not wrong:
-        return None
-    place = [int(k) for k in np.unravel_index(worst_at, wanted.shape)]
-    value, right = got.reshape(-1)[worst_at], wanted.reshape(-1)[worst_at]
-    where = f"{value} at {place}, expected {right}; {wrong} of {wanted.size} values differ"
-    if exact or not np.isfinite(worst):
-        return where
-    allowed = within.atol + within.rtol * abs(complex(right))
-    return f"max abs error {worst:.3g}, allowed {allowed:.3g} ({where})"
+        return Agreement(f"dtype {name_of(got)}, expected {name_of(wanted)}")
+    if is_exact(name_of(wanted)):
+        return Agreement(accuracy.equal(got, wanted, within.max_mismatch).wrong)
+    checks = [accuracy.same_nonfinite(got, wanted)]
+    if within.is_elementwise:
+        checks.insert(0, accuracy.close(got, wanted, within.rtol, within.atol, within.max_mismatch))
+    if within.cosine is not None:
+        checks.append(accuracy.cosine(got, wanted, within.cosine))
+    if within.top_k is not None:
+        checks.append(accuracy.top_k(got, wanted, within.top_k))
+    if within.noise is not None:
+        checks.append(accuracy.noise(got, wanted, precise, within.noise))
+    measured = Agreement(
+        error=accuracy.max_abs_error(got, wanted),
+        tolerance_used=_largest(check.used for check in checks),
+    )
+    return replace(measured, wrong=next((check.wrong for check in checks if check.wrong), None))
 
 
-def _exact_errors(got: Array, wanted: Array) -> Array:
-    if got.dtype == np.bool_ or bits(name_of(got)) < 8:
-        got, wanted = got.astype(np.int8), wanted.astype(np.int8)
-    differing: Array = got != wanted
-    return differing
-
-
-def _float_errors(got: Array, wanted: Array, *, within: Tolerance) -> Array:
-    """The error of each value that is out of tolerance, and 0 for the others."""
-    wide = np.complex128 if name_of(wanted).startswith("complex") else np.float64
-    with np.errstate(all="ignore"):
-        got, wanted = got.astype(wide), wanted.astype(wide)
-        close = np.isclose(got, wanted, rtol=within.rtol, atol=within.atol, equal_nan=True)
-        error = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf)
-    return np.where(close, 0.0, error)
+def _largest(numbers: Iterable[float | None]) -> float | None:
+    return max((number for number in numbers if number is not None), default=None)

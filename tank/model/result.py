@@ -112,6 +112,8 @@ class Attempt(Value):
     cost: float = 0  # The seconds that it would have taken without the cache.
     memory: int = 0  # The most bytes that its worker was seen to hold.
     code: int = 1  # 2 or 3 when the input or the machine kept the case from being tried.
+    error: float | None = None  # The largest absolute error of its floats, also when it passed.
+    tolerance_used: float | None = None  # By the tightest rule. Above 1, the case fails.
 
 
 class Artifact(Value):

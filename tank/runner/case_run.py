@@ -3,12 +3,12 @@
 import contextlib
 import shutil
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tank.environments.worker_process import Log, Message, StageError
-from tank.model.case import Call, Case, Program, Tensor
+from tank.model.case import Call, Case, Program
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
 from tank.runner.devices import Device
@@ -17,7 +17,6 @@ from tank.sources.sweeps.folder import unpacked
 from tank.system.cache import Cache
 from tank.system.disks import raise_if_disk_full
 from tank.system.errors import InputError, UnavailableError
-from tank.system.files import sha256_file
 from tank.system.secrets import mask
 
 _MAX_MESSAGE_LENGTH = 2000
@@ -68,9 +67,7 @@ class CaseRun:
                     outputs = self._run(worker, module)
         except StageError as error:
             return self._failed(error)
-        with self._timed(Stage.COMPARE):
-            wrong = self._compare(outputs or [])
-        return self._ended(Status.FAIL, wrong) if wrong else self._attempt(Status.PASS)
+        return self._compare(outputs or [])
 
     def module(self, compilers: Pool) -> str:
         """Imports and compiles, and no more. Raises StageError."""
@@ -149,23 +146,13 @@ class CaseRun:
         datasets = self.case.program.datasets
         return [[arrays.described(tensor, self.cache) for tensor in d.inputs] for d in datasets]
 
-    def _compare(self, outputs: list[list[Message]]) -> str | None:
-        from tank.formats import arrays
-        from tank.model.outputs import difference
-        from tank.worker import tensors
+    def _compare(self, outputs: list[list[Message]]) -> Attempt:
+        from tank.runner.comparing import compare_case
 
-        datasets = self.case.program.datasets
-        for number, (dataset, written) in enumerate(zip(datasets, outputs, strict=True)):
-            if dataset.outputs and _identical(written, dataset.outputs):
-                continue
-            expected = [arrays.load(tensor, self.cache) for tensor in dataset.outputs]
-            try:
-                actual = [tensors.read(tensor) for tensor in written]
-            except (ValueError, OSError) as error:
-                return f"an output cannot be read: {error}"
-            if wrong := difference(actual, expected, self.case.tolerance):
-                return wrong if len(datasets) == 1 else f"dataset {number}: {wrong}"
-        return None
+        with self._timed(Stage.COMPARE):
+            found = compare_case(self.case, outputs, self.cache)
+        ended = self._ended(Status.FAIL, found.wrong) if found.wrong else self._attempt(Status.PASS)
+        return ended.with_(error=found.error, tolerance_used=found.tolerance_used)
 
     def _ask(self, worker: Worker, stage: Stage, **arguments: object) -> Message:
         case = self.case
@@ -234,12 +221,3 @@ def _about_work(work: Program | Call) -> Message:
         "flags": work.flags,
         "output_dtypes": [tensor.dtype for tensor in work.datasets[0].outputs],
     }
-
-
-def _identical(written: Sequence[Message], expected: Sequence[Tensor]) -> bool:
-    """Needs no arrays, and so not ml_dtypes, whose import holds up every thread for a second."""
-    try:
-        found = [(t["dtype"], tuple(t["shape"]), sha256_file(Path(t["path"]))) for t in written]
-    except OSError:
-        return False
-    return found == [(tensor.dtype, tensor.shape, tensor.sha256) for tensor in expected]

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tank.model.case import CaseRef, Program, Tolerance
-from tank.settings import Limits, SuiteSettings
+from tank.settings import Limits, SuiteSettings, tolerance_of
 from tank.system.cache import Cache
 from tank.system.errors import InputError
 from tank.system.files import sha256_file
@@ -53,13 +53,13 @@ class Suite(Generic[Settings]):
         skip: str | None = None,
     ) -> CaseRef:
         """A case's `own` limits come first, then the suite's, then the source's `usual`."""
-        tolerance = self.settings.tolerance(usual or Tolerance())
+        tables = (self.settings, own) if own else (self.settings,)
         return CaseRef(
             suite=self.name,
             name=name,
             kind=self.settings.kind,
             spec=spec,
-            tolerance=own.tolerance(tolerance) if own else tolerance,
+            tolerance=tolerance_of(usual or Tolerance(), *tables),
             local=local.found if local else {},
             timeout=(own.timeout if own else None) or self.settings.timeout,
             retries=own.retries if own and own.retries is not None else self.settings.retries,

@@ -40,7 +40,7 @@ class Recipe(Table):
     def make(self, port: Port | None, dims: Mapping[str, int], seed: str, shown: str) -> "Array":
         import numpy as np
 
-        from tank.worker.tensors import dtype_named
+        from tank.worker.tensors import dtype_named, is_exact
 
         name = self.dtype or (port.dtype if port else None) or "float32"
         dtype = dtype_named(name)
@@ -54,7 +54,7 @@ class Recipe(Table):
         # numpy promises a fixed stream for its bit generators, but not for its distributions.
         start = int.from_bytes(hashlib.sha256(seed.encode()).digest()[:8])
         raw = np.random.PCG64(start).random_raw(math.prod(shape))
-        if dtype.name.startswith(("int", "uint", "bool")):
+        if is_exact(dtype.name):
             values = _integers(raw, self.range or (0, 1), dtype, shown)
         else:
             values = _floats(raw, self.range or (-1, 1), dtype, shown)

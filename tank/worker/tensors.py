@@ -17,6 +17,11 @@ def bits(name: str) -> int:
     return int(found[0]) if found else 8
 
 
+def is_exact(name: str) -> bool:
+    """Whether the dtype is an integer or a boolean."""
+    return name.startswith(("int", "uint", "bool"))
+
+
 def dtype_named(name: str) -> np.dtype[Any]:
     """numpy's dtype, else ml_dtypes', else opaque bytes that remember the name."""
     if name in np.sctypeDict:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tank.model.case import CaseRef, Program
+from tank.settings import settings_for
 from tank.sources.bundles import hipdnn, programs
 from tank.sources.bundles.names import Tier, identifier, key_of
 from tank.sources.bundles.payloads import Locate
@@ -90,7 +91,7 @@ def write_case(top: Path, name: str, ref: CaseRef, program: Program | None, loca
         "format_version": 1,
         "generator": _GENERATOR,
         SOURCE: f"shiptank suite: {name}",
-        **ref.tolerance.model_dump(),
+        **settings_for(ref.tolerance),
         **own,
     }
     (folder / f"{test}.meta.json").write_text(json.dumps(metadata, indent=1))

@@ -1,0 +1,34 @@
+"""How close a case's outputs must be to the expected ones."""
+
+from tank.system.documents import Value
+
+
+class Tolerance(Value):
+    """Every rule that is set must hold. docs/reference/accuracy.md defines them."""
+
+    rtol: float = 1e-3
+    atol: float = 1e-4
+    cosine: float | None = None
+    top_k: int | None = None
+    max_mismatch: float | None = None
+    noise: float | None = None
+    also_close: bool = False  # Whether rtol and atol were written beside a whole-output rule.
+    outputs: dict[int, "Tolerance"] = {}  # By position. Each replaces all of the above.
+
+    def for_output(self, number: int) -> "Tolerance":
+        return self.outputs.get(number, self)
+
+    @property
+    def whole_output_rules(self) -> list[str]:
+        """The names of the rules that judge floats together, not one by one."""
+        rules = {"cosine": self.cosine, "top-k": self.top_k, "noise": self.noise}
+        return [name for name, limit in rules.items() if limit is not None]
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether rtol and atol apply."""
+        return not self.whole_output_rules or self.also_close or self.max_mismatch is not None
+
+    @property
+    def needs_float64(self) -> bool:
+        return any(rules.noise is not None for rules in (self, *self.outputs.values()))

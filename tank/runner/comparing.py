@@ -1,0 +1,44 @@
+"""The compare stage: reads what a worker wrote, and holds it to what the case expects."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tank.environments.worker_process import Message
+from tank.formats import arrays
+from tank.model.case import Case, Dataset, Tensor, Tolerance
+from tank.model.outputs import Agreement, compare
+from tank.system.cache import Cache
+from tank.system.files import sha256_file
+from tank.worker import tensors
+
+
+def compare_case(case: Case, outputs: Sequence[Sequence[Message]], cache: Cache) -> Agreement:
+    """`outputs` holds those of each dataset."""
+    parts = [
+        _compare_dataset(dataset, written, case.tolerance, cache)
+        for dataset, written in zip(case.program.datasets, outputs, strict=True)
+    ]
+    return Agreement.of_all(parts, "dataset")
+
+
+def _compare_dataset(
+    dataset: Dataset, written: Sequence[Message], within: Tolerance, cache: Cache
+) -> Agreement:
+    if dataset.outputs and not within.needs_float64 and _identical(written, dataset.outputs):
+        return Agreement(error=0, tolerance_used=0)
+    expected = [arrays.load(tensor, cache) for tensor in dataset.outputs]
+    float64 = [arrays.load(tensor, cache) for tensor in dataset.float64]
+    try:
+        actual = [tensors.read(tensor) for tensor in written]
+    except (ValueError, OSError) as error:
+        return Agreement(f"an output cannot be read: {error}")
+    return compare(actual, expected, within, float64)
+
+
+def _identical(written: Sequence[Message], expected: Sequence[Tensor]) -> bool:
+    """Needs no arrays, and so not ml_dtypes, whose import holds up every thread for a second."""
+    try:
+        found = [(t["dtype"], tuple(t["shape"]), sha256_file(Path(t["path"]))) for t in written]
+    except OSError:
+        return False
+    return found == [(tensor.dtype, tensor.shape, tensor.sha256) for tensor in expected]
