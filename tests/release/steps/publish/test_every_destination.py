@@ -102,6 +102,8 @@ def test_two_publishers_that_race_never_mix_a_release(tmp_path, days):
                 == []
             )
         else:
+            # A clone that lacks the last release's commit is refused as behind.
+            rival.git("fetch", "--quiet", str(rivals[codes.index(0)].root))
             following = rival.shiptank("nightly", "--date", days[0], "--json")
             assert following.json["version"] == "20261225.2"
 
