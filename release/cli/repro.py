@@ -37,8 +37,9 @@ def command(
 ) -> Answer:
     """Run one case again, and write a reproducer for a bug report.
 
-    It uses that night's wheels and dependencies, says whose fault the failure is, and for a wrong
-    result names the first ONNX node that departs from the reference.
+    CASE is a case's name, or a sweep vector's id. It uses that night's wheels and dependencies,
+    says whose fault the failure is, and for a wrong result names the first ONNX node that departs
+    from the reference.
     """
     from release.commands.chosen_case import run_to_diagnose, subject_in
     from release.commands.repro.reproduce import reproduce

@@ -1,10 +1,12 @@
 """From `CASE [--run V] [--backend B] [--target T]` to the one case, lane and run that is meant."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from release.commands.sweep.catalog import full_id
 from release.project.project import Project
 from release.project.run import Run, case_id
 from release.project.run_store import RunStore
@@ -14,10 +16,13 @@ from tank.model.lock import Lock
 from tank.model.plan import Backend, Plan
 from tank.model.result import Lane
 from tank.model.verdict import Finding, Outcome, Scope
+from tank.sources.sweeps.results import KIND as SWEEPS
+from tank.sources.sweeps.vectors import vector_id
 from tank.system.cache import Cache
 from tank.system.errors import InputError
 from tank.validate import Selection
 
+_VECTOR_ID = re.compile(r"[0-9a-f]{1,16}")
 # A lane with any other outcome comes after these, in the plan's order.
 _WORST_FIRST = (
     Outcome.FAILED,
@@ -59,13 +64,32 @@ def subject_in(run: Run, name: str, backend: str | None, target: str | None) -> 
     evidence = run.evidence()
     if not plan.cases:
         raise InputError(f"{plan.version} has no cases. Add a suite to the settings.")
-    wanted = case_id(name, [case.id for case in plan.cases])
-    tried = [result.lane for result in evidence.results if result.id == wanted]
+    wanted = {case.id: case for case in cases_named(name, plan.cases)}
+    tried = [result.lane for result in evidence.results if result.id in wanted]
     lanes = _lanes(plan, tried, backend, target)
-    scope = Scope((), tuple(lanes), frozenset([wanted]))
-    findings = gate.review(plan, evidence, scope, run.waivers()).findings
-    case = next(case for case in plan.cases if case.id == wanted)
-    return Subject(run, case, min(findings, key=_rank))
+    scope = Scope((), tuple(lanes), frozenset(wanted))
+    worst = min(gate.review(plan, evidence, scope, run.waivers()).findings, key=_rank)
+    return Subject(run, wanted[worst.case], worst)
+
+
+def cases_named(name: str, cases: Sequence[CaseRef]) -> list[CaseRef]:
+    """The case of that name, or else those of the sweep vector whose id starts with it.
+
+    One vector may be in several suites of its module.
+    """
+    is_a_name = any(name in (case.id, case.name) for case in cases)
+    sweeps = [case for case in cases if case.kind == SWEEPS]
+    if is_a_name or not (sweeps and _VECTOR_ID.fullmatch(name)):
+        wanted = case_id(name, [case.id for case in cases])
+        return [case for case in cases if case.id == wanted]
+    ids = {case.id: vector_id(case.spec["module"], case.spec["arguments"]) for case in sweeps}
+    if not any(id_.startswith(name) for id_ in ids.values()):
+        raise InputError(
+            f'the run has no case or sweep vector "{name}". For a vector that only '
+            "`shiptank sweep run` has run, add --run with the folder that it printed."
+        )
+    chosen = full_id("vector", name, ids.values())
+    return [case for case in sweeps if ids[case.id] == chosen]
 
 
 @contextlib.contextmanager

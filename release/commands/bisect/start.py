@@ -12,9 +12,9 @@ from packaging.utils import canonicalize_name
 from release.commands.bisect.commit_builder import BuiltCommit, CommitBuilder, offered_cases
 from release.commands.bisect.commits import commit_named
 from release.commands.bisect.points import Code, Dependencies, Point
-from release.commands.chosen_case import Subject, run_to_diagnose, subject_in
+from release.commands.chosen_case import Subject, cases_named, run_to_diagnose, subject_in
 from release.project.project import Project
-from release.project.run import Run, case_id
+from release.project.run import Run
 from release.steps.build.wheel_builder import pythons_of
 from tank.environments.pythons import Python, python_of
 from tank.model.case import CaseRef
@@ -165,5 +165,4 @@ def _case(project: Project, name: str) -> CaseRef:
     cases = project.cases
     if not any(name in (case.id, case.name) for case in cases):
         cases = offered_cases(project.settings, project.root, project, [*project.settings.suites])
-    wanted = case_id(name, [case.id for case in cases])
-    return next(case for case in cases if case.id == wanted)
+    return cases_named(name, cases)[0]

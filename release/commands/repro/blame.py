@@ -12,6 +12,7 @@ class Fault(StrEnum):
     PROJECT = "project"
     TOOLCHAIN = "toolchain"
     CASE = "case"
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -21,20 +22,28 @@ class Blame:
     in_hooks: bool = False  # The engine gets the same model right, when left to itself.
     doubt: str | None = None  # Why the reference does not confirm the case.
 
+    @property
+    def needs_hooks(self) -> bool:
+        """Whether the failure was seen only with the hooks."""
+        return self.in_hooks or self.fault is Fault.UNKNOWN
+
     def __str__(self) -> str:
         places = {
             Fault.PROJECT: "The fault is in the project's own code",
             Fault.TOOLCHAIN: "The fault is in the toolchain",
             Fault.CASE: "The fault seems to be in the case",
+            Fault.UNKNOWN: "Cannot tell whether the fault is in the hooks or the toolchain",
         }
         text = f"{places[self.fault]}: {self.reason}."
+        if self.fault is Fault.UNKNOWN:
+            text += " If the case used to pass, `shiptank bisect` finds what changed."
         if self.doubt:
             text += f" Check the case too, since no reference confirms it: {self.doubt}."
         return text
 
 
 def blame(experiments: Experiments, own_tools: Sequence[str]) -> Blame:
-    """`own_tools` are the packages of the toolchain that are the project's own wheels."""
+    """`own_tools` are the project's own wheels among the tools that had a part in the failure."""
     if experiments.runner.hooks_are_the_runtime:
         return _without_an_engine(experiments)
     if reason := _against_hooks(experiments):
@@ -44,8 +53,13 @@ def blame(experiments: Experiments, own_tools: Sequence[str]) -> Blame:
     reason = _against_toolchain(experiments)
     doubt = experiments.flaw_of(experiments.reference)
     if own_tools:
-        reason = f"it builds {', '.join(own_tools)} itself, and {reason}"
-    return Blame(Fault.PROJECT if own_tools else Fault.TOOLCHAIN, reason, doubt=doubt)
+        own = f"it builds {', '.join(own_tools)} itself"
+        if reason is None:
+            return Blame(Fault.PROJECT, f"{own}, and has hooks", in_hooks=True, doubt=doubt)
+        return Blame(Fault.PROJECT, f"{own}, and {reason}", doubt=doubt)
+    if reason is None:
+        return Blame(Fault.UNKNOWN, _why_unknown(experiments), doubt=doubt)
+    return Blame(Fault.TOOLCHAIN, reason, doubt=doubt)
 
 
 def describe(attempt: Attempt) -> str:
@@ -86,12 +100,7 @@ def _against_hooks(experiments: Experiments) -> str | None:
 
 
 def _shared_with_engine(experiments: Experiments) -> str:
-    alone = experiments.rewritten_alone
-    if (
-        alone
-        and alone.status.is_failure
-        and not experiments.flaw_of(experiments.rewritten_reference)
-    ):
+    if _right_model_fails_alone(experiments):
         name = "IREE" if experiments.runner.engine.uses_iree else experiments.runner.engine.name
         return (
             f". But the model that they make is right on the reference, so {name} is at fault too"
@@ -99,14 +108,35 @@ def _shared_with_engine(experiments: Experiments) -> str:
     return ""
 
 
-def _against_toolchain(experiments: Experiments) -> str:
+def _against_toolchain(experiments: Experiments) -> str | None:
+    """Only the same failure counts. Another one may hide whatever the case would do after it."""
     if not experiments.has_hooks:
         return "the backend has no hooks"
     if _same(experiments.attempt, experiments.without_hooks):
         return "the case fails in the same way without the hooks"
-    if experiments.rewritten_alone and not experiments.flaw_of(experiments.rewritten_reference):
-        return "the model that the hooks make is right on the reference, and fails without them"
-    return f"without the hooks the case fails too ({describe(experiments.without_hooks)})"
+    if _right_model_fails_alone(experiments):
+        return (
+            "the model that the hooks make is right on the reference, "
+            "and fails in the same way without them"
+        )
+    return None
+
+
+def _right_model_fails_alone(experiments: Experiments) -> bool:
+    alone = experiments.rewritten_alone
+    if alone is None or not _same(experiments.attempt, alone):
+        return False
+    return not experiments.flaw_of(experiments.rewritten_reference)
+
+
+def _why_unknown(experiments: Experiments) -> str:
+    why = f"without the hooks the case fails in another way ({describe(experiments.without_hooks)})"
+    alone = experiments.rewritten_alone
+    if alone is None:
+        return why
+    if _same(experiments.attempt, alone):
+        return f"{why}, and no reference confirms the model that they make"
+    return f"{why}, and so does the model that they make ({describe(alone)})"
 
 
 def _hook_ending(attempt: Attempt) -> str:

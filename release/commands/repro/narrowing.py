@@ -46,14 +46,13 @@ def narrow(experiments: Experiments, blame: Blame) -> WrongNode | str:
         return f"the case has no reference, since {own}"
     if flaw := experiments.flaw_of(own):
         return f"the reference does not give the expected outputs either ({flaw})"
-    if isinstance(made, str) and blame.in_hooks:
+    if isinstance(made, str) and blame.needs_hooks:
         return f"the model that the hooks make has no reference, since {made}"
     if isinstance(made, ReferenceTensors) and experiments.rewriting_flaw:
         return _in_rewriting(experiments, own, made)
-    if isinstance(made, str) or blame.in_hooks or made is own:
-        return _in_engine(
-            experiments, _Cutter(experiments.runner, own, hooks=blame.in_hooks or made is not own)
-        )
+    if isinstance(made, str) or blame.needs_hooks or made is own:
+        hooks = blame.needs_hooks or made is not own
+        return _in_engine(experiments, _Cutter(experiments.runner, own, hooks=hooks))
     return _in_engine(
         experiments, _Cutter(experiments.runner, made, hooks=False), Matching(made, own)
     )

@@ -28,6 +28,7 @@ _COMPILER, _RUNTIME = "iree-base-compiler", "iree-base-runtime"
 _SUPPORT = ("onnx", "numpy", "ml-dtypes", "protobuf")
 _ONNXRUNTIME_FILE = re.compile(r"^onnxruntime/", re.M)
 _IREE_FILE = re.compile(r"^(iree/(compiler|runtime)|shortfin)/", re.M)
+_COMPILER_FILE = re.compile(r"^iree/compiler/", re.M)
 _ENDING = re.compile(r"^(fail|crash|timeout) at (import|compile|run|compare): (.*)\n\Z", re.M)
 
 
@@ -40,11 +41,18 @@ class Toolchain:
     installed: dict[str, str]  # Versions by name.
     tools: tuple[str, ...]  # The packages of the engine's compiler and runtime.
     uses_iree: bool
+    runtimes: tuple[str, ...]  # Those of `tools` that hold nothing of the compiler.
 
     @property
     def own(self) -> list[str]:
         own = set(map(canonicalize_name, self.subject.backend.own))
         return [name for name in self.tools if name in own]
+
+    def own_at(self, stage: Stage | None) -> list[str]:
+        """Those that have had a part by then."""
+        if stage in (Stage.IMPORT, Stage.COMPILE):
+            return [name for name in self.own if name not in self.runtimes]
+        return self.own
 
     @property
     def needed_wheels(self) -> list[str]:
@@ -113,7 +121,14 @@ def toolchain_of(subject: Subject, root: Path, cache: Cache) -> Iterator[Toolcha
         engine = engine_of(backend, subject.lane.target)
         tools = tuple(name for name, found in by_name.items() if _is_tool(found, engine))
         versions = {name: distribution.version for name, distribution in by_name.items()}
-        yield Toolchain(subject, root, cache, environment, versions, tools, engine.uses_iree)
+        runtimes = tuple(name for name in tools if _is_only_a_runtime(by_name[name], engine))
+        yield Toolchain(
+            subject, root, cache, environment, versions, tools, engine.uses_iree, runtimes
+        )
+
+
+def _is_only_a_runtime(distribution: metadata.Distribution, engine: EngineInfo) -> bool:
+    return engine.uses_iree and not _COMPILER_FILE.search(distribution.read_text("RECORD") or "")
 
 
 def _is_tool(distribution: metadata.Distribution, engine: EngineInfo) -> bool:

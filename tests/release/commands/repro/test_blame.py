@@ -4,11 +4,13 @@ import pytest
 
 from release.commands.repro import limits
 from release.commands.repro.blame import Fault, blame
+from release.commands.repro.toolchain import Toolchain
 from tank.engines import installed_engine
 from tank.model.result import Attempt, Stage, Status
 
 PASS = Attempt(status=Status.PASS)
 WRONG = Attempt(status=Status.FAIL, stage=Stage.COMPARE, message="off by one")
+OTHERWISE_WRONG = WRONG.with_(message="off by two")
 REFUSED = Attempt(status=Status.FAIL, stage=Stage.COMPILE, message="opset 11")
 HUNG = Attempt(status=Status.TIMEOUT, stage=Stage.COMPILE, message="no answer")
 
@@ -41,12 +43,17 @@ def experiments(engines_outputs=True, **changes):
         ({"has_hooks": False}, Fault.TOOLCHAIN, "no hooks"),
         ({"without_hooks": PASS, "rewritten_alone": PASS}, Fault.PROJECT, "without the hooks."),
         ({"without_hooks": PASS}, Fault.PROJECT, "so IREE is at fault too"),
-        ({"flaw_of": lambda reference: "it is MLIR"}, Fault.TOOLCHAIN, "Check the case too"),
+        ({"flaw_of": lambda _: "MLIR", "has_hooks": False}, Fault.TOOLCHAIN, "Check the case too"),
         ({"rewriting_flaw": "off"}, Fault.PROJECT, "wrong on the reference too"),
         ({"reference_repeats_result": True}, Fault.PROJECT, "same wrong result"),
         ({"rewritten_alone": PASS}, Fault.PROJECT, "the rest of what they do"),
         ({"ended_in_hook": True, "attempt": HUNG}, Fault.PROJECT, "a hook hung"),
         ({"ended_in_hook": True, "attempt": REFUSED}, Fault.TOOLCHAIN, "same way"),
+        ({"rewritten_alone": None}, Fault.UNKNOWN, "in another way (fail at compile: opset 11)"),
+        ({"rewritten_alone": None, "without_hooks": OTHERWISE_WRONG}, Fault.UNKNOWN, "off by two"),
+        ({"rewritten_alone": HUNG}, Fault.UNKNOWN, "so does the model that they make (timeout"),
+        ({"flaw_of": lambda reference: "no run"}, Fault.UNKNOWN, "no reference confirms the model"),
+        ({"without_hooks": PASS, "rewritten_alone": HUNG}, Fault.PROJECT, "without the hooks."),
         ({"reference_agrees_with_engine": True}, Fault.CASE, "agrees with the engine"),
     ],
 )
@@ -54,6 +61,15 @@ def test_fault_follows_from_the_experiments(facts, fault, words):
     found = blame(experiments(**facts), [])
     assert found.fault is fault
     assert words in str(found)
+
+
+@pytest.mark.parametrize(
+    ("stage", "own"), [(Stage.COMPILE, []), (Stage.RUN, ["rt"]), (Stage.COMPARE, ["rt"])]
+)
+def test_projects_runtime_has_no_part_in_a_failure_to_compile(stage, own):
+    subject = SimpleNamespace(backend=SimpleNamespace(own=("rt",)))
+    toolchain = Toolchain(subject, None, None, None, {}, ("compiler", "rt"), True, ("rt",))
+    assert toolchain.own_at(stage) == own
 
 
 def test_compiler_that_the_project_builds_is_the_projects_own_code():

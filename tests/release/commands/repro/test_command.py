@@ -24,6 +24,11 @@ def import_model(engine, case, model):
     if case.name == "raises":
         print("fetching with", os.environ.get("WHEELS_LOGIN"))
         raise ValueError("not today")
+    if case.name == "exported":
+        model.write_text(
+            "func.func @main() -> tensor<f32> {"
+            " %0 = arith.constant dense<2.0> : tensor<f32> return %0 : tensor<f32> }"
+        )
     if case.format != "onnx":
         return model
     import onnx
@@ -61,7 +66,7 @@ def project(tmp_path_factory):
     write_named(cases / "hook", "float[2,2]", "a = Abs(x) root = Sqrt(a) y = Neg(root)", -(X**0.5))
     # IREE 3.14 gives NaN for a determinant whose first pivot is 0.
     write_named(cases / "det", "float", "a = Abs(x) det = Det(a) y = Neg(det)", np.array(2, "f"))
-    for name in ("it's mlir", "raises"):
+    for name in ("it's mlir", "raises", "exported"):
         write_datasets(cases / name, ([], [np.array(1, "f")]))
         (cases / name / "model.mlir").write_text(BAD_MLIR)
     project.commit({"tank/hooks.py": HOOKS})
@@ -96,6 +101,12 @@ def test_wrong_node_is_named_as_the_case_names_it_and_cut_out(project, case, fau
     cut = onnx.load(f"{found['folder']}/cut/program/model.onnx")
     assert [node.op_type for node in cut.graph.node] == [op]
     assert onnx.load(f"{found['folder']}/original/model.onnx").graph.node[1].name == name
+
+
+def test_wrong_export_is_not_put_on_iree_because_the_case_fails_earlier_without_it(project):
+    found = json.loads(repro_here(project, "exported", "--json").stdout)
+    assert (found["stage"], found["fault"]) == ("compare", "unknown")
+    assert "fails in another way (fail at compile" in found["reason"]
 
 
 def test_hook_that_raises_is_the_projects_fault_and_no_credential_is_written(project, tmp_path):
