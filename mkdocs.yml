@@ -45,6 +45,7 @@ nav:
       - reference/audit.md
       - reference/platforms.md
       - reference/suites.md
+      - reference/accuracy.md
       - reference/sweeps.md
       - reference/sweep-library.md
       - reference/bundles.md

@@ -307,6 +307,9 @@ class Limits(Accuracy):
     per_output: dict[Annotated[str, AfterValidator(_position)], Accuracy] = Field(
         {}, description="More rules by an output's position, as `{0 = {top-k = 5}}`."
     )
+    reference: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="Take the inputs and expected outputs of this `suite/case`."
+    )
     timeout: Seconds | None = Field(None, description="Seconds for each stage of a case.")
     retries: Retries | None = Field(None, description="In place of the target's and the gate's.")
 
@@ -337,7 +340,8 @@ def _layered(usual: Tolerance, *tables: Accuracy) -> Tolerance:
 def settings_for(tolerance: Tolerance) -> dict[str, Any]:
     """The keys that a user would write for this tolerance."""
     names = set(Accuracy.model_fields)
-    if not tolerance.is_elementwise:
+    # Once written, rtol and atol would apply to every output.
+    if not all(rules.is_elementwise for rules in (tolerance, *tolerance.outputs.values())):
         names -= {"rtol", "atol"}
     written = tolerance.model_dump(include=names, exclude_none=True)
     table = {name.replace("_", "-"): value for name, value in written.items()}

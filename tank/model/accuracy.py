@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tank.worker.tensors import Array, bits, is_exact, name_of
+from tank.worker.dtypes import bits, is_exact
+from tank.worker.tensors import Array, name_of
 
 _CHUNK = 2**20  # Elements at a time, so that widening a large output takes little memory.
 _ROUNDING = 1e-12  # Of our own sums.

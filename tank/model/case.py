@@ -6,6 +6,7 @@ from typing import Any, Literal
 from tank.model.tolerance import Tolerance as Tolerance
 from tank.system.documents import Document, Value
 from tank.system.errors import InputError
+from tank.worker.dtypes import is_exact
 
 ANY_DRIVER = "*"
 
@@ -16,6 +17,10 @@ class Tensor(Value):
     dtype: str
     shape: tuple[int, ...]
     sha256: str
+
+    @property
+    def is_exact(self) -> bool:
+        return is_exact(self.dtype)
 
 
 class Carried(Value):
@@ -38,6 +43,9 @@ class Dataset(Value):
     float64: tuple[Tensor, ...] = ()  # The outputs of the same model in float64, for `noise`.
     entry: str | None = None  # By default the program's.
     carried: tuple[Carried, ...] = ()
+
+    def tensors(self) -> tuple[Tensor, ...]:
+        return (*self.inputs, *self.outputs, *self.float64)
 
 
 class Module(Value):
@@ -71,7 +79,7 @@ class Program(Document):
         return [sha256 for files in self.parameters.values() for sha256 in files.values()]
 
     def blobs(self) -> set[str]:
-        tensors = (tensor for data in self.datasets for tensor in (*data.inputs, *data.outputs))
+        tensors = (tensor for dataset in self.datasets for tensor in dataset.tensors())
         return {*self.files.values(), *self.weights(), *(tensor.sha256 for tensor in tensors)}
 
 
@@ -98,6 +106,13 @@ class CaseRef(Value):
     publish: bool = True
     xfail: dict[str, str] = {}  # Its source's word that it fails: the reason, by driver.
     call: bool = False  # Whether its work is a Call, which needs no engine.
+    reference: str | None = None  # The id of the case whose inputs and expected outputs it takes.
+    original: "CaseRef | None" = None  # That case, once all suites are listed.
+
+    @property
+    def local_files(self) -> dict[str, str]:
+        """Its own, and its original's."""
+        return {**(self.original.local if self.original else {}), **self.local}
 
     @property
     def id(self) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from tank.model import accuracy
 from tank.model.tolerance import Tolerance
-from tank.worker.tensors import Array, is_exact, name_of
+from tank.worker.dtypes import is_exact
+from tank.worker.tensors import Array, name_of
 
 
 @dataclass(frozen=True)

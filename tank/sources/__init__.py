@@ -1,14 +1,17 @@
 """Sources of cases: listing a project's tank, and fetching one case of it."""
 
 import contextlib
+import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tank.formats.testlist import read_testlist
+from tank.model.applicable_rules import inapplicable_rule
 from tank.model.case import Call, Case, CaseRef, Program
 from tank.settings import SuiteSettings
 from tank.sources.base import Source, Suite
+from tank.sources.originals import held_to, with_original
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 from tank.system.plugins import Registry
@@ -24,11 +27,31 @@ def _kind_of(source: object) -> str:
 SOURCES = Registry[Source[Any]]("source", _kind_of, folder="tank.sources.kinds")
 
 
-def list_cases(suites: Mapping[str, SuiteSettings], root: Path, cache: Cache) -> list[CaseRef]:
+def list_cases(
+    suites: Mapping[str, SuiteSettings],
+    root: Path,
+    cache: Cache,
+    only: Sequence[str] | None = None,
+) -> list[CaseRef]:
+    """The cases of all suites, or of those in `only`. A `reference` may name any suite."""
+
+    @functools.cache
+    def offered(name: str) -> list[CaseRef]:
+        settings = suites[name]
+        return SOURCES.load(settings.kind).list(Suite(name, settings, root), cache)
+
+    @functools.cache
+    def by_id(name: str) -> dict[str, CaseRef]:
+        return {case.id: case for case in offered(name)} if name in suites else {}
+
     cases = []
     for name, settings in suites.items():
-        offered = SOURCES.load(settings.kind).list(Suite(name, settings, root), cache)
-        cases += listed_in(root / settings.testsfile, offered) if settings.testsfile else offered
+        if only is not None and name not in only:
+            continue
+        chosen = offered(name)
+        if settings.testsfile:
+            chosen = listed_in(root / settings.testsfile, chosen)
+        cases += [with_original(case, by_id) for case in chosen]
     return cases
 
 
@@ -52,35 +75,45 @@ def fetch_case(
 
     Without `verify`, a case that was fetched before is not read, and may be damaged.
     """
-    source = SOURCES.load(ref.kind)
     work: Program | Call
     if ref.call:
         gather_local(ref, cache, root=root, run=run)
         work = Call.model_validate(ref.spec)
     else:
-        work = _program(source, ref, cache, root, run, verify)
+        work = _program(ref, cache, root, run, verify)
+        if ref.original:
+            # With this case's rules, so that it has float64 outputs if they are needed.
+            original = ref.original.with_(tolerance=ref.tolerance)
+            work = held_to(work, _program(original, cache, root, run, verify), original.id)
+        if cause := inapplicable_rule(work, ref.tolerance):
+            raise InputError(f"{ref.id}: {cause}")
     return Case(
         suite=ref.suite, name=ref.name, work=work, tolerance=ref.tolerance, timeout=ref.timeout
     )
 
 
-def _program(
-    source: Source[Any], ref: CaseRef, cache: Cache, root: Path, run: Path | None, verify: bool
-) -> Program:
+def _program(ref: CaseRef, cache: Cache, root: Path, run: Path | None, verify: bool) -> Program:
+    source = SOURCES.load(ref.kind)
     key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
+    if ref.tolerance.needs_float64:
+        key += "-float64"
     cached = cache.root / "cases" / f"{key}.json"
     with cache.lock(f"case-{key[:3]}"):
         program = _read_cached(cached, cache, verify)
         if program is None:
             gather_local(ref, cache, root=root, run=run)
             program = source.fetch(ref, cache)
+            if ref.tolerance.needs_float64 and program.language == "onnx" and not ref.original:
+                from tank.sources.reference import with_float64
+
+                program = with_float64(program, ref.id, cache)
             program.write(cached)
     return program
 
 
 def gather_local(ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None) -> None:
     """Brings the project's files for a case into the cache, from the run's folder if it can."""
-    for sha256, path in ref.local.items():
+    for sha256, path in ref.local_files.items():
         if cache.has(sha256):
             continue
         places = [run / "files" / sha256, root / path] if run else [root / path]

@@ -54,6 +54,9 @@ class Suite(Generic[Settings]):
     ) -> CaseRef:
         """A case's `own` limits come first, then the suite's, then the source's `usual`."""
         tables = (self.settings, own) if own else (self.settings,)
+        reference = (own.reference if own else None) or self.settings.reference
+        if reference and "/" not in reference:
+            reference = f"{reference}/{name}"
         return CaseRef(
             suite=self.name,
             name=name,
@@ -65,6 +68,7 @@ class Suite(Generic[Settings]):
             retries=own.retries if own and own.retries is not None else self.settings.retries,
             skip=skip,
             publish=self.settings.publish,
+            reference=reference,
         )
 
 

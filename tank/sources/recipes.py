@@ -11,6 +11,7 @@ from pydantic import AfterValidator, Field
 from tank.formats.onnx_model import Port
 from tank.settings import Table
 from tank.system.errors import InputError
+from tank.worker.dtypes import is_exact
 
 if TYPE_CHECKING:
     from tank.worker.tensors import Array
@@ -40,7 +41,7 @@ class Recipe(Table):
     def make(self, port: Port | None, dims: Mapping[str, int], seed: str, shown: str) -> "Array":
         import numpy as np
 
-        from tank.worker.tensors import dtype_named, is_exact
+        from tank.worker.tensors import dtype_named
 
         name = self.dtype or (port.dtype if port else None) or "float32"
         dtype = dtype_named(name)

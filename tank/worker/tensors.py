@@ -1,25 +1,15 @@
 """Arrays to and from dtype, shape and bytes."""
 
 import importlib
-import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .context import EngineError
+from .dtypes import bits as bits
 
 Array = np.ndarray[Any, np.dtype[Any]]
-
-
-def bits(name: str) -> int:
-    found = re.search(r"\d+", name)
-    return int(found[0]) if found else 8
-
-
-def is_exact(name: str) -> bool:
-    """Whether the dtype is an integer or a boolean."""
-    return name.startswith(("int", "uint", "bool"))
 
 
 def dtype_named(name: str) -> np.dtype[Any]:

@@ -233,6 +233,5 @@ def offered_cases(
     unlisted = {
         name: suite.model_copy(update={"testsfile": None})
         for name, suite in settings.suites.items()
-        if name in suites
     }
-    return list_cases(unlisted, root, project.cache)
+    return list_cases(unlisted, root, project.cache, suites)

@@ -112,8 +112,7 @@ class ProjectSuite(Origin):
         return before, self._run(built, new, work / "after")
 
     def _listed(self, cache: Cache) -> dict[str, CaseRef]:
-        suite = {self.name: self.project.settings.suites[self.name]}
-        cases = list_cases(suite, self.project.root, cache)
+        cases = list_cases(self.project.settings.suites, self.project.root, cache, [self.name])
         return {gtest_name(case.suite, case.name): case for case in cases}
 
     def _bundled(self, top: Path) -> dict[str, CaseRef]:

@@ -66,5 +66,5 @@ def keep_local_files(project: Project, run: Run) -> None:
     """The run's folder carries the project's own case files, so other hosts need no checkout."""
     for case in project.cases:
         gather_local(case, project.cache, root=project.root)
-        for sha256 in case.local:
+        for sha256 in case.local_files:
             link_or_copy(project.cache.blob(sha256), run.folder / "files" / sha256)

@@ -55,7 +55,7 @@ def for_case(case: CaseRef, host: Host) -> list[WorkerFile]:
             sha256,
             (host.cache.blob(sha256), host.run / "files" / sha256, host.root / path),
         )
-        for sha256, path in case.local.items()
+        for sha256, path in case.local_files.items()
     ]
 
 

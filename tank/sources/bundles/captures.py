@@ -86,7 +86,9 @@ def write_case(top: Path, name: str, ref: CaseRef, program: Program | None, loca
     suite, _, test = map(safe_name, name.partition("."))
     folder = top / suite / test
     folder.mkdir(parents=True)
-    own = ref.model_dump(include=set(CaseSettings.model_fields), exclude_defaults=True)
+    # The program already holds the outputs of its reference.
+    kept = set(CaseSettings.model_fields) - {"reference"}
+    own = ref.model_dump(include=kept, exclude_defaults=True)
     metadata = {
         "format_version": 1,
         "generator": _GENERATOR,

@@ -42,6 +42,10 @@ class CaseSettings(Limits):
     publish: bool = True
     xfail: dict[str, str] = {}
 
+    @classmethod
+    def setting_names(cls) -> set[str]:
+        return {field.alias or name for name, field in cls.model_fields.items()}
+
 
 @contextlib.contextmanager
 def reading(what: object, remedy: str = "Correct it, or restore it.") -> Iterator[None]:
@@ -124,7 +128,9 @@ class BundledCase:
         return graph_of(self.bundle.template, self.entry)
 
     def case_settings(self) -> CaseSettings:
-        known = {k: v for k, v in self.entry["metadata"].items() if k in CaseSettings.model_fields}
+        known = {
+            k: v for k, v in self.entry["metadata"].items() if k in CaseSettings.setting_names()
+        }
         return CaseSettings.model_validate(known)
 
     def digests(self) -> list[str]:

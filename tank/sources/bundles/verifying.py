@@ -83,7 +83,7 @@ def _other_id(captured: Captured, placed: BundledCase) -> str | None:
 
 def _expanded(placed: BundledCase, like: Captured) -> Content:
     # A user may add notes to the metadata, but no setting that changes how the case runs.
-    kept = {*like.metadata, *(CaseSettings.model_fields if like.is_ours else ())}
+    kept = {*like.metadata, *(CaseSettings.setting_names() if like.is_ours else ())}
     metadata = {key: value for key, value in placed.entry["metadata"].items() if key in kept}
     if like.content.unpacked is None:
         return Content(metadata, placed.graph())

@@ -43,9 +43,13 @@ class Model(Location, Limits):
     def language(self) -> Literal["onnx", "mlir"]:
         return self.format or ("mlir" if self.filename.endswith((".mlir", ".mlirbc")) else "onnx")
 
+    @property
+    def takes_data_from_reference(self) -> bool:
+        return bool(self.reference) and not (self.inputs or self.outputs)
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.language == "mlir" and not self.outputs:
+        if self.language == "mlir" and not (self.outputs or self.takes_data_from_reference):
             raise ValueError("needs `outputs`, since onnxruntime cannot run MLIR")
         for name in self.data:
             if not stays_inside(name):
@@ -78,6 +82,8 @@ class ModelsSource(Source[ModelsSettings]):
             spec = pinned.model_dump(
                 mode="json", by_alias=True, exclude_defaults=True, exclude={*Limits.model_fields}
             )
+            if reference := model.reference or suite.settings.reference:
+                spec["reference"] = reference
             place = f"{suite.settings.file}: [models.{name}]"
             cases.append(suite.case(name, {"place": place, "model": spec}, local=local, own=model))
         return cases
@@ -133,20 +139,23 @@ def program_of(model: Model, cache: Cache) -> Program:
                 f'{model} keeps its weights in "{absent[0]}". Add that to `data`{other}.'
             )
         ports = signature.inputs
+    program = Program(
+        language=model.language,
+        main=main,
+        files=files,
+        entry=model.entry,
+        flags=model.compile_flags,
+        datasets=(),
+    )
+    if model.takes_data_from_reference:
+        return program
     inputs = _inputs(model, ports, cache)
     outputs = tuple(tensor for file in model.outputs for _, tensor in _tensors_in(file, cache))
     dataset = Dataset(
         inputs=tuple(inputs.values()),
         outputs=outputs or reference_outputs(main, files, inputs, str(model), cache),
     )
-    return Program(
-        language=model.language,
-        main=main,
-        files=files,
-        entry=model.entry,
-        flags=model.compile_flags,
-        datasets=(dataset,),
-    )
+    return program.with_(datasets=(dataset,))
 
 
 def _inputs(model: Model, ports: tuple[Port, ...] | None, cache: Cache) -> dict[str, Tensor]:
