@@ -73,6 +73,21 @@ class Program(Document):
     parameters: dict[str, dict[str, str]] = {}
     # Loaded in this order and before `main`, which may call them. Entries are those of `main`.
     modules: tuple[Module, ...] = ()
+    # Whether importing ONNX moves its weights to a parameter file. By default, from 2 GiB.
+    externalize: bool | None = None
+
+    @property
+    def is_sequence(self) -> bool:
+        """Whether its calls are the steps of one job, and not samples that each stand alone."""
+        return any(dataset.entry or dataset.carried for dataset in self.datasets)
+
+    def parameter_paths(self) -> dict[str, dict[str, str]]:
+        """As `parameters`, with each file's path in a folder that holds the case."""
+        paths = {}
+        for number, scope in enumerate(sorted(self.parameters)):
+            files = self.parameters[scope].items()
+            paths[scope] = {f"parameters/{number}/{name}": sha256 for name, sha256 in files}
+        return paths
 
     def weights(self) -> list[str]:
         """The digests of the parameter files."""

@@ -1,16 +1,16 @@
 """Takes one case through its stages."""
 
 import contextlib
-import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from tank.environments.worker_process import Log, Message, StageError
-from tank.model.case import Call, Case, Program
+from tank.model.case import Call, Case, Dataset
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
+from tank.runner.case_requests import about_call, about_module, about_work, lay_out
 from tank.runner.devices import Device
 from tank.runner.pool import Pool, Worker
 from tank.sources.sweeps.folder import unpacked
@@ -41,6 +41,7 @@ class CaseRun:
     device: Device | None = None
     compile_seconds: float = 0  # As it took when it was not in the cache.
     module_bytes: int = 0
+    _handed_on: Message = field(default_factory=dict)  # From earlier stages to later ones.
     _stage: Stage = Stage.SETUP
     _times: dict[str, float] = field(default_factory=dict)
     _cached: list[str] = field(default_factory=list)
@@ -69,6 +70,11 @@ class CaseRun:
             return self._failed(error)
         return self._compare(outputs or [])
 
+    def made_parameters(self) -> bool:
+        """Whether a stage handed on weights besides the case's own. The MLIR then needs them."""
+        files = self._handed_on.get("parameters", {}).values()
+        return sum(map(len, files)) > len(self.case.program.weights())
+
     def module(self, compilers: Pool) -> str:
         """Imports and compiles, and no more. Raises StageError."""
         if isinstance(self.case.work, Call):
@@ -76,7 +82,8 @@ class CaseRun:
         with compilers.lend(self.log) as worker:
             module = str(self._compile(worker, None))
         self.compile_seconds = self._times[Stage.COMPILE] + worker.cache_use.get("saved", 0)
-        self.module_bytes = Path(module).stat().st_size
+        modules = (*self._handed_on["modules"], module)
+        self.module_bytes = sum(Path(each).stat().st_size for each in modules)
         return module
 
     def measure(
@@ -87,9 +94,9 @@ class CaseRun:
             how = {"warmup": warmup, "least": least, "seconds": seconds}
             if isinstance(self.case.work, Call):
                 return list(self._call(worker, self.case.work, do="measure_call", **how)["samples"])
-            reply = self._ask(
-                worker, Stage.RUN, do="measure", module=module, datasets=self._inputs()[:1], **how
-            )
+            program = self.case.program
+            calls = self._calls(program.datasets if program.is_sequence else program.datasets[:1])
+            reply = self._ask(worker, Stage.RUN, do="measure", module=module, calls=calls, **how)
         return list(reply["samples"])
 
     def _attempt_call(
@@ -122,29 +129,40 @@ class CaseRun:
         """The compiled module's path, or None if `stop_after` ends the attempt."""
         program = self.case.program
         with self._timed(Stage.SETUP):
-            # Copies, not links: a hook may write to the file that it is given.
-            for name, sha256 in program.files.items():
-                (self.workdir / name).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(self.cache.blob(sha256), self.workdir / name)
+            lay_out(program, self.cache, self.workdir)
         if stop_after is Stage.SETUP:
             return None
-        imported = self._ask(worker, Stage.IMPORT, model=str(self.workdir / program.main))
-        self.mlir = Path(imported["mlir"])
+        further = []
+        for module in program.modules:
+            about = about_module(module)
+            further.append((about, self._import(worker, module.main, about)))
+        self.mlir = Path(self._import(worker, program.main, {}))
         if stop_after is Stage.IMPORT:
             return None
-        compiled = self._ask(worker, Stage.COMPILE, mlir=imported["mlir"])
+        modules = []
+        for about, mlir in further:
+            modules.append(self._ask(worker, Stage.COMPILE, about, mlir=mlir)["module"])
+        compiled = self._ask(worker, Stage.COMPILE, mlir=str(self.mlir))
+        self._handed_on["modules"] = modules
         return None if stop_after else str(compiled["module"])
 
+    def _import(self, worker: Worker, name: str, about: Message) -> str:
+        return str(self._ask(worker, Stage.IMPORT, about, model=str(self.workdir / name))["mlir"])
+
     def _run(self, worker: Worker, module: str) -> list[list[Message]]:
-        reply = self._ask(worker, Stage.RUN, module=module, datasets=self._inputs())
+        calls = self._calls(self.case.program.datasets)
+        reply = self._ask(worker, Stage.RUN, module=module, calls=calls)
         self.entry = reply["entry"] or "main"
         return list(reply["outputs"])
 
-    def _inputs(self) -> list[list[dict[str, object]]]:
+    def _calls(self, datasets: Sequence[Dataset]) -> list[Message]:
         from tank.formats import arrays
 
-        datasets = self.case.program.datasets
-        return [[arrays.described(tensor, self.cache) for tensor in d.inputs] for d in datasets]
+        calls = []
+        for dataset in datasets:
+            inputs = [arrays.described(tensor, self.cache) for tensor in dataset.inputs]
+            calls.append({**about_call(dataset), "inputs": inputs})
+        return calls
 
     def _compare(self, outputs: list[list[Message]]) -> Attempt:
         from tank.runner.comparing import compare_case
@@ -154,10 +172,13 @@ class CaseRun:
         ended = self._ended(Status.FAIL, found.wrong) if found.wrong else self._attempt(Status.PASS)
         return ended.with_(error=found.error, tolerance_used=found.tolerance_used)
 
-    def _ask(self, worker: Worker, stage: Stage, **arguments: object) -> Message:
+    def _ask(
+        self, worker: Worker, stage: Stage, changed: Message | None = None, /, **arguments: object
+    ) -> Message:
+        """`changed` has what to say differently of the case."""
         case = self.case
         about = {"suite": case.suite, "name": case.name, "workdir": str(self.workdir)}
-        about |= _about_work(case.work)
+        about |= about_work(case.work) | self._handed_on | (changed or {})
         timeouts = Timeouts.of(case.timeout) if case.timeout else self.target.timeouts
         with self._timed(stage):
             how = {"hooks": self.hooks, "afresh": self.afresh}
@@ -169,6 +190,7 @@ class CaseRun:
                 self._cached += worker.cache_use.get("hits", ())
                 self._saved += worker.cache_use.get("saved", 0)
         self.loaded.update(reply["loaded"])
+        self._handed_on["parameters"] = reply["parameters"]
         return reply
 
     @contextlib.contextmanager
@@ -179,7 +201,9 @@ class CaseRun:
         try:
             yield
         finally:
-            self._times[stage.value] = round(time.monotonic() - started, 4)
+            # A stage is run once for each of a case's modules.
+            seconds = self._times.get(stage.value, 0) + time.monotonic() - started
+            self._times[stage.value] = round(seconds, 4)
 
     def _failed(self, error: StageError) -> Attempt:
         if error.kind == "hooks":
@@ -210,14 +234,3 @@ class CaseRun:
             cost=round(sum(self._times.values()) + self._saved, 3),
             memory=self._memory,
         )
-
-
-def _about_work(work: Program | Call) -> Message:
-    if isinstance(work, Call):
-        return {"format": "call", "entry": None, "flags": [], "output_dtypes": []}
-    return {
-        "format": work.language,
-        "entry": work.entry,
-        "flags": work.flags,
-        "output_dtypes": [tensor.dtype for tensor in work.datasets[0].outputs],
-    }

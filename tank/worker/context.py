@@ -1,7 +1,8 @@
 """The target and case that hooks and engines are given, and the errors that they raise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 _KEPT_MESSAGE = 2**15  # Characters kept from each end of a message.
 
@@ -36,11 +37,26 @@ class CaseInfo:
 
     suite: str
     name: str
-    format: str  # "onnx" or "mlir".
+    format: str  # "onnx", "mlir", "torch" or "other".
     entry: str | None
     flags: list[str]
     output_dtypes: list[str]
     workdir: Path  # A folder for this case alone, and the current one while its hooks run.
+    entries: list[str] = field(default_factory=list)  # Those that its calls name, each once.
+    # The weights for `load`, by scope: the case's own, and what `add_parameters` was given.
+    parameters: dict[str, list[Path]] = field(default_factory=dict)
+    modules: list[Path] = field(default_factory=list)  # Compiled; `load` loads them first.
+    externalize: bool | None = None  # Whether ONNX weights become parameters. None: if large.
+    call: int = 0  # During `invoke`, which of the case's calls this is.
+
+    @classmethod
+    def from_request(cls, fields: dict[str, Any]) -> "CaseInfo":
+        workdir = Path(fields["workdir"])
+        parameters = {}
+        for scope, files in fields.get("parameters", {}).items():
+            parameters[scope] = [workdir / file for file in files]
+        modules = [workdir / module for module in fields.get("modules", ())]
+        return cls(**{**fields, "workdir": workdir, "parameters": parameters, "modules": modules})
 
     @property
     def id(self) -> str:

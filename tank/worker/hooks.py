@@ -31,6 +31,9 @@ class Hooks:
         _refuse_misspelt(module, [name for name in _ARGUMENTS if name not in self._hooks])
         self._parameters = {name: _parameters(name, hook) for name, hook in self._hooks.items()}
 
+    def replaces(self, stage: str) -> bool:
+        return stage in self._hooks
+
     def call(self, stage: str, **arguments: Any) -> Any:
         engine = self._engine
         if stage not in self._hooks:

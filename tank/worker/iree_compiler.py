@@ -13,13 +13,14 @@ from .compiler import Compiler
 from .context import EngineError
 from .flags import AMD_TARGET_FLAGS, flag_name
 from .onnx_weights import Weights
+from .parameters import import_with_parameters
 
 
 class IreeCompiler(Compiler):
     module_suffix = "vmfb"
 
     def import_onnx(self, model: Path, program: Path) -> None:
-        _import_onnx(model, program)
+        import_onnx(model, program)
 
     def compile(self, program: Path, module: Path, flags: Sequence[str]) -> None:
         spelled = [as_spelled_here(flag) for flag in flags]
@@ -31,8 +32,8 @@ class IreeCompiler(Compiler):
             raise EngineError(first_error(stderr[0]))
 
 
-def _import_onnx(model: Path, mlir: Path) -> None:
-    """Does what iree-import-onnx does by default."""
+def import_onnx(model: Path, mlir: Path, parameters: Path | None = None) -> None:
+    """Does what iree-import-onnx does. With `parameters`, that is --externalize-params."""
     import onnx
     from iree.compiler import ir
     from iree.compiler.extras import onnx_importer
@@ -52,7 +53,10 @@ def _import_onnx(model: Path, mlir: Path) -> None:
     module = info.create_module(context=ir.Context()).operation
     attributes = Attributes(module.context)
     attributes.weights = weights
-    onnx_importer.NodeImporter.define_function(info.main_graph, module, attributes).import_all()
+    if parameters:
+        import_with_parameters(info.main_graph, module, attributes, weights, parameters)
+    else:
+        onnx_importer.NodeImporter.define_function(info.main_graph, module, attributes).import_all()
     module.verify()
     # Text, though bytecode is half the size: bytecode keeps the importer's unknown locations, and
     # from those IREE 3.9 makes a module that its own runtime refuses to load.

@@ -9,6 +9,7 @@ from typing import Any
 
 from .context import EngineError
 
+PROTOBUF_LIMIT = 2**31
 _EXTERNAL = 1  # TensorProto.EXTERNAL
 _SMALL = 2**14  # Shape inference reads the values of shapes, axes and the like.
 
@@ -59,6 +60,16 @@ class Weights:
 
     def with_bytes(self, tensor: Any) -> Any:
         return _Mapped(tensor, self._bytes(tensor)) if tensor.data_location == _EXTERNAL else tensor
+
+    def data_of(self, tensor: Any) -> Any:
+        """A buffer, wherever the tensor keeps its values."""
+        from onnx import numpy_helper
+
+        if tensor.data_location == _EXTERNAL:
+            return self._bytes(tensor)
+        if tensor.HasField("raw_data"):
+            return tensor.raw_data
+        return numpy_helper.from_array(numpy_helper.to_array(tensor)).raw_data
 
     def _bytes(self, tensor: Any) -> memoryview:
         where = {entry.key: entry.value for entry in tensor.external_data}

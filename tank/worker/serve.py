@@ -6,16 +6,19 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 from . import tensors
+from .calls import Calls
 from .compile_cache import CompileCache
 from .context import CaseInfo, DeviceError, EngineError, HooksError, TargetInfo, describe, shortened
 from .engines.base import WorkerServices
 from .gpu_drivers import device_architecture, device_uuid, driver_version
 from .hooks import Hooks
 from .loading import engine_class
+from .parameters import explaining
 from .provenance import Provenance
 from .recording import Recorder
 from .sweep_calls import SweepCalls
@@ -73,37 +76,37 @@ class Stages:
         return {"module": _existing_file(module, "compile")}
 
     def run(self, request: Message) -> Message:
-        case = self._engine.case
+        workdir = self._engine.case.workdir
+        calls = Calls(self._engine, self._hooks, request["calls"])
         handle = self._hooks.call("load", module=Path(request["module"]))
-        written = []
-        for number, dataset in enumerate(request["datasets"]):
-            inputs = [tensors.read(tensor) for tensor in dataset]
-            outputs = self._hooks.call("invoke", handle=handle, inputs=inputs, entry=case.entry)
-            arrays = outputs if isinstance(outputs, (list, tuple)) else [outputs]
+        written, entries = [], []
+        for number, inputs in enumerate(calls.inputs()):
             files = []
-            for position, array in enumerate(arrays):
-                files.append(tensors.write(array, case.workdir / f"output-{number}-{position}.bin"))
+            for position, array in enumerate(calls.invoke(handle, number, inputs)):
+                files.append(tensors.write(array, workdir / f"output-{number}-{position}.bin"))
             written.append(files)
+            entries.append(self._engine.invoked)
         if self._recorder:
             self._recorder.answered(written)
-        return {"outputs": written, "entry": self._engine.invoked}
+        return {"outputs": written, "entry": entries[0] if entries else None}
 
     def measure(self, request: Message) -> Message:
         """A call ends with its outputs on the host, so the time includes the device's work."""
-        inputs = [tensors.read(tensor) for tensor in request["datasets"][0]]
-        entry = self._engine.case.entry
+        calls = Calls(self._engine, self._hooks, request["calls"])
+        all_inputs = list(calls.inputs())
 
-        def timed_call() -> float:
+        def timed_calls() -> float:
             started = time.perf_counter()
-            self._hooks.call("invoke", handle=self._warm_handle, inputs=inputs, entry=entry)
+            for number, inputs in enumerate(all_inputs):
+                calls.invoke(self._warm_handle, number, inputs)
             return (time.perf_counter() - started) * 1000
 
         if self._warm != request["module"]:
             self._warm_handle = self._hooks.call("load", module=Path(request["module"]))
             self._warm = request["module"]
             for _ in range(request["warmup"]):
-                timed_call()
-        return _take_samples(timed_call, request)
+                timed_calls()
+        return _take_samples(timed_calls, request)
 
     def load_sweep(self, request: Message) -> Message:
         self._sweeps.load(request["folder"], request["module"])
@@ -129,12 +132,18 @@ class Stages:
         stage: Callable[[Message], Message] = getattr(self, name)
         if "case" not in request:
             return stage(request)
-        case = CaseInfo(**{**request["case"], "workdir": Path(request["case"]["workdir"])})
+        case = CaseInfo.from_request(request["case"])
         os.chdir(case.workdir)
-        self._engine.begin(case)
         self.cache.afresh = request["afresh"]
         self._hooks = self._project_hooks if request["hooks"] else self._no_hooks
-        return {**stage(request), "loaded": self._provenance.loaded()}
+        if case.externalize is None and self._hooks.replaces("load"):
+            # The hook may know nothing of parameters.
+            case = replace(case, externalize=False)
+        self._engine.begin(case)
+        with explaining(case.parameters):
+            reply = stage(request)
+        parameters = {scope: [*map(str, files)] for scope, files in case.parameters.items()}
+        return {**reply, "loaded": self._provenance.loaded(), "parameters": parameters}
 
     def survives_failure(self, name: str) -> bool:
         if name == "call":

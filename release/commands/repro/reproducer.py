@@ -15,7 +15,8 @@ from tank.model.target import Timeouts
 from tank.system.files import copy_atomic, files_under, write_atomic
 from tank.system.secrets import mask
 from tank.worker import tensors
-from tank.worker.engines.iree_cli import ELEMENT_TYPES, FIT_NPY, PROTOBUF_LIMIT
+from tank.worker.engines.iree_cli import ELEMENT_TYPES, FIT_NPY
+from tank.worker.onnx_weights import PROTOBUF_LIMIT
 from tank.worker.tensors import Array
 
 SCRIPT = "repro.sh"

@@ -80,7 +80,8 @@ def main(stage: str) -> None:
     elif stage == "compile":
         ask(case, stage, mlir=reply_of("import")["mlir"])
     elif stage == "run":
-        ask(case, stage, module=reply_of("compile")["module"], datasets=inputs_of(case))
+        calls = [{"inputs": inputs} for inputs in inputs_of(case)]
+        ask(case, stage, module=reply_of("compile")["module"], calls=calls)
     else:
         write_outputs(case)
 

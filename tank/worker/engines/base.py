@@ -4,7 +4,7 @@ import itertools
 import sysconfig
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,8 +12,8 @@ from ..compile_cache import CompileCache
 from ..compiler import Compiler
 from ..context import CaseInfo, EngineError, TargetInfo
 from ..flags import merge_flags
-from ..iree_compiler import IreeCompiler
-from ..onnx_weights import external_files
+from ..iree_compiler import IreeCompiler, import_onnx
+from ..onnx_weights import PROTOBUF_LIMIT, external_files
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Engine(ABC):
     # Part of the cache's key. Set it when overriding `_import` or `_compile`.
     way: ClassVar[tuple[str, ...]] = ()
     survives_failure: bool = False  # Whether the process can go on after a failed call.
+    maps_parameters: ClassVar[bool] = False  # Whether `load` takes `case.parameters` as IREE does.
 
     case: CaseInfo
     invoked: str | None = None  # The entry that the last call used.
@@ -47,6 +48,18 @@ class Engine(ABC):
     def begin(self, case: CaseInfo) -> None:
         self.case = case
         self.invoked = None
+
+    def begin_call(self, number: int, entry: str | None, output_dtypes: list[str]) -> None:
+        self.case = replace(self.case, call=number, entry=entry, output_dtypes=output_dtypes)
+
+    def add_parameters(self, path: str | Path, scope: str = "model") -> None:
+        """Hands a file of weights that an earlier stage wrote on to `load`."""
+        file = Path(path).absolute()
+        if not file.is_file():
+            raise EngineError(f"add_parameters needs the path of a file, not {str(path)!r:.80}")
+        files = self.case.parameters.setdefault(scope, [])
+        if file not in files:
+            files.append(file)
 
     def flags(self) -> list[str]:
         of_target = self.target.flags
@@ -66,7 +79,11 @@ class Engine(ABC):
             return path
         program = self._new_file(self.compiler.program_suffix)
         files = [path, *external_files(path)]
-        self._cached("import", files, (), program, lambda: self._import(path, program))
+        if self._externalizes(files):
+            # Not cached, since that would copy the weights. The compile is, whatever they are.
+            self.add_parameters(self._import_externalized(path, program))
+        else:
+            self._cached("import", files, (), program, lambda: self._import(path, program))
         if self._services.torchtolinalg:
             return self._compiled("lower", program, [*self.flags(), "--compile-to=input"], "mlir")
         return program
@@ -84,7 +101,7 @@ class Engine(ABC):
 
     @abstractmethod
     def load(self, module: str | Path) -> Any:
-        """Returns a handle for `invoke`."""
+        """Returns a handle for `invoke`. `case.parameters` and `case.modules` load first."""
 
     @abstractmethod
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
@@ -93,6 +110,19 @@ class Engine(ABC):
     def _import(self, model: Path, mlir: Path) -> None:
         assert self.compiler is not None
         self.compiler.import_onnx(model, mlir)
+
+    def _externalizes(self, files: Sequence[Path]) -> bool:
+        if not (self.maps_parameters and isinstance(self.compiler, IreeCompiler)):
+            return False
+        if self.case.externalize is None:
+            return sum(file.stat().st_size for file in files) >= PROTOBUF_LIMIT
+        return self.case.externalize
+
+    def _import_externalized(self, model: Path, mlir: Path) -> Path:
+        """Returns the file that has the weights, which `mlir` names in the scope "model"."""
+        weights = mlir.with_suffix(".safetensors")
+        import_onnx(model, mlir, weights)
+        return weights
 
     def _compile(self, mlir: Path, output: Path, flags: Sequence[str]) -> None:
         assert self.compiler is not None

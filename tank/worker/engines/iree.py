@@ -7,6 +7,7 @@ from typing import Any
 
 from ..context import DeviceError, EngineError, TargetInfo
 from ..gpu_drivers import no_such_device
+from ..parameters import reading
 from .base import Engine, WorkerServices
 
 _ELEMENT_TYPES = {
@@ -31,6 +32,7 @@ class IreeEngine(Engine):
     name = "iree"
     drivers = ("local-task", "local-sync", "cuda", "hip", "vulkan", "metal")
     packages = ("iree-base-compiler", "iree-base-runtime", "onnx")
+    maps_parameters = True
 
     def __init__(self, target: TargetInfo, services: WorkerServices) -> None:
         super().__init__(target, services)
@@ -44,8 +46,13 @@ class IreeEngine(Engine):
         from iree import runtime
 
         instance, hal = self._vm
-        loaded = runtime.VmModule.mmap(instance, str(module))
-        return runtime.VmContext(instance, modules=[hal, loaded]), loaded
+        modules = [hal]
+        if self.case.parameters:
+            providers = [_provider(scope, files) for scope, files in self.case.parameters.items()]
+            modules.append(runtime.create_io_parameters_module(instance, *providers))
+        for path in (*self.case.modules, module):
+            modules.append(runtime.VmModule.mmap(instance, str(path)))
+        return runtime.VmContext(instance, modules=modules), modules[-1]
 
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
         from iree import runtime
@@ -140,6 +147,16 @@ class IreeEngine(Engine):
         self._device.queue_copy(source, staging, runtime.HalFence.create_at(semaphore, 0), done)
         done.wait()
         return bytes(staging.map().asarray([size], np.dtype(np.uint8)).tobytes())
+
+
+def _provider(scope: str, files: Sequence[Path]) -> Any:
+    from iree import runtime
+
+    index = runtime.ParameterIndex()
+    for file in files:
+        with reading(file):
+            index.load(str(file))  # It maps the file.
+    return index.create_provider(scope=scope)
 
 
 def _element_types() -> dict[str, int]:

@@ -19,7 +19,7 @@ from ..compile_cache import diagnostics
 from ..context import DeviceError, EngineError
 from ..flags import AMD_TARGET_FLAGS, flag_name
 from ..gpu_drivers import no_such_device
-from ..onnx_weights import external_files
+from ..onnx_weights import PROTOBUF_LIMIT, external_files
 from .base import Engine
 from .iree import IreeEngine
 
@@ -38,7 +38,6 @@ ELEMENT_TYPES = {
 }
 # In the tool's .npy files a signless integer reads as signed, and the newer floats are unsupported.
 FIT_NPY = {"bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64"}
-PROTOBUF_LIMIT = 2**31
 _FATAL = [
     signal.Signals[f"SIG{name}"]
     for name in ("ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM", "XCPU", "SYS")
@@ -58,6 +57,7 @@ class IreeCliEngine(Engine):
     packages = IreeEngine.packages
     way = ("iree-cli",)
     survives_failure = True
+    maps_parameters = True
 
     def devices(self) -> list[str]:
         return [name for _, name in self._devices]
@@ -77,7 +77,7 @@ class IreeCliEngine(Engine):
         with tempfile.TemporaryDirectory(dir=self.case.workdir) as name:
             folder = Path(name)
             call = [
-                f"--module={os.path.relpath(module, folder)}",
+                *self._loading(module, folder),
                 f"--device={self._devices[self.target.device_number][0]}",
                 f"--function={function}",
                 *(_input(array, folder / f"input{k}.bin") for k, array in enumerate(inputs)),
@@ -90,11 +90,25 @@ class IreeCliEngine(Engine):
                         raise
             return self._through_bytes(call, counts[function], folder)
 
-    def _import(self, model: Path, mlir: Path) -> None:
+    def _loading(self, module: Path, folder: Path) -> list[str]:
+        """The flags with which a tool that runs in `folder` loads the case."""
+        flags = []
+        for scope, files in self.case.parameters.items():
+            flags += [f"--parameters={scope}={os.path.relpath(file, folder)}" for file in files]
+        for path in (*self.case.modules, module):
+            flags.append(f"--module={os.path.relpath(path, folder)}")
+        return flags
+
+    def _import_externalized(self, model: Path, mlir: Path) -> Path:
+        weights = mlir.with_suffix(".irpa")
+        self._import(model, mlir, "--externalize-params", "--save-params-to", str(weights))
+        return weights
+
+    def _import(self, model: Path, mlir: Path, *flags: str) -> None:
         size = sum(path.stat().st_size for path in (model, *external_files(model)))
         large = ["--large-model"] if size >= PROTOBUF_LIMIT else []
         try:
-            self._tool("iree-import-onnx", str(model), "-o", str(mlir), *large)
+            self._tool("iree-import-onnx", str(model), "-o", str(mlir), *large, *flags)
         except _ToolError as error:
             # The cause follows the last frame of Python's traceback.
             raise EngineError(re.split(r"(?m)^  File .*\n(?:    .*\n)*", str(error))[-1]) from None

@@ -39,6 +39,11 @@ class OnnxRuntimeEngine(Engine):
     def load(self, module: str | Path) -> Any:
         import onnxruntime
 
+        if self.case.parameters or self.case.modules:
+            raise EngineError(
+                "onnxruntime loads one ONNX model, and this case has `parameters` or `modules`. "
+                "Skip it for this backend."
+            )
         options = {}
         if self._provider == _CUDA:
             # TF32 keeps 10 bits of a float32's mantissa, which is outside the default tolerance.

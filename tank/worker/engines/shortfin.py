@@ -8,6 +8,7 @@ from typing import Any
 
 from ..context import DeviceError, EngineError
 from ..gpu_drivers import device_model, no_such_device
+from ..parameters import reading
 from .base import Engine
 
 
@@ -15,6 +16,7 @@ class ShortfinEngine(Engine):
     name = "shortfin"
     drivers = ("local-task", "hip")
     packages = ("iree-base-compiler", "shortfin", "onnx")
+    maps_parameters = True
 
     def devices(self) -> list[str]:
         # Its own names, such as amdgpu:0:0@0, do not say what a device is.
@@ -24,17 +26,32 @@ class ShortfinEngine(Engine):
     def load(self, module: str | Path) -> Any:
         import shortfin
 
-        loaded = shortfin.ProgramModule.load(self._system, str(module))
+        modules = []
+        if self.case.parameters:
+            scopes = [self._scope(scope, files) for scope, files in self.case.parameters.items()]
+            modules.append(shortfin.ProgramModule.parameter_provider(self._system, *scopes))
+        for path in (*self.case.modules, module):
+            modules.append(shortfin.ProgramModule.load(self._system, str(path)))
         device = self._system.devices[self.target.device_number]
-        return shortfin.Program([loaded], devices=[device]), loaded
+        return shortfin.Program(modules, devices=[device]), modules[-1]
 
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
         program, module = handle
         name = self._choose_entry(module.exports, entry)
-        full_name = next(full for full in program.exports if _is_named(full, name))
+        # The last, since an earlier module may have a function of that name too.
+        full_name = [full for full in program.exports if _is_named(full, name)][-1]
         # System.run() would shut the system down afterwards, and the next case needs it.
         call = self._call(program[full_name], inputs)
         return asyncio.run_coroutine_threadsafe(call, self._worker.loop).result()
+
+    def _scope(self, scope: str, files: Sequence[Path]) -> Any:
+        import shortfin
+
+        parameters = shortfin.StaticProgramParameters(self._system, scope)
+        for file in files:
+            with reading(file):
+                parameters.load(str(file), mmap=True)
+        return parameters
 
     @cached_property
     def _system(self) -> Any:
