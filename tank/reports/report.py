@@ -151,6 +151,8 @@ def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
         "failing_since": overnight.since(finding),
         "flakiness": rate and rate.as_json(),
         "times": last.times if last else {},
+        "error": last.error if last else None,
+        "tolerance_used": last.tolerance_used if last else None,
         "latency": finding.latency and _latency_json(finding.latency),
         "cached": list(last.cached) if last else [],
         "device": finding.result.device if finding.result else "",

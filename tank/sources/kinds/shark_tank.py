@@ -1,5 +1,7 @@
 """A tank in SHARK's layout, in a folder or a store. It is only ever read."""
 
+import contextlib
+import dataclasses
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -8,7 +10,7 @@ from pathlib import Path
 from pydantic import Field
 
 from tank.formats.shark_listing import LISTING, ListingRow, parse_listing
-from tank.model.case import CaseRef, Program
+from tank.model.case import CaseRef, Program, Tolerance
 from tank.settings import Address, CommandLine, PathText, Seconds, SuiteSettings
 from tank.sources.base import Source, Suite
 from tank.sources.stored_files import Pin, fetch_pinned, pin_files
@@ -117,11 +119,34 @@ def _listed(
         )
     folders = _folders(store, rows)
     pins = _pins(store, [name for row in rows for name in folders[row.folder]], cache)
+    stored = in_parallel(lambda name: _stored_tolerance(store, name, pins[name], cache), [*pins])
+    tolerances = dict(zip(pins, stored, strict=True))
     cases: list[CaseRef] = []
     for row in rows:
         for folder in folders[row.folder] or [row.folder]:
-            cases += _cases(suite, row, folder, pins.get(folder, {}))
+            own_row = _with_rules(row, tolerances.get(folder))
+            cases += _cases(suite, own_row, folder, pins.get(folder, {}))
     return [_with_address(case, suite, store, address) for case in cases]
+
+
+def _stored_tolerance(
+    store: Store, folder: str, pins: dict[str, Pin], cache: Cache
+) -> Tolerance | None:
+    """A damaged case.json is left for fetching to report, so that it stops no other case."""
+    from tank.formats.shark_tank import CaseFile
+
+    with contextlib.suppress(InputError, KeyError):
+        sha256 = fetch_pinned(store, f"{folder}/case.json", pins["case.json"], cache)
+        return CaseFile.read(cache.blob(sha256)).tolerance
+    return None
+
+
+def _with_rules(row: ListingRow, stored: Tolerance | None) -> ListingRow:
+    """The list gives rtol and atol. It has no column for the other rules."""
+    if stored is None:
+        return row
+    tolerance = stored.with_(rtol=row.tolerance.rtol, atol=row.tolerance.atol)
+    return dataclasses.replace(row, tolerance=tolerance)
 
 
 def _rows(suite: Suite[SharkTankSettings], store: Store) -> list[ListingRow]:

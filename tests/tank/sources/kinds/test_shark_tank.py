@@ -151,7 +151,8 @@ def test_a_tank_that_we_wrote_reads_back_exactly(tmp_path, cases, fetched, cache
     stored = [arrays.store(array, cache) for array in outputs]
     datasets = (Dataset(inputs=stored, outputs=stored), Dataset(inputs=[], outputs=stored[:1]))
     program = Program(language="onnx", main="m", files={}, flags=["--a"], datasets=datasets)
-    ref = CaseRef(suite="s", name="n", kind="k", spec={}, tolerance=Tolerance(rtol=1e-7, atol=0))
+    within = Tolerance(rtol=1e-7, atol=0, outputs={0: Tolerance(max_mismatch=0.1)})
+    ref = CaseRef(suite="s", name="n", kind="k", spec={}, tolerance=within)
     written = shark_tank.write_model(tmp_path / "gen", "n", ref, program, mlir, "go", cache)
     shark_tank.write_listing(tmp_path / "gen", [written])
 
