@@ -12,7 +12,9 @@ from release.destinations import DESTINATIONS
 from release.destinations.base import PublishSettings
 from tank.settings import BenchmarkSettings, CacheSettings, SuiteSettings, Table, TargetSettings
 from tank.sources import SOURCES
-from tank.sources.kinds.models import Model
+from tank.sources.kinds.models import Model, ModuleSettings
+from tank.sources.locations import Location
+from tank.sources.model_calls import CallSettings, EarlierOutput
 from tank.sources.recipes import Recipe
 
 CHECKOUT = Path(__file__).parents[1]
@@ -52,6 +54,9 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
         yield f'`[suites.NAME]` with `kind = "{kind}"`', source.settings, SuiteSettings
     yield "`[models.NAME]` in `models.toml`", Model, Table
     yield "A recipe in a model's `inputs`", Recipe, Table
+    yield "`[[models.NAME.calls]]`", CallSettings, Table
+    yield "An earlier output in a call's `inputs`", EarlierOutput, Table
+    yield "A file in a model's `modules`, besides its origin", ModuleSettings, Location
 
 
 def default(field: FieldInfo) -> str:

@@ -14,10 +14,15 @@ from tank.worker import tensors
 
 def compare_case(case: Case, outputs: Sequence[Sequence[Message]], cache: Cache) -> Agreement:
     """`outputs` holds those of each dataset."""
-    parts = [
-        _compare_dataset(dataset, written, case.tolerance, cache)
-        for dataset, written in zip(case.program.datasets, outputs, strict=True)
-    ]
+    datasets = case.program.datasets
+    expects_any = any(dataset.outputs for dataset in datasets)
+    parts = []
+    for dataset, written in zip(datasets, outputs, strict=True):
+        if expects_any and not dataset.outputs:
+            # A call may only change the module's state.
+            parts.append(Agreement(f"{len(written)} outputs, expected 0" if written else None))
+        else:
+            parts.append(_compare_dataset(dataset, written, case.tolerance, cache))
     return Agreement.of_all(parts, "dataset")
 
 

@@ -24,6 +24,7 @@ from tank.system.secrets import mask
 
 # Importing and compiling MiniLM takes eight times its file.
 _MEMORY_PER_BYTE = 8
+_MEMORY_PER_WEIGHT = 2  # A parameter file is mapped, and the runtime may copy it once.
 _MOST_REPAIRS = 3
 
 
@@ -136,8 +137,11 @@ class LocalExecutor:
 
     def _memory_needed(self, job: Job, case: Case) -> int:
         """A night that was served from the cache records little, so the files' size counts too."""
-        size = sum(self._host.cache.blob(blob).stat().st_size for blob in case.models())
-        return max(cost_of(self._plan, job.lane, job.case).memory, size * _MEMORY_PER_BYTE)
+        size = 0
+        for blob in case.models():
+            per_byte = _MEMORY_PER_WEIGHT if blob in case.program.weights() else _MEMORY_PER_BYTE
+            size += per_byte * self._host.cache.blob(blob).stat().st_size
+        return max(cost_of(self._plan, job.lane, job.case).memory, size)
 
     def _result(self, job: Job, attempt: Attempt) -> Result:
         return Result(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from tank.model.case import CaseRef, Dataset, Program
+from tank.model.case import Carried, CaseRef, Dataset, Program, Tensor
 from tank.system.errors import InputError, did_you_mean
 
 Offered = Callable[[str], Mapping[str, CaseRef]]  # A suite's cases by id. Empty for no suite.
@@ -32,7 +32,7 @@ def held_to(own: Program, original: Program, reference: str) -> Program:
     """The case's own program, with the original's inputs and expected outputs."""
     if not own.datasets:
         return own.with_(datasets=original.datasets)
-    if [data.inputs for data in own.datasets] != [data.inputs for data in original.datasets]:
+    if list(map(_given, own.datasets)) != list(map(_given, original.datasets)):
         raise InputError(
             f"its inputs differ from those of its reference, {reference}. "
             "Give both the same inputs, or give this case none."
@@ -44,8 +44,14 @@ def held_to(own: Program, original: Program, reference: str) -> Program:
                 f"its outputs are {_layout(ours)}, and those of its reference, {reference}, are "
                 f"{_layout(theirs)}. Make the model return the same dtypes and shapes."
             )
-        datasets.append(ours.with_(outputs=theirs.outputs, float64=theirs.float64))
+        datasets.append(theirs.with_(entry=ours.entry))
     return own.with_(datasets=tuple(datasets))
+
+
+def _given(dataset: Dataset) -> list[Tensor | Carried]:
+    """Each program computes its own carried inputs, so only where they come from must agree."""
+    carried = {link.input: link for link in dataset.carried}
+    return [carried.get(position, tensor) for position, tensor in enumerate(dataset.inputs)]
 
 
 def _layout(dataset: Dataset) -> str:

@@ -1,28 +1,30 @@
 """Models listed in a TOML file, each with its origin, its inputs and its expected outputs."""
 
 import contextlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import Field, model_validator
 
-from tank.formats.onnx_model import Port, read_signature
-from tank.model.case import CaseRef, Dataset, Program, Tensor
+from tank.formats.onnx_model import read_signature
+from tank.formats.parameter_files import check_parameter_file, check_parameter_names
+from tank.model.case import CaseRef, Module, Program, Tensor
 from tank.settings import Flags, Limits, PathText, Several, SuiteSettings, Table
 from tank.sources.base import LocalFiles, Source, Suite
 from tank.sources.locations import Location
-from tank.sources.recipes import Recipe, Size
+from tank.sources.model_calls import MOST_CALLS, CallSettings, DatasetMaker, ModelInput
+from tank.sources.recipes import Size
 from tank.system.archives import stays_inside
 from tank.system.cache import Cache
-from tank.system.errors import InputError, did_you_mean
+from tank.system.errors import InputError
 from tank.system.toml_files import read_toml
 
-_ORIGINS = {"path", "url", "hub", "package"}
+Scope = Annotated[str, Field(pattern=r"^[^=]*$")]  # IREE's tools take SCOPE=FILE.
 
 
-def _recipe_or_file(value: Any, info: ValidationInfo) -> Recipe | Location:
-    is_file = isinstance(value, str) or (isinstance(value, dict) and _ORIGINS & value.keys())
-    return (Location if is_file else Recipe).model_validate(value, context=info.context)
+class ModuleSettings(Location):
+    compile_flags: Flags = Field((), description="Added to the target's, for this module alone.")
 
 
 class Model(Location, Limits):
@@ -32,12 +34,24 @@ class Model(Location, Limits):
     data: dict[str, Location] = Field(
         {}, description="ONNX external data by file name, if it is not beside the model."
     )
-    inputs: Several[Annotated[Recipe | Location, BeforeValidator(_recipe_or_file)]] = Field(
+    inputs: Several[ModelInput] = Field(
         (), description="Recipes, or .npy, .npz or .pb files. ONNX inputs left out get defaults."
     )
     outputs: Several[Location] = Field((), description="Files; by default onnxruntime's outputs.")
     dims: dict[str, Size] = Field({}, description="Sizes for named dynamic dimensions.")
     seed: int = Field(0, description="For the recipes.")
+    calls: tuple[CallSettings, ...] = Field(
+        (), description="Made in order on one loaded module, in place of `inputs` and `outputs`."
+    )
+    parameters: dict[Scope, Several[Location]] = Field(
+        {}, description="Weights by scope: .irpa, .safetensors or .gguf files."
+    )
+    modules: Several[ModuleSettings] = Field(
+        (), description="More MLIR files, compiled apart and loaded in order before the model."
+    )
+    externalize: bool | None = Field(
+        None, description="Whether ONNX weights become parameters. By default, from 2 GiB."
+    )
 
     @property
     def language(self) -> Literal["onnx", "mlir"]:
@@ -45,11 +59,20 @@ class Model(Location, Limits):
 
     @property
     def takes_data_from_reference(self) -> bool:
-        return bool(self.reference) and not (self.inputs or self.outputs)
+        return bool(self.reference) and not (self.inputs or self.outputs or self.calls)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.language == "mlir" and not (self.outputs or self.takes_data_from_reference):
+        if self.calls and (self.inputs or self.outputs):
+            raise ValueError("has `calls`, so its `inputs` and `outputs` go in those. Move them")
+        if sum(call.repeat for call in self.calls) > MOST_CALLS:
+            raise ValueError(f"has more than the limit of {MOST_CALLS} calls. Make fewer")
+        if self.externalize is not None and self.language != "onnx":
+            raise ValueError("has `externalize`, which is for ONNX models. Remove it")
+        for scope, files in self.parameters.items():
+            check_parameter_names(scope, [file.filename for file in files])
+        has_outputs = self.outputs or any(call.outputs for call in self.calls)
+        if self.language == "mlir" and not (has_outputs or self.takes_data_from_reference):
             raise ValueError("needs `outputs`, since onnxruntime cannot run MLIR")
         for name in self.data:
             if not stays_inside(name):
@@ -99,11 +122,18 @@ def _pinned(model: Model, folder: Path, root: Path, local: LocalFiles) -> Model:
     def pin(item: Any) -> Any:
         return item.pinned(folder, root, local) if isinstance(item, Location) else item
 
+    def pin_call(call: CallSettings) -> CallSettings:
+        sides = {"inputs": tuple(map(pin, call.inputs)), "outputs": tuple(map(pin, call.outputs))}
+        return call.model_copy(update=sides)
+
     data = {**_weights_beside(model, folder, root), **model.data}
     files = {
         "data": {name: pin(location) for name, location in data.items()},
         "inputs": tuple(map(pin, model.inputs)),
         "outputs": tuple(map(pin, model.outputs)),
+        "calls": tuple(map(pin_call, model.calls)),
+        "parameters": {scope: tuple(map(pin, at)) for scope, at in model.parameters.items()},
+        "modules": tuple(map(pin, model.modules)),
     }
     return model.pinned(folder, root, local).model_copy(update=files)
 
@@ -146,69 +176,43 @@ def program_of(model: Model, cache: Cache) -> Program:
         entry=model.entry,
         flags=model.compile_flags,
         datasets=(),
+        parameters=_parameters(model, cache),
+        externalize=model.externalize,
     )
+    program = _with_modules(program, model, cache)
     if model.takes_data_from_reference:
         return program
-    inputs = _inputs(model, ports, cache)
-    outputs = tuple(tensor for file in model.outputs for _, tensor in _tensors_in(file, cache))
-    dataset = Dataset(
-        inputs=tuple(inputs.values()),
-        outputs=outputs or reference_outputs(main, files, inputs, str(model), cache),
-    )
-    return program.with_(datasets=(dataset,))
+
+    def reference(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
+        return reference_outputs(main, files, inputs, str(model), cache)
+
+    is_onnx = model.language == "onnx"
+    maker = DatasetMaker(ports, reference if is_onnx else None, model.dims, model.seed, cache)
+    if model.calls:
+        return program.with_(datasets=maker.datasets(model.calls))
+    only = CallSettings.model_construct(inputs=model.inputs, outputs=model.outputs)
+    return program.with_(datasets=(maker.dataset(only, ()),))
 
 
-def _inputs(model: Model, ports: tuple[Port, ...] | None, cache: Cache) -> dict[str, Tensor]:
-    """Every input, by name, in the order that the program takes them."""
-    from tank.formats import arrays
-
-    given: list[tuple[str | None, Recipe | Tensor]] = []
-    names = [port.name for port in ports or ()]
-    for item in model.inputs:
-        if isinstance(item, Recipe):
-            given.append((item.name, item))
-        else:
-            for key, tensor in _tensors_in(item, cache):
-                given.append((key if key in names else None, tensor))
-    if ports is None:
-        by_name = {str(position): item for position, (_, item) in enumerate(given)}
-    else:
-        by_name = _matched(given, names)
-    port_of = {port.name: port for port in ports or ()}
-
-    def made(name: str, item: Recipe | Tensor) -> Tensor:
-        if isinstance(item, Tensor):
-            return item
-        array = item.make(port_of.get(name), model.dims, f"{model.seed}/{name}", f"input {name}")
-        return arrays.store(array, cache)
-
-    return {name: made(name, item) for name, item in by_name.items()}
+def _parameters(model: Model, cache: Cache) -> dict[str, dict[str, str]]:
+    found: dict[str, dict[str, str]] = {}
+    for scope, files in model.parameters.items():
+        found[scope] = {}
+        for file in files:
+            sha256 = file.fetch(cache)
+            check_parameter_file(cache.blob(sha256), file.filename)
+            found[scope][file.filename] = sha256
+    return found
 
 
-def _matched(
-    given: list[tuple[str | None, Recipe | Tensor]], names: list[str]
-) -> dict[str, Recipe | Tensor]:
-    named = {}
-    for name, item in given:
-        if name is None:
-            continue
-        if name not in names:
-            raise InputError(f'there is no input "{name}". {did_you_mean(name, names)}')
-        if name in named:
-            raise InputError(f'the input "{name}" is given twice. Remove one.')
-        named[name] = item
-    if len(given) > len(names):
-        raise InputError(f"{len(given)} inputs are given, and it takes {len(names)}. Remove some.")
-    unnamed = (item for name, item in given if name is None)
-    default = Recipe.model_validate({})
-    return {name: named.get(name) or next(unnamed, default) for name in names}
-
-
-def _tensors_in(file: Location, cache: Cache) -> list[tuple[str, Tensor]]:
-    from tank.formats import arrays
-
-    found = arrays.read_arrays(cache.blob(file.fetch(cache)), file.filename)
-    return [(key, arrays.store(array, cache)) for key, array in found.items()]
+def _with_modules(program: Program, model: Model, cache: Cache) -> Program:
+    files = dict(program.files)
+    modules = []
+    for number, module in enumerate(model.modules):
+        name = f"modules/{number}/{module.filename}"
+        files[name] = module.fetch(cache)
+        modules.append(Module(main=name, flags=module.compile_flags))
+    return program.with_(files=files, modules=tuple(modules))
 
 
 SOURCE = ModelsSource()

@@ -1,0 +1,154 @@
+"""The calls of a model in models.toml: their settings, and the datasets that they become."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, ValidationInfo
+
+from tank.formats.onnx_model import Port
+from tank.model.case import Carried, Dataset, Tensor
+from tank.settings import Several, Table
+from tank.sources.locations import Location
+from tank.sources.recipes import Recipe, Size
+from tank.system.cache import Cache
+from tank.system.errors import InputError, did_you_mean
+from tank.system.text import count
+
+MOST_CALLS = 1000
+_ORIGINS = {"path", "url", "hub", "package"}
+
+
+class EarlierOutput(Table):
+    output: Size = Field(description="Its position among that call's outputs, from 0.")
+    call: Size | None = Field(None, description="Counted from 0. By default the call before.")
+    name: str | None = Field(None, description="The ONNX input that it is for; else by position.")
+
+
+def _recipe_or_file(value: Any, info: ValidationInfo) -> Recipe | Location:
+    is_file = isinstance(value, str) or (isinstance(value, dict) and _ORIGINS & value.keys())
+    return (Location if is_file else Recipe).model_validate(value, context=info.context)
+
+
+def _input_of_call(value: Any, info: ValidationInfo) -> Recipe | Location | EarlierOutput:
+    if isinstance(value, dict) and {"output", "call"} & value.keys():
+        return EarlierOutput.model_validate(value, context=info.context)
+    return _recipe_or_file(value, info)
+
+
+ModelInput = Annotated[Recipe | Location, BeforeValidator(_recipe_or_file)]
+CallInput = Annotated[Recipe | Location | EarlierOutput, BeforeValidator(_input_of_call)]
+
+
+class CallSettings(Table):
+    entry: str | None = Field(None, description="By default the model's.")
+    inputs: Several[CallInput] = Field((), description="As a model's, or earlier outputs.")
+    outputs: Several[Location] = Field(
+        (), description="Files; by default onnxruntime's outputs, and none for MLIR."
+    )
+    dims: dict[str, Size] = Field({}, description="Sizes that replace the model's.")
+    repeat: int = Field(1, ge=1, le=MOST_CALLS, description="How many such calls to make.")
+
+
+Given = Recipe | Tensor | EarlierOutput
+Reference = Callable[[Mapping[str, Tensor]], tuple[Tensor, ...]]
+
+
+@dataclass(frozen=True)
+class DatasetMaker:
+    ports: tuple[Port, ...] | None  # An ONNX model's inputs.
+    reference: Reference | None  # Gives the outputs that a call leaves out.
+    dims: Mapping[str, int]
+    seed: int
+    cache: Cache
+
+    def datasets(self, calls: Sequence[CallSettings]) -> tuple[Dataset, ...]:
+        made: list[Dataset] = []
+        for call in calls:
+            for _ in range(call.repeat):
+                try:
+                    made.append(self.dataset(call, made))
+                except InputError as error:
+                    raise InputError(f"call {len(made)}: {error}") from error
+        return tuple(made)
+
+    def dataset(self, call: CallSettings, earlier: Sequence[Dataset]) -> Dataset:
+        inputs = {}
+        carried = []
+        for position, (name, item) in enumerate(self._given(call).items()):
+            if isinstance(item, EarlierOutput):
+                link = _link(item, position, earlier)
+                carried.append(link)
+                inputs[name] = earlier[link.call].outputs[link.output]
+            elif isinstance(item, Recipe):
+                inputs[name] = self._made(item, name, call, len(earlier))
+            else:
+                inputs[name] = item
+        outputs = tuple(t for file in call.outputs for _, t in _tensors_in(file, self.cache))
+        if self.reference and not outputs:
+            outputs = self.reference(inputs)
+        return Dataset(
+            inputs=tuple(inputs.values()), outputs=outputs, entry=call.entry, carried=tuple(carried)
+        )
+
+    def _given(self, call: CallSettings) -> dict[str, Given]:
+        """Every input, by name, in the order that the program takes them."""
+        given: list[tuple[str | None, Given]] = []
+        names = [port.name for port in self.ports or ()]
+        for item in call.inputs:
+            if isinstance(item, Location):
+                for key, tensor in _tensors_in(item, self.cache):
+                    given.append((key if key in names else None, tensor))
+            else:
+                given.append((item.name, item))
+        if self.ports is None:
+            return {str(position): item for position, (_, item) in enumerate(given)}
+        return _matched(given, names)
+
+    def _made(self, recipe: Recipe, name: str, call: CallSettings, number: int) -> Tensor:
+        from tank.formats import arrays
+
+        port = next((port for port in self.ports or () if port.name == name), None)
+        # Each call has its own values. The first has those of a model without `calls`.
+        seed = f"{self.seed}/{name}/{number}" if number else f"{self.seed}/{name}"
+        array = recipe.make(port, {**self.dims, **call.dims}, seed, f"input {name}")
+        return arrays.store(array, self.cache)
+
+
+def _link(item: EarlierOutput, position: int, earlier: Sequence[Dataset]) -> Carried:
+    call = len(earlier) - 1 if item.call is None else item.call
+    if not 0 <= call < len(earlier):
+        raise InputError(
+            f"input {position} is the output of a call that has not been made yet. "
+            "Name an earlier call. They are counted from 0."
+        )
+    if item.output >= len(earlier[call].outputs):
+        raise InputError(
+            f"input {position} is output {item.output} of call {call}, which has "
+            f"{count(len(earlier[call].outputs), 'output')}. They are counted from 0."
+        )
+    return Carried(input=position, call=call, output=item.output)
+
+
+def _matched(given: list[tuple[str | None, Given]], names: list[str]) -> dict[str, Given]:
+    named = {}
+    for name, item in given:
+        if name is None:
+            continue
+        if name not in names:
+            raise InputError(f'there is no input "{name}". {did_you_mean(name, names)}')
+        if name in named:
+            raise InputError(f'the input "{name}" is given twice. Remove one.')
+        named[name] = item
+    if len(given) > len(names):
+        raise InputError(f"{len(given)} inputs are given, and it takes {len(names)}. Remove some.")
+    unnamed = (item for name, item in given if name is None)
+    default = Recipe.model_validate({})
+    return {name: named.get(name) or next(unnamed, default) for name in names}
+
+
+def _tensors_in(file: Location, cache: Cache) -> list[tuple[str, Tensor]]:
+    from tank.formats import arrays
+
+    found = arrays.read_arrays(cache.blob(file.fetch(cache)), file.filename)
+    return [(key, arrays.store(array, cache)) for key, array in found.items()]
