@@ -10,11 +10,19 @@ from build_tools.settings_schema import models_schema, settings_schema
 from release.checkout import settings
 from release.destinations import DESTINATIONS
 from release.destinations.base import PublishSettings
-from tank.settings import BenchmarkSettings, CacheSettings, SuiteSettings, Table, TargetSettings
+from tank.settings import (
+    BenchmarkSettings,
+    CacheSettings,
+    Limits,
+    SuiteSettings,
+    Table,
+    TargetSettings,
+)
 from tank.sources import SOURCES
 from tank.sources.kinds.models import Model, ModuleSettings
 from tank.sources.locations import Location
 from tank.sources.model_calls import CallSettings, EarlierOutput
+from tank.sources.pytorch.hub import HubModel
 from tank.sources.recipes import Recipe
 
 CHECKOUT = Path(__file__).parents[1]
@@ -53,6 +61,7 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     for kind, source in SOURCES.load_all().items():
         yield f'`[suites.NAME]` with `kind = "{kind}"`', source.settings, SuiteSettings
     yield "`[models.NAME]` in `models.toml`", Model, Table
+    yield "`[models.NAME]` with `hub` and no `file`", HubModel, Limits
     yield "A recipe in a model's `inputs`", Recipe, Table
     yield "`[[models.NAME.calls]]`", CallSettings, Table
     yield "An earlier output in a call's `inputs`", EarlierOutput, Table

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
+from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -73,6 +74,15 @@ def _address(text: str, info: ValidationInfo) -> str:
     if info.context is _FROM_SETTINGS:  # A stored plan must open, whatever its addresses hold.
         without_token(address)
     return address.strip() if is_url(address) else _path(address)
+
+
+def valid_requirement(line: str) -> str:
+    try:
+        Requirement(line)
+    except InvalidRequirement as error:
+        cause = str(error).splitlines()[0]
+        raise ValueError(f'has "{line}", which is not a valid requirement: {cause}') from error
+    return line
 
 
 def _shell(value: object) -> object:

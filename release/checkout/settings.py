@@ -4,7 +4,6 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self, get_args
 
-from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -38,6 +37,7 @@ from tank.settings import (
     SuiteSettings,
     Table,
     TargetSettings,
+    valid_requirement,
 )
 from tank.sources import SOURCES
 from tank.system.errors import did_you_mean
@@ -46,14 +46,7 @@ REQUIREMENTS_FILE = re.compile(r"(?:-r\s*|--requirement[\s=]+)(?P<file>\S.*)")
 
 
 def _requirement(line: str) -> str:
-    if REQUIREMENTS_FILE.fullmatch(line):
-        return line
-    try:
-        Requirement(line)
-    except InvalidRequirement as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(f'has "{line}", which is not a valid requirement: {cause}') from error
-    return line
+    return line if REQUIREMENTS_FILE.fullmatch(line) else valid_requirement(line)
 
 
 def _engines(value: Any) -> Any:

@@ -49,7 +49,7 @@ def fetch(progress: Progress, offline: bool, digests: Path | None, **chosen: Any
 
     project = Project.at(Path.cwd())
     selected = Selection(**chosen).cases(project.cases, list(project.settings.suites))
-    cases, errors = [case for case in selected if not case.skip], {}
+    cases, errors = [case for case in selected if not (case.skip or case.needs_wheels)], {}
     with progress.counting("fetch", len(cases)) as advance:
         for case in cases:
             try:

@@ -46,13 +46,17 @@ class Rerunner:
     _numbers: Iterator[int]
 
     def fetch(self, case: CaseRef) -> Case:
-        return fetch_case(case, self.host.cache, root=self.host.root, run=self.host.run)
+        host = self.host
+        wheels = host.wheels_of(self.plan, self.lane)
+        return fetch_case(case, host.cache, root=host.root, run=host.run, wheels=wheels)
 
     def run(self, case: CaseRef, instead: Case | None = None) -> Rerun:
         """`instead` runs in the case's place: another program, whose files are in the cache."""
         scratch = self.host.run / f"rerun-{next(self._numbers)}"
         host = replace(self.host, run=scratch)
-        executor = LocalExecutor(self.plan, self.options, host, lambda c: instead or self.fetch(c))
+        executor = LocalExecutor(
+            self.plan, self.options, host, lambda ref, wheels: instead or self.fetch(ref)
+        )
         done = executor.run_job(Job(self.lane, case), self.prepared)
         files = scratch / "work" / self.lane.slug / case.suite / safe_name(case.name)
         return Rerun(done.result, done.log, files)

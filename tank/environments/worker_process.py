@@ -16,6 +16,7 @@ from tank.system.processes import Child, Command, describe_exit
 
 Message = dict[str, Any]
 
+LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 _WATCH_EVERY = 0.25
 _STACK_WAIT = 3
 _MOST_IDLE_MEMORY = 2 * 2**30

@@ -75,6 +75,8 @@ class Program(Document):
     modules: tuple[Module, ...] = ()
     # Whether importing ONNX moves its weights to a parameter file. By default, from 2 GiB.
     externalize: bool | None = None
+    # Accuracy rules that listing could not know, as the settings write them. They come last.
+    rules: dict[str, Any] = {}
 
     @property
     def is_sequence(self) -> bool:
@@ -121,6 +123,7 @@ class CaseRef(Value):
     publish: bool = True
     xfail: dict[str, str] = {}  # Its source's word that it fails: the reason, by driver.
     call: bool = False  # Whether its work is a Call, which needs no engine.
+    uses_wheel: bool = False  # Whether its expected outputs come from code in the lane's wheels.
     reference: str | None = None  # The id of the case whose inputs and expected outputs it takes.
     original: "CaseRef | None" = None  # That case, once all suites are listed.
 
@@ -128,6 +131,11 @@ class CaseRef(Value):
     def local_files(self) -> dict[str, str]:
         """Its own, and its original's."""
         return {**(self.original.local if self.original else {}), **self.local}
+
+    @property
+    def needs_wheels(self) -> bool:
+        """Whether it can be fetched only for a lane."""
+        return self.uses_wheel or bool(self.original and self.original.uses_wheel)
 
     @property
     def id(self) -> str:

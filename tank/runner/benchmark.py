@@ -56,7 +56,8 @@ def measure_lane(
             empty = Latency(suite=ref.suite, case=ref.name, lane=lane, digests=digests)
             against = references if settings.gates(ref.id) else []
             try:
-                yield _measured(empty, fetch(ref), settings, prepared, against, host)
+                case = fetch(ref, wheels=host.wheels_of(plan, lane))
+                yield _measured(empty, case, settings, prepared, against, host)
             except StageError as error:
                 yield empty.with_(error=mask(error.message))
 

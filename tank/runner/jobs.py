@@ -1,13 +1,16 @@
 """The unit of work, and what runs it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from tank.model.case import Case, CaseRef
 from tank.model.result import Lane, Result
+from tank.sources.base import LaneWheels
 
-Fetch = Callable[[CaseRef], Case]
+
+class Fetch(Protocol):
+    def __call__(self, ref: CaseRef, *, wheels: LaneWheels) -> Case: ...
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class LocalExecutor:
         repairs = 0
         while repairs <= _MOST_REPAIRS:
             try:
-                case = self._fetch(job.case)
+                case = self._fetch(job.case, wheels=self._host.wheels_of(self._plan, job.lane))
             except BuildError as error:
                 return JobResult(self._result(job, _build_failure(error)), mask(error.log))
             except ShiptankError as error:

@@ -8,15 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tank.environments.venv import Environment
-from tank.environments.worker_process import Log, Message, StageError, WorkerProcess
+from tank.environments.worker_process import LAUNCH, Log, Message, StageError, WorkerProcess
 from tank.model.plan import EngineInfo
 from tank.model.result import Status
 from tank.model.target import Target
 from tank.runner.shared_cache import SharedCache
 from tank.runner.worker_code import WorkerCode
 from tank.system import machine
-
-_LAUNCH = Path(__file__).parents[1] / "worker" / "launch.py"
 
 
 class Worker(WorkerProcess):
@@ -26,7 +24,7 @@ class Worker(WorkerProcess):
         self, environment: Environment, cwd: Path, memory_limit: int, shared: SharedCache | None
     ) -> None:
         # -I keeps the current folder and the user's own packages off the path.
-        command = [str(environment.python), "-I", "-u", str(_LAUNCH)]
+        command = [str(environment.python), "-I", "-u", str(LAUNCH)]
         super().__init__(command, cwd, environment.variables(), memory_limit)
         self.cache_use: Message = {}  # What the engine's cache did for the last request.
         self._shared = shared

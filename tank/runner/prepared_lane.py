@@ -18,6 +18,7 @@ from tank.runner.options import Options
 from tank.runner.pool import Pool, WorkerSetup
 from tank.runner.shared_cache import SharedCache
 from tank.runner.worker_code import copy_worker_code
+from tank.sources.base import LaneWheels
 from tank.system import machine
 from tank.system.cache import Cache
 from tank.system.errors import FailedError, InputError
@@ -32,6 +33,9 @@ class Host:
     root: Path  # The project, if there is one here.
     cache: Cache
     warn: Callable[[str], None]
+
+    def wheels_of(self, plan: Plan, lane: Lane) -> LaneWheels:
+        return LaneWheels(plan.backends[lane.backend], plan.lock_for(lane), self.run, self.root)
 
 
 @dataclass(frozen=True)

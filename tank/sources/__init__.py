@@ -10,8 +10,9 @@ from tank.formats.testlist import read_testlist
 from tank.model.applicable_rules import inapplicable_rule
 from tank.model.case import Call, Case, CaseRef, Program
 from tank.settings import SuiteSettings
-from tank.sources.base import Source, Suite
+from tank.sources.base import FetchContext, LaneWheels, Source, Suite
 from tank.sources.originals import held_to, with_original
+from tank.sources.own_rules import tolerance_with
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 from tank.system.plugins import Registry
@@ -69,40 +70,62 @@ def listed_in(testsfile: Path, cases: Sequence[CaseRef]) -> list[CaseRef]:
 
 
 def fetch_case(
-    ref: CaseRef, cache: Cache, *, root: Path, run: Path | None = None, verify: bool = True
+    ref: CaseRef,
+    cache: Cache,
+    *,
+    root: Path,
+    run: Path | None = None,
+    verify: bool = True,
+    wheels: LaneWheels | None = None,
 ) -> Case:
     """The case, with its files in the cache. Those that are damaged there are made again.
 
     Without `verify`, a case that was fetched before is not read, and may be damaged.
     """
     work: Program | Call
+    tolerance = ref.tolerance
     if ref.call:
         gather_local(ref, cache, root=root, run=run)
         work = Call.model_validate(ref.spec)
     else:
-        work = _program(ref, cache, root, run, verify)
+        work = _program(ref, cache, root, run, verify, wheels)
+        tolerance = tolerance_with(work.rules, tolerance)
         if ref.original:
             # With this case's rules, so that it has float64 outputs if they are needed.
-            original = ref.original.with_(tolerance=ref.tolerance)
-            work = held_to(work, _program(original, cache, root, run, verify), original.id)
-        if cause := inapplicable_rule(work, ref.tolerance):
+            original = ref.original.with_(tolerance=tolerance)
+            work = held_to(work, _program(original, cache, root, run, verify, wheels), original.id)
+        if cause := inapplicable_rule(work, tolerance):
             raise InputError(f"{ref.id}: {cause}")
-    return Case(
-        suite=ref.suite, name=ref.name, work=work, tolerance=ref.tolerance, timeout=ref.timeout
-    )
+    return Case(suite=ref.suite, name=ref.name, work=work, tolerance=tolerance, timeout=ref.timeout)
 
 
-def _program(ref: CaseRef, cache: Cache, root: Path, run: Path | None, verify: bool) -> Program:
+def _program(
+    ref: CaseRef,
+    cache: Cache,
+    root: Path,
+    run: Path | None,
+    verify: bool,
+    wheels: LaneWheels | None,
+) -> Program:
     source = SOURCES.load(ref.kind)
     key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
     if ref.tolerance.needs_float64:
         key += "-float64"
+    context = FetchContext(root)
+    if ref.uses_wheel:
+        if wheels is None:
+            raise InputError(
+                f"the reference of {ref.id} uses the wheel, so it is computed only while a wheel "
+                "is validated. Leave this case out."
+            )
+        key += f"-{wheels.digest[:24]}"
+        context = FetchContext(root, wheels)
     cached = cache.root / "cases" / f"{key}.json"
     with cache.lock(f"case-{key[:3]}"):
         program = _read_cached(cached, cache, verify)
         if program is None:
             gather_local(ref, cache, root=root, run=run)
-            program = source.fetch(ref, cache)
+            program = source.fetch_in(context, ref, cache)
             if ref.tolerance.needs_float64 and program.language == "onnx" and not ref.original:
                 from tank.sources.reference import with_float64
 

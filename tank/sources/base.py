@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tank.model.case import CaseRef, Program, Tolerance
+from tank.model.lock import Lock
+from tank.model.plan import Backend
 from tank.settings import Limits, SuiteSettings, tolerance_of
 from tank.system.cache import Cache
 from tank.system.errors import InputError
-from tank.system.files import sha256_file
+from tank.system.files import sha256_file, sha256_json
 
 Settings = TypeVar("Settings", bound=SuiteSettings)
 
@@ -72,6 +74,27 @@ class Suite(Generic[Settings]):
         )
 
 
+@dataclass(frozen=True)
+class LaneWheels:
+    """The wheels that a lane validates, and where they are on this host."""
+
+    backend: Backend
+    lock: Lock
+    run: Path
+    root: Path
+
+    @property
+    def digest(self) -> str:
+        wheels = self.backend.wheels_for(self.lock)
+        return sha256_json([self.lock.fingerprint, *(wheel.sha256 for wheel in wheels)])
+
+
+@dataclass(frozen=True)
+class FetchContext:
+    root: Path  # The project, if this host has it.
+    wheels: LaneWheels | None = None  # Only for a case with `uses_wheel`.
+
+
 class Source(ABC, Generic[Settings]):
     kind: ClassVar[str]
     settings: type[Settings]
@@ -84,3 +107,7 @@ class Source(ABC, Generic[Settings]):
     @abstractmethod
     def fetch(self, ref: CaseRef, cache: Cache) -> Program:
         """Puts the case's files in the cache, where those in `ref.local` already are."""
+
+    def fetch_in(self, context: FetchContext, ref: CaseRef, cache: Cache) -> Program:
+        """What the runner calls. A source that installs packages for a case overrides it."""
+        return self.fetch(ref, cache)

@@ -88,18 +88,42 @@ def in_hub_cache(repository: str, file: str, revision: str | None) -> Path | Non
 
 
 def from_hub(repository: str, file: str, revision: str | None, path: Path) -> None:
-    from huggingface_hub import constants, errors, get_token, hf_hub_url
+    from huggingface_hub import hf_hub_url
 
     from tank.system.http import download
 
-    offline.refuse_download(f"{file} in {repository}")
-    cause = f"cannot get {file} from {repository} on the hub"
+    with _asking_hub(file, repository) as token:
+        download(hf_hub_url(repository, file, revision=revision), path, token)
+
+
+def files_on_hub(repository: str, revision: str) -> list[str]:
+    from huggingface_hub import constants
+    from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
+
+    from tank.system.http import bearer_auth, get
+
+    with _asking_hub("the list of files", repository) as token:
+        validate_repo_id(repository)
+        url = f"{constants.ENDPOINT}/api/models/{repository}/revision/{revision}"
+        reply = get(url, "", auth=bearer_auth(token))
+    try:
+        return [str(file["rfilename"]) for file in reply.json()["siblings"]]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UnavailableError(f"{url} gave no list of files. Check HF_ENDPOINT.") from error
+
+
+@contextlib.contextmanager
+def _asking_hub(what: str, repository: str) -> Iterator[str | None]:
+    """Gives the user's token, and turns the block's errors into ours."""
+    from huggingface_hub import constants, errors, get_token
+
+    offline.refuse_download(f"{what} in {repository}")
+    cause = f"cannot get {what} from {repository} on the hub"
     if constants.HF_HUB_OFFLINE:
         raise InputError(f"{cause}: HF_HUB_OFFLINE is set. Unset it, and run again.")
     token = get_token()
     try:
-        url = hf_hub_url(repository, file, revision=revision)
-        download(url, path, token and secrets.register(token))
+        yield token and secrets.register(token)
     except errors.HFValidationError as error:
         raise InputError(f"{cause}: {error} Check the names.") from error
     except RefusedError as error:

@@ -25,7 +25,7 @@ def with_original(case: CaseRef, offered: Offered) -> CaseRef:
         raise InputError(f"{said}, but a sweep's run() has no outputs. Remove `reference`.")
     if original.skip:
         raise InputError(f"{said}, which is skipped: {original.skip}. Name another case.")
-    return case.with_(original=original)
+    return case.with_(original=original, publish=case.publish and not original.uses_wheel)
 
 
 def held_to(own: Program, original: Program, reference: str) -> Program:

@@ -18,6 +18,9 @@ _ARGUMENTS = {
     "load": ("module",),
     "invoke": ("handle", "inputs", "entry"),
 }
+# Looked up only for a PyTorch case, since an older hooks file may use the name for something else.
+_EXPORT = "export_module"
+_EXPORT_ARGUMENTS = ("module", "args", "dynamic_shapes", "entries", "external_weights")
 _ALWAYS = ("engine", "case", "target")
 _MODULE = "_shiptank_hooks"
 
@@ -26,10 +29,17 @@ class Hooks:
     def __init__(self, engine: Engine, path: str | None, files: Sequence[str] = ()) -> None:
         """`files` are the `hook-files`, relative to the folder of `path`."""
         self._engine = engine
-        module = _load(path, files) if path else None
+        self._module = module = _load(path, files) if path else None
         self._hooks = {name: getattr(module, name) for name in _ARGUMENTS if hasattr(module, name)}
         _refuse_misspelt(module, [name for name in _ARGUMENTS if name not in self._hooks])
         self._parameters = {name: _parameters(name, hook) for name, hook in self._hooks.items()}
+
+    def look_up_export(self) -> None:
+        if hook := getattr(self._module, _EXPORT, None):
+            self._parameters[_EXPORT] = _parameters(_EXPORT, hook)
+            self._hooks[_EXPORT] = hook
+        else:
+            _refuse_misspelt(self._module, [_EXPORT])
 
     def replaces(self, stage: str) -> bool:
         return stage in self._hooks
@@ -70,7 +80,7 @@ def _refuse_misspelt(module: object, absent: list[str]) -> None:
 
 def _parameters(stage: str, hook: Any) -> list[str]:
     """The arguments that `hook` is called with."""
-    offered = [*_ALWAYS, *_ARGUMENTS[stage]]
+    offered = [*_ALWAYS, *_ARGUMENTS.get(stage, _EXPORT_ARGUMENTS)]
     parameters = inspect.signature(hook).parameters.values()
     for parameter in parameters:
         variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)

@@ -1,4 +1,4 @@
-"""Starts the worker: `python -I launch.py REQUESTS_FD REPLIES_FD`.
+"""Starts the worker: `python -I launch.py [MODULE] REQUESTS_FD REPLIES_FD`.
 
 The package is loaded under a private name, so that the wheel may have a `tank` of its own.
 """
@@ -27,7 +27,8 @@ def import_worker(module: str) -> ModuleType:
 
 
 def main() -> None:
-    requests, replies = map(int, sys.argv[1:])
+    module = sys.argv[1] if len(sys.argv) > 3 else "serve"
+    requests, replies = map(int, sys.argv[-2:])
     for descriptor in (requests, replies):
         os.set_inheritable(descriptor, False)
     faulthandler.enable()
@@ -36,7 +37,7 @@ def main() -> None:
         # When memory runs out, the kernel should kill this worker and not the driver.
         Path("/proc/self/oom_score_adj").write_text("1000")
 
-    import_worker("serve").serve(requests, replies)
+    import_worker(module).serve(requests, replies)
     # Engines can hang or crash in their destructors, and all replies have been sent.
     os._exit(0)
 

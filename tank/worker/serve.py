@@ -20,6 +20,7 @@ from .hooks import Hooks
 from .loading import engine_class
 from .parameters import explaining
 from .provenance import Provenance
+from .pytorch.export import rebuilt
 from .recording import Recorder
 from .sweep_calls import SweepCalls
 
@@ -67,8 +68,24 @@ class Stages:
         return {"devices": devices, "driver": driver_version(driver)}
 
     def import_(self, request: Message) -> Message:
+        if self._engine.case.format == "torch":
+            return {"mlir": self._exported(Path(request["model"]))}
         mlir = self._hooks.call("import_model", model=Path(request["model"]))
         return {"mlir": _existing_file(mlir, "import_model")}
+
+    def _exported(self, description: Path) -> str:
+        engine = self._engine
+        self._hooks.look_up_export()
+        with rebuilt(description, engine.case) as export:
+            engine.export = export
+            try:
+                if self._hooks.replaces("export_module"):
+                    exported = self._hooks.call("export_module", **export.hook_arguments())
+                else:
+                    exported = engine.export_module(export.module)
+            finally:
+                engine.export = None
+        return str(engine.import_model(_existing_file(exported, "export_module")))
 
     def compile(self, request: Message) -> Message:
         flags = self._engine.flags()

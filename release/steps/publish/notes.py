@@ -28,6 +28,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
         *_wheel_sections(verdict),
         md.section("Audit warnings and excused findings", md.bullets(report.audit_warnings())),
         md.section("Results", counts_table(report.counts()), checks),
+        _reference_note(plan),
         changes_section(report.changes) or md.section("Commits", md.bullets(first_commits)),
         md.section("Advisory backends", md.bullets(each.message for each in verdict.advisories)),
         md.section("Fixed", md.bullets(fixed)),
@@ -35,6 +36,16 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
             "Flaky: passed only after failing", md.bullets([*flaky, *report.flaky_checks()])
         ),
         md.section("Known failures", md.bullets(known)),
+    )
+
+
+def _reference_note(plan: Plan) -> str:
+    suites = dict.fromkeys(case.suite for case in plan.cases if case.needs_wheels)
+    if not suites:
+        return ""
+    return md.text(
+        f"The reference for {', '.join(suites)} used the wheel under test, so a fault in the "
+        "wheel's own models would be in the expected outputs too."
     )
 
 

@@ -18,6 +18,7 @@ from tank.runner.jobs import Job, JobResult
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
+from tank.sources.base import LaneWheels
 from tank.system.cache import DEFAULT_SIZE, Cache
 from tank.system.errors import ShiptankError
 from tank.system.files import files_under, link_or_copy, remove, safe_name, sha256_file
@@ -119,8 +120,9 @@ class WorkerLane:
         self._cache_size = options.cache_size
         folder = self._folder
 
-        def fetch_here(case: CaseRef) -> Case:
-            return fetch(case, cache=self._cache, root=folder, run=folder / case_folder(case))
+        def fetch_here(ref: CaseRef, *, wheels: LaneWheels) -> Case:
+            run = folder / case_folder(ref)
+            return fetch(ref, cache=self._cache, root=folder, run=run, wheels=wheels)
 
         host = Host(folder, folder, self._cache, self._warnings.append)
         self._executor = LocalExecutor(plan, options, host, fetch_here)

@@ -5,15 +5,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
 from tank.formats.onnx_model import read_signature
 from tank.formats.parameter_files import check_parameter_file, check_parameter_names
-from tank.model.case import CaseRef, Module, Program, Tensor
-from tank.settings import Flags, Limits, PathText, Several, SuiteSettings, Table
-from tank.sources.base import LocalFiles, Source, Suite
+from tank.model.case import CaseRef, Language, Module, Program, Tensor
+from tank.settings import Flags, Limits, PathText, Several, Table
+from tank.sources.base import FetchContext, LocalFiles, Source, Suite
 from tank.sources.locations import Location
 from tank.sources.model_calls import MOST_CALLS, CallSettings, DatasetMaker, ModelInput
+from tank.sources.pytorch.environment import ReferenceSettings
+from tank.sources.pytorch.hub import HubModel, hub_program, hub_spec
 from tank.sources.recipes import Size
 from tank.system.archives import stays_inside
 from tank.system.cache import Cache
@@ -28,7 +30,9 @@ class ModuleSettings(Location):
 
 
 class Model(Location, Limits):
-    format: Literal["onnx", "mlir"] | None = Field(None, description="By default, by suffix.")
+    format: Literal["onnx", "mlir", "other"] | None = Field(
+        None, description="By default, by suffix. An `other` file is for the hooks."
+    )
     entry: str | None = Field(None, description="The function to call, if there are several.")
     compile_flags: Flags = Field((), description="Added to the target's.")
     data: dict[str, Location] = Field(
@@ -54,8 +58,25 @@ class Model(Location, Limits):
     )
 
     @property
-    def language(self) -> Literal["onnx", "mlir"]:
+    def language(self) -> Language:
         return self.format or ("mlir" if self.filename.endswith((".mlir", ".mlirbc")) else "onnx")
+
+    def with_format_of(self, path: Path) -> Self:
+        """A file whose suffix says nothing is ONNX if it reads as that."""
+        if self.format or self.language != "onnx" or self.filename.endswith(".onnx"):
+            return self
+        try:
+            read_signature(path, str(self))
+        except InputError as error:
+            if not self.gives_outputs:
+                raise InputError(f"{error} If it is of another format, give `outputs`.") from error
+            return self.model_copy(update={"format": "other"})
+        return self
+
+    @property
+    def gives_outputs(self) -> bool:
+        in_calls = any(call.outputs for call in self.calls)
+        return bool(self.outputs) or in_calls or self.takes_data_from_reference
 
     @property
     def takes_data_from_reference(self) -> bool:
@@ -71,21 +92,29 @@ class Model(Location, Limits):
             raise ValueError("has `externalize`, which is for ONNX models. Remove it")
         for scope, files in self.parameters.items():
             check_parameter_names(scope, [file.filename for file in files])
-        has_outputs = self.outputs or any(call.outputs for call in self.calls)
-        if self.language == "mlir" and not (has_outputs or self.takes_data_from_reference):
-            raise ValueError("needs `outputs`, since onnxruntime cannot run MLIR")
+        if self.language != "onnx" and not self.gives_outputs:
+            what = "MLIR" if self.language == "mlir" else "it"
+            raise ValueError(f"needs `outputs`, since onnxruntime cannot run {what}")
         for name in self.data:
             if not stays_inside(name):
                 raise ValueError(f'has the data file "{name}", outside its folder. Rename it')
         return self
 
 
+def _file_or_hub_model(value: Any, info: ValidationInfo) -> Model | HubModel:
+    kind = HubModel if HubModel.describes(value) else Model
+    return kind.model_validate(value, context=info.context)
+
+
+AnyModel = Annotated[Model | HubModel, BeforeValidator(_file_or_hub_model)]
+
+
 class ModelsFile(Table):
     format: Literal[1] = 1
-    models: dict[Annotated[str, Field(pattern=r"^\S+$")], Model] = {}
+    models: dict[Annotated[str, Field(pattern=r"^\S+$")], AnyModel] = {}
 
 
-class ModelsSettings(SuiteSettings):
+class ModelsSettings(ReferenceSettings):
     file: PathText = Field(description="The models.toml that lists the models.")
 
 
@@ -96,9 +125,16 @@ class ModelsSource(Source[ModelsSettings]):
     def list(self, suite: Suite[ModelsSettings], cache: Cache) -> list[CaseRef]:
         path = suite.root / suite.settings.file
         cases = []
-        for name, model in ModelsFile.parse(read_toml(path), path).models.items():
+        models = ModelsFile.parse(read_toml(path), path).models
+        packages = {p for m in models.values() if isinstance(m, HubModel) for p in m.packages}
+        for name, model in models.items():
             local = LocalFiles(suite.root)
+            place = f"{suite.settings.file}: [models.{name}]"
             try:
+                if isinstance(model, HubModel):
+                    spec = hub_spec(model, packages, suite, path.parent, local, cache)
+                    cases.append(suite.case(name, {"place": place, **spec}, local=local, own=model))
+                    continue
                 pinned = _pinned(model, path.parent, suite.root, local)
             except InputError as error:
                 raise InputError(f"{path}: [models.{name}]: {error}") from error
@@ -107,12 +143,16 @@ class ModelsSource(Source[ModelsSettings]):
             )
             if reference := model.reference or suite.settings.reference:
                 spec["reference"] = reference
-            place = f"{suite.settings.file}: [models.{name}]"
             cases.append(suite.case(name, {"place": place, "model": spec}, local=local, own=model))
         return cases
 
     def fetch(self, ref: CaseRef, cache: Cache) -> Program:
+        return self.fetch_in(FetchContext(Path.cwd()), ref, cache)
+
+    def fetch_in(self, context: FetchContext, ref: CaseRef, cache: Cache) -> Program:
         try:
+            if "hub_model" in ref.spec:
+                return hub_program(ref, context, cache)
             return program_of(Model.model_validate(ref.spec["model"]), cache)
         except InputError as error:
             raise InputError(f"{ref.spec['place']}: {error}") from error
@@ -150,15 +190,18 @@ def _weights_beside(model: Model, folder: Path, root: Path) -> dict[str, Locatio
 
 def _weights_of(model: Model, path: Path) -> tuple[str, ...]:
     """Those that `data` does not give."""
-    names = read_signature(path, str(model)).external_files if model.language == "onnx" else ()
+    if model.with_format_of(path).language != "onnx":
+        return ()
+    names = read_signature(path, str(model)).external_files
     return tuple(name for name in names if name not in model.data)
 
 
 def program_of(model: Model, cache: Cache) -> Program:
     from tank.sources.reference import reference_outputs
 
-    main = f"model.{model.language}"
     sha256, beside = model.fetch_with(lambda path: _weights_of(model, path), cache)
+    model = model.with_format_of(cache.blob(sha256))
+    main = model.filename if model.language == "other" else f"model.{model.language}"
     files = {main: sha256, **beside, **{n: at.fetch(cache) for n, at in model.data.items()}}
     ports = None
     if model.language == "onnx":

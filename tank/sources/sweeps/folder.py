@@ -32,7 +32,7 @@ def pack(root: Path, path: str, helpers: Sequence[str], cache: Cache) -> Packed:
             raise InputError(f'"{helper}" in `helpers` is not Python code in the project. Fix it.')
         files |= {str(HELPERS / helper / name): file for name, file in python.items()}
     if sum(file.stat().st_size for file in files.values()) > _LARGEST:
-        raise InputError(f"{root / path} holds over 256 MB. Keep only sweeps in that folder.")
+        raise InputError(f"{root / path} holds over 256 MB. Keep large files elsewhere.")
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as writer:
         for name, file in sorted(files.items()):
@@ -65,6 +65,6 @@ def _module_names(files: Sequence[str], folder: Path) -> tuple[str, ...]:
         if not all(part.isidentifier() for part in stem.split("/")):
             raise InputError(
                 f"{folder / stem}.py cannot be a module: name it and its folders with letters, "
-                "digits and _ only. If it is not a sweep, start its name with _."
+                "digits and _ only. If it has no cases, start its name with _."
             )
     return tuple(sorted(stem.replace("/", ".") for stem in stems))

@@ -14,6 +14,7 @@ from ..context import CaseInfo, EngineError, TargetInfo
 from ..flags import merge_flags
 from ..iree_compiler import IreeCompiler, import_onnx
 from ..onnx_weights import PROTOBUF_LIMIT, external_files
+from ..pytorch.export import Export, with_turbine
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Engine(ABC):
 
     case: CaseInfo
     invoked: str | None = None  # The entry that the last call used.
+    export: Export | None = None  # A PyTorch case, during its import stage.
 
     def __init__(self, target: TargetInfo, services: WorkerServices) -> None:
         self.target = target
@@ -77,6 +79,11 @@ class Engine(ABC):
             path = Path(model)
         if self.compiler is None or self._is_mlir(path):
             return path
+        if self.case.format == "other" and path.suffix != ".onnx":
+            raise EngineError(
+                f"{path.name} is neither ONNX nor MLIR. Define the hook `import_model(model)` "
+                "so that it converts the file."
+            )
         program = self._new_file(self.compiler.program_suffix)
         files = [path, *external_files(path)]
         if self._externalizes(files):
@@ -87,6 +94,17 @@ class Engine(ABC):
         if self._services.torchtolinalg:
             return self._compiled("lower", program, [*self.flags(), "--compile-to=input"], "mlir")
         return program
+
+    def export_module(self, module: Any, args: Sequence[Any] | None = None) -> Path:
+        """A PyTorch module to MLIR, with iree-turbine. `args` replace those of its first entry."""
+        if self.export is None or not isinstance(self.compiler, IreeCompiler):
+            raise EngineError(
+                f"the {self.name} engine cannot export this case. It needs a PyTorch module and "
+                "IREE's compiler, or the hook `export_module(engine, module, args)`."
+            )
+        mlir = self._new_file("mlir")
+        with_turbine(self.export.replacing(module, args), mlir)
+        return mlir
 
     def compile(self, mlir: str | Path, flags: Sequence[str] | None = None) -> Path:
         if self.compiler is None:

@@ -1,0 +1,123 @@
+"""The environment of eager PyTorch: locked when a suite is listed, and made when it is needed."""
+
+import contextlib
+import sysconfig
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, Field
+
+from tank.environments.cached import cached_environment, verified_wheels
+from tank.environments.locking import resolve
+from tank.environments.origins import Places
+from tank.environments.pythons import find_python, python_of
+from tank.environments.venv import Environment
+from tank.model.lock import Lock, Origins, Pin
+from tank.settings import Address, Several, SuiteSettings, valid_requirement
+from tank.sources.base import FetchContext, LaneWheels, LocalFiles, Suite
+from tank.system.cache import Cache
+from tank.system.documents import Document
+from tank.system.errors import InputError
+from tank.system.files import remove, sha256_json
+
+
+class ReferenceSettings(SuiteSettings):
+    requires: Several[Annotated[Address, AfterValidator(valid_requirement)]] = Field(
+        (), description='The environment of eager PyTorch, as `["torch==2.13.0"]`.'
+    )
+    find_links: Several[Address] = Field((), description="More places to look for those.")
+    sources: dict[str, Address] = Field({}, description="A package's one origin, by name.")
+    pre: bool = Field(False, description="Take pre-releases too.")
+
+
+Settings = TypeVar("Settings", bound=ReferenceSettings)
+
+
+class ReferenceLock(Document):
+    lock: Lock
+    origins: Origins
+    system: str  # What it was resolved for, as `_system` says it.
+
+    @property
+    def cache_name(self) -> str:
+        return _cache_name(self.lock.wanted, self.origins, self.system)
+
+
+def _system() -> str:
+    return f"{sysconfig.get_platform()} {find_python().version}"
+
+
+def _cache_name(wanted: Sequence[str], origins: Origins, system: str) -> str:
+    return f"reference-locks/{sha256_json([sorted(set(wanted)), origins.digest(), system])[:24]}"
+
+
+def locked(suite: Suite[Settings], more: Sequence[str], local: LocalFiles, cache: Cache) -> str:
+    """The digest of the suite's lock. It joins `local`, so that it travels with the run.
+
+    It is resolved once: a reference that moved with each upstream release would be no reference.
+    """
+    settings = suite.settings
+    if not settings.requires:
+        raise InputError(
+            f"[suites.{suite.name}] needs `requires`, the environment of eager PyTorch. "
+            'Add it, as `requires = ["torch==2.13.0"]`.'
+        )
+    wanted = [*settings.requires, "numpy", *more]
+    origins = Origins(find_links=settings.find_links, sources=settings.sources, pre=settings.pre)
+
+    def make(path: Path) -> None:
+        try:
+            lock = resolve(wanted, find_python(), Places.of(origins, suite.root), cache)
+        except InputError as error:
+            raise InputError(f"[suites.{suite.name}]: {error}") from error
+        path.write_bytes(ReferenceLock(lock=lock, origins=origins, system=_system()).encode())
+
+    sha256 = cache.add_file(cache.once(_cache_name(wanted, origins, _system()), make))
+    local.found[sha256] = "the lock of the reference's environment"
+    return sha256
+
+
+@contextlib.contextmanager
+def reference_environment(
+    sha256: str, context: FetchContext, cache: Cache
+) -> Iterator[Environment]:
+    """With the lane's wheels too, if `context` has them."""
+    own = ReferenceLock.read(cache.blob(sha256))
+    wheels = context.wheels
+    python = python_of(wheels.lock) if wheels else find_python()
+
+    def fill(environment: Environment) -> None:
+        lock, places = own.lock, Places.of(own.origins, context.root)
+        if wheels:
+            places = Places.of(_both(own.origins, wheels.backend.origins), wheels.root)
+            wanted = (*lock.wanted, *wheels.lock.wanted)
+            pins = _preferred(lock, wheels)
+            lock = resolve(wanted, python, places, cache, pins, wheels.lock.without)
+        elif own.system != _system():
+            lock = resolve(lock.wanted, python, places, cache, lock.pins)
+        try:
+            environment.install_pins(lock.pins, places)
+        except InputError:
+            remove(cache.root / own.cache_name)  # A file may be gone. The next build locks again.
+            raise
+        if wheels:
+            environment.install_wheels(verified_wheels(wheels.backend, wheels.lock, wheels.run))
+
+    contents = ["reference", sha256, wheels.digest if wheels else ""]
+    with cached_environment(python, contents, fill, cache) as environment:
+        yield environment
+
+
+def _preferred(lock: Lock, wheels: LaneWheels) -> list[Pin]:
+    """Where both locks have a package, the wheels get the version that they are validated with."""
+    pins = {pin.name: pin for pin in (*lock.pins, *wheels.lock.pins)}
+    return list(pins.values())
+
+
+def _both(ours: Origins, theirs: Origins) -> Origins:
+    return Origins(
+        find_links=(*ours.find_links, *theirs.find_links),
+        sources={**theirs.sources, **ours.sources},
+        pre=ours.pre or theirs.pre,
+    )
