@@ -53,6 +53,7 @@ nav:
       - reference/engines.md
       - reference/runner.md
       - reference/known-failures.md
+      - reference/limits.md
       - reference/reports.md
       - reference/dashboard.md
       - reference/repro.md

@@ -8,6 +8,7 @@ from pydantic.fields import FieldInfo
 
 from build_tools.settings_schema import models_schema, settings_schema
 from release.checkout import settings
+from release.checkout.limit_settings import LimitSettings
 from release.destinations import DESTINATIONS
 from release.destinations.base import PublishSettings
 from tank.settings import (
@@ -49,6 +50,7 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     yield "`[targets.NAME]`", TargetSettings, Table
     yield "`[[checks]]`", settings.CheckSettings, Table
     yield "`[gate]`", settings.GateSettings, Table
+    yield "`[gate.limits]`", LimitSettings, Table
     yield "`[benchmark]`", BenchmarkSettings, Table
     yield "`[cache]`", CacheSettings, Table
     yield "`[history]`", settings.HistorySettings, Table
@@ -71,7 +73,9 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
 def default(field: FieldInfo) -> str:
     if field.is_required():
         return "required"
-    return "" if field.default in (None, (), {}) else f"`{json.dumps(field.default)}`"
+    if field.default_factory or field.default in (None, (), {}):
+        return ""
+    return f"`{json.dumps(field.default)}`"
 
 
 def render() -> str:

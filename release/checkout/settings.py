@@ -18,6 +18,7 @@ from pydantic import (
 )
 from pydantic_core import PydanticCustomError
 
+from release.checkout.limit_settings import LimitSettings
 from tank.model.audit import FindingKind
 from tank.model.lock import Origins
 from tank.model.result import Lane
@@ -282,6 +283,10 @@ class GateSettings(Table):
     audit_only: Several[str] = Field((), description="Patterns of wheels that no host can install.")
     diagnose: bool = Field(False, description="Have a blocked `nightly` bisect its new failures.")
     diagnose_timeout: Seconds = Field(1800, description="The seconds that it may spend on that.")
+    limits: LimitSettings = Field(
+        default_factory=lambda: LimitSettings.model_validate({}),
+        description="How much a case's figures may grow from the last release.",
+    )
 
 
 class HistorySettings(Table):
@@ -355,9 +360,23 @@ class Settings(Table):
         for name, target in self.targets.items():
             self._check_pythons(f"[targets.{name}]", target.pythons)
         self._check_platforms(targets)
+        self._check_limits()
         lanes = [f"{backend}/{target}" for backend in self.backends for target in targets]
         _known("[reports] names", "lane", self.reports.names, lanes)
         return self
+
+    def _check_limits(self) -> None:
+        limits = self.gate.limits
+        _known("[gate.limits] backends", "backend", limits.backends, self.backends)
+        is_benchmarked = any(suite.benchmark for suite in self.suites.values())
+        for figure in limits.allowed():
+            if not self.suites:
+                raise _fault(f"[gate.limits] {figure} has no case to hold. Add a suite.")
+            if not (figure.is_exact or is_benchmarked):
+                raise _fault(
+                    f"[gate.limits] {figure} holds only the suites that are benchmarked, and none "
+                    "is. Set `benchmark = true` in one."
+                )
 
     def _check_pythons(self, place: str, pythons: Sequence[str]) -> None:
         named = [python for backend in self.backends.values() for python in backend.pythons]

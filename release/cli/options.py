@@ -168,7 +168,12 @@ dating = together(
     ),
 )
 waiving = together(
-    click.option("--waive", multiple=True, metavar="CASE", help="Let this case fail, this once."),
+    click.option(
+        "--waive",
+        multiple=True,
+        metavar="CASE",
+        help="Let this case fail, this once. gate.limits.NAME waives that limit for all cases.",
+    ),
     click.option(
         "--reason",
         "reasons",

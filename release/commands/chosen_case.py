@@ -29,6 +29,7 @@ _WORST_FIRST = (
     Outcome.WAIVED,
     Outcome.KNOWN,
     Outcome.SLOWER,
+    Outcome.OVER_LIMIT,
     Outcome.FIXED,
     Outcome.PASSED,
 )

@@ -196,6 +196,7 @@ def _backend(project: Project, name: str) -> str:
         for lane in (lane for lane in project.settings.lanes() if lane.backend == name):
             engine = settings.engine.get(lane.target) or settings.engine["default"]
             check_servable(name, engines[engine], targets[lane.target])
+            project.settings.gate.limits.check_engine(name, engines[engine])
         if settings.hooks:
             _check_hooks(project.root / settings.hooks, project.root, settings.hook_files)
         elif "hooks" in engines and project.settings.suites:

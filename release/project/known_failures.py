@@ -11,6 +11,9 @@ from tank.model.result import Lane
 from tank.model.verdict import Outcome
 from tank.system.errors import InputError
 
+_SETTING = '[gate] against = "last-release"'
+_WAY_ROUND = 'with against = "files", after `shiptank tank expect`'
+
 
 def to_excuse(
     project: Project, written: Mapping[str, Expectations], channel: Channel
@@ -18,7 +21,7 @@ def to_excuse(
     """`written` is what the project's files say, by lane."""
     record = None
     if project.settings.gate.against == "last-release":
-        record = _last_record(project, channel)
+        record = last_release_record(project, channel, _SETTING, _WAY_ROUND)
     if record is None:
         return dict(written)
     return carried_over(written, record.inputs.version, record.rows)
@@ -49,7 +52,9 @@ def carried_over(
     return excused
 
 
-def _last_record(project: Project, channel: Channel) -> Record | None:
+def last_release_record(
+    project: Project, channel: Channel, setting: str, way_round: str
+) -> Record | None:
     """None before the first release. An older release never stands in for a lost one."""
     releases = ReleaseLog(project)
     standing = releases.standing(channel)
@@ -62,7 +67,6 @@ def _last_record(project: Project, channel: Channel) -> Record | None:
         if made_from.version == version and (not manifest or made_from.same_as(manifest.inputs)):
             return record
     raise InputError(
-        f'[gate] against = "last-release" needs the results of {version}, and '
-        f"{project.history.store.address} has none. Restore the history; or make one release with "
-        'against = "files", after `shiptank tank expect`.'
+        f"{setting} needs the results of {version}, and {project.history.store.address} has none. "
+        f"Restore the history; or make one release {way_round}."
     )

@@ -9,11 +9,12 @@ from pathlib import Path
 from release.wheels.contents import WheelInfo, installed_by
 from release.wheels.sdists import SdistInfo
 from tank.environments.pythons import Python
+from tank.model.figures import LIMITED
 from tank.model.plan import Backend, File, IndexFile, Plan, Wheel
 from tank.model.verdict import Evidence, Waiver
 from tank.runner.evidence import read_evidence
 from tank.system.documents import DamagedFileError, Document
-from tank.system.errors import FailedError, InputError, did_you_mean
+from tank.system.errors import FailedError, InputError, check_known, did_you_mean
 from tank.system.files import copy_atomic, files_under, link_or_copy, sha256_file
 from tank.system.secrets import mask
 
@@ -137,9 +138,17 @@ def waivers_for(names: Sequence[str], reasons: Sequence[str], ids: Sequence[str]
         )
     texts = [*reasons] * len(names) if len(reasons) == 1 else reasons
     return [
-        Waiver(case=case_id(name, ids), reason=mask(text.strip()))
+        Waiver(case=_waived(name, ids), reason=mask(text.strip()))
         for name, text in zip(names, texts, strict=True)
     ]
+
+
+def _waived(name: str, ids: Sequence[str]) -> str:
+    """A case, or one of [gate.limits] for all cases."""
+    if name.startswith("gate.limits") and "/" not in name:
+        check_known("limit", [name], [figure.waiver for figure in LIMITED])
+        return name
+    return case_id(name, ids)
 
 
 def case_id(name: str, ids: Sequence[str]) -> str:

@@ -6,10 +6,11 @@ from dataclasses import replace
 from itertools import chain
 
 from tank.model.case import CaseRef
-from tank.model.latency_gate import with_latency
+from tank.model.limits_gate import over_limits, within_limits
 from tank.model.plan import Backend, Check, KnownFailure, Plan
 from tank.model.result import Lane, Problem, Result, Shard, Status
 from tank.model.verdict import (
+    BLOCKING,
     Blocked,
     CheckFinding,
     Evidence,
@@ -26,7 +27,6 @@ from tank.system.text import count, some
 
 # Where several hosts ran one case, the first of these that any of them found is what counts.
 _WORST_FIRST = (Outcome.FAILED, Outcome.MISSING, Outcome.KNOWN, Outcome.FLAKY, *Outcome)
-_WAIVABLE = (Outcome.FAILED, Outcome.MISSING, Outcome.SLOWER)
 
 
 def judge(
@@ -110,6 +110,7 @@ def _review(
         elif plan.platform_of(lane) not in awaited:
             reasons += _lane_reasons(plan, lane, on_lane, scope)
     used = {finding.case for finding in findings if finding.outcome is Outcome.WAIVED}
+    used.update(name for finding in findings for name in finding.waived_limits)
     return Verdict(
         plan,
         tuple(findings),
@@ -168,8 +169,11 @@ def _findings(
         else:
             finding = _absent(lane, case, bool(offered), bool(by_case[case.id]), lost)
         if finding.outcome in (Outcome.PASSED, Outcome.FIXED, Outcome.FLAKY):
-            finding = with_latency(finding, plan.benchmarks, measured[wanted])
-        if finding.outcome in _WAIVABLE and case.id in waived:
+            figures = [each.result.last.figures for each in found if each.result]
+            finding = within_limits(
+                finding, case, plan.benchmarks, figures, measured[wanted], waived
+            )
+        if finding.outcome in BLOCKING and case.id in waived:
             finding = replace(finding, outcome=Outcome.WAIVED, note=waived[case.id])
         yield finding
 
@@ -216,6 +220,8 @@ def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope)
         reasons.append(
             _problem(f"{count(len(slower), 'confirmed slowdown')} on {lane}: {some(slower)}")
         )
+    if over := [f for f in findings if f.outcome is Outcome.OVER_LIMIT]:
+        reasons.append(_problem(over_limits(lane, over)))
     missing = defaultdict(list)
     for finding in findings:
         if finding.outcome is not Outcome.MISSING:

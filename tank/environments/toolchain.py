@@ -43,6 +43,7 @@ def _importing_code() -> bytes:
     """Our own way of calling them is part of the toolchain too."""
     worker = Path(__file__).parents[1] / "worker"
     files = [
+        worker / "compile_statistics.py",
         worker / "flags.py",
         worker / "iree_compiler.py",
         worker / "onnx_weights.py",

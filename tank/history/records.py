@@ -63,6 +63,9 @@ class Row(Value):
     samples: tuple[float, ...] = ()
     compile_seconds: float | None = None
     module_bytes: int | None = None
+    dispatches: int | None = None
+    compile_memory: int | None = None
+    run_memory: int | None = None
     error: float | None = None
     tolerance_used: float | None = None
 
@@ -72,6 +75,7 @@ class Row(Value):
         if finding.result is None:
             return row.with_(message=finding.note)
         last = finding.result.last
+        row = row.with_(**dict(last.figures))
         latency = finding.latency
         if latency and latency.samples:
             measured = latency.model_dump(include={"samples", "compile_seconds", "module_bytes"})

@@ -1,9 +1,11 @@
 """Latency: what a benchmark records, and what it is held against."""
 
+import contextlib
 import re
 import statistics
 from typing import Literal
 
+from tank.model.figures import Figure
 from tank.model.result import Digests, Lane
 from tank.system.documents import Document, Value
 
@@ -11,7 +13,7 @@ Against = Literal["release", "baseline"]
 
 
 class Limit(Value):
-    """How much slower is too slow: a fraction, or a time."""
+    """How much a figure may grow: a fraction, or a time."""
 
     fraction: float = 0
     milliseconds: float = 0
@@ -29,13 +31,27 @@ class Limit(Value):
             milliseconds=float(found[1]) * {"ns": 1e-6, "us": 1e-3, "ms": 1, "s": 1e3}[found[2]]
         )
 
+    @staticmethod
+    def parse_for(figure: Figure, text: str) -> "Limit":
+        """Only an exact figure may have no room to grow, and only a time may have a time."""
+        if figure.is_exact and re.fullmatch(r"\s*0++(\.0*+)?\s*%\s*", text):
+            return Limit()
+        with contextlib.suppress(ValueError):
+            limit = Limit.parse(text)
+            if figure.is_time or limit.fraction:
+                return limit
+        examples = '"0%" or "10%"' if figure.is_exact else '"10%", above 0 since it is noisy'
+        if figure.is_time:
+            examples = '"10%" or "2s", above 0 since it is noisy'
+        raise ValueError(f'has "{text}", which is not a valid limit. Write one such as {examples}')
+
     def as_fraction_of(self, milliseconds: float) -> float:
         return self.fraction or (
             self.milliseconds / milliseconds if milliseconds > 0 else float("inf")
         )
 
     def __str__(self) -> str:
-        return f"{self.fraction * 100:g}%" if self.fraction else f"{self.milliseconds:g} ms"
+        return f"{self.milliseconds:g} ms" if self.milliseconds else f"{self.fraction * 100:g}%"
 
 
 class Thresholds(Value):
@@ -56,7 +72,8 @@ class PairedLatency(Value):
 
     against: Against
     version: str
-    pairs: tuple[tuple[float, float], ...] = ()  # Each round's milliseconds: theirs, then ours.
+    figure: Figure = Figure.LATENCY
+    pairs: tuple[tuple[float, float], ...] = ()  # Milliseconds or bytes: theirs, then ours.
     note: str = ""  # Why there are none.
 
 

@@ -10,7 +10,10 @@ from pydantic import field_serializer
 
 from tank.model.audit import AuditRules
 from tank.model.case import CaseRef
+from tank.model.figures import Figure
+from tank.model.growth import Bound
 from tank.model.latency import Against, Limit, Thresholds
+from tank.model.limits import FigureLimits
 from tank.model.lock import Lock, Origins
 from tank.model.platforms import python_name
 from tank.model.result import Digests, Lane, Problem, Stage
@@ -224,18 +227,35 @@ class Benchmarks(Value):
     thresholds: Thresholds = Thresholds()
     drift: Limit = Limit(fraction=0.1)
     references: tuple[Reference, ...] = ()
+    limits: FigureLimits = FigureLimits()
 
     @field_serializer("cases")
     def _in_order(self, cases: frozenset[str]) -> list[str]:
         return sorted(cases)
 
-    def gates(self, case: str) -> bool:
-        return self.gated and case in self.cases
+    def paired_figures(self, lane: Lane, case: CaseRef) -> list[Figure]:
+        """The noisy ones that can block it. They are measured in turns with earlier wheels."""
+        if case.id not in self.cases:
+            return []
+        limited = [figure for figure in self.limits.of(lane, case) if not figure.is_exact]
+        return [Figure.LATENCY, *limited] if self.gated else limited
 
     def references_for(self, lane: Lane) -> list[Reference]:
         return [reference for reference in self.references if lane in reference.lanes]
 
-    def limit_for(self, against: Against, case: str) -> Limit:
+    def bounds(self, figure: Figure, lane: Lane, case: str) -> list[Bound]:
+        """For one of `paired_figures`. Only latency is held to the baseline too."""
+        bounds = []
+        for reference in self.references_for(lane):
+            is_baseline = reference.against == "baseline"
+            if figure is Figure.LATENCY:
+                limit = self._latency_limit(reference.against, case)
+                bounds.append(Bound(figure, limit, reference.version, is_baseline))
+            elif not is_baseline:
+                bounds.append(Bound(figure, self.limits.allowed[figure], reference.version))
+        return bounds
+
+    def _latency_limit(self, against: Against, case: str) -> Limit:
         """A case that has a limit of its own is not held to a tighter one for drift."""
         own = self.thresholds.limit_for(case.partition("/")[2], case)
         looser = own != self.thresholds.default and not 0 < own.fraction < self.drift.fraction

@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from pydantic import Field
 
+from tank.model.figures import Figures
 from tank.system.documents import Document, Value
 from tank.system.errors import FailedError, InputError, ShiptankError, UnavailableError
 from tank.system.secrets import mask
@@ -114,6 +115,7 @@ class Attempt(Value):
     code: int = 1  # 2 or 3 when the input or the machine kept the case from being tried.
     error: float | None = None  # The largest absolute error of its floats, also when it passed.
     tolerance_used: float | None = None  # By the tightest rule. Above 1, the case fails.
+    figures: Figures = Figures()
 
 
 class Artifact(Value):

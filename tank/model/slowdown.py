@@ -1,4 +1,4 @@
-"""Decides from paired rounds whether one wheel is slower than another.
+"""Decides from paired rounds whether one wheel is slower than another, or needs more memory.
 
 Each round gives a ratio. The estimate is their median, and its interval comes from the sign test,
 which assumes nothing about the noise but that it favours neither side.
@@ -35,6 +35,11 @@ class Slowdown:
     def settled(self) -> bool:
         """Whether the noise no longer leaves room for the other answer."""
         return self.high < self.limit or (self.confirmed and self.low > self.limit)
+
+    @property
+    def is_enough(self) -> bool:
+        """Whether it counts as evidence."""
+        return self.settled or self.rounds >= CONFIRMING_ROUNDS
 
 
 def slowdown(pairs: Sequence[tuple[float, float]], limit: Limit) -> Slowdown:

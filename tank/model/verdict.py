@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from tank.model.growth import Bound
 from tank.model.latency import Latency
 from tank.model.plan import Check, Plan
 from tank.model.result import CheckResult, Lane, Problem, Result
@@ -52,6 +53,10 @@ class Outcome(StrEnum):
     FAILED = "new failure"
     SLOWER = "slower"
     MISSING = "missing"
+    OVER_LIMIT = "over limit"
+
+
+BLOCKING = (Outcome.FAILED, Outcome.SLOWER, Outcome.OVER_LIMIT, Outcome.MISSING)
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,8 @@ class Finding:
     result: Result | None = None
     note: str = ""
     latency: Latency | None = None
+    exceeded: tuple[Bound, ...] = ()  # Why it is slower, or over a limit.
+    waived_limits: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

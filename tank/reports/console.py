@@ -61,6 +61,8 @@ def _rows(report: Report) -> Iterator[_Row]:
                 yield _Row((str(f.lane), f.case, str(cause.stage)), message_of(f), (f,))
     for f in report.verdict.having(Outcome.SLOWER):
         yield _Row((str(f.lane), f.case, "latency"), message_of(f), (f,))
+    for f in report.verdict.having(Outcome.OVER_LIMIT):
+        yield _Row((str(f.lane), f.case, "limit"), message_of(f), (f,))
 
 
 def _explanations(report: Report) -> Iterator[str]:

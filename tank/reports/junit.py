@@ -15,6 +15,7 @@ _Kind = type[Error] | type[Failure] | type[Skipped]
 _KINDS: dict[Outcome, _Kind] = {
     Outcome.FAILED: Failure,
     Outcome.SLOWER: Failure,
+    Outcome.OVER_LIMIT: Failure,
     Outcome.MISSING: Error,
     Outcome.KNOWN: Skipped,
     Outcome.WAIVED: Skipped,

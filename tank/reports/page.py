@@ -2,12 +2,11 @@
 
 from tank.history.details import Details, excerpts
 from tank.history.records import Record
-from tank.model.verdict import Finding, Outcome
+from tank.model.verdict import BLOCKING, Finding, Outcome
 from tank.reports.report import Report, check_row
 from tank.reports.site import html_page
 from tank.reports.site.night import night_data
 
-_BLOCKING = (Outcome.FAILED, Outcome.SLOWER, Outcome.MISSING)
 _MAX_NOSCRIPT_ROWS = 200
 
 
@@ -20,7 +19,7 @@ def render(report: Report) -> str:
         "word": "compiled" if report.only_compiled else None,
         "comparisons": [*map(str, report.overnight.comparisons), *report.overnight.warnings],
     }
-    failures = [row for row in record.rows if row.outcome in _BLOCKING][:_MAX_NOSCRIPT_ROWS]
+    failures = [row for row in record.rows if row.outcome in BLOCKING][:_MAX_NOSCRIPT_ROWS]
     return html_page.render({"night": night}, report.title, report=report, failures=failures)
 
 
@@ -30,7 +29,7 @@ def details_of(report: Report) -> Details:
     changes = report.changes
     checks = tuple(map(check_row, verdict.checks))
     urgent = [check.log for check in checks if check.log and check.status != "pass"]
-    urgent += _logs(verdict.having(*_BLOCKING))
+    urgent += _logs(verdict.having(*BLOCKING))
     excused = _logs(verdict.having(Outcome.WAIVED, Outcome.FLAKY, Outcome.KNOWN))
     return Details(
         since=changes.since if changes else None,

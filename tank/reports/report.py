@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tank.history.details import CheckRow
+from tank.model.figures import Figures
 from tank.model.latency import Latency
 from tank.model.result import CheckResult, Status
 from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
@@ -153,6 +154,7 @@ def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
         "times": last.times if last else {},
         "error": last.error if last else None,
         "tolerance_used": last.tolerance_used if last else None,
+        "figures": (last.figures if last else Figures()).model_dump(),
         "latency": finding.latency and _latency_json(finding.latency),
         "cached": list(last.cached) if last else [],
         "device": finding.result.device if finding.result else "",

@@ -27,10 +27,8 @@ def render(report: Report) -> str:
             _failures(report, Outcome.FAILED),
             f"To run the first again:\n\n{md.block(command)}" if command else "",
         ),
-        md.section(
-            "Slower",
-            md.bullets(f"{f.case} on {f.lane}: {f.note}" for f in verdict.having(Outcome.SLOWER)),
-        ),
+        md.section("Slower", _with_notes(verdict.having(Outcome.SLOWER))),
+        md.section("Over a limit", _with_notes(verdict.having(Outcome.OVER_LIMIT))),
         changes_section(report.changes),
         md.section("Compared with earlier nights", _comparisons(report.overnight)),
         md.section("Lanes", counts_table(report.counts())),
@@ -115,6 +113,10 @@ def _comparisons(overnight: Overnight) -> str:
 def _reason(message: str) -> str:
     first, _, rest = message.partition("\n")
     return f"- {md.text(first)}" + (f"\n\n{md.block(rest)}" if rest else "")
+
+
+def _with_notes(findings: Sequence[Finding]) -> str:
+    return md.bullets(f"{f.case} on {f.lane}: {f.note}" for f in findings[:_MAX_ROWS])
 
 
 def _names(findings: Sequence[Finding]) -> list[str]:

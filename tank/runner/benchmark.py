@@ -1,42 +1,23 @@
 """Measures latency, one case at a time. A gated case is interleaved with earlier wheels."""
 
 import contextlib
-import random
-import statistics
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tank.environments.worker_process import StageError
 from tank.model.case import Case, CaseRef
-from tank.model.latency import Latency, Limit, PairedLatency
+from tank.model.figures import Figure
+from tank.model.growth import Bound
+from tank.model.latency import Latency, PairedLatency
 from tank.model.plan import Benchmarks, Plan, Reference
 from tank.model.result import Lane, Status
-from tank.model.slowdown import CONFIRMING_ROUNDS, LOOKS, slowdown
-from tank.runner.case_run import CaseRun
+from tank.runner.interleaving import CompiledCase, compiled, measure_interleaved
 from tank.runner.jobs import Fetch
 from tank.runner.options import Options
-from tank.runner.pool import Pool
 from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
+from tank.system.cache import Cache
 from tank.system.errors import ShiptankError
 from tank.system.secrets import mask
-
-# Short rounds, so that other load on the host affects both sides equally.
-_ROUND_SECONDS = 0.04
-_COMPARISON_TIMEOUT = 600
-
-
-@dataclass
-class CompiledCase:
-    """One case, compiled by one wheel, and ready to be timed."""
-
-    case_run: CaseRun
-    pool: Pool
-    module: str
-    warmup: int
-
-    def samples(self, least: int, seconds: float = 0) -> list[float]:
-        return self.case_run.measure(self.pool, self.module, self.warmup, least, seconds)
 
 
 def measure_lane(
@@ -47,17 +28,17 @@ def measure_lane(
     with contextlib.ExitStack() as stack:
         prepared = stack.enter_context(prepare_lane(plan, lane, options, host))
         references = []
-        if any(settings.gates(case.id) for case in cases):
+        if any(settings.paired_figures(lane, case) for case in cases):
             for reference in settings.references_for(lane):
                 earlier = _prepare_reference(stack, plan, reference, lane, options, host)
                 references.append((reference, earlier))
         for ref in cases:
             digests = plan.digests(lane).with_(case=ref.fingerprint)
             empty = Latency(suite=ref.suite, case=ref.name, lane=lane, digests=digests)
-            against = references if settings.gates(ref.id) else []
+            figures = settings.paired_figures(lane, ref)
             try:
                 case = fetch(ref, wheels=host.wheels_of(plan, lane))
-                yield _measured(empty, case, settings, prepared, against, host)
+                yield _measured(empty, case, figures, settings, prepared, references, host.cache)
             except StageError as error:
                 yield empty.with_(error=mask(error.message))
 
@@ -83,70 +64,42 @@ def _prepare_reference(
 def _measured(
     empty: Latency,
     case: Case,
+    figures: Sequence[Figure],
     settings: Benchmarks,
     prepared: PreparedLane,
     earlier: Sequence[tuple[Reference, PreparedLane]],
-    host: Host,
+    cache: Cache,
 ) -> Latency:
-    with _compiled(case, prepared, settings, host) as current:
+    bounds = [b for figure in figures for b in settings.bounds(figure, empty.lane, empty.id)]
+    comparisons: list[PairedLatency] = []
+    with compiled(case, prepared, settings.warmup, cache) as current:
         latency = empty.with_(
             samples=tuple(current.samples(settings.repetitions)),
-            compile_seconds=round(current.case_run.compile_seconds, 3),
-            module_bytes=current.case_run.module_bytes,
+            compile_seconds=current.case_run.figures.compile_seconds or 0,
+            module_bytes=current.case_run.figures.module_bytes or 0,
         )
-        comparisons = [_compared(current, case, settings, *side, host) for side in earlier]
+        for reference, lane in earlier:
+            if held := [bound for bound in bounds if bound.version == reference.version]:
+                comparisons += _compared(current, held, reference, lane)
     return latency.with_(comparisons=tuple(comparisons))
 
 
 def _compared(
-    current: CompiledCase,
-    case: Case,
-    settings: Benchmarks,
-    reference: Reference,
-    prepared: PreparedLane,
-    host: Host,
-) -> PairedLatency:
+    current: CompiledCase, bounds: Sequence[Bound], reference: Reference, prepared: PreparedLane
+) -> list[PairedLatency]:
+    case, cache = current.case_run.case, current.case_run.cache
     empty = PairedLatency(against=reference.against, version=reference.version)
     with contextlib.ExitStack() as stack:
         try:
-            earlier_case = stack.enter_context(_compiled(case, prepared, settings, host))
-            earlier_case.samples(1)
+            earlier = stack.enter_context(compiled(case, prepared, current.warmup, cache))
+            earlier.samples(1)
         except StageError as error:
             if error.status is not Status.FAIL or error.at_start or error.kind != "failure":
                 raise  # A crash or a hang may be tonight's doing, and must not excuse a slowdown.
-            return empty.with_(note=f"it cannot run this case: {mask(error.message)}")
-        limit = settings.limit_for(reference.against, f"{case.suite}/{case.name}")
-        return empty.with_(pairs=tuple(measure_interleaved(earlier_case, current, limit)))
-
-
-@contextlib.contextmanager
-def _compiled(
-    case: Case, prepared: PreparedLane, settings: Benchmarks, host: Host
-) -> Iterator[CompiledCase]:
-    with host.cache.scratch() as workdir:
-        case_run = CaseRun(case, prepared.target, host.cache, workdir)
-        module = case_run.module(prepared.compilers)
-        pool = prepared.gpus.all[0].pool if prepared.gpus else prepared.compilers
-        yield CompiledCase(case_run, pool, module, settings.warmup)
-
-
-def measure_interleaved(
-    old: CompiledCase, new: CompiledCase, limit: Limit
-) -> list[tuple[float, float]]:
-    """Pairs of old and new times, until they show whether `new` is slower by more than `limit`."""
-    pairs: list[tuple[float, float]] = []
-    started = time.monotonic()
-    order = random.Random(0)
-    for rounds in LOOKS:
-        if pairs:
-            # A process can be slow for its whole life, because of its memory layout.
-            old.pool.retire()
-            new.pool.retire()
-        while len(pairs) < rounds:
-            sides = order.sample([old, new], 2)
-            times = {id(side): statistics.median(side.samples(1, _ROUND_SECONDS)) for side in sides}
-            pairs.append((times[id(old)], times[id(new)]))
-        late = time.monotonic() - started > _COMPARISON_TIMEOUT and rounds >= CONFIRMING_ROUNDS
-        if slowdown(pairs, limit).settled or late:
-            break
-    return pairs
+            note = f"it cannot run this case: {mask(error.message)}"
+            return [empty.with_(figure=bound.figure, note=note) for bound in bounds]
+        comparisons = []
+        for bound in bounds:
+            pairs = measure_interleaved(earlier, current, bound.figure, bound.limit)
+            comparisons.append(empty.with_(figure=bound.figure, pairs=tuple(pairs)))
+        return comparisons

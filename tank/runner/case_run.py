@@ -8,10 +8,12 @@ from pathlib import Path
 
 from tank.environments.worker_process import Log, Message, StageError
 from tank.model.case import Call, Case, Dataset
+from tank.model.figures import Figures
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
 from tank.runner.case_requests import about_call, about_module, about_work, lay_out
 from tank.runner.devices import Device
+from tank.runner.figures import after_stage
 from tank.runner.pool import Pool, Worker
 from tank.sources.sweeps.folder import unpacked
 from tank.system.cache import Cache
@@ -39,8 +41,7 @@ class CaseRun:
     entry: str = ""
     loaded: set[str] = field(default_factory=set)
     device: Device | None = None
-    compile_seconds: float = 0  # As it took when it was not in the cache.
-    module_bytes: int = 0
+    figures: Figures = field(default_factory=Figures)
     _handed_on: Message = field(default_factory=dict)  # From earlier stages to later ones.
     _stage: Stage = Stage.SETUP
     _times: dict[str, float] = field(default_factory=dict)
@@ -80,11 +81,7 @@ class CaseRun:
         if isinstance(self.case.work, Call):
             return ""
         with compilers.lend(self.log) as worker:
-            module = str(self._compile(worker, None))
-        self.compile_seconds = self._times[Stage.COMPILE] + worker.cache_use.get("saved", 0)
-        modules = (*self._handed_on["modules"], module)
-        self.module_bytes = sum(Path(each).stat().st_size for each in modules)
-        return module
+            return str(self._compile(worker, None))
 
     def measure(
         self, pool: Pool, module: str, warmup: int, least: int, seconds: float
@@ -180,6 +177,7 @@ class CaseRun:
         about = {"suite": case.suite, "name": case.name, "workdir": str(self.workdir)}
         about |= about_work(case.work) | self._handed_on | (changed or {})
         timeouts = Timeouts.of(case.timeout) if case.timeout else self.target.timeouts
+        started = time.monotonic()
         with self._timed(stage):
             how = {"hooks": self.hooks, "afresh": self.afresh}
             request = {"do": stage.value, "case": about, **how, **arguments}
@@ -189,6 +187,7 @@ class CaseRun:
                 self._memory = max(self._memory, worker.peak)
                 self._cached += worker.cache_use.get("hits", ())
                 self._saved += worker.cache_use.get("saved", 0)
+        self.figures = after_stage(self.figures, stage, reply, time.monotonic() - started)
         self.loaded.update(reply["loaded"])
         self._handed_on["parameters"] = reply["parameters"]
         return reply
@@ -233,4 +232,5 @@ class CaseRun:
             cached=tuple(self._cached),
             cost=round(sum(self._times.values()) + self._saved, 3),
             memory=self._memory,
+            figures=self.figures,
         )

@@ -24,7 +24,7 @@ def keep_files(workdir: Path, destination: Path, level: int) -> None:
 def _is_kept(path: Path, level: int) -> bool:
     if level >= 3:
         return level == 3 and path.suffix in (".log", ".json")
-    if level == 2 and path.suffix in (".mlir", ".vmfb"):
+    if level == 2 and path.suffix in (".mlir", ".vmfb", ".statistics"):
         return False
     return level == 0 or path.stat().st_size < LARGE
 

@@ -1,4 +1,4 @@
-"""Caches the compiler's imports and compiles by content, with their failures and diagnostics.
+"""Caches the compiler's imports and compiles by content, with their failures and figures.
 
 An entry is one file: a line of JSON, then what was made. Crashes and timeouts are never written.
 Hooks, running and comparing are never cached.
@@ -22,9 +22,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, Any
 
+from . import peak_memory
+from .compile_statistics import statistics_file
 from .context import EngineError, describe
 
-FORMAT = 1
+FORMAT = 2
+_FIELDS = {"said", "seconds", "peak", "statistics"}
 # These failures are the host's and not the program's, so they are not cached.
 _HOST_FAULT = re.compile(
     r"no space left|cannot allocate|out of memory|bad_alloc|too many open files|temporarily unavail"
@@ -39,6 +42,7 @@ class CacheUse:
 
     hits: list[str] = field(default_factory=list)
     saved: float = 0  # The seconds that the hits took when they were made.
+    peak: int = 0  # And the most memory.
     made: list[str] = field(default_factory=list)
 
 
@@ -80,6 +84,9 @@ class CompileCache:
             return False
         self._use.hits.append(step)
         self._use.saved += header["seconds"]
+        self._use.peak = max(self._use.peak, header["peak"])
+        if header["statistics"]:
+            statistics_file(output).write_text(header["statistics"])
         sys.stderr.write(f"(from the cache)\n{header['said']}")
         if header["error"] is not None:
             raise EngineError(header["error"])
@@ -96,7 +103,14 @@ class CompileCache:
                 traceback.print_exc()
                 failure = describe(error)
         if failure is None or not _HOST_FAULT.search(failure + stderr[0][-2000:]):
-            header = {"error": failure, "said": stderr[0], "seconds": time.monotonic() - started}
+            statistics = statistics_file(output)
+            header = {
+                "error": failure,
+                "said": stderr[0],
+                "seconds": time.monotonic() - started,
+                "peak": peak_memory.read(),
+                "statistics": statistics.read_text() if statistics.is_file() else "",
+            }
             with contextlib.suppress(OSError):  # A full disk must not fail the case.
                 _write(entry, header, output if failure is None else None)
                 self._use.made.append(entry.name)
@@ -146,7 +160,7 @@ def _restore(entry: Path, output: Path) -> dict[str, Any] | None:
     try:
         with entry.open("rb") as file:
             header: dict[str, Any] = json.loads(file.readline())
-            if header["format"] != FORMAT or not {"said", "seconds"} <= header.keys():
+            if header["format"] != FORMAT or not header.keys() >= _FIELDS:
                 return None
             if header["error"] is None:
                 with output.open("wb") as copy:

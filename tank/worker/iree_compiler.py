@@ -3,17 +3,18 @@
 import functools
 import os
 import re
-import subprocess
 from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
 from .compile_cache import diagnostics
+from .compile_statistics import with_statistics
 from .compiler import Compiler
 from .context import EngineError
 from .flags import AMD_TARGET_FLAGS, flag_name
 from .onnx_weights import Weights
 from .parameters import import_with_parameters
+from .peak_memory import run_tool
 
 
 class IreeCompiler(Compiler):
@@ -24,10 +25,10 @@ class IreeCompiler(Compiler):
 
     def compile(self, program: Path, module: Path, flags: Sequence[str]) -> None:
         spelled = [as_spelled_here(flag) for flag in flags]
-        with diagnostics() as stderr:
-            compiled = _compile_in_process(program, module, spelled)
+        with diagnostics() as stderr, with_statistics(spelled, module) as all_flags:
+            compiled = _compile_in_process(program, module, all_flags)
             if compiled is None:
-                compiled = _compile_with_tool(program, module, spelled)
+                compiled = _compile_with_tool(program, module, all_flags)
         if not compiled:
             raise EngineError(first_error(stderr[0]))
 
@@ -99,7 +100,7 @@ def _compile_with_tool(mlir: Path, module: Path, flags: list[str]) -> bool:
     from iree.compiler.tools import binaries
 
     command = [binaries.find_tool("iree-compile"), str(mlir), "-o", str(module), *flags]
-    code = subprocess.run(command, check=False).returncode
+    code = run_tool(command).returncode
     if code < 0:
         # End as the tool did, so that a crash is reported the same with or without it.
         os.kill(os.getpid(), -code)

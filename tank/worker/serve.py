@@ -10,9 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from . import tensors
+from . import peak_memory, tensors
 from .calls import Calls
 from .compile_cache import CompileCache
+from .compile_statistics import dispatches_in
 from .context import CaseInfo, DeviceError, EngineError, HooksError, TargetInfo, describe, shortened
 from .engines.base import WorkerServices
 from .gpu_drivers import device_architecture, device_uuid, driver_version
@@ -90,7 +91,8 @@ class Stages:
     def compile(self, request: Message) -> Message:
         flags = self._engine.flags()
         module = self._hooks.call("compile", mlir=Path(request["mlir"]), flags=flags)
-        return {"module": _existing_file(module, "compile")}
+        path = _existing_file(module, "compile")
+        return {"module": path, "dispatches": dispatches_in(Path(path), self._engine.case.workdir)}
 
     def run(self, request: Message) -> Message:
         workdir = self._engine.case.workdir
@@ -157,8 +159,9 @@ class Stages:
             # The hook may know nothing of parameters.
             case = replace(case, externalize=False)
         self._engine.begin(case)
+        peak_memory.reset()
         with explaining(case.parameters):
-            reply = stage(request)
+            reply = {**stage(request), "peak": peak_memory.read()}
         parameters = {scope: [*map(str, files)] for scope, files in case.parameters.items()}
         return {**reply, "loaded": self._provenance.loaded(), "parameters": parameters}
 

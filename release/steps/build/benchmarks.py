@@ -1,10 +1,14 @@
-"""Plans the benchmarks, and brings into the run the earlier wheels that they are held against."""
+"""Plans the benchmarks and limits, with the earlier wheels and figures that they are held to."""
 
+from release.project.known_failures import last_release_record
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
+from tank.model.figures import Figures
 from tank.model.latency import Against, Limit
+from tank.model.limits import FigureLimits
 from tank.model.plan import Benchmarks, Plan, Reference
+from tank.model.result import Status
 from tank.system.errors import InputError
 
 
@@ -12,7 +16,9 @@ def planned_benchmarks(project: Project, plan: Plan, run: Run, *, everything: bo
     how, suites = project.settings.benchmark, project.settings.suites
     cases = frozenset(c.id for c in plan.cases if everything or suites[c.suite].benchmark)
     gated = how.gate and bool(cases)
-    earlier = _earlier(project, plan) if gated else {}
+    limits = _limits(project, plan)
+    paired = gated or not all(figure.is_exact for figure in limits.allowed)
+    earlier = _earlier(project, plan, with_baseline=gated) if paired else {}
     return Benchmarks(
         cases=cases,
         gated=gated,
@@ -23,17 +29,34 @@ def planned_benchmarks(project: Project, plan: Plan, run: Run, *, everything: bo
         references=tuple(
             _reference(project, run, version, kind) for version, kind in earlier.items()
         ),
+        limits=limits,
     )
 
 
-def _earlier(project: Project, plan: Plan) -> dict[str, Against]:
+def _limits(project: Project, plan: Plan) -> FigureLimits:
+    settings = project.settings.gate.limits
+    limits = FigureLimits(allowed=settings.allowed(), backends=settings.backends)
+    if not any(figure.is_exact for figure in limits.allowed):
+        return limits
+    record = last_release_record(project, plan.channel, "[gate.limits]", "without it")
+    if record is None:
+        return limits
+    released: dict[str, dict[str, Figures]] = {}
+    for row in record.rows:
+        if row.status is Status.PASS:  # A module that was wrong may have been too small.
+            figures = Figures(dispatches=row.dispatches, module_bytes=row.module_bytes)
+            released.setdefault(row.lane, {})[row.case] = figures
+    return limits.with_(release=record.inputs.version, released=released)
+
+
+def _earlier(project: Project, plan: Plan, *, with_baseline: bool) -> dict[str, Against]:
     """With no release yet there is nothing to be slower than."""
     releases = ReleaseLog(project)
     last = releases.last_release(plan.channel, below=plan.version) or releases.newest_release()
     baseline = project.history.baseline()
     found: dict[str, Against] = {last.version: "release"} if last else {}
     # A baseline that was never released has figures to report against, but no wheels.
-    if baseline and baseline in project.history.saved():
+    if with_baseline and baseline and baseline in project.history.saved():
         found.setdefault(baseline, "baseline")
     return found
 
@@ -44,8 +67,9 @@ def _reference(project: Project, run: Run, version: str, against: Against) -> Re
     old = history.saved_plan(saved) if saved else None
     if saved is None or old is None:
         raise InputError(
-            f"latency is gated against {version}, whose run {history.store.address} does not hold. "
-            "Restore the history, or release once with `gate = false` in [benchmark]."
+            f"benchmarks are gated against {version}, whose run {history.store.address} does not "
+            "hold. Restore the history, or release once with `gate = false` in [benchmark] and no "
+            "time or memory in [gate.limits]."
         )
     flags = {lane.target: old.targets[lane.target].flags for lane in old.lanes}
     reference = Reference(

@@ -79,13 +79,14 @@ def _by_cause(rows: Sequence[Row]) -> list[list[Row]]:
 
 
 def _note(row: Row, linked: bool) -> dict[str, object]:
-    note = {
+    note: dict[str, object] = {
         "message": row.message,
         "log": linked and row.log,
         "tries": row.attempts > 1 and row.attempts,
-        "compile": row.compile_seconds and round(row.compile_seconds, 2),
-        "bytes": row.module_bytes,
     }
+    if row.samples:  # Every case has these, and a note for each would make the page large.
+        note["compile"] = row.compile_seconds and round(row.compile_seconds, 2)
+        note["bytes"] = row.module_bytes
     return {name: value for name, value in note.items() if value}
 
 

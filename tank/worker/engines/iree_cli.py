@@ -16,10 +16,12 @@ from typing import Any
 
 from .. import iree_compiler
 from ..compile_cache import diagnostics
+from ..compile_statistics import with_statistics
 from ..context import DeviceError, EngineError
 from ..flags import AMD_TARGET_FLAGS, flag_name
 from ..gpu_drivers import no_such_device
 from ..onnx_weights import PROTOBUF_LIMIT, external_files
+from ..peak_memory import run_tool
 from .base import Engine
 from .iree import IreeEngine
 
@@ -115,7 +117,8 @@ class IreeCliEngine(Engine):
 
     def _compile(self, mlir: Path, output: Path, flags: Sequence[str]) -> None:
         try:
-            self._tool("iree-compile", str(mlir), "-o", str(output), *map(self._spelled, flags))
+            with with_statistics([*map(self._spelled, flags)], output) as all_flags:
+                self._tool("iree-compile", str(mlir), "-o", str(output), *all_flags)
         except _ToolError as error:
             raise EngineError(iree_compiler.first_error(str(error))) from None
 
@@ -186,7 +189,7 @@ class IreeCliEngine(Engine):
         """Runs a tool, and returns its standard output."""
         tool = _find(name)
         with diagnostics() as stderr:
-            done = subprocess.run([tool, *arguments], cwd=cwd, stdout=subprocess.PIPE, check=False)
+            done = run_tool([tool, *arguments], cwd=cwd, stdout=subprocess.PIPE)
         self._services.credit(str(tool))
         if done.returncode < 0:
             _exit_with_signal(-done.returncode)

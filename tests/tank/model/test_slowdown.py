@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from release.steps.gate import judge
+from tank.model.figures import Figure
 from tank.model.latency import Latency, Limit, PairedLatency, Thresholds
 from tank.model.plan import Benchmarks, Reference
 from tank.model.slowdown import slowdown
 from tank.model.verdict import Outcome, Passed, Waiver
-from tank.runner.benchmark import measure_interleaved
+from tank.runner.interleaving import measure_interleaved
 from tests.support.plans import CPU, evidence, make_plan, result
 
 pytestmark = pytest.mark.fast
@@ -22,19 +23,20 @@ class NoisyCase:
     """Times with heavy-tailed noise, and a bias that lasts as long as its process does."""
 
     def __init__(self, seed, milliseconds):
-        self.pool, self._random, self._true = self, random.Random(seed), milliseconds
-        self.retire()
+        self._random, self._true = random.Random(seed), milliseconds
+        self.restart()
 
-    def retire(self):
+    def restart(self):
         self._bias = self._random.lognormvariate(0, 0.01)
 
-    def samples(self, least, seconds):
+    def round(self, figure, number):
         spike = self._random.choice([1] * 9 + [3])
-        return [self._true * self._bias * spike * self._random.lognormvariate(0, 0.1)]
+        return self._true * self._bias * spike * self._random.lognormvariate(0, 0.1)
 
 
 def blocks(seed, factor):
-    pairs = measure_interleaved(NoisyCase(seed, 50), NoisyCase(-seed, 50 * factor), FIVE_PERCENT)
+    sides = NoisyCase(seed, 50), NoisyCase(-seed, 50 * factor)
+    pairs = measure_interleaved(*sides, Figure.LATENCY, FIVE_PERCENT)
     return slowdown(pairs, FIVE_PERCENT).confirmed
 
 

@@ -10,7 +10,7 @@ async function caseView(parameters) {
   const changed = NIGHTS.slice(firstOf(span)).filter((each) => each.dependencies.length).reverse();
   return [
     head,
-    h("p", { class: "legend" }, key("good", "passed"), key("bad", "new failure or slower"), key("known", "known failure"),
+    h("p", { class: "legend" }, key("good", "passed"), key("bad", "new failure or over a limit"), key("known", "known failure"),
       key("warn", "waived or flaky"), key("gap", "missing"), h("span", {}, h("b", { class: "changed" }, "◆"), " dependencies changed")),
     lanes.map(([lane, points]) => h("section", { class: "card" },
       h("div", { class: "bar" }, h("h2", {}, lane), standing(points, firstOf(span) === 0)),

@@ -3,11 +3,11 @@ const NIGHTS = DATA.nights; // Absent from a run's own page.
 
 // In the order in which cases are listed.
 const TONES = {
-  "new failure": "bad", slower: "bad", missing: "gap", waived: "warn", flaky: "warn", fixed: "good",
-  "known failure": "known", passed: "good", compiled: "good", skipped: "idle",
+  "new failure": "bad", slower: "bad", "over limit": "bad", missing: "gap", waived: "warn", flaky: "warn",
+  fixed: "good", "known failure": "known", passed: "good", compiled: "good", skipped: "idle",
 };
 const OUTCOMES = Object.keys(TONES);
-const BLOCKING = OUTCOMES.slice(0, 3);
+const BLOCKING = OUTCOMES.slice(0, 4);
 const toneOf = (outcome) => TONES[outcome] || "idle";
 const verdictTone = (verdict) => (verdict === "blocked" ? "bad" : "good");
 

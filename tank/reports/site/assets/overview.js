@@ -60,7 +60,7 @@ function laneGrid(nights, span) {
       row("", date), row("Verdict", verdict),
       lanes.map((lane) => row(lane, (night) => laneCell(night, lane))),
       row(quiet("Dependencies"), changed))),
-    h("p", { class: "legend" }, key("good", "nothing blocks"), key("bad", "new failures or slower"),
+    h("p", { class: "legend" }, key("good", "nothing blocks"), key("bad", "new failures or over a limit"),
       key("gap", "missing results"), key("warn", "waived"), h("span", {}, h("b", { class: "changed" }, "◆"), " dependencies changed")));
 }
 

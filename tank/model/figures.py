@@ -1,0 +1,54 @@
+"""What is measured of a case, besides whether it is right."""
+
+from enum import StrEnum
+
+from tank.system.documents import Value
+
+
+class Figure(StrEnum):
+    LATENCY = "latency"
+    DISPATCHES = "dispatches"
+    MODULE_SIZE = "module-size"
+    COMPILE_TIME = "compile-time"
+    COMPILE_MEMORY = "compile-memory"
+    RUN_MEMORY = "run-memory"
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the same inputs always give the same number."""
+        return self in (Figure.DISPATCHES, Figure.MODULE_SIZE)
+
+    @property
+    def is_time(self) -> bool:
+        return self in (Figure.LATENCY, Figure.COMPILE_TIME)
+
+    @property
+    def waiver(self) -> str:
+        """The name that waives its limit for all cases. No case has it, since it has no slash."""
+        return f"gate.limits.{self}"
+
+
+# Latency has its limits in [benchmark].
+LIMITED = tuple(figure for figure in Figure if figure is not Figure.LATENCY)
+
+
+class Figures(Value):
+    """Of one attempt, summed over its modules. None for what it did not reach or cannot tell."""
+
+    dispatches: int | None = None
+    module_bytes: int | None = None
+    compile_seconds: float | None = None  # As it took when it was not in the cache.
+    compile_memory: int | None = None  # The peak, in resident bytes. Likewise.
+    run_memory: int | None = None
+
+    def value(self, figure: Figure) -> float | None:
+        """A time is in milliseconds, as its limit is."""
+        seconds = self.compile_seconds
+        values = {
+            Figure.DISPATCHES: self.dispatches,
+            Figure.MODULE_SIZE: self.module_bytes,
+            Figure.COMPILE_TIME: None if seconds is None else seconds * 1000,
+            Figure.COMPILE_MEMORY: self.compile_memory,
+            Figure.RUN_MEMORY: self.run_memory,
+        }
+        return values[figure]

@@ -1,0 +1,25 @@
+"""[gate.limits] as a plan freezes it, with the figures of the last release."""
+
+from tank.model.case import CaseRef
+from tank.model.figures import Figure, Figures
+from tank.model.latency import Limit
+from tank.model.result import Lane
+from tank.system.documents import Value
+
+
+class FigureLimits(Value):
+    allowed: dict[Figure, Limit] = {}
+    backends: tuple[str, ...] = ()  # Empty for all.
+    release: str = ""  # Empty before the first.
+    released: dict[str, dict[str, Figures]] = {}  # By lane, then by case. The exact ones only.
+
+    def of(self, lane: Lane, case: CaseRef) -> dict[Figure, Limit]:
+        """A sweep's run() function has no program, and so none of these figures."""
+        if case.call or (self.backends and lane.backend not in self.backends):
+            return {}
+        return self.allowed
+
+    def released_figures(self, lane: Lane, case: str) -> Figures:
+        """An added Python is held to the first. Another platform has other machine code."""
+        on_lane = self.released.get(str(lane)) or self.released.get(str(lane.with_(python="")), {})
+        return on_lane.get(case, Figures())

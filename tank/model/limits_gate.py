@@ -1,0 +1,125 @@
+"""The gate's rule 5, for one case that has passed: each figure was shown to be within its limit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tank.model.case import CaseRef
+from tank.model.figures import Figure, Figures
+from tank.model.growth import Bound
+from tank.model.latency import Latency
+from tank.model.plan import Benchmarks
+from tank.model.result import Lane
+from tank.model.slowdown import slowdown
+from tank.model.verdict import Finding, Outcome
+from tank.system.text import count, some
+
+_WORST_FIRST = (Outcome.SLOWER, Outcome.OVER_LIMIT, Outcome.MISSING)
+
+
+@dataclass(frozen=True)
+class _Fault:
+    figure: Figure
+    note: str
+    exceeded: Bound | None = None  # None if it was not measured.
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.exceeded is None:
+            return Outcome.MISSING
+        return Outcome.SLOWER if self.figure is Figure.LATENCY else Outcome.OVER_LIMIT
+
+
+def within_limits(
+    passed: Finding,
+    case: CaseRef,
+    how: Benchmarks,
+    figures: Sequence[Figures],
+    latencies: Sequence[Latency],
+    waived: Mapping[str, str],
+) -> Finding:
+    """`figures` and `latencies` are what each host recorded for this case's own digests."""
+    measured = [latency for latency in latencies if latency.id == case.id]
+    faults = list(_exact_faults(case, passed.lane, how, figures))
+    if not measured:
+        faults += _paired_faults(case, passed.lane, how, None)
+    shown = measured[0] if measured else None
+    for latency in measured:
+        if found := list(_paired_faults(case, passed.lane, how, latency)):
+            faults += found
+            shown = latency
+    finding = replace(passed, latency=shown)
+    blocking = [fault for fault in faults if fault.figure.waiver not in waived]
+    if blocking:
+        return _blocked(finding, blocking)
+    if used := tuple(dict.fromkeys(fault.figure.waiver for fault in faults)):
+        return replace(finding, outcome=Outcome.WAIVED, note=waived[used[0]], waived_limits=used)
+    return finding
+
+
+def over_limits(lane: Lane, findings: Sequence[Finding]) -> str:
+    """Why they block, and how to go on."""
+    figures = dict.fromkeys(bound.figure for finding in findings for bound in finding.exceeded)
+    waivers = " ".join(f"--waive {figure.waiver}" for figure in figures)
+    return (
+        f"{count(len(findings), 'case')} over [gate.limits] on {lane}: "
+        f"{some([finding.case for finding in findings])}. If that is intended, run `nightly` or "
+        f"`publish` with `{waivers} --reason TEXT`"
+    )
+
+
+def _blocked(finding: Finding, faults: Sequence[_Fault]) -> Finding:
+    outcome = min((fault.outcome for fault in faults), key=_WORST_FIRST.index)
+    worst = [fault for fault in faults if fault.outcome is outcome]
+    note = "; ".join(dict.fromkeys(fault.note for fault in worst))
+    exceeded = tuple(fault.exceeded for fault in worst if fault.exceeded)
+    return replace(finding, outcome=outcome, note=note, exceeded=exceeded)
+
+
+def _exact_faults(
+    case: CaseRef, lane: Lane, how: Benchmarks, figures: Sequence[Figures]
+) -> Iterator[_Fault]:
+    limits = how.limits
+    for figure, limit in limits.of(lane, case).items():
+        if not figure.is_exact:
+            continue
+        old = limits.released_figures(lane, case.id).value(figure)
+        bound = Bound(figure, limit, limits.release)
+        for new in (each.value(figure) for each in figures):
+            if new is None:
+                yield _Fault(figure, _no_figure(figure))
+            elif old is not None and (note := bound.exceeded_by(old, new)):
+                yield _Fault(figure, note, bound)
+
+
+def _no_figure(figure: Figure) -> str:
+    return (
+        f"[gate.limits] has {figure}, and its compile gave no such figure. Have the `compile` hook "
+        "return what `engine.compile` made, or leave this backend out of [gate.limits] `backends`. "
+        f"To go on without it this once, add `--waive {figure.waiver} --reason TEXT`"
+    )
+
+
+def _paired_faults(
+    case: CaseRef, lane: Lane, how: Benchmarks, latency: Latency | None
+) -> Iterator[_Fault]:
+    for figure in how.paired_figures(lane, case):
+        if latency is None:
+            yield _Fault(figure, f"its {figure} was not measured")
+        elif not latency.samples:
+            yield _Fault(figure, f"its benchmark failed: {latency.error}")
+        else:
+            bounds = how.bounds(figure, lane, case.id)
+            yield from filter(None, (_paired_fault(bound, latency) for bound in bounds))
+
+
+def _paired_fault(bound: Bound, latency: Latency) -> _Fault | None:
+    made = {(c.figure, c.version): c for c in latency.comparisons}
+    comparison = made.get((bound.figure, bound.version))
+    if comparison and comparison.note:
+        return None
+    pairs = comparison.pairs if comparison else ()
+    if not (pairs and slowdown(pairs, bound.limit).is_enough):
+        what = "it" if bound.figure is Figure.LATENCY else f"its {bound.figure}"
+        return _Fault(bound.figure, f"{what} was not measured against {bound.version}")
+    note = bound.exceeded_in(pairs)
+    return _Fault(bound.figure, note, bound) if note else None
