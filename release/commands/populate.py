@@ -105,7 +105,8 @@ def deliver(tank: Path, rows: Sequence[list[str]], store: Store, *, force: bool)
 
 def _write(
     names: dict[str, str], tank: Path, prepared: PreparedLane, host: Host, ref: CaseRef
-) -> list[str] | Problem:
+) -> list[str] | str | Problem:
+    """The case's row, or why the tank cannot hold it, or what went wrong."""
     try:
         case = fetch_case(ref, host.cache, root=host.root, run=host.run)
     except ShiptankError as error:
@@ -115,21 +116,24 @@ def _write(
         attempt = case_run.attempt(prepared.compilers, None, Stage.IMPORT)
         if attempt.status is not Status.INCOMPLETE or case_run.mlir is None:
             return Problem(message=f"{attempt.status} at {attempt.stage}: {attempt.message}")
-        entry = case.program.entry or default_entry(case_run.mlir) or ""
-        name = names[ref.id]
-        return shark_tank.write_model(
-            tank, name, ref, case.program, case_run.mlir, entry, host.cache
-        )
+        program = case.program
+        whole = None if case_run.made_parameters() else case_run.mlir
+        if reason := shark_tank.why_left_out(program, whole):
+            return reason
+        entry = program.datasets[0].entry or program.entry or default_entry(case_run.mlir) or ""
+        return shark_tank.write_model(tank, names[ref.id], ref, program, whole, entry, host.cache)
 
 
 def _record(
-    done: Populated, plan: Plan, lane: Lane, case: CaseRef, outcome: list[str] | Problem
+    done: Populated, plan: Plan, lane: Lane, case: CaseRef, outcome: list[str] | str | Problem
 ) -> None:
     expected = plan.expected(lane)
     known = expected.failures.get(case.id)
     excuse = known.reason if known and known.stage is Stage.IMPORT else expected.skips.get(case.id)
     if isinstance(outcome, list):
         done.rows[case.id] = _with_xfail(outcome, plan, lane.backend, case)
+    elif isinstance(outcome, str):
+        done.left_out[case.id] = outcome
     elif excuse and outcome.code == FailedError.code:
         done.left_out[case.id] = excuse
     else:

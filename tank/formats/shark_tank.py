@@ -58,16 +58,40 @@ def model_names(cases: Sequence[CaseRef]) -> dict[str, str]:
     return {id_: name if uses[name.lower()] == 1 else safe_name(id_) for id_, name in names.items()}
 
 
+def why_left_out(program: Program, mlir: Path | None) -> str | None:
+    """A model's folder holds one file, and calls of one function. None if the case fits that."""
+    if program.parameters or (mlir is None and program.language != "onnx"):
+        return "its weights are in parameter files"
+    if program.modules:
+        return "it has several modules"
+    if any(dataset.carried for dataset in program.datasets):
+        return "its calls take the outputs of earlier ones"
+    if len({dataset.entry or program.entry for dataset in program.datasets}) > 1:
+        return "it calls several entries"
+    if not all(dataset.outputs for dataset in program.datasets):
+        return "it has a call with no expected outputs"
+    if program.language not in ("onnx", "mlir") and not (mlir and is_mlir(mlir)):
+        return "it is neither ONNX nor MLIR, and its import made no MLIR"
+    return None
+
+
 def write_model(
-    tank: Path, name: str, case: CaseRef, program: Program, mlir: Path, entry: str, cache: Cache
+    tank: Path,
+    name: str,
+    case: CaseRef,
+    program: Program,
+    mlir: Path | None,
+    entry: str,
+    cache: Cache,
 ) -> list[str]:
     """Writes one model's folder, and returns its row of all_models.csv.
 
-    `mlir` is what the import stage made. If that is not MLIR, the case's own program is written.
+    `mlir` is what the import stage made, or None if that needs a parameter file too. Unless it is
+    MLIR, the case's own program is written.
     """
     framework = program.language
     folder = tank / f"{name}_{framework}"
-    if is_mlir(mlir):
+    if mlir and is_mlir(mlir):
         main = folder / f"{folder.name}.mlir"
         link_or_copy(mlir, main)
     else:

@@ -1,7 +1,9 @@
 """Cases: how a plan names them, and what a worker is given."""
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
 
 from tank.model.tolerance import Tolerance as Tolerance
 from tank.system.documents import Document, Value
@@ -77,6 +79,17 @@ class Program(Document):
     externalize: bool | None = None
     # Accuracy rules that listing could not know, as the settings write them. They come last.
     rules: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _parts_exist(self) -> Self:
+        for module in self.modules:
+            if module.main not in self.files:
+                raise ValueError(f'the module "{module.main}" is not among its files')
+        for number, dataset in enumerate(self.datasets):
+            for link in dataset.carried:
+                if not (0 <= link.call < number and 0 <= link.input < len(dataset.inputs)):
+                    raise ValueError(f"call {number} must carry an earlier output to its inputs")
+        return self
 
     @property
     def is_sequence(self) -> bool:

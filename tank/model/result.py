@@ -124,6 +124,7 @@ class Artifact(Value):
     path: str  # Relative to the run's folder.
     sha256: str
     entry: str
+    needs_parameters: bool = False  # Whether the import wrote its weights to another file.
 
 
 class Result(Document):

@@ -127,7 +127,12 @@ class LocalExecutor:
             result = result.with_(device=device.name, driver=device.driver)
         passed = attempt.status is Status.PASS
         if passed and case_run.mlir and self._plan.artifact_lanes.get(job.case.id) == job.lane:
-            artifact = Artifact(path="", sha256=cache.add_file(case_run.mlir), entry=case_run.entry)
+            artifact = Artifact(
+                path="",
+                sha256=cache.add_file(case_run.mlir),
+                entry=case_run.entry,
+                needs_parameters=case_run.made_parameters(),
+            )
             result = result.with_(artifact=artifact)
         if options.cleanup is not None:
             kept = self._host.run / "work" / job.lane.slug / case.suite / safe_name(case.name)

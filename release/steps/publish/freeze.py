@@ -1,6 +1,5 @@
 """Fixes every byte of a release, before any of it leaves this machine."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 from release.destinations.simple_index import METADATA_SUFFIX
@@ -29,7 +28,8 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     changes = changes_since(project, previous.inputs if previous else None, plan)
     rollbacks = tuple(ReleaseLog(project).rollbacks_before(plan))
     report = Report(passed, run.folder, changes, rollbacks=rollbacks)
-    text = notes.render(report, () if previous else commits_since(project, None, plan))
+    left_out = _write_tank(project, run, passed, folder / "tank")
+    text = notes.render(report, () if previous else commits_since(project, None, plan), left_out)
     released = [backend for backend in plan.backends.values() if backend.publish]
     top = folder / "files"
     parts = {backend.name: _backend(plan, backend, run, top) for backend in released}
@@ -42,7 +42,7 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
         inputs=Inputs.of(plan),
         backends=parts,
         files=(_written(top, NOTES, text.encode()), _written(top, statement.FILENAME, attested)),
-        tank=tuple(_tank(project, run, passed, folder / "tank")),
+        tank=tuple(_described(folder / "tank", path) for path in files_under(folder / "tank")),
         results=report.counts(),
         waivers=passed.waivers,
         promoted_from=plan.promotion.nightly if plan.promotion else None,
@@ -76,26 +76,33 @@ def _backend(plan: Plan, backend: Backend, run: Run, top: Path) -> Released:
     return Released(wheels=wheels, sdists=sdists, files=tuple(files))
 
 
-def _tank(project: Project, run: Run, passed: Passed, tank: Path) -> Iterator[File]:
-    """The cases that passed, each with the MLIR that it passed with, or else its own program."""
+def _write_tank(project: Project, run: Run, passed: Passed, tank: Path) -> list[str]:
+    """The cases that passed, each with the MLIR that it passed with, or else its own program.
+
+    Returns a line for each case that the tank cannot hold whole.
+    """
     from tank.formats import shark_tank
 
     results = (finding.result for finding in passed.having(Outcome.PASSED, Outcome.FLAKY))
     artifacts = {result.id: result.artifact for result in results if result and result.artifact}
     cases = [case for case in passed.plan.cases if case.id in artifacts]
     names, rows = shark_tank.model_names(passed.plan.cases), []
+    left_out = []
     for case in cases:
         program = fetch_case(case, project.cache, root=project.root, run=run.folder).program
         mlir, entry = run.folder / artifacts[case.id].path, artifacts[case.id].entry
         if sha256_file(mlir) != artifacts[case.id].sha256:
             raise FailedError(f"{mlir} changed after the gate passed it. Validate again.")
+        whole = None if artifacts[case.id].needs_parameters else mlir
+        if reason := shark_tank.why_left_out(program, whole):
+            left_out.append(f"{case.id}: {reason}")
+            continue
         rows.append(
-            shark_tank.write_model(tank, names[case.id], case, program, mlir, entry, project.cache)
+            shark_tank.write_model(tank, names[case.id], case, program, whole, entry, project.cache)
         )
     if rows:
         shark_tank.write_listing(tank, rows)
-    for path in files_under(tank):
-        yield _described(tank, path)
+    return left_out
 
 
 def _written(top: Path, path: str, data: bytes) -> File:

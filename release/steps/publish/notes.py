@@ -11,7 +11,7 @@ from tank.reports.report import Report
 from tank.reports.summary import changes_section, counts_table
 
 
-def render(report: Report, first_commits: Sequence[str]) -> str:
+def render(report: Report, first_commits: Sequence[str], not_in_tank: Sequence[str] = ()) -> str:
     """`first_commits` stand in for the changes when no release came before."""
     verdict, plan = report.verdict, report.verdict.plan
     waived = (f"{waiver.case}: {waiver.reason}" for waiver in verdict.waivers)
@@ -36,6 +36,7 @@ def render(report: Report, first_commits: Sequence[str]) -> str:
             "Flaky: passed only after failing", md.bullets([*flaky, *report.flaky_checks()])
         ),
         md.section("Known failures", md.bullets(known)),
+        md.section("Passed, and left out of the published tank", md.bullets(not_in_tank)),
     )
 
 

@@ -17,7 +17,7 @@ from tank.system import limits
 from tank.system.archives import stays_inside
 from tank.system.files import sha256_bytes, sha256_json
 
-GRAPH_FORMAT = 1
+GRAPH_FORMAT = 2
 # For a skipped case that has no files. Stored ones are compared with it, so it stays at format 1.
 NO_PROGRAM: Json = {"format": 1, "language": None}
 
@@ -25,6 +25,8 @@ _LARGEST_PARSED = 8 * 2**20
 _LARGEST_GRAPH = 2**20  # As JSON. Nobody reviews more.
 _DEEPEST = limits.DEEPEST - 8  # A sweep.json adds levels of its own.
 _MOST_OPERATORS = 3
+_PROGRAM_KEYS = ("language", "main", "entry", "flags", "modules", "externalize")
+_CALL_KEYS = {"entry", "carried"}
 _EXPANDED = re.compile(r"([A-Z][A-Za-z0-9]*)_.*_function_")
 
 
@@ -41,6 +43,8 @@ def is_ours(graph: Json) -> bool:
 def parts_of(program: Program) -> Iterator[tuple[str, str]]:
     """A file name and the digest, for each file and each tensor."""
     yield from ((f"program/{name}", sha256) for name, sha256 in program.files.items())
+    for files in program.parameter_paths().values():
+        yield from files.items()
     for number, dataset in enumerate(program.datasets):
         for side, held in (("input", dataset.inputs), ("output", dataset.outputs)):
             for k, tensor in enumerate(held):
@@ -51,7 +55,7 @@ def pack(unpacked: Unpacked, blobs: Blobs) -> tuple[Json, Json]:
     """The graph and the golden data."""
     program = unpacked.program
     contents = unpacked.contents
-    apart = {"format", "files", "datasets"}
+    apart = {"format", "files", "parameters", "datasets"}
     fields = program.model_dump(mode="json", exclude=apart, exclude_defaults=True)
     readable = _readable(program, contents[program.files[program.main]], blobs)
     files = {
@@ -59,17 +63,27 @@ def pack(unpacked: Unpacked, blobs: Blobs) -> tuple[Json, Json]:
         for name, sha256 in program.files.items()
         if name != program.main or not readable
     }
-    graph = {"format": GRAPH_FORMAT, **fields, **readable}
+    graph = {"format": _format_of(program), **fields, **readable}
     if files:
         graph["files"] = files
+    for scope, weights in program.parameters.items():
+        referred = {name: blobs.refer(sha256, contents[sha256]) for name, sha256 in weights.items()}
+        graph.setdefault("parameters", {})[scope] = referred
     datasets = [
         {
             "inputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.inputs],
             "outputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.outputs],
+            **dataset.model_dump(mode="json", include=_CALL_KEYS, exclude_defaults=True),
         }
         for dataset in program.datasets
     ]
     return graph, {"datasets": datasets}
+
+
+def _format_of(program: Program) -> int:
+    """The lowest that holds it, so that bundles which were stored as format 1 stay as they are."""
+    has_more = program.parameters or program.modules or program.is_sequence
+    return GRAPH_FORMAT if has_more or program.externalize is not None else 1
 
 
 def _readable(program: Program, main: Content, blobs: Blobs) -> Json:
@@ -123,15 +137,25 @@ def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
     if graph["main"] not in files:
         main = _main_file(graph, read)
         files = {graph["main"]: keep(main, sha256_bytes(main)), **files}
-    for name in files:
-        if not stays_inside(name):
-            raise ValueError(f'the file "{name}" is outside its folder')
-    datasets = [
-        Dataset(inputs=tuple(map(tensor, d["inputs"])), outputs=tuple(map(tensor, d["outputs"])))
-        for d in golden["datasets"]
-    ]
-    fields = {key: graph[key] for key in ("language", "main", "entry", "flags") if key in graph}
-    return Unpacked(Program(**fields, files=files, datasets=tuple(datasets)), contents)
+    parameters = {}
+    for scope, weights in graph.get("parameters", {}).items():
+        parameters[scope] = {name: stored(packed) for name, packed in weights.items()}
+    for names in (files, *parameters.values()):
+        for name in names:
+            if not stays_inside(name):
+                raise ValueError(f'the file "{name}" is outside its folder')
+
+    def dataset(packed: Json) -> Dataset:
+        return Dataset(
+            inputs=tuple(map(tensor, packed["inputs"])),
+            outputs=tuple(map(tensor, packed["outputs"])),
+            **{key: packed[key] for key in _CALL_KEYS if key in packed},
+        )
+
+    datasets = tuple(map(dataset, golden["datasets"]))
+    fields = {key: graph[key] for key in _PROGRAM_KEYS if key in graph}
+    program = Program(**fields, files=files, parameters=parameters, datasets=datasets)
+    return Unpacked(program, contents)
 
 
 def _main_file(graph: Json, read: Callable[[str], bytes]) -> bytes:

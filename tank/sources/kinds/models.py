@@ -252,7 +252,8 @@ def _with_modules(program: Program, model: Model, cache: Cache) -> Program:
     files = dict(program.files)
     modules = []
     for number, module in enumerate(model.modules):
-        name = f"modules/{number}/{module.filename}"
+        language = "onnx" if module.filename.endswith(".onnx") else "mlir"
+        name = f"module{number}.{language}"
         files[name] = module.fetch(cache)
         modules.append(Module(main=name, flags=module.compile_flags))
     return program.with_(files=files, modules=tuple(modules))

@@ -10,6 +10,7 @@ import sys
 import sysconfig
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,12 +18,13 @@ from typing import Any
 from .. import iree_compiler
 from ..compile_cache import diagnostics
 from ..compile_statistics import with_statistics
-from ..context import DeviceError, EngineError
+from ..context import DeviceError, EngineError, TargetInfo
 from ..flags import AMD_TARGET_FLAGS, flag_name
 from ..gpu_drivers import no_such_device
 from ..onnx_weights import PROTOBUF_LIMIT, external_files
 from ..peak_memory import run_tool
-from .base import Engine
+from ..replay import REPLAY_FUNCTION, Signature, replay_module
+from .base import Engine, WorkerServices
 from .iree import IreeEngine
 
 ELEMENT_TYPES = {
@@ -53,6 +55,16 @@ class _ToolError(EngineError):
     """A tool failed. The message is its standard error."""
 
 
+@dataclass(frozen=True)
+class _Loaded:
+    path: Path
+    name: str
+    result_counts: dict[str, int]  # By function.
+
+
+_Call = tuple[Signature, Sequence[Any]]
+
+
 class IreeCliEngine(Engine):
     name = "iree-cli"
     drivers = IreeEngine.drivers
@@ -61,36 +73,68 @@ class IreeCliEngine(Engine):
     survives_failure = True
     maps_parameters = True
 
+    def __init__(self, target: TargetInfo, services: WorkerServices) -> None:
+        super().__init__(target, services)
+        self._made: dict[Path, list[_Call]] = {}  # This case's calls so far, by module.
+
     def devices(self) -> list[str]:
         return [name for _, name in self._devices]
 
+    def begin_call(self, number: int, entry: str | None, output_dtypes: list[str]) -> None:
+        super().begin_call(number, entry, output_dtypes)
+        if number == 0:
+            self._made.clear()
+
     def load(self, module: str | Path) -> Any:
-        """The module's path, and how many results each of its functions has."""
-        exports = self._tool("iree-dump-module", str(module)).partition("Exported Functions:")[2]
+        dumped = self._tool("iree-dump-module", str(module))
+        exports = dumped.partition("Exported Functions:")[2]
         found = re.findall(r"(?m)^ *\[ *\d+\] (\S+?)\(.*\) -> \((.*)\)", exports.split("\n\n")[0])
         counts = {}
         for name, results in found:
             counts[name] = len(results.split(",")) if results else 0
-        return Path(module).absolute(), counts
+        named = re.search(r"(?m)^// @(.*) : version", dumped)
+        return _Loaded(Path(module).absolute(), named[1] if named else "module", counts)
 
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
-        module, counts = handle
-        function = self._choose_entry(list(counts), entry)
+        function = self._choose_entry(list(handle.result_counts), entry)
+        count = handle.result_counts[function]
+        signature = Signature(f"{handle.name}.{function}", len(inputs), count)
+        calls = self._with_earlier(handle.path, signature, inputs)
         with tempfile.TemporaryDirectory(dir=self.case.workdir) as name:
             folder = Path(name)
-            call = [
-                *self._loading(module, folder),
-                f"--device={self._devices[self.target.device_number][0]}",
-                f"--function={function}",
-                *(_input(array, folder / f"input{k}.bin") for k, array in enumerate(inputs)),
-            ]
+            call = self._loading(handle.path, folder)
+            if len(calls) > 1:
+                call.append(self._replaying([signature for signature, _ in calls], folder))
+                function = REPLAY_FUNCTION
+            call.append(f"--device={self._devices[self.target.device_number][0]}")
+            call.append(f"--function={function}")
+            for k, array in enumerate(array for _, arrays in calls for array in arrays):
+                call.append(_input(array, folder / f"input{k}.bin"))
             if FIT_NPY.issuperset(self.case.output_dtypes):
                 try:
-                    return self._through_npy(call, counts[function], folder)
+                    return self._through_npy(call, count, folder)
                 except _ToolError as error:
                     if "outputting results" not in str(error):
                         raise
-            return self._through_bytes(call, counts[function], folder)
+            return self._through_bytes(call, count, folder)
+
+    def _with_earlier(
+        self, module: Path, signature: Signature, inputs: Sequence[Any]
+    ) -> list[_Call]:
+        """The calls that a new process must make for the last to see the module's state."""
+        import numpy as np
+
+        if self.case.format == "onnx" and not self.case.modules:  # ONNX has no state.
+            return [(signature, inputs)]
+        made = self._made.setdefault(module, [])
+        made.append((signature, [np.array(array) for array in inputs]))
+        return made
+
+    def _replaying(self, calls: Sequence[Signature], folder: Path) -> str:
+        """Compiles a module that makes the calls, and returns the flag that loads it."""
+        (folder / "replay.mlir").write_text(replay_module(calls), encoding="utf-8")
+        self._tool("iree-compile", "replay.mlir", "-o", "replay.vmfb", cwd=folder)
+        return "--module=replay.vmfb"
 
     def _loading(self, module: Path, folder: Path) -> list[str]:
         """The flags with which a tool that runs in `folder` loads the case."""

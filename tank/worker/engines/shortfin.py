@@ -38,8 +38,8 @@ class ShortfinEngine(Engine):
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
         program, module = handle
         name = self._choose_entry(module.exports, entry)
-        # The last, since an earlier module may have a function of that name too.
-        full_name = [full for full in program.exports if _is_named(full, name)][-1]
+        # The module that was loaded last is listed first.
+        full_name = next(full for full in program.exports if _is_named(full, name))
         # System.run() would shut the system down afterwards, and the next case needs it.
         call = self._call(program[full_name], inputs)
         return asyncio.run_coroutine_threadsafe(call, self._worker.loop).result()

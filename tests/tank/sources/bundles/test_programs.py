@@ -131,4 +131,4 @@ def test_a_bundles_format_is_apart_from_its_programs(monkeypatch):
 
     graph, _ = programs.pack(programs.Unpacked(program, {sha256: text}), Blobs())
 
-    assert (program.format, graph["format"]) == (2, programs.GRAPH_FORMAT)
+    assert (program.format, graph["format"]) == (2, 1)
