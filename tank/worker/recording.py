@@ -32,6 +32,7 @@ class Recorder:
             self._watch("import_model", self._model, _file)
             self._watch("compile", self._mlir, _file)
             self._watch("load", lambda module: _file(module), lambda _: {})
+        self._watch("export_module", lambda module, args=None: {}, self._eager)
         self._watch("invoke", self._inputs, self._outputs)
 
     def answered(self, datasets: Sequence[Sequence[Entry]]) -> None:
@@ -62,6 +63,12 @@ class Recorder:
             if place.resolve().is_relative_to(folder.resolve()):
                 _copy(weights, place)
         return {"path": self._relative(_copy(model, folder / "model.onnx")), **_file(model)}
+
+    def _eager(self, mlir: Path) -> Entry:
+        from .pytorch.eager_check import eager_outputs
+
+        assert self._engine.export is not None
+        return {"eager": eager_outputs(self._engine.export, Path(self._relative(self._folder())))}
 
     def _mlir(self, mlir: str | Path, flags: Sequence[str] | None = None) -> Entry:
         name = "model.mlirbc" if Path(mlir).suffix == ".mlirbc" else "model.mlir"

@@ -21,6 +21,7 @@ class Blame:
     reason: str
     in_hooks: bool = False  # The engine gets the same model right, when left to itself.
     doubt: str | None = None  # Why the reference does not confirm the case.
+    suspect: str = "hooks"  # The project's part in a failure that is nobody's for sure.
 
     @property
     def needs_hooks(self) -> bool:
@@ -32,7 +33,9 @@ class Blame:
             Fault.PROJECT: "The fault is in the project's own code",
             Fault.TOOLCHAIN: "The fault is in the toolchain",
             Fault.CASE: "The fault seems to be in the case",
-            Fault.UNKNOWN: "Cannot tell whether the fault is in the hooks or the toolchain",
+            Fault.UNKNOWN: (
+                f"Cannot tell whether the fault is in the {self.suspect} or the toolchain"
+            ),
         }
         text = f"{places[self.fault]}: {self.reason}."
         if self.fault is Fault.UNKNOWN:
@@ -42,7 +45,9 @@ class Blame:
         return text
 
 
-def blame(experiments: Experiments, own_tools: Sequence[str]) -> Blame:
+def blame(
+    experiments: Experiments, own_tools: Sequence[str], own_exporter: str | None = None
+) -> Blame:
     """`own_tools` are the project's own wheels among the tools that had a part in the failure."""
     if experiments.runner.hooks_are_the_runtime:
         return _without_an_engine(experiments)
@@ -51,7 +56,11 @@ def blame(experiments: Experiments, own_tools: Sequence[str]) -> Blame:
     if experiments.reference_agrees_with_engine:
         return Blame(Fault.CASE, "the reference agrees with the engine, not with what is expected")
     reason = _against_toolchain(experiments)
-    doubt = experiments.flaw_of(experiments.reference)
+    if experiments.is_torch and reason and (found := _in_export(experiments, own_exporter)):
+        return found
+    if experiments.is_torch and reason and own_exporter and not own_tools:
+        return Blame(Fault.UNKNOWN, _why_export_is_not_cleared(experiments), suspect="exporter")
+    doubt = experiments.doubt
     if own_tools:
         own = f"it builds {', '.join(own_tools)} itself"
         if reason is None:
@@ -72,9 +81,34 @@ def _without_an_engine(experiments: Experiments) -> Blame:
     if experiments.reference_agrees_with_engine:
         return Blame(Fault.CASE, "the reference agrees with the hooks, not with what is expected")
     reason = 'with engine = "hooks", the hooks run every stage'
-    return Blame(
-        Fault.PROJECT, reason, in_hooks=True, doubt=experiments.flaw_of(experiments.reference)
-    )
+    return Blame(Fault.PROJECT, reason, in_hooks=True, doubt=experiments.doubt)
+
+
+def _in_export(experiments: Experiments, own_exporter: str | None) -> Blame | None:
+    """For a failure that shows before IREE's compiler has anything."""
+    at_import = experiments.attempt.stage is Stage.IMPORT
+    if at_import and not experiments.seen.ended_in_engine:
+        uses_wheel = experiments.runner.subject.case.uses_wheel
+        reason = "the reference can build the module, and the wheel's environment cannot"
+        return Blame(Fault.PROJECT if uses_wheel else Fault.CASE, reason)
+    if flaw := experiments.eager_flaw("module"):
+        reason = f"in the wheel's environment the module is wrong before any export ({flaw})"
+        return Blame(Fault.CASE, reason)
+    fault = Fault.PROJECT if own_exporter else Fault.TOOLCHAIN
+    exporter = f"its exporter, {own_exporter}," if own_exporter else "iree-turbine"
+    if at_import:
+        return Blame(fault, f"{exporter} fails on a module that eager PyTorch runs")
+    if flaw := experiments.eager_flaw("graph"):
+        return Blame(fault, f"{exporter} makes a graph that is wrong in PyTorch itself ({flaw})")
+    return None
+
+
+def _why_export_is_not_cleared(experiments: Experiments) -> str:
+    reason = "the project's exporter writes the MLIR, and no reference can run that"
+    runs = experiments.seen.eager_runs
+    if runs and all(run.graph for run in runs):
+        return f"the exported graph is right in PyTorch on its first inputs, but {reason}"
+    return reason
 
 
 def _against_hooks(experiments: Experiments) -> str | None:

@@ -99,11 +99,16 @@ class CaseRunner:
         work = self.program.with_(language="onnx", main="model.onnx", files=digests)
         return self.case.with_(work=work.with_(datasets=tuple(datasets)))
 
+    def needs_worker(self, seen: Observed) -> bool:
+        """Whether IREE's tools cannot take the case as far as it came. They export no module."""
+        stopped_in_export = self.program.language == "torch" and not (seen.mlir or seen.model)
+        return stopped_in_export or not self.engine.uses_iree
+
     def reproducer(
         self, seen: Observed, case: Case | None = None, *, hooks: bool = True
     ) -> Reproducer:
         """What the engine was given in a run. For a stage that it never reached, the case's own."""
-        if not self.engine.uses_iree:
+        if self.needs_worker(seen):
             return self._worker_reproducer(seen, case or self.case, hooks=hooks)
         work = (case or self.case).program
         given = seen.model if seen.model and seen.mlir_is_imported else seen.mlir
@@ -121,6 +126,7 @@ class CaseRunner:
             tuple(_as_invoked(self._samples(work), seen)),
             self.case.tolerance,
             self._timeouts(),
+            parameters=self._parameters(work),
         )
 
     def _worker_reproducer(self, seen: Observed, case: Case, *, hooks: bool) -> Reproducer:
@@ -143,7 +149,14 @@ class CaseRunner:
             backend=backend if hooks else backend.with_(hooks=None),
             target=self.target,
             run=self.subject.run.folder,
+            parameters=self._parameters(case.program),
         )
+
+    def _parameters(self, program: Program) -> dict[str, dict[str, Path]]:
+        return {
+            scope: {name: self.cache.blob(sha256) for name, sha256 in files.items()}
+            for scope, files in program.parameter_paths().items()
+        }
 
     def _timeouts(self) -> Timeouts:
         if self.case.timeout and not self.options.timeout:
@@ -161,7 +174,8 @@ class CaseRunner:
         for dataset in program.datasets:
             inputs = tuple(arrays.load(tensor, self.cache) for tensor in dataset.inputs)
             expected = tuple(arrays.load(tensor, self.cache) for tensor in dataset.outputs)
-            samples.append(Sample(inputs, expected))
+            float64 = tuple(arrays.load(tensor, self.cache) for tensor in dataset.float64)
+            samples.append(Sample(inputs, expected, float64=float64, entry=dataset.entry))
         return samples
 
     def _rerunner(self, *, hooks: bool) -> Rerunner:
@@ -182,7 +196,7 @@ def _as_invoked(samples: Sequence[Sample], seen: Observed) -> Iterator[Sample]:
     for k, sample in enumerate(samples):
         was_invoked = in_step and k < len(seen.invocations)
         inputs = seen.invocations[k].inputs if was_invoked else sample.inputs
-        yield Sample(inputs, sample.expected, seen.outputs[k] if seen.outputs else ())
+        yield replace(sample, inputs=inputs, actual=seen.outputs[k] if seen.outputs else ())
 
 
 def _default_entry(program: Path) -> str | None:

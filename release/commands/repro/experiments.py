@@ -1,17 +1,19 @@
 """The experiments that tell whose fault a failure is. Each is made when it is first asked for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from release.commands.repro.case_runner import CaseRunner
 from release.commands.repro.observed import Observed, identical
 from release.commands.repro.reference import ReferenceTensors
 from release.commands.repro.reproducer import Sample
-from tank.model.outputs import difference
 from tank.model.result import Attempt
 from tank.system.errors import FailedError, InputError
 from tank.system.files import files_under, sha256_file
+
+_NOT_ONNX = {"mlir": "MLIR", "torch": "a PyTorch module", "other": "neither ONNX nor MLIR"}
 
 
 @dataclass(frozen=True)
@@ -73,15 +75,15 @@ class Experiments:
     def sample(self) -> Sample:
         """The first dataset that came out wrong, if it came to that."""
         for sample, actual in zip(self.runner.samples, self.seen.outputs, strict=False):
-            if difference(actual, sample.expected, self.runner.case.tolerance):
-                return Sample(sample.inputs, sample.expected, actual)
+            if sample.flaw_in(actual, self.runner.case.tolerance):
+                return replace(sample, actual=actual)
         return self.runner.samples[0]
 
     @cached_property
     def reference(self) -> ReferenceTensors | str:
         """Of the case's own model, or why there is none."""
         if self.runner.program.language != "onnx":
-            return "it is MLIR"
+            return f"it is {_NOT_ONNX[self.runner.program.language]}"
         return self._reference(self.runner.original, "the case's model")
 
     @cached_property
@@ -94,12 +96,30 @@ class Experiments:
         """Why it cannot stand for the expected outputs."""
         if isinstance(reference, str):
             return reference
-        return difference(reference.outputs, self.sample.expected, self.runner.case.tolerance)
+        return self.sample.flaw_in(tuple(reference.outputs), self.runner.case.tolerance)
+
+    @property
+    def is_torch(self) -> bool:
+        return self.runner.program.language == "torch"
+
+    @property
+    def doubt(self) -> str | None:
+        """Why no reference confirms the expected outputs. Eager PyTorch's are the reference's."""
+        return None if self.is_torch else self.flaw_of(self.reference)
+
+    def eager_flaw(self, side: Literal["module", "graph"]) -> str | None:
+        """How the module, or its exported graph, is wrong in PyTorch in the wheel's environment."""
+        for run in self.seen.eager_runs:
+            sample = next(s for s in self.runner.samples if s.entry in (None, run.entry))
+            outputs = getattr(run, side)
+            if outputs and (flaw := sample.flaw_in(outputs, self.runner.case.tolerance)):
+                return flaw
+        return None
 
     @cached_property
     def rewriting_flaw(self) -> str | None:
         """How the hooks' model is wrong on the reference, where the case's own is right."""
-        if self.rewritten is None or self.changes_tensors or self.flaw_of(self.reference):
+        if self.rewritten is None or self.changes_tensors or self.doubt:
             return None
         return self.flaw_of(self.rewritten_reference)
 
@@ -117,7 +137,8 @@ class Experiments:
     def _agrees_with_engine(self, reference: ReferenceTensors | str) -> bool:
         if isinstance(reference, str):
             return False
-        return not difference(self.sample.actual, reference.outputs, self.runner.case.tolerance)
+        theirs = replace(self.sample, expected=tuple(reference.outputs))
+        return not theirs.flaw_in(self.sample.actual, self.runner.case.tolerance)
 
     def _reference(self, model: Path, called: str) -> ReferenceTensors | str:
         with self.runner.progress.step(f"run {called} on the reference"):

@@ -7,6 +7,7 @@ from release.commands.repro.blame import describe
 from release.commands.repro.experiments import Experiments
 from release.commands.repro.reproducer import Reproducer
 from release.commands.repro.toolchain import Toolchain
+from tank.model.case import Tolerance
 from tank.model.result import Attempt, Stage, Status
 from tank.model.verdict import Outcome
 
@@ -18,6 +19,10 @@ WAS_NOT_BUILT = (
     "The fault is in the project's own code: the sweep's build() made no program, so there is no "
     "repro.sh. log.txt has what it printed."
 )
+FAILED_IN_REFERENCE = (
+    "The fault is in the project's own code: the wheel's model failed in eager PyTorch, so there "
+    "is no repro.sh. log.txt has what it printed."
+)
 PASSES_NOW = (
     "It passes here, so there is no failure to show. If it failed that night, it is flaky or "
     "depends on the host: try repro.sh there, or in a loop."
@@ -28,7 +33,7 @@ def shows(experiments: Experiments, script: Attempt | str) -> bool:
     """Whether the script failed as the case did, and for no reason that the hooks would fix."""
     if isinstance(script, str) or not experiments.attempt.status.is_failure:
         return False
-    if not experiments.runner.engine.uses_iree:
+    if experiments.runner.needs_worker(experiments.seen):
         # The script runs the hooks too. It loads them in its first stage.
         at_setup = experiments.attempt.stage is Stage.SETUP and script.stage is Stage.IMPORT
         return at_setup or _kind(script) == _kind(experiments.attempt)
@@ -59,6 +64,9 @@ def of_setting(reproducer: Reproducer, toolchain: Toolchain) -> Iterator[str]:
             "The backend takes packages from places of its own, whose addresses are left out. "
             "pip may need --find-links to get the same."
         )
+    tolerance = reproducer.tolerance
+    if tolerance != Tolerance(rtol=tolerance.rtol, atol=tolerance.atol):
+        yield "repro.sh compares by rtol and atol alone, and not by the case's other rules."
     for flag in reproducer.flags:
         if Path(flag.partition("=")[2]).is_absolute():
             yield f"{flag} names a path on this host, which is not included."
@@ -67,7 +75,7 @@ def of_setting(reproducer: Reproducer, toolchain: Toolchain) -> Iterator[str]:
 def _why_not(experiments: Experiments, script: Attempt, engine: str) -> str:
     seen = experiments.seen
     ending = "the case passes" if script.status is Status.PASS else f"it is a {describe(script)}"
-    if not experiments.runner.engine.uses_iree:
+    if experiments.runner.needs_worker(seen):
         return f"with each stage in a process of its own, {ending}"
     if experiments.ended_in_hook:
         return "it runs none of the project's code"

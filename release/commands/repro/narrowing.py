@@ -42,6 +42,8 @@ def narrow(experiments: Experiments, blame: Blame) -> WrongNode | str:
     own, made = experiments.reference, experiments.rewritten_reference
     if experiments.changes_tensors:
         return "a hook changes the inputs or the outputs, outside the model"
+    if experiments.is_torch:
+        return "the search needs an ONNX model, and this is a PyTorch module"
     if isinstance(own, str):
         return f"the case has no reference, since {own}"
     if flaw := experiments.flaw_of(own):

@@ -29,6 +29,15 @@ class Invocation:
 
 
 @dataclass(frozen=True)
+class EagerRun:
+    """An entry's first call, in PyTorch in the wheel's environment. None if it raised."""
+
+    entry: str
+    module: Arrays | None
+    graph: Arrays | None  # From what the exporter made of the module, before any MLIR.
+
+
+@dataclass(frozen=True)
 class Observed:
     rerun: Rerun
     model: Path | None  # The ONNX file that the engine was given, with its weights beside it.
@@ -40,6 +49,7 @@ class Observed:
     invocations: tuple[Invocation, ...]
     outputs: tuple[Arrays, ...]  # By dataset, as they were compared.
     ended_in_engine: bool
+    eager_runs: tuple[EagerRun, ...] = ()
 
     @staticmethod
     def of(rerun: Rerun) -> "Observed":
@@ -62,6 +72,11 @@ class Observed:
         for call in invokes:
             outputs = read(call.returned["tensors"]) if call.returned else None
             invocations.append(Invocation(read(call.given["tensors"]), outputs))
+        eager_runs = []
+        for export in _calls(events, "export_module")[-1:]:
+            for run in export.returned["eager"] if export.returned else ():
+                module, graph = (run[side] and read(run[side]) for side in ("module", "graph"))
+                eager_runs.append(EagerRun(run["entry"], module, graph))
         return Observed(
             rerun,
             model=rerun.files / models[-1].given["path"] if models else None,
@@ -73,6 +88,7 @@ class Observed:
             invocations=tuple(invocations),
             outputs=tuple(map(read, answers[-1])) if answers else (),
             ended_in_engine=bool(events) and events[-1]["event"] not in ("returned", "answered"),
+            eager_runs=tuple(eager_runs),
         )
 
     @property

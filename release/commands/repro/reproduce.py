@@ -42,9 +42,9 @@ def reproduce(
         if lacking := _why_no_program(runner):
             finding = ReproResult(subject, seen.rerun.result, limits=(lacking,))
         else:
-            finding = _with_scripts(
-                _diagnosed(experiments, toolchain), experiments, toolchain, made
-            )
+            finding = _diagnosed(experiments, toolchain)
+            toolchain = replace(toolchain, uses_iree=not runner.needs_worker(seen))
+            finding = _with_scripts(finding, experiments, toolchain, made)
             _keep_original(runner, made)
         _describe(finding, seen.rerun.log, toolchain, made)
         put_in_place(made, folder, finding.as_json())
@@ -64,6 +64,8 @@ def _why_no_program(runner: CaseRunner) -> str | None:
     try:
         return limits.IS_A_CALL if isinstance(runner.case.work, Call) else None
     except BuildError:
+        if runner.subject.case.needs_wheels:
+            return limits.FAILED_IN_REFERENCE
         return limits.WAS_NOT_BUILT
 
 
@@ -71,7 +73,7 @@ def _diagnosed(experiments: Experiments, toolchain: Toolchain) -> ReproResult:
     finding = ReproResult(experiments.runner.subject, experiments.seen.rerun.result)
     if not experiments.attempt.status.is_failure:
         return finding
-    blamed = blame(experiments, toolchain.own_at(experiments.attempt.stage))
+    blamed = blame(experiments, toolchain.own_at(experiments.attempt.stage), toolchain.own_exporter)
     culprit = narrow(experiments, blamed) if experiments.attempt.stage is Stage.COMPARE else None
     return replace(finding, blame=blamed, culprit=culprit)
 
@@ -92,6 +94,7 @@ def _with_scripts(
         *limits.of_setting(reproducer, toolchain),
     )
     finding = replace(finding, script_shows=limits.shows(experiments, script), limits=notes)
+    finding = replace(finding, script_uses_iree=toolchain.uses_iree)
     if not (isinstance(finding.culprit, WrongNode) and finding.culprit.cut):
         return finding
     finding.culprit.cut.reproducer.write(made / "cut")

@@ -3,7 +3,7 @@
 import shlex
 import shutil
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from release.commands.repro import check
 from release.commands.repro.observed import Arrays
 from tank.model.case import Tolerance
+from tank.model.outputs import difference
 from tank.model.target import Timeouts
 from tank.system.files import copy_atomic, files_under, write_atomic
 from tank.system.secrets import mask
@@ -38,6 +39,11 @@ class Sample:
     inputs: Arrays
     expected: Arrays
     actual: Arrays = ()
+    float64: Arrays = ()
+    entry: str | None = None  # By default the reproducer's.
+
+    def flaw_in(self, outputs: Arrays, tolerance: Tolerance) -> str | None:
+        return difference(outputs, self.expected, tolerance, self.float64)
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,17 @@ class Reproducer:
     samples: tuple[Sample, ...]
     tolerance: Tolerance
     timeouts: Timeouts
+    # By scope, and then by their path in the folder.
+    parameters: dict[str, dict[str, Path]] = field(default_factory=dict, kw_only=True)
 
     def write(self, folder: Path) -> None:
         for name, path in files_under(self.program.parent).items():
             copy_atomic(path, folder / "program" / name)
         for name, path in self.flag_files.items():
             copy_atomic(path, folder / name)
+        for files in self.parameters.values():
+            for name, path in files.items():
+                copy_atomic(path, folder / name)
         (folder / "data").mkdir()
         for number, sample in enumerate(self.samples):
             sides = {"input": sample.inputs, "expected": sample.expected, "actual": sample.actual}
@@ -81,10 +92,11 @@ class Reproducer:
             mlir = "out/model.mlir"
         yield self._step("compile", "iree-compile", mlir, "-o", "out/model.vmfb", *self.flags)
         call = ["iree-run-module", "--module=out/model.vmfb", f"--device={self.device}"]
-        if self.entry:
-            call.append(f"--function={self.entry}")
+        for scope, files in self.parameters.items():
+            call += [f"--parameters={scope}={name}" for name in files]
         for n, sample in enumerate(self.samples):
-            flags = []
+            entry = sample.entry or self.entry
+            flags = [f"--function={entry}"] if entry else []
             for k, array in enumerate(sample.inputs):
                 flags.append(_input(array, data_file("data/input", n, k, array)))
             for k, array in enumerate(sample.expected):

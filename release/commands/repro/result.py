@@ -8,7 +8,6 @@ from typing import Any
 from release.commands.chosen_case import Subject
 from release.commands.repro.blame import Blame, describe
 from release.commands.repro.narrowing import WrongNode
-from tank.engines import engine_of
 from tank.model.result import Result, Status
 from tank.reports import markdown as md
 from tank.system.text import count
@@ -21,6 +20,7 @@ sh repro.sh"""
 _FILES = {
     "repro.sh": "Imports, compiles, runs and compares. check.py does its comparing and timing.",
     "program": "The program that repro.sh starts from.",
+    "parameters": "The program's weights.",
     "original": "The case's own files, before the project's hooks had them.",
     "data": "Inputs, and expected and actual outputs, numbered by dataset and position.",
     "cut": "The same again, for the model cut down to the node.",
@@ -40,6 +40,7 @@ class ReproResult:
     blame: Blame | None = None
     culprit: WrongNode | str | None = None  # Or why none was found.
     script_shows: bool = False
+    script_uses_iree: bool = True
     cut_shows: bool = False
     limits: tuple[str, ...] = ()
 
@@ -56,8 +57,8 @@ class ReproResult:
         elif self.culprit:
             yield f"No node is named: {self.culprit}."
         if self.script_shows:
-            engine = engine_of(self.subject.backend, self.subject.lane.target)
-            means = "with IREE's own tools" if engine.uses_iree else "without shiptank installed"
+            with_tools = self.script_uses_iree
+            means = "with IREE's own tools" if with_tools else "without shiptank installed"
             yield f"repro.sh shows the failure {means}."
         yield from self.limits
 

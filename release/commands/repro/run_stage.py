@@ -29,6 +29,8 @@ def ask(case: dict[str, Any], stage: str, **arguments: Any) -> None:
     if case["hooks"]:
         stages.hooks({**case["hooks"], "path": str(HERE / case["hooks"]["path"])})
     about = {**case["case"], "workdir": str(WORK)}
+    if stage != "import":
+        about["parameters"] = reply_of("import")["parameters"]
     reply = stages.answer({"do": stage, "case": about, "hooks": True, "afresh": False, **arguments})
     (HERE / f"out/{stage}.json").write_text(json.dumps(reply))
 
@@ -76,11 +78,14 @@ def main(stage: str) -> None:
     case = json.loads(Path("case.json").read_text())
     if stage == "import":
         shutil.copytree("program", WORK, dirs_exist_ok=True)
+        if case["case"]["parameters"]:
+            (WORK / "parameters").symlink_to(HERE / "parameters")
         ask(case, stage, model=str(WORK / case["model"]))
     elif stage == "compile":
         ask(case, stage, mlir=reply_of("import")["mlir"])
     elif stage == "run":
-        calls = [{"inputs": inputs} for inputs in inputs_of(case)]
+        given = zip(case["datasets"], inputs_of(case), strict=True)
+        calls = [{**dataset["call"], "inputs": inputs} for dataset, inputs in given]
         ask(case, stage, module=reply_of("compile")["module"], calls=calls)
     else:
         write_outputs(case)

@@ -29,6 +29,7 @@ _SUPPORT = ("onnx", "numpy", "ml-dtypes", "protobuf")
 _ONNXRUNTIME_FILE = re.compile(r"^onnxruntime/", re.M)
 _IREE_FILE = re.compile(r"^(iree/(compiler|runtime)|shortfin)/", re.M)
 _COMPILER_FILE = re.compile(r"^iree/compiler/", re.M)
+_EXPORTER_FILE = re.compile(r"^iree/turbine/aot/", re.M)
 _ENDING = re.compile(r"^(fail|crash|timeout) at (import|compile|run|compare): (.*)\n\Z", re.M)
 
 
@@ -47,6 +48,15 @@ class Toolchain:
     def own(self) -> list[str]:
         own = set(map(canonicalize_name, self.subject.backend.own))
         return [name for name in self.tools if name in own]
+
+    @property
+    def own_exporter(self) -> str | None:
+        """The project's own wheel that holds iree-turbine's exporter, whatever its name."""
+        for name in self.subject.backend.own:
+            found = metadata.distributions(name=name, path=[str(self.environment.site_packages)])
+            if any(_EXPORTER_FILE.search(each.read_text("RECORD") or "") for each in found):
+                return name
+        return None
 
     def own_at(self, stage: Stage | None) -> list[str]:
         """Those that have had a part by then."""

@@ -13,6 +13,7 @@ from release.commands.repro.reproducer import Reproducer, data_file
 from tank.model.case import Case
 from tank.model.plan import Backend
 from tank.model.target import Target
+from tank.runner.case_requests import about_call, about_work
 from tank.runner.worker_code import copy_worker_code
 from tank.system.files import copy_atomic, write_atomic
 from tank.system.secrets import mask
@@ -65,15 +66,14 @@ class WorkerReproducer(Reproducer):
         return {
             "suite": self.case.suite,
             "name": self.case.name,
-            "format": program.language,
-            "entry": program.entry,
+            **about_work(program),
             "flags": [mask(flag) for flag in program.flags],
-            "output_dtypes": [tensor.dtype for tensor in program.datasets[0].outputs],
         }
 
     def _datasets(self) -> Iterator[dict[str, Any]]:
         for number, sample in enumerate(self.samples):
             yield {
+                "call": about_call(self.case.program.datasets[number]),
                 "inputs": _described("data/input", number, sample.inputs),
                 "outputs": _described("out/output", number, sample.expected),
             }

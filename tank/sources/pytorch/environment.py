@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
 from tank.environments.cached import cached_environment, verified_wheels
@@ -63,7 +65,8 @@ def locked(suite: Suite[Settings], more: Sequence[str], local: LocalFiles, cache
             f"[suites.{suite.name}] needs `requires`, the environment of eager PyTorch. "
             'Add it, as `requires = ["torch==2.13.0"]`.'
         )
-    wanted = [*settings.requires, "numpy", *more]
+    named = {canonicalize_name(Requirement(line).name) for line in settings.requires}
+    wanted = [*settings.requires, *(name for name in ("numpy", *more) if name not in named)]
     origins = Origins(find_links=settings.find_links, sources=settings.sources, pre=settings.pre)
 
     def make(path: Path) -> None:

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,18 @@ class Export:
     module: Any
     entries: dict[str, Entry]
     external_weights: bool
+    # Each entry's ExportedProgram, after the decompositions, once `with_turbine` has made it.
+    graphs: dict[str, Any] = field(default_factory=dict)
 
     def hook_arguments(self) -> dict[str, Any]:
         first = next(iter(self.entries.values()))
-        return {**vars(self), "args": first.args, "dynamic_shapes": first.dynamic_shapes}
+        return {
+            "module": self.module,
+            "args": first.args,
+            "dynamic_shapes": first.dynamic_shapes,
+            "entries": self.entries,
+            "external_weights": self.external_weights,
+        }
 
     def replacing(self, module: Any, args: Sequence[Any] | None) -> "Export":
         entries = dict(self.entries)
@@ -92,7 +100,7 @@ def with_turbine(export: Export, mlir: Path) -> None:
     programs = aot.FxProgramsBuilder(module)
     with torch.no_grad():
         for name, entry in export.entries.items():
-            programs.export_program(
+            export.graphs[name] = programs.export_program(
                 _calling(name),
                 name=name,
                 args=entry.args,

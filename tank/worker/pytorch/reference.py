@@ -74,7 +74,9 @@ def _compute(float64: bool) -> Message:
     calls = []
     for number, call in enumerate(case.calls):
         tensors = {"inputs": inputs, "outputs": outputs, "float64": exact_outputs}
-        files = {kind: _written(of[number], f"{kind}-{number}") for kind, of in tensors.items()}
+        files = {}
+        for kind, by_call in tensors.items():
+            files[kind] = weights.written(by_call[number], Path(f"{kind}-{number}"))
         calls.append({"entry": call.entry, "carried": _carried(call), **files})
     return {"calls": calls, "tolerance": case.tolerance, "external_weights": case.external_weights}
 
@@ -132,14 +134,3 @@ def _carried(call: "TorchCall") -> list[Message]:
 
     earlier = ((k, arg) for k, arg in enumerate(call.args) if isinstance(arg, EarlierOutput))
     return [{"input": k, "call": arg.call, "output": arg.output} for k, arg in earlier]
-
-
-def _written(tensors: list[Any], stem: str) -> list[Message]:
-    from .weights import dtype_name, raw_bytes
-
-    described = []
-    for position, tensor in enumerate(tensors):
-        path = f"{stem}-{position}.bin"
-        Path(path).write_bytes(raw_bytes(tensor))
-        described.append({"dtype": dtype_name(tensor), "shape": [*tensor.shape], "path": path})
-    return described

@@ -39,6 +39,16 @@ def raw_bytes(tensor: Any) -> memoryview:
     return memoryview(flat.view(torch.uint8).numpy())
 
 
+def written(tensors: list[Any], stem: Path) -> list[dict[str, Any]]:
+    """Inputs or outputs, each in a file of raw bytes, as the worker's other tensors are."""
+    described = []
+    for position, tensor in enumerate(tensors):
+        path = f"{stem}-{position}.bin"
+        Path(path).write_bytes(raw_bytes(tensor))
+        described.append({"dtype": dtype_name(tensor), "shape": [*tensor.shape], "path": path})
+    return described
+
+
 def tensors_of(module: Any) -> dict[str, Any]:
     """Parameters, buffers and plain attributes. One that is shared is there under each name."""
     found = {}

@@ -18,7 +18,13 @@ HUNG = Attempt(status=Status.TIMEOUT, stage=Stage.COMPILE, message="no answer")
 def experiments(engines_outputs=True, **changes):
     """By default like MiniLM on a faulty compiler: it does not even compile without the hooks."""
     facts = {
-        "runner": SimpleNamespace(engine=installed_engine("iree"), hooks_are_the_runtime=False),
+        "runner": SimpleNamespace(
+            engine=installed_engine("iree"),
+            hooks_are_the_runtime=False,
+            needs_worker=lambda seen: False,
+            subject=SimpleNamespace(case=SimpleNamespace(uses_wheel=False)),
+        ),
+        "is_torch": False,
         "attempt": WRONG,
         "has_hooks": True,
         "ended_in_hook": False,
@@ -32,7 +38,8 @@ def experiments(engines_outputs=True, **changes):
         "reference_repeats_result": False,
         "seen": SimpleNamespace(outputs_are_the_engines=engines_outputs, module_is_compiled=True),
     }
-    return SimpleNamespace(**{**facts, **changes})
+    facts |= changes
+    return SimpleNamespace(doubt=facts["flaw_of"](None), **facts)
 
 
 @pytest.mark.parametrize(
@@ -70,6 +77,32 @@ def test_projects_runtime_has_no_part_in_a_failure_to_compile(stage, own):
     subject = SimpleNamespace(backend=SimpleNamespace(own=("rt",)))
     toolchain = Toolchain(subject, None, None, None, {}, ("compiler", "rt"), True, ("rt",))
     assert toolchain.own_at(stage) == own
+
+
+NOT_EXPORTED = Attempt(status=Status.FAIL, stage=Stage.IMPORT, message="no such op")
+
+
+@pytest.mark.parametrize(
+    ("attempt", "in_engine", "wrong", "own", "fault", "words"),
+    [
+        (WRONG, False, "graph", "mine", Fault.PROJECT, "mine, makes a graph that is wrong"),
+        (WRONG, False, "graph", None, Fault.TOOLCHAIN, "iree-turbine makes a graph"),
+        (WRONG, False, "module", "mine", Fault.CASE, "wrong before any export"),
+        (WRONG, False, None, "mine", Fault.UNKNOWN, "in the exporter or the toolchain"),
+        (REFUSED, True, None, "mine", Fault.UNKNOWN, "the exported graph is right"),
+        (WRONG, False, None, None, Fault.TOOLCHAIN, "no hooks"),
+        (NOT_EXPORTED, True, None, "mine", Fault.PROJECT, "fails on a module that eager"),
+        (NOT_EXPORTED, False, None, "mine", Fault.CASE, "the wheel's environment cannot"),
+    ],
+)
+def test_fault_of_a_pytorch_case_follows_from_its_graph(
+    attempt, in_engine, wrong, own, fault, words
+):
+    seen = SimpleNamespace(ended_in_engine=in_engine, eager_runs=[SimpleNamespace(graph=[0])])
+    facts = {"is_torch": True, "has_hooks": False, "attempt": attempt, "seen": seen}
+    found = blame(experiments(eager_flaw=lambda side: side == wrong and "off", **facts), [], own)
+    assert found.fault is fault
+    assert words in str(found)
 
 
 def test_compiler_that_the_project_builds_is_the_projects_own_code():
