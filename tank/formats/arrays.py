@@ -44,6 +44,22 @@ def read_arrays(path: Path, name: str) -> dict[str, Array]:
     return arrays
 
 
+def read_one_array(path: Path, name: str) -> tuple[str, Array]:
+    """The array in a file that must hold one, and its own name there."""
+    held = read_arrays(path, name)
+    if len(held) != 1:
+        raise InputError(f"{name} holds {len(held)} arrays. Save one to a file.")
+    return held.popitem()
+
+
+def npy_dtype(path: Path) -> str | None:
+    """From the header alone. None if it is not a readable .npy file."""
+    try:
+        return str(np.lib.format.open_memmap(path, mode="r").dtype.name)
+    except _DAMAGE:
+        return None
+
+
 def read_any_arrays(path: Path, name: str) -> dict[str, Array]:
     """Those of text and opaque bytes too."""
     try:

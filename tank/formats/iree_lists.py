@@ -1,5 +1,7 @@
-"""IREE's lists of the ONNX operator tests that it skips or expects to fail."""
+"""IREE's test configurations: their flags, and the tests that they skip or expect to fail."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 from tank.model.plan import Expectations, KnownFailure
@@ -8,21 +10,39 @@ from tank.system.errors import InputError
 from tank.system.json_files import read_json5
 from tank.system.text import strip_invisible
 
+_FLAGS = ("iree_compile_flags", "iree_run_module_flags")
 _SKIPS = ("skip_run_tests", "skip_compile_tests")
 # Its run failures include wrong outputs, which a failure known at `run` covers too.
 _FAILURES = {"expected_run_failures": Stage.RUN, "expected_compile_failures": Stage.COMPILE}
 
 
+@dataclass(frozen=True)
+class IreeConfig:
+    compile_flags: tuple[str, ...]
+    run_flags: tuple[str, ...]
+    expected: Expectations  # By each test's path, as the file has it.
+
+
+def read_iree_config(path: Path) -> IreeConfig:
+    document = read_json5(path)
+    for key in _FLAGS:
+        if not isinstance(document, dict) or key not in document:
+            raise InputError(f"{path} has no {key}. Name one of IREE's test configurations.")
+    compile_flags, run_flags = (_texts(document, key, "flags", path) for key in _FLAGS)
+    return IreeConfig(compile_flags, run_flags, _expectations(document, path, None, _whole_path))
+
+
 def read_iree_lists(path: Path, reason: str | None = None) -> Expectations:
     """By the case's name, with no suite. A name in two lists gets a skip, or the earlier stage."""
-    document = _document(path)
+    return _expectations(_document(path), path, reason, _last_part)
 
+
+def _expectations(
+    document: dict[str, object], path: Path, reason: str | None, name_of: Callable[[str], str]
+) -> Expectations:
     def names(key: str) -> dict[str, str]:
-        listed = document.get(key, [])
-        if not isinstance(listed, list) or not all(isinstance(entry, str) for entry in listed):
-            raise InputError(f"{path}: {key} must be a list of paths in quotes. Fix it.")
-        last_parts = map(_last_part, listed)
-        return dict.fromkeys(last_parts, reason or f"in {key} of {path.name}")
+        listed = map(name_of, _texts(document, key, "paths", path))
+        return dict.fromkeys(listed, reason or f"in {key} of {path.name}")
 
     skips = {name: why for key in _SKIPS for name, why in names(key).items()}
     failures = {}
@@ -33,8 +53,19 @@ def read_iree_lists(path: Path, reason: str | None = None) -> Expectations:
     return Expectations(failures=failures, skips=skips)
 
 
+def _texts(document: dict[str, object], key: str, what: str, path: Path) -> tuple[str, ...]:
+    listed = document.get(key, [])
+    if not isinstance(listed, list) or not all(isinstance(entry, str) for entry in listed):
+        raise InputError(f"{path}: {key} must be a list of {what} in quotes. Fix it.")
+    return tuple(listed)
+
+
+def _whole_path(entry: str) -> str:
+    return strip_invisible(entry).strip().replace("\\", "/").rstrip("/")
+
+
 def _last_part(entry: str) -> str:
-    return strip_invisible(entry).strip().replace("\\", "/").rstrip("/").rpartition("/")[2]
+    return _whole_path(entry).rpartition("/")[2]
 
 
 def _document(path: Path) -> dict[str, object]:

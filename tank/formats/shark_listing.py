@@ -2,13 +2,10 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tank.model.case import ANY_DRIVER, CaseRef, Tolerance
-from tank.model.plan import Expectations, KnownFailure
-from tank.model.result import Stage
-from tank.model.target import Target
+from tank.model.case import Tolerance
 from tank.system.errors import InputError
 from tank.system.limits import lines_of
 from tank.system.text import strip_invisible
@@ -93,17 +90,6 @@ def rows_as_written(text: str, shown: object) -> list[list[str]]:
         )
     rows = csv.reader((f"{line}\n" for line in lines), skipinitialspace=True)
     return [row for row in rows if row]
-
-
-def with_xfail(own: Expectations, cases: Iterable[CaseRef], target: Target) -> Expectations:
-    """Adds what the xfail columns say of `target`. They name no stage, so any will do."""
-    listed = {
-        case.id: KnownFailure(stage=Stage.IMPORT, reason=case.xfail[driver])
-        for case in cases
-        for driver in (ANY_DRIVER, target.driver)
-        if driver in case.xfail and case.id not in own.skips and not case.skip
-    }
-    return own.with_(failures=listed | own.failures)
 
 
 def _records(text: str, shown: object) -> Iterator[Record]:

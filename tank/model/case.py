@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
+from tank.model.result import Stage
 from tank.model.tolerance import Tolerance as Tolerance
 from tank.system.documents import Document, Value
 from tank.system.errors import InputError
@@ -135,6 +136,8 @@ class CaseRef(Value):
     skip: str | None = None  # Why no engine can run it.
     publish: bool = True
     xfail: dict[str, str] = {}  # Its source's word that it fails: the reason, by driver.
+    xfail_stage: Stage = Stage.IMPORT  # It must get at least so far.
+    drivers: tuple[str, ...] = ()  # If it names any, other targets skip it.
     call: bool = False  # Whether its work is a Call, which needs no engine.
     uses_wheel: bool = False  # Whether its expected outputs come from code in the lane's wheels.
     reference: str | None = None  # The id of the case whose inputs and expected outputs it takes.
@@ -156,7 +159,8 @@ class CaseRef(Value):
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.digest("local", "timeout", "retries", "publish", "xfail")
+        expected = ("xfail", "xfail_stage", "drivers")
+        return self.digest("local", "timeout", "retries", "publish", *expected)
 
 
 class Case(Value):

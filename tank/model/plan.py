@@ -1,6 +1,6 @@
 """The plan: what must be shown before a run may be released. Frozen at build."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import field_serializer
 
 from tank.model.audit import AuditRules
-from tank.model.case import CaseRef
+from tank.model.case import ANY_DRIVER, CaseRef
 from tank.model.figures import Figure
 from tank.model.growth import Bound
 from tank.model.latency import Against, Limit, Thresholds
@@ -151,6 +151,19 @@ class Expectations(Value):
 
     failures: dict[str, KnownFailure] = {}
     skips: dict[str, str] = {}
+
+    def with_declared(self, cases: Iterable[CaseRef], target: Target) -> "Expectations":
+        """Adds what the cases' own sources say of `target`."""
+        failures, skips = {}, {}
+        for case in cases:
+            if case.skip or case.id in self.skips:
+                continue
+            reason = case.xfail.get(target.driver, case.xfail.get(ANY_DRIVER))
+            if case.drivers and not any(map(target.runs_on, case.drivers)):
+                skips[case.id] = f"its suite has it for {' and '.join(case.drivers)} only"
+            elif reason is not None:
+                failures[case.id] = KnownFailure(stage=case.xfail_stage, reason=reason)
+        return Expectations(failures=failures | self.failures, skips=skips | self.skips)
 
 
 class Cost(Value):

@@ -8,11 +8,32 @@ from pathlib import Path
 from tank.system import offline, secrets
 from tank.system.addresses import is_url
 from tank.system.cache import Cache
+from tank.system.documents import Document
 from tank.system.errors import InputError, RefusedError, UnavailableError
-from tank.system.files import remove, sha256_bytes, sha256_file
+from tank.system.files import remove, sha256_bytes, sha256_file, sha256_json
 from tank.system.partial_download import PartialDownload
 from tank.system.stores import is_in_store, open_store
 from tank.system.stores.base import DamagedError
+
+
+class FirstDownload(Document):
+    """The digest that pins a file for which nobody gave one."""
+
+    sha256: str
+
+    @staticmethod
+    def remember(origin: list[str], sha256: str, cache: Cache) -> None:
+        FirstDownload(sha256=sha256).write(_first_download_path(origin, cache))
+
+    @staticmethod
+    def recall(origin: list[str], cache: Cache) -> str | None:
+        with contextlib.suppress(FileNotFoundError, InputError):
+            return FirstDownload.read(_first_download_path(origin, cache)).sha256
+        return None
+
+
+def _first_download_path(origin: list[str], cache: Cache) -> Path:
+    return cache.root / "first" / f"{sha256_json(origin)}.json"
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from tank.system.errors import InputError
+from tank.system.files import is_mac_metadata
 
 DEFAULT_LIMIT = 50 * 10**9
 _MOST_MEMBERS = 100_000
@@ -70,7 +71,7 @@ class Archive:
             raise self._refused(f'holds "{written}", which is outside its folder')
         if stat.S_ISLNK(member.external_attr >> 16):
             raise self._refused(f'holds "{name}", which is a link')
-        if written.endswith("/") or name.startswith("__MACOSX/"):
+        if written.endswith("/") or is_mac_metadata(name):
             return
         if member.compress_type not in _METHODS:
             raise self._refused(f'holds "{name}", which is neither deflated nor stored')

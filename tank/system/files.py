@@ -92,6 +92,11 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def is_mac_metadata(name: str) -> bool:
+    """macOS keeps a file's attributes beside it, as ._NAME, in archives and on other disks."""
+    return name.startswith("__MACOSX/") or name.rpartition("/")[2].startswith("._")
+
+
 def files_under(folder: Path) -> dict[str, Path]:
     """Every finished file below `folder`, by its relative path, sorted."""
     found = (p for p in folder.rglob("*") if p.is_file() and p.suffix != PARTIAL_SUFFIX)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from release.project.project import Project
 from release.project.run import Run
 from tank.formats.known_failures import read_expectations
-from tank.formats.shark_listing import with_xfail
 from tank.model.case import CaseRef
 from tank.model.plan import Cost, Expectations
 from tank.model.result import Lane
@@ -28,8 +27,8 @@ def expectations(
     for backend, target in itertools.product(project.settings.backends, targets):
         base = Lane(backend=backend, target=target.name)
         file = project.known_failures_file(base)
-        known = with_xfail(read_expectations(file), cases, target)
-        if known.failures or file.exists():
+        known = read_expectations(file).with_declared(cases, target)
+        if known.failures or known.skips or file.exists():
             found[str(base)] = known
         # The file of a further Python or platform adds to the first's.
         for further in sorted(file.parent.glob(f"{base.slug}@*.toml")):

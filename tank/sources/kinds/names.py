@@ -13,16 +13,14 @@ from tank.formats.testlist import read_digests, read_testlist
 from tank.model.case import CaseRef, Program
 from tank.settings import Address, PathText, Several, SuiteSettings
 from tank.sources.base import LocalFiles, Source, Suite
-from tank.sources.downloads import downloaded, from_address
+from tank.sources.downloads import FirstDownload, downloaded, from_address
 from tank.sources.locations import Sha256
 from tank.sources.model_archive import program_in
 from tank.sources.recipes import InputDefaults
 from tank.system.addresses import expand, is_url
 from tank.system.archives import stays_inside
 from tank.system.cache import Cache
-from tank.system.documents import Document
 from tank.system.errors import InputError
-from tank.system.files import sha256_json
 from tank.system.stores import is_in_store
 from tank.system.text_files import rewrite_text
 
@@ -43,10 +41,6 @@ class NamesSettings(InputDefaults, SuiteSettings):
         None, description="A file of those, as `tank fetch` writes it."
     )
     unpack_limit: ByteSize | None = Field(None, description="For one archive. By default 50 GB.")
-
-
-class _FirstDownload(Document):
-    sha256: str
 
 
 class NamesSource(Source[NamesSettings]):
@@ -81,7 +75,7 @@ class NamesSource(Source[NamesSettings]):
         with _download(ref, shown, cache) as (path, sha256):
             program = program_in(path, shown, defaults, ref.spec["limit"], cache)
         # Only now, or a proxy's error page would be remembered as the model.
-        _FirstDownload(sha256=sha256).write(_first_download_path(ref, cache))
+        FirstDownload.remember([ref.spec["address"], ref.name], sha256, cache)
         return program
 
 
@@ -117,11 +111,8 @@ def _checked(sha256: str, wanted: str | None, shown: str, by: str) -> str:
 
 def digest_of(ref: CaseRef, cache: Cache) -> str | None:
     """What the case's download must be: as the plan says, or else as it first was."""
-    with contextlib.suppress(FileNotFoundError, InputError):
-        return str(
-            ref.spec["sha256"] or _FirstDownload.read(_first_download_path(ref, cache)).sha256
-        )
-    return None
+    pinned: str | None = ref.spec["sha256"]
+    return pinned or FirstDownload.recall([ref.spec["address"], ref.name], cache)
 
 
 def write_digests(path: Path, cases: Iterable[CaseRef], cache: Cache) -> None:
@@ -130,10 +121,6 @@ def write_digests(path: Path, cases: Iterable[CaseRef], cache: Cache) -> None:
         if case.kind == NamesSource.kind and (sha256 := digest_of(case, cache)):
             digests[case.name] = sha256
     rewrite_text(path, "".join(f"{digests[name]}  {name}\n" for name in sorted(digests)))
-
-
-def _first_download_path(ref: CaseRef, cache: Cache) -> Path:
-    return cache.root / "first" / f"{sha256_json([ref.spec['address'], ref.name])}.json"
 
 
 SOURCE = NamesSource()

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tank.formats.shark_listing import COLUMNS, parse_listing, with_xfail
+from tank.formats.shark_listing import COLUMNS, parse_listing
 from tank.model.case import CaseRef, Tolerance
 from tank.model.plan import Expectations, KnownFailure
 from tank.model.target import PRESETS
@@ -94,8 +94,8 @@ def test_xfail_reaches_only_its_targets_and_yields_to_the_projects_own_files():
     mine = KnownFailure(stage="compare", reason="mine")
     own = Expectations(failures={"s/b": mine}, skips={"s/c": "hangs"})
 
-    assert with_xfail(own, cases, PRESETS["mi300"]) == own
-    assert with_xfail(own, cases, PRESETS["h100"]).failures == {
+    assert own.with_declared(cases, PRESETS["mi300"]) == own
+    assert own.with_declared(cases, PRESETS["h100"]).failures == {
         "s/a": KnownFailure(stage="import", reason="row"),
         "s/b": mine,
     }

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from release.steps.gate import judge
-from tank.formats.shark_listing import with_xfail
 from tank.model.plan import Expectations
 from tank.model.result import Attempt, Stage, Status
 from tank.reports import console, gtest_json, markdown, page, summary
@@ -78,7 +77,7 @@ def test_bisect_is_offered_once_there_is_an_earlier_night_to_start_from():
 def test_an_xfail_that_passes_is_not_sent_to_tank_expect_which_cannot_drop_it():
     plan = make_plan(cases=["one"])
     cases = (plan.cases[0].with_(xfail={"local-task": "wrong"}),)
-    known = with_xfail(Expectations(), cases, plan.targets["cpu"])
+    known = Expectations().with_declared(cases, plan.targets["cpu"])
     plan = plan.with_(cases=cases, expectations={"iree/cpu": known})
 
     told = console.render(Report(judge(plan, evidence(plan)), Path("run")))
