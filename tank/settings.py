@@ -26,6 +26,7 @@ from tank.model.target import PRESETS, Target, Timeouts, target_name
 from tank.system.addresses import is_url, without_password, without_token
 from tank.system.errors import InputError, did_you_mean
 from tank.system.text import lookalike_in, strip_invisible
+from tank.worker import opsets
 from tank.worker.flags import merge_flags
 
 _FROM_SETTINGS = object()  # The validation context of what a user wrote.
@@ -101,6 +102,15 @@ def _position(key: str) -> str:
     if not re.fullmatch(r"0|[1-9][0-9]{0,5}", key):
         raise ValueError("is not the position of an output. Count them from 0")
     return key
+
+
+def _opset(value: object) -> object:
+    """False is 0, which no model is below."""
+    if isinstance(value, bool):
+        return opsets.USUAL if value else 0
+    if value is not None and not (isinstance(value, int) and 0 <= value < 100):
+        raise ValueError("must be an opset such as 17, or true, or false")
+    return value
 
 
 def _python_version(text: str) -> str:
@@ -365,6 +375,9 @@ class SuiteSettings(Limits):
     testsfile: PathText | None = Field(None, description="A list of the cases to take; else all.")
     benchmark: bool = Field(False, description="Measure its cases' latency every night.")
     publish: bool = Field(True, description="Whether its cases go into the published tank.")
+    upgrade_opset: Annotated[int | bool | None, BeforeValidator(_opset)] = Field(
+        None, description="The opset to raise older ONNX models to for IREE; or true, or false."
+    )
 
     def turns_off(self, case: str) -> bool:
         """Whether these settings leave out a case of this name, which others would take."""

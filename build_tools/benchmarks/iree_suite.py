@@ -48,6 +48,9 @@ def night_half(suite: Path, work: Path) -> dict[str, tuple[str, str]]:
         f'[suites.ops]\nkind = "iree-suite"\npath = {json.dumps(str(suite))}\n'
         f"timeout = {TIMEOUT}\n"
     )
+    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.com"]
+    for arguments in (["init"], ["add", "shiptank.toml"], ["commit", "--allow-empty", "-mSuite"]):
+        subprocess.run(["git", *identity, *arguments], cwd=project, capture_output=True, check=True)
     night = [sys.executable, "-m", "shiptank", "nightly", "--no-publish", "--json", "--jobs=1"]
     done = subprocess.run(night, cwd=project, stdout=subprocess.PIPE, check=False)
     endings = {}

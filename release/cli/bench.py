@@ -175,6 +175,7 @@ def _changes_json(summary: "BenchmarkSummary") -> dict[str, Any]:
                 "base_ms": change.base,
                 "change": change.fraction,
                 "error": change.timing.error or None,
+                **({"reason": change.timing.skipped} if change.timing.skipped else {}),
             }
             for change in found
         ]

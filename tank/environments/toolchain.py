@@ -47,6 +47,7 @@ def _importing_code() -> bytes:
         worker / "flags.py",
         worker / "iree_compiler.py",
         worker / "onnx_weights.py",
+        worker / "opsets.py",
         *sorted(worker.glob("engines/*.py")),
     ]
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).digest()

@@ -14,13 +14,14 @@ _AGGREGATES = ("mean", "median", "stddev", "cv")
 
 
 class Timing(Value):
-    """One benchmark, in milliseconds. It has a mean, or else an error."""
+    """One benchmark, in milliseconds. It has a mean, or else an error or a reason to skip it."""
 
     name: str
     mean: float | None = None
     median: float | None = None
     stddev: float | None = None
     error: str = ""
+    skipped: str = ""
     by: Literal["mean", "median"] = "mean"  # The figure that its own tool compares.
     aliases: tuple[str, ...] = ()  # Shorter names, by which a threshold may know it.
 
@@ -44,6 +45,7 @@ class BenchmarkRow(Value):
     error_occurred: bool = False
     error_message: str = ""
     skipped: bool = False
+    skip_message: str = ""
 
     def milliseconds(self) -> float:
         if self.real_time is None or not 0 <= self.real_time < 1e30:
@@ -65,7 +67,7 @@ def timings_of(rows: Sequence[BenchmarkRow]) -> list[Timing]:
     grouped: dict[str, dict[str, list[BenchmarkRow]]] = {}
     for row in rows:
         aggregate = _aggregate(row, names)
-        if aggregate in ("", "mean", "median", "stddev") and not row.skipped:
+        if aggregate in ("", "mean", "median", "stddev"):
             name = row.name.removesuffix(f"_{aggregate}") if aggregate else row.name
             grouped.setdefault(name, {}).setdefault(aggregate, []).append(row)
     return [_folded(name, kinds) for name, kinds in grouped.items()]
@@ -90,9 +92,15 @@ def _folded(name: str, kinds: dict[str, list[BenchmarkRow]]) -> Timing:
     numbers = [row.repetition_index for row in repetitions if row.repetition_index is not None]
     if len(numbers) > len({*numbers}) or any(len(rows) > 1 for rows in kinds.values()):
         raise ValueError(f'"{name}" is the duplicate name of two benchmarks')
-    for row in (*repetitions, *(rows[0] for rows in kinds.values())):
+    every_row = [*repetitions, *(rows[0] for rows in kinds.values())]
+    for row in every_row:
         if row.error_occurred:
             return Timing(name=name, error=row.error_message or "it reported an error")
+    # A skipped row has a time of 0, which is no measurement.
+    repetitions = [row for row in repetitions if not row.skipped]
+    kinds = {kind: rows for kind, rows in kinds.items() if not rows[0].skipped}
+    if not repetitions and not kinds:
+        return Timing(name=name, skipped=every_row[0].skip_message or "it gave no reason")
     if "stddev" in kinds and math.isnan(kinds["stddev"][0].real_time or 0):
         del kinds["stddev"]
     timing = Timing.of(name, [row.milliseconds() for row in repetitions])

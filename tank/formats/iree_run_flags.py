@@ -10,6 +10,7 @@ from tank.model.case import Tensor, Tolerance
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
 from tank.system.text import strip_invisible
+from tank.worker.dtypes import is_exact
 from tank.worker.engines.iree_cli import ELEMENT_TYPES
 
 MOST_ELEMENTS = 2**30
@@ -66,7 +67,7 @@ class Argument:
 
         assert self.dtype is not None
         words = re.findall(r"[^\s,\[\]]+", self.numbers) or ["0"]
-        number = int if tensors.is_exact(self.dtype) else float
+        number = int if is_exact(self.dtype) else float
         try:
             values = np.array([number(word) for word in words])
             values = values.astype(tensors.dtype_named(self.dtype))

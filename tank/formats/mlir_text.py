@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _BYTECODE = b"ML\xefR"
-_FUNCTION = re.compile(rb'func\s+(?:public\s+)?@"?([^\s"(]+)"?\s*\(')
+_FUNCTION = re.compile(rb'func\s+(?:public\s+)?@"?((?<=")[^"\n]+|[^\s"(]+)"?\s*\(')
 _TENSOR = re.compile(r"tensor<(?:\[([^\]]*)\]|((?:[\d?]+x)*))")
 _ANY_FUNCTION = re.compile(rb'\.func[\s"]')
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08]")

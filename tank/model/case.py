@@ -138,6 +138,8 @@ class CaseRef(Value):
     xfail: dict[str, str] = {}  # Its source's word that it fails: the reason, by driver.
     xfail_stage: Stage = Stage.IMPORT  # It must get at least so far.
     drivers: tuple[str, ...] = ()  # If it names any, other targets skip it.
+    # An older ONNX model is raised to this opset for IREE. 0 is never, and None is the default.
+    opset: int | None = None
     call: bool = False  # Whether its work is a Call, which needs no engine.
     uses_wheel: bool = False  # Whether its expected outputs come from code in the lane's wheels.
     reference: str | None = None  # The id of the case whose inputs and expected outputs it takes.
@@ -169,6 +171,7 @@ class Case(Value):
     work: Program | Call
     tolerance: Tolerance
     timeout: float | None
+    opset: int | None = None  # None: the usual one, unless the project has an import_model hook.
 
     @property
     def program(self) -> Program:

@@ -144,7 +144,9 @@ class CaseRun:
         return None if stop_after else str(compiled["module"])
 
     def _import(self, worker: Worker, name: str, about: Message) -> str:
-        return str(self._ask(worker, Stage.IMPORT, about, model=str(self.workdir / name))["mlir"])
+        model = str(self.workdir / name)
+        reply = self._ask(worker, Stage.IMPORT, about, model=model, opset=self.case.opset)
+        return str(reply["mlir"])
 
     def _run(self, worker: Worker, module: str) -> list[list[Message]]:
         calls = self._calls(self.case.program.datasets)

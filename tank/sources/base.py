@@ -70,6 +70,7 @@ class Suite(Generic[Settings]):
             retries=own.retries if own and own.retries is not None else self.settings.retries,
             skip=skip,
             publish=self.settings.publish,
+            opset=self.settings.upgrade_opset,
             reference=reference,
         )
 
@@ -99,6 +100,7 @@ class Source(ABC, Generic[Settings]):
     kind: ClassVar[str]
     settings: type[Settings]
     fetches_skips: ClassVar[bool] = False  # Whether a case that it skips has files all the same.
+    conformance: ClassVar[bool] = False  # Whether its cases test operators at a given opset.
 
     @abstractmethod
     def list(self, suite: Suite[Settings], cache: Cache) -> list[CaseRef]:

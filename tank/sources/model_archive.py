@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tank.formats.onnx_model import Signature, read_signature
 from tank.model.case import Dataset, Program
-from tank.sources.onnx_folder import TENSOR_FILE, datasets_of
+from tank.sources.onnx_folder import TENSOR_FILE, with_test_data
 from tank.sources.recipes import InputDefaults
 from tank.system.archives import Archive, is_zip, open_archive
 from tank.system.cache import Cache
@@ -77,6 +77,19 @@ def _program(
     from tank.formats import arrays
     from tank.sources.reference import reference_outputs
 
+    if reason := signature.why_no_engine_runs(strings_only=True):
+        raise InputError(f"{shown}: {reason}. Take it off the list, or skip it.")
+    if data:
+        has_outputs = any("/output_" in name for name in data)
+        model, datasets = with_test_data(
+            files[_MAIN], signature, data, shown, cache, needs_outputs=has_outputs
+        )
+        if model != files[_MAIN]:
+            files = {**files, _MAIN: model}
+            signature = read_signature(cache.blob(model), shown)
+    else:
+        made = (arrays.store(defaults.make(port, shown), cache) for port in signature.inputs)
+        datasets = (Dataset(inputs=tuple(made), outputs=()),)
     ports = signature.inputs
 
     def completed(dataset: Dataset) -> Dataset:
@@ -89,12 +102,6 @@ def _program(
         outputs = dataset.outputs or reference_outputs(_MAIN, files, feed, shown, cache)
         return dataset.with_(outputs=outputs)
 
-    if data:
-        outputs = signature.output_count if any("/output_" in name for name in data) else 0
-        datasets = datasets_of(data, shown, cache, len(ports), outputs)
-    else:
-        made = (arrays.store(defaults.make(port, shown), cache) for port in ports)
-        datasets = (Dataset(inputs=tuple(made), outputs=()),)
     return Program(
         language="onnx", main=_MAIN, files=files, datasets=tuple(map(completed, datasets))
     )

@@ -10,6 +10,7 @@ from tank.formats.onnx_model import Port
 from tank.model.case import Carried, Dataset, Tensor
 from tank.settings import Several, Table
 from tank.sources.locations import Location
+from tank.sources.onnx_ports import in_order_of
 from tank.sources.recipes import Recipe, Size
 from tank.system.cache import Cache
 from tank.system.errors import InputError, did_you_mean
@@ -61,6 +62,7 @@ class DatasetMaker:
     dims: Mapping[str, int]
     seed: int
     cache: Cache
+    output_names: tuple[str, ...] = ()  # An ONNX model's.
 
     def datasets(self, calls: Sequence[CallSettings]) -> tuple[Dataset, ...]:
         made: list[Dataset] = []
@@ -84,7 +86,8 @@ class DatasetMaker:
                 inputs[name] = self._made(item, name, call, len(earlier))
             else:
                 inputs[name] = item
-        outputs = tuple(t for file in call.outputs for _, t in _tensors_in(file, self.cache))
+        expected = [pair for file in call.outputs for pair in _tensors_in(file, self.cache)]
+        outputs = in_order_of(self.output_names, expected)
         if self.reference and not outputs:
             outputs = self.reference(inputs)
         return Dataset(
@@ -113,6 +116,17 @@ class DatasetMaker:
         seed = f"{self.seed}/{name}/{number}" if number else f"{self.seed}/{name}"
         array = recipe.make(port, {**self.dims, **call.dims}, seed, f"input {name}")
         return arrays.store(array, self.cache)
+
+
+def names_given(calls: Sequence[CallSettings], cache: Cache) -> set[str]:
+    """The names that the calls' inputs carry, in the settings or in their files."""
+    names: set[str] = set()
+    for item in (item for call in calls for item in call.inputs):
+        if isinstance(item, Location):
+            names.update(name for name, _ in _tensors_in(item, cache))
+        elif item.name:
+            names.add(item.name)
+    return names
 
 
 def _link(item: EarlierOutput, position: int, earlier: Sequence[Dataset]) -> Carried:

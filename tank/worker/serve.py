@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from . import peak_memory, tensors
+from . import opsets, peak_memory, tensors
 from .calls import Calls
 from .compile_cache import CompileCache
 from .compile_statistics import dispatches_in
@@ -71,7 +71,12 @@ class Stages:
     def import_(self, request: Message) -> Message:
         if self._engine.case.format == "torch":
             return {"mlir": self._exported(Path(request["model"]))}
-        mlir = self._hooks.call("import_model", model=Path(request["model"]))
+        opset = request.get("opset")
+        if opset is None:
+            # A hook's own upgrade may be what the case is there to test.
+            opset = 0 if self._hooks.replaces("import_model") else opsets.USUAL
+        model = self._engine.upgrade_opset(Path(request["model"]), opset)
+        mlir = self._hooks.call("import_model", model=model)
         return {"mlir": _existing_file(mlir, "import_model")}
 
     def _exported(self, description: Path) -> str:

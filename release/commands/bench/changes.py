@@ -17,6 +17,7 @@ class Kind(StrEnum):
     IMPROVED = "improved"
     RAW = "raw"  # It has no base.
     SIMILAR = "similar"
+    SKIPPED = "skipped"
     MISSING = "missing"  # Only the base has it.
 
 
@@ -69,6 +70,8 @@ def with_flags(thresholds: Thresholds, flags: Iterable[str]) -> Thresholds:
 
 
 def _change(timing: Timing, base: Timing | None, thresholds: Thresholds) -> BenchmarkChange:
+    if timing.skipped:
+        return BenchmarkChange(Kind.SKIPPED, timing)
     if timing.mean is None:
         return BenchmarkChange(Kind.FAILED, timing)
     new = timing.mean

@@ -147,13 +147,14 @@ def _prefixed(timing: Timing, path: Path) -> Timing:
 def _masked(timings: list[Timing]) -> list[Timing]:
     """An error may quote a token. Looking once at all the text is far quicker than at each."""
 
-    everything = "\n".join(f"{timing.name}\n{timing.error}" for timing in timings)
+    everything = "\n".join(f"{t.name}\n{t.error}\n{t.skipped}" for t in timings)
     if printable(everything) == everything:
         return timings
     return [
         t.with_(
             name=printable(t.name),
             error=printable(t.error),
+            skipped=printable(t.skipped),
             aliases=tuple(map(printable, t.aliases)),
         )
         for t in timings

@@ -18,10 +18,11 @@ _TITLES = {
     Kind.IMPROVED: "Improved Benchmarks",
     Kind.RAW: "Raw Benchmarks",
     Kind.SIMILAR: "Similar Benchmarks",
+    Kind.SKIPPED: "Skipped Benchmarks",
     Kind.MISSING: "Only in the Base",
 }
 _COUNT_LABELS = {Kind.RAW: "without a base", Kind.MISSING: "only in the base"}
-_ABBREVIATED = (Kind.FAILED, Kind.REGRESSED, Kind.IMPROVED, Kind.RAW)
+_ABBREVIATED = (Kind.FAILED, Kind.REGRESSED, Kind.IMPROVED, Kind.RAW, Kind.SKIPPED)
 _DETAILS = "<details>\n<summary>Full tables</summary>\n\n{}\n\n</details>\n"
 
 
@@ -114,6 +115,8 @@ def _cells(change: BenchmarkChange) -> dict[str, str]:
     timing = change.timing
     if change.kind is Kind.FAILED:
         return {"Error": _short(timing.error)}
+    if change.kind is Kind.SKIPPED:
+        return {"Reason": _short(timing.skipped)}
     cells = {
         "Mean (ms)": milliseconds(timing.mean),
         "Median (ms)": milliseconds(timing.median),

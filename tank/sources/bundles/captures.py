@@ -19,7 +19,7 @@ from tank.sources.bundles.templates import Json
 from tank.sources.bundles.tree import SOURCE, CaseSettings, reading
 from tank.system.documents import Document
 from tank.system.errors import FailedError, InputError
-from tank.system.files import files_under, safe_name, sha256_file
+from tank.system.files import files_under, is_mac_metadata, safe_name, sha256_file
 from tank.system.json_files import read_json
 from tank.system.text import some
 
@@ -110,7 +110,8 @@ def read_capture(top: Path) -> list[Captured]:
     """A file that belongs to no case is an error, since the bundles would lose it."""
     if not top.is_dir():
         raise InputError(f"{top} is not a folder. Run `shiptank bundle capture` first.")
-    left = {name: path for name, path in files_under(top).items() if name != CENSUS}
+    left = {name: path for name, path in files_under(top).items() if not is_mac_metadata(name)}
+    left.pop(CENSUS, None)
     cases = []
     for graph in [path for path in left.values() if path.name == f"{path.parent.name}.json"]:
         with reading(graph, _AGAIN):

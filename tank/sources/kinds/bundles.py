@@ -29,6 +29,7 @@ class BundlesSettings(SuiteSettings):
 class BundlesSource(Source[BundlesSettings]):
     kind = "bundles"
     settings = BundlesSettings
+    conformance = True
 
     def list(self, suite: Suite[BundlesSettings], cache: Cache) -> list[CaseRef]:
         top = suite.folder(suite.settings.path)

@@ -1,13 +1,21 @@
-"""A folder with one folder per case, in the layout of ONNX's own test data."""
+"""A folder with one folder per case, in the layout of ONNX's test data or of IREE's."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
 
 from pydantic import Field
 
+from tank.formats.onnx_model import read_signature
 from tank.model.case import CaseRef, Program
 from tank.settings import PathText, SuiteSettings
+from tank.sources import onnx_folder
 from tank.sources.base import LocalFiles, Source, Suite
-from tank.sources.onnx_folder import program_of
+from tank.sources.iree_suites import fetching, flat_folders
+from tank.sources.iree_suites.description import case_of
 from tank.system.cache import Cache
-from tank.system.files import files_under
+from tank.system.errors import InputError
+from tank.system.files import files_under, is_mac_metadata
 
 
 class FolderSettings(SuiteSettings):
@@ -23,14 +31,44 @@ class FolderSource(Source[FolderSettings]):
         cases = []
         for folder in sorted(top.iterdir()):
             if folder.is_dir() and not folder.name.startswith((".", "__")):
-                local = LocalFiles(suite.root)
-                files = {name: local.add(path) for name, path in files_under(folder).items()}
-                spec = {"folder": f"{suite.settings.path}/{folder.name}", "files": files}
-                cases.append(suite.case(folder.name, spec, local=local))
+                cases += _cases_in(suite, folder)
         return cases
 
     def fetch(self, ref: CaseRef, cache: Cache) -> Program:
-        return program_of(ref.spec["files"], ref.spec["folder"], cache)
+        if "files" not in ref.spec:
+            return fetching.program_of(ref, cache)
+        return onnx_folder.program_of(ref.spec["files"], ref.spec["folder"], cache)
+
+
+def _cases_in(suite: Suite[FolderSettings], folder: Path) -> list[CaseRef]:
+    paths = {name: path for name, path in files_under(folder).items() if not is_mac_metadata(name)}
+    data = {name: path for name, path in paths.items() if onnx_folder.TENSOR_FILE.fullmatch(name)}
+    if not data and (flat := flat_folders.tests_in(folder, folder.name)):
+        return [case_of(suite, test) for test in flat]
+    local = LocalFiles(suite.root)
+    files = {name: local.add(path) for name, path in paths.items()}
+    spec = {"folder": f"{suite.settings.path}/{folder.name}", "files": files}
+    return [suite.case(folder.name, spec, local=local, skip=_skip(folder / "model.onnx", data))]
+
+
+def _skip(model: Path, data: Mapping[str, Path]) -> str | None:
+    """A damaged model is left for fetching to report."""
+    reason = None
+    with contextlib.suppress(InputError, OSError):
+        reason = read_signature(model, model.name).why_no_engine_runs()
+    # Hooks can run such a model, if its data are arrays of numbers.
+    return None if not reason or _are_arrays(data) else reason
+
+
+def _are_arrays(data: Mapping[str, Path]) -> bool:
+    from tank.formats import arrays
+
+    try:
+        for name, path in data.items():
+            arrays.read_arrays(path, name)
+    except InputError:
+        return False
+    return True
 
 
 SOURCE = FolderSource()

@@ -26,9 +26,7 @@ class IreeSuiteSettings(SuiteSettings):
     config: PathText | None = Field(
         None, description="IREE's file of flags, skips and expected failures, from `path`."
     )
-    markers: Several[str] = Field(
-        (), description="Takes the torch_models tests with them all."
-    )
+    markers: Several[str] = Field((), description="Takes the torch_models tests with them all.")
     mirrors: dict[str, Address] = Field(
         {}, description="By the start of a URL, the address to download from instead."
     )

@@ -13,7 +13,8 @@ from tank.model.case import CaseRef, Language, Module, Program, Tensor
 from tank.settings import Flags, Limits, PathText, Several, Table
 from tank.sources.base import FetchContext, LocalFiles, Source, Suite
 from tank.sources.locations import Location
-from tank.sources.model_calls import MOST_CALLS, CallSettings, DatasetMaker, ModelInput
+from tank.sources.model_calls import MOST_CALLS, CallSettings, DatasetMaker, ModelInput, names_given
+from tank.sources.onnx_ports import without_defaults
 from tank.sources.pytorch.environment import ReferenceSettings
 from tank.sources.pytorch.hub import HubModel, hub_program, hub_spec
 from tank.sources.recipes import Size
@@ -143,7 +144,8 @@ class ModelsSource(Source[ModelsSettings]):
             )
             if reference := model.reference or suite.settings.reference:
                 spec["reference"] = reference
-            cases.append(suite.case(name, {"place": place, "model": spec}, local=local, own=model))
+            case = suite.case(name, {"place": place, "model": spec}, local=local, own=model)
+            cases.append(case.with_(skip=_skip(model, path.parent, suite.root)))
         return cases
 
     def fetch(self, ref: CaseRef, cache: Cache) -> Program:
@@ -188,6 +190,15 @@ def _weights_beside(model: Model, folder: Path, root: Path) -> dict[str, Locatio
     return {}
 
 
+def _skip(model: Model, folder: Path, root: Path) -> str | None:
+    """Only for a model in the project, since listing downloads none."""
+    with contextlib.suppress(InputError, OSError):
+        if model.path and model.language == "onnx":
+            signature = read_signature(model.local_path(folder, root), str(model))
+            return signature.why_no_engine_runs(strings_only=True)
+    return None
+
+
 def _weights_of(model: Model, path: Path) -> tuple[str, ...]:
     """Those that `data` does not give."""
     if model.with_format_of(path).language != "onnx":
@@ -203,7 +214,9 @@ def program_of(model: Model, cache: Cache) -> Program:
     model = model.with_format_of(cache.blob(sha256))
     main = model.filename if model.language == "other" else f"model.{model.language}"
     files = {main: sha256, **beside, **{n: at.fetch(cache) for n, at in model.data.items()}}
+    only = CallSettings.model_construct(inputs=model.inputs, outputs=model.outputs)
     ports = None
+    outputs: tuple[str, ...] = ()
     if model.language == "onnx":
         signature = read_signature(cache.blob(files[main]), str(model))
         if absent := [name for name in signature.external_files if name not in files]:
@@ -211,7 +224,10 @@ def program_of(model: Model, cache: Cache) -> Program:
             raise InputError(
                 f'{model} keeps its weights in "{absent[0]}". Add that to `data`{other}.'
             )
-        ports = signature.inputs
+        given = names_given(model.calls or [only], cache) if signature.optional else set()
+        files[main] = without_defaults(files[main], signature, given, cache)
+        ports = tuple(p for p in signature.all_inputs if p.name not in signature.optional - given)
+        outputs = tuple(port.name for port in signature.outputs)
     program = Program(
         language=model.language,
         main=main,
@@ -230,10 +246,11 @@ def program_of(model: Model, cache: Cache) -> Program:
         return reference_outputs(main, files, inputs, str(model), cache)
 
     is_onnx = model.language == "onnx"
-    maker = DatasetMaker(ports, reference if is_onnx else None, model.dims, model.seed, cache)
+    maker = DatasetMaker(
+        ports, reference if is_onnx else None, model.dims, model.seed, cache, outputs
+    )
     if model.calls:
         return program.with_(datasets=maker.datasets(model.calls))
-    only = CallSettings.model_construct(inputs=model.inputs, outputs=model.outputs)
     return program.with_(datasets=(maker.dataset(only, ()),))
 
 

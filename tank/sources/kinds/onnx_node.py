@@ -38,6 +38,7 @@ class OnnxNodeSource(Source[OnnxNodeSettings]):
     kind = "onnx-node"
     settings = OnnxNodeSettings
     fetches_skips = True
+    conformance = True
 
     def list(self, suite: Suite[OnnxNodeSettings], cache: Cache) -> list[CaseRef]:
         version = suite.settings.onnx or metadata.version("onnx")

@@ -84,6 +84,7 @@ def case_of(suite: Suite[SweepsSettings], module: Module, name: str, vector: Vec
 class SweepsSource(Source[SweepsSettings]):
     kind = KIND
     settings = SweepsSettings
+    conformance = True
 
     def list(self, suite: Suite[SweepsSettings], cache: Cache) -> list[CaseRef]:
         folder = packed(suite, cache)

@@ -1,5 +1,6 @@
 """The base of every engine: a runtime, and the compiler that makes its modules."""
 
+import functools
 import itertools
 import sysconfig
 from abc import ABC, abstractmethod
@@ -8,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+from .. import opsets
 from ..compile_cache import CompileCache
 from ..compiler import Compiler
 from ..context import CaseInfo, EngineError, TargetInfo
@@ -69,6 +71,17 @@ class Engine(ABC):
             # The presets' flags, which no other compiler accepts.
             of_target = [flag for flag in of_target if not flag.startswith("--iree-")]
         return merge_flags(of_target, self.case.flags)
+
+    def upgrade_opset(self, model: Path, opset: int) -> Path:
+        """`model`, or if it is older and IREE imports it, a copy at `opset` in the same folder."""
+        if not isinstance(self.compiler, IreeCompiler) or self.case.format != "onnx":
+            return model
+        if (opsets.opset_of(model) or opset) >= opset:
+            return model
+        newer = model.with_name(f"{model.stem}.opset{opset}.onnx")
+        work = functools.partial(opsets.write_upgraded, model, opset, newer)
+        self._services.cache.make("opset", [model], [str(opset)], newer, work)
+        return newer
 
     def import_model(self, model: Any) -> Path:
         """ONNX, as a file or a ModelProto, to a file for `compile`. MLIR passes through."""

@@ -42,6 +42,8 @@ ELEMENT_TYPES = {
 }
 # In the tool's .npy files a signless integer reads as signed, and the newer floats are unsupported.
 FIT_NPY = {"bool", "float16", "float32", "float64", "int8", "int16", "int32", "int64"}
+# A function is named for its ONNX graph, and that name may hold spaces and brackets.
+_EXPORT = re.compile(r"(?m)^ *\[ *\d+\] (.+)\([^()]*\) -> \((.*)\)")
 _FATAL = [
     signal.Signals[f"SIG{name}"]
     for name in ("ILL", "TRAP", "ABRT", "BUS", "FPE", "KILL", "SEGV", "TERM", "XCPU", "SYS")
@@ -88,7 +90,7 @@ class IreeCliEngine(Engine):
     def load(self, module: str | Path) -> Any:
         dumped = self._tool("iree-dump-module", str(module))
         exports = dumped.partition("Exported Functions:")[2]
-        found = re.findall(r"(?m)^ *\[ *\d+\] (\S+?)\(.*\) -> \((.*)\)", exports.split("\n\n")[0])
+        found = _EXPORT.findall(exports.split("\n\n")[0])
         counts = {}
         for name, results in found:
             counts[name] = len(results.split(",")) if results else 0

@@ -48,7 +48,10 @@ def test_an_error_is_no_time_and_complexity_rows_are_no_benchmarks():
         ]
     )
 
-    assert [(t.name, t.mean, t.error) for t in found.values()] == [("a", None, "no device")]
+    assert [(t.name, t.mean, t.error, t.skipped) for t in found.values()] == [
+        ("a", None, "no device", ""),
+        ("b", None, "", "it gave no reason"),
+    ]
 
 
 @pytest.mark.parametrize("time", [None, -1, float("nan"), float("inf")])

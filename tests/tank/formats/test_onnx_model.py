@@ -43,7 +43,7 @@ def test_a_damaged_model_is_bad_input_or_else_one_that_protobuf_reads(tmp_path_f
     (path := tmp_path_factory.mktemp("onnx") / "m.onnx").write_bytes(heavy(2000)[:end] + tail)
 
     with contextlib.suppress(InputError):
-        count = read_signature(path, "m.onnx").output_count
+        count = len(read_signature(path, "m.onnx").outputs)
         assert count == len(onnx.load(path, load_external_data=False).graph.output)
 
 
