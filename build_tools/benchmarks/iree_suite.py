@@ -58,6 +58,8 @@ def night_half(suite: Path, work: Path) -> dict[str, tuple[str, str]]:
         ending = result.get("stage") or result["status"]
         # iree-run-module both runs and compares.
         endings[result["case"]] = ("run" if ending == "compare" else ending, result.get("message"))
+    if not endings:
+        sys.exit("The night gave no results.")
     return endings
 
 

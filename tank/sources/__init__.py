@@ -96,11 +96,8 @@ def fetch_case(
             work = held_to(work, _program(original, cache, root, run, verify, wheels), original.id)
         if cause := inapplicable_rule(work, tolerance):
             raise InputError(f"{ref.id}: {cause}")
-    opset = ref.opset
-    if opset is None and SOURCES.load(ref.kind).conformance:
-        opset = 0
     case = Case(suite=ref.suite, name=ref.name, work=work, tolerance=tolerance, timeout=ref.timeout)
-    return case.with_(opset=opset)
+    return case.with_(opset=SOURCES.load(ref.kind).opset_for(ref))
 
 
 def _program(

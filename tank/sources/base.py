@@ -102,6 +102,9 @@ class Source(ABC, Generic[Settings]):
     fetches_skips: ClassVar[bool] = False  # Whether a case that it skips has files all the same.
     conformance: ClassVar[bool] = False  # Whether its cases test operators at a given opset.
 
+    def opset_for(self, ref: CaseRef) -> int | None:
+        return 0 if ref.opset is None and self.conformance else ref.opset
+
     @abstractmethod
     def list(self, suite: Suite[Settings], cache: Cache) -> list[CaseRef]:
         """Downloads no model. A case's `spec` must pin all that `fetch` will use."""

@@ -245,10 +245,8 @@ def program_of(model: Model, cache: Cache) -> Program:
     def reference(inputs: Mapping[str, Tensor]) -> tuple[Tensor, ...]:
         return reference_outputs(main, files, inputs, str(model), cache)
 
-    is_onnx = model.language == "onnx"
-    maker = DatasetMaker(
-        ports, reference if is_onnx else None, model.dims, model.seed, cache, outputs
-    )
+    computed = reference if model.language == "onnx" else None
+    maker = DatasetMaker(ports, computed, model.dims, model.seed, cache, outputs)
     if model.calls:
         return program.with_(datasets=maker.datasets(model.calls))
     return program.with_(datasets=(maker.dataset(only, ()),))

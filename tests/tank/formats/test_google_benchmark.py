@@ -54,6 +54,13 @@ def test_an_error_is_no_time_and_complexity_rows_are_no_benchmarks():
     ]
 
 
+def test_a_skipped_repetition_is_no_measurement():
+    skipped = {"name": "a", "real_time": 0, "skipped": True, "skip_message": "no device"}
+
+    assert timings([skipped, {"name": "a", "real_time": 4, "time_unit": "ms"}])["a"].mean == 4
+    assert timings([skipped, skipped])["a"].skipped == "no device"
+
+
 @pytest.mark.parametrize("time", [None, -1, float("nan"), float("inf")])
 def test_a_time_that_is_none_is_refused(time):
     with pytest.raises(ValueError, match=r'"a" has .*real_time'):

@@ -59,6 +59,7 @@ def project(tmp_path_factory):
     write_echo(cases / "rare", COMMON | RARE)
     for name, text, given in [
         ("mlir", ADD, [1, -4]),
+        ("odd_name", ADD.replace("@add", '@"from {main graph} (2)"'), [1, -4]),
         ("wrong_answer", ADD, [1, 4]),
         ("wrong_input", ADD, [1, 2, 3]),
         ("bad_mlir", ADD.replace("addi", "addq"), [1, -4]),
@@ -76,7 +77,7 @@ def attempts(project):
     return {result.case: result.last for result in read_results(project.newest_run)[0]}
 
 
-@pytest.mark.parametrize("case", ["common", "rare", "mlir"])
+@pytest.mark.parametrize("case", ["common", "rare", "mlir", "odd_name"])
 def test_every_kind_of_tensor_comes_through_the_tools_unchanged(attempts, case):
     assert attempts[case].status == "pass", attempts[case].message
 

@@ -36,6 +36,18 @@ def test_five_percent_means_five_percent_and_the_largest_change_is_first(bench):
     }
 
 
+def test_a_skipped_benchmark_is_shown_with_its_reason_and_is_no_improvement(bench):
+    row = {"name": "conv", "real_time": 0, "skipped": True, "skip_message": "no device"}
+    Path("new.json").write_text(json.dumps({"benchmarks": [row]}))
+    files = "new.json", "--base", google(Path("old.json"), {"conv": 5})
+
+    told = bench("comment", *files, "--dry-run", "--json").json
+
+    assert [(row["name"], row["reason"]) for row in told["skipped"]] == [("conv", "no device")]
+    assert told["improved"] == told["missing"] == told["failed"] == []
+    assert "| conv | no device |" in told["markdown"]
+
+
 def test_flags_outrank_the_projects_thresholds_and_the_first_match_wins(bench, project):
     table = '[benchmark]\nthreshold = "20%"\nthresholds = { "t.*" = "2ms", "tiny" = "1%" }\n'
     project.write({"shiptank.toml": project.read("shiptank.toml") + table})
