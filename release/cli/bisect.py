@@ -8,9 +8,21 @@ from release.cli.output import INTERRUPTED, Answer, answering
 from tank.system.errors import UnavailableError
 from tank.system.progress import Progress, printable
 
+# Spelled out, so that --help need not load the models.
+FIGURES = ("latency", "dispatches", "module-size", "compile-time", "compile-memory", "run-memory")
+
 
 @click.command("bisect")
-@options.one_case
+@click.argument("case", required=False)
+@options.one_lane_of_a_run
+@click.option(
+    "--figure",
+    type=click.Choice(FIGURES),
+    help="Follow this figure of the case. Default: the one that blocked it, if any.",
+)
+@click.option("--limit", metavar="LIMIT", help="How much the figure may grow. Default: the gate's.")
+@click.option("--check", metavar="NAME", help="Follow this check, in place of a case.")
+@click.option("--build", is_flag=True, help="Follow the build, in place of a case.")
 @click.option(
     "--package",
     "packages",
@@ -29,18 +41,26 @@ from tank.system.progress import Progress, printable
 @click.option("--pre", is_flag=True, help="Try pre-releases too.")
 @answering()
 def command(
-    progress: Progress, which: str | None, packages: tuple[str, ...], **flags: Any
+    progress: Progress,
+    which: str | None,
+    packages: tuple[str, ...],
+    figure: str | None,
+    **flags: Any,
 ) -> Answer:
-    """Find the commit, or the release of a dependency, that broke a case."""
+    """Find the commit, or the release of a dependency, that broke a case, a check or the build."""
     from packaging.utils import canonicalize_name
 
     from release.commands.bisect.bisection import Bisection
     from release.commands.bisect.start import BisectRequest, starting
+    from release.commands.bisect.start_without_case import starting_without_case
     from release.project.project import Project
+    from tank.model.figures import Figure
 
     names = tuple(dict.fromkeys(map(canonicalize_name, packages)))
-    request = BisectRequest(run=which, packages=names, **flags)
-    with starting(Project.at(Path.cwd()), request, progress) as start:
+    followed = Figure(figure) if figure else None
+    request = BisectRequest(run=which, packages=names, figure=followed, **flags)
+    begin = starting if request.case else starting_without_case
+    with begin(Project.at(Path.cwd()), request, progress) as start:
         bisection = Bisection.of(start, request)
         try:
             diagnosis = bisection.perform()

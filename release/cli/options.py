@@ -144,8 +144,7 @@ platforms = click.option(
     metavar="TAG",
     help="Only this platform. Default: those that this host can run.",
 )
-one_case = together(
-    click.argument("case"),
+one_lane_of_a_run = together(
     run,
     run_store,
     click.option("--backend", metavar="NAME", help="Default: the backend where it did worst."),

@@ -8,7 +8,8 @@ from tank.system.progress import Progress
 
 
 @click.command("repro")
-@options.one_case
+@click.argument("case")
+@options.one_lane_of_a_run
 @click.option(
     "-o",
     "--output",

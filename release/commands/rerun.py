@@ -63,16 +63,19 @@ class Rerunner:
 
 
 @contextlib.contextmanager
-def rerunning(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterator[Rerunner]:
+def rerunning(
+    plan: Plan, lane: Lane, options: Options, host: Host, *, lock_host: bool = True
+) -> Iterator[Rerunner]:
     """Takes the wheels in `host.run`. `plan` may differ from that run's, in its lock or hooks.
 
-    Raises if this host cannot serve the lane.
+    Raises if this host cannot serve the lane. Without `lock_host`, the caller holds that lock.
     """
     # No planned skips, since the case was asked for by name, and no artifacts to publish.
     fields = {**dict(plan), "expectations": {}, "unreleasable": "it is a rerun"}
     plan = Plan.model_construct(**fields)
     options = replace(options, jobs=1, cleanup=_KEEP_ALL_FILES)
-    with host.cache.host_lock(exclusive=False), host.cache.scratch() as scratch:
+    lock = host.cache.host_lock(exclusive=False) if lock_host else contextlib.nullcontext()
+    with lock, host.cache.scratch() as scratch:
         # The runner reads the wheels and writes its files in one folder, so it gets a stand-in.
         for entry in host.run.iterdir():
             (scratch / entry.name).symlink_to(entry.absolute())

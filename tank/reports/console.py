@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tank.model.verdict import Finding, Outcome
-from tank.reports.report import Report, command_for, message_of
+from tank.reports.report import Report, message_of
 from tank.system.text import count, some
 
 _MAX_ROWS = 12
@@ -116,9 +116,8 @@ def _next_steps(report: Report) -> Iterator[str]:
     yield from (f"Diagnosis of {diagnosis.text()}" for diagnosis in report.diagnoses)
     if command := report.reproduce():
         yield f"Reproduce: {command}"
-        if report.changes and not report.diagnoses:
-            first = report.verdict.having(Outcome.FAILED)[0]
-            yield f"Find the cause: {command_for('bisect', first, report.verdict.plan.version)}"
+    if report.changes and not report.diagnoses and (command := report.bisect()):
+        yield f"Find the cause: {command}"
     for finding in report.verdict.checks:
         if not finding.passed and finding.result and finding.result.log:
             yield f'Output of "{finding.check.id}": {report.folder / finding.result.log}'

@@ -1,4 +1,4 @@
-"""What bisecting a case found. It is for reading, and never blocks or releases anything."""
+"""What a bisection found. It is for reading, and never blocks or releases anything."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -89,6 +89,7 @@ class Diagnosis:
     tried: tuple[Tried, ...] = ()
     builds: int = 0
     run: str | None = field(default=None, kw_only=True)
+    followed: str = field(default="case", kw_only=True)  # Or "build", "check", or a figure.
 
     @property
     def is_answer(self) -> bool:
@@ -96,11 +97,18 @@ class Diagnosis:
 
     @property
     def headline(self) -> str:
-        return f"{self.case} on {self.lane}: {self.why}"
+        what = f"{self.case} on {self.lane}" if self.lane else self.case
+        if self.followed not in ("case", "build", "check"):
+            what += f", by {self.followed}"
+        return f"{what}: {self.why}"
 
     @property
     def effort(self) -> str:
-        return f"{count(self.builds, 'build')}, {count(len(self.tried), 'run')} of the case."
+        builds = count(self.builds, "build")
+        if self.followed == "build":
+            return f"{builds}."
+        what = "check" if self.followed == "check" else "case"
+        return f"{builds}, {count(len(self.tried), 'run')} of the {what}."
 
     def text(self) -> str:
         lines = [line for culprit in self.culprits for line in culprit.lines()]
@@ -124,6 +132,7 @@ class Diagnosis:
             "case": self.case,
             "lane": self.lane,
             "run": self.run,
+            "followed": self.followed,
             "conclusion": self.conclusion,
             "why": self.why,
             **{key: first.get(key) for key in ("kind", "last_good", "first_bad")},

@@ -16,8 +16,10 @@ from tank.reports.changes import Changes
 from tank.reports.diagnosis import Diagnosis
 from tank.reports.overnight import Overnight
 from tank.sources.sweeps.results import Explained, explanations, results_in
+from tank.system.errors import UnavailableError
 from tank.system.text import some
 
+_MACHINE = UnavailableError.code
 VERDICT_FORMAT = 1  # Of verdict.json, and of the same document from --json.
 
 
@@ -93,6 +95,24 @@ class Report:
         if not (failures and self.in_project):
             return None
         return command_for("repro", failures[0], self.verdict.plan.version)
+
+    def bisect(self) -> str | None:
+        """For what failed first: a check, a build, a case, or a limit."""
+        verdict, plan = self.verdict, self.verdict.plan
+        if not (verdict.reasons and self.in_project) or plan.promotion:
+            return None
+        start, run = ["shiptank", "bisect"], ["--run", plan.version]
+        required = {name for name, backend in plan.backends.items() if not backend.advisory}
+        for finding in verdict.checks:
+            check, result = finding.check, finding.result
+            blocks = not check.advisory and check.backend in (None, *required)
+            if blocks and result and not result.passed and result.code != _MACHINE:
+                return shlex.join([*start, "--check", check.id, *run])
+        for name, backend in plan.backends.items():
+            if name in required and backend.problem and backend.problem.code != _MACHINE:
+                return shlex.join([*start, "--build", *run, "--backend", name])
+        cases = verdict.having(Outcome.FAILED) or verdict.having(Outcome.OVER_LIMIT, Outcome.SLOWER)
+        return command_for("bisect", cases[0], plan.version) if cases else None
 
     def as_json(self) -> dict[str, Any]:
         verdict = self.verdict

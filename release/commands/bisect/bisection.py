@@ -5,18 +5,27 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from release.commands.bisect import ends, releases
+from release.commands.bisect.check_probers import BuildProber
 from release.commands.bisect.commit_search import search_commits
 from release.commands.bisect.commits import commit_named
+from release.commands.bisect.figure_prober import FigureProber
+from release.commands.bisect.followed import prober_for
 from release.commands.bisect.points import Code, Point
 from release.commands.bisect.prober import Prober
 from release.commands.bisect.release_search import at_step, search_dependencies, search_releases
 from release.commands.bisect.start import BisectRequest, Start
 from release.commands.bisect.state import BisectState, NoAnswerError
 from release.commands.bisect.suspects import require_good, separate
+from release.project.release_log import ReleaseLog
 from tank.history.records import Inputs
 from tank.model.lock import Lock
 from tank.reports.diagnosis import Conclusion, Diagnosis
 from tank.system.errors import InputError, did_you_mean
+
+_NOT_A_COMMIT = (
+    "So no commit broke it: suspect the dependencies, the build's or the check's own tools, "
+    "or the host."
+)
 
 
 @dataclass(frozen=True)
@@ -28,14 +37,14 @@ class Bisection:
 
     @staticmethod
     def of(start: Start, request: BisectRequest) -> "Bisection":
-        prober = Prober(start.builder, request.options)
+        prober = prober_for(start, request)
         progress = start.builder.progress
         state = BisectState(prober.read, lambda tried: progress.say(f"  {tried}"), start.known)
         return Bisection(start, request, prober, state)
 
     def perform(self) -> Diagnosis:
         try:
-            why = self._named_packages() if self.request.packages else self._whatever_changed()
+            why = self._search()
         except NoAnswerError as error:
             return self._diagnosis(error.conclusion, str(error))
         if all(culprit.is_exact for culprit in self.state.found):
@@ -46,15 +55,34 @@ class Bisection:
         """What is known so far, after `perform` was stopped."""
         return self._diagnosis(Conclusion.UNFINISHED, why)
 
+    def _search(self) -> str:
+        if isinstance(self.prober, BuildProber):
+            return self._commits_alone()
+        return self._named_packages() if self.request.packages else self._whatever_changed()
+
+    def _commits_alone(self) -> str:
+        earlier = self._good_night() or self._good_commit()
+        good = ends.unlocked(Code(earlier.commit or "") if isinstance(earlier, Inputs) else earlier)
+        bad = ends.unlocked(self.start.code)
+        self.state.start_from(bad)
+        require_good(good, self.state, _NOT_A_COMMIT)
+        search_commits(self.start.builder.project.repository, (good, bad), self.state)
+        return "a commit broke it."
+
     def _whatever_changed(self) -> str:
         earlier = self._good_night() or self._good_commit()
         bad = self._bad_end()
-        self.state.start_from(bad)
+        if not isinstance(self.prober, FigureProber):
+            self.state.start_from(bad)  # If it passes here, that saves building the good end.
         if isinstance(earlier, Inputs):
-            good = ends.of_night(earlier, bad, self.prober)
+            good, name = ends.of_night(earlier, bad, self.prober), earlier.version
         else:
             good = ends.resolved(earlier, self.prober, prefer=bad.dependencies.lock)
-        suspects = separate(*ends.paired(good, bad), self.state)
+            name = str(earlier)
+        good, bad = ends.paired(good, bad)
+        self.prober.hold_to(good, name)
+        self.state.start_from(bad)
+        suspects = separate(good, bad, self.state)
         if suspects.commits:
             search_commits(self.start.builder.project.repository, suspects.commits, self.state)
         if edge := suspects.dependencies:
@@ -73,6 +101,7 @@ class Bisection:
         offered = self.prober.offered(request.packages, origins)
         steps = releases.steps(offered, good, bad, pre=request.pre or origins.pre)
         points = [at_step(base, step) for step in steps]
+        self.prober.hold_to(points[0], str(good))
         self.state.start_from(points[-1])
         hint = "Name another with --good, or repeat --package for what must move with it."
         require_good(points[0], self.state, hint)
@@ -86,12 +115,19 @@ class Bisection:
         project = self.start.builder.project
         if self.request.good:
             return ends.night_named(project, self.request.good)
-        return ends.last_good_night(project, self.start.subject) if self.start.subject else None
+        run, subject = self.start.run, self.start.subject
+        if isinstance(self.prober, FigureProber):
+            # Not the last night that passed, which may have used up a part of the limit.
+            if self.prober.bound.version:
+                return ends.night_named(project, self.prober.bound.version)
+        elif subject:
+            return ends.last_good_night(project, subject)
+        return ReleaseLog(project).last_good(run.plan) if run else None
 
     def _good_commit(self) -> Code:
         if self.request.good is None:
             raise InputError(
-                "no earlier night passed this case. Name a good commit with --good, "
+                "no earlier night passed it. Name a good commit with --good, "
                 "or a dependency with --package NAME --good VERSION."
             )
         return Code(commit_named(self.start.builder.project.repository, self.request.good))
@@ -99,7 +135,7 @@ class Bisection:
     def _last_good(self) -> str:
         night = self._good_night()
         if not (locks := night and night.locks.get(self.start.builder.lane.backend)):
-            raise InputError("no earlier night passed this case. Name a version with --good.")
+            raise InputError("no earlier night passed it. Name a version with --good.")
         return self._version_in(locks[0].for_tests(), self.request.packages[0])
 
     def _version_in(self, lock: Lock, package: str) -> str:
@@ -113,16 +149,24 @@ class Bisection:
 
     def _diagnosis(self, conclusion: Conclusion, why: str) -> Diagnosis:
         builder = self.start.builder
-        subject = self.start.subject
+        case, check, run = builder.case, self.start.check, self.start.run
+        name, where, followed = "the build", builder.lane.backend, "build"
+        if case:
+            name, where, followed = case.id, str(builder.lane), "case"
+        elif check:
+            name, where, followed = f'the check "{check.name}"', check.backend or "", "check"
+        if isinstance(self.prober, FigureProber):
+            followed = self.prober.bound.figure.value
         return Diagnosis(
-            builder.case.id,
-            str(builder.lane),
+            name,
+            where,
             conclusion,
             why,
             (*self.state.found, *filter(None, [self.state.so_far])),
             tuple(self.state.tried),
             builder.builds,
-            run=subject.run.plan.version if subject else None,
+            run=run.plan.version if run else None,
+            followed=followed,
         )
 
 

@@ -11,7 +11,7 @@ from release.commands.chosen_case import Subject
 from release.project.project import Project
 from release.project.run import Run
 from release.steps.judge import write_reports
-from tank.model.verdict import Finding
+from tank.model.verdict import Finding, Outcome
 from tank.reports.diagnosis import Conclusion, Diagnosis
 from tank.reports.report import Report, command_for
 from tank.runner.options import Options
@@ -31,8 +31,9 @@ class _OutOfTime(BaseException):
 def diagnosed(
     project: Project, run: Run, report: Report, options: Options, progress: Progress
 ) -> Report:
-    """The same verdict, with one case of each of its commonest causes bisected."""
+    """The same verdict, after bisecting a case of each common cause and one past a limit."""
     failures = [cause.findings[0] for cause in report.causes()[:_MAX_CAUSES]]
+    failures += report.verdict.having(Outcome.OVER_LIMIT, Outcome.SLOWER)[:1]
     if not failures:
         return report
     options = Options(timeout=options.timeout, torchtolinalg=options.torchtolinalg)

@@ -1,8 +1,9 @@
 """Builds a commit in scratch folders: its wheels, with its own hooks, settings and case."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from release.checkout.own_versions import RunVersions
@@ -21,7 +22,8 @@ from release.wheels.intake import given_wheels
 from tank.environments.origins import with_latest_pinned
 from tank.environments.pythons import Python
 from tank.model.case import CaseRef
-from tank.model.plan import Backend, File
+from tank.model.lock import Lock
+from tank.model.plan import Backend, File, Plan
 from tank.model.result import Lane
 from tank.model.target import Target
 from tank.sources import gather_local, list_cases
@@ -31,6 +33,17 @@ from tank.system.errors import FailedError, InputError
 from tank.system.files import link_or_copy, sha256_json
 from tank.system.progress import Progress
 
+# Each point that uses the wheels has dependencies of its own.
+_WHEELS_ALONE = {
+    "requires": (),
+    "test_requires": (),
+    "pin": False,
+    "no_deps": True,
+    "sdist": False,
+    "files": (),
+    "engine": {},
+}
+
 
 @dataclass(frozen=True)
 class BuiltCommit:
@@ -39,17 +52,19 @@ class BuiltCommit:
     run: Run  # A folder with the backend's files.
     backend: Backend
     target: Target
-    case: CaseRef
+    case: CaseRef | None  # None where a build or a check is followed.
     wanted: tuple[str, ...]
 
     @staticmethod
-    def of(run: Run, lane: Lane, case: CaseRef) -> "BuiltCommit":
+    def of(run: Run, lane: Lane, case: CaseRef | None, lock: Lock) -> "BuiltCommit":
         backend = run.plan.backends[lane.backend]
         target = run.plan.targets[lane.target]
-        return BuiltCommit(run, backend, target, case, run.plan.lock_for(lane).wanted)
+        return BuiltCommit(run, backend, target, case, lock.wanted)
 
     def parts(self) -> dict[str, str]:
         """What a commit may change besides the wheels' code."""
+        if self.case is None:
+            return {}
         engine = self.backend.engine_identity(self.target.name)
         return {
             "the case itself": self.case.fingerprint,
@@ -66,7 +81,7 @@ class _CachedWheels(Document):
 class CommitBuilder:
     project: Project
     lane: Lane
-    case: CaseRef  # The bad end's, for a commit that does not have it.
+    case: CaseRef | None  # The bad end's, for a commit that does not have it.
     python: Python
     version: str
     cache_scope: str  # Cached wheels are reused only within it, since build tools are not locked.
@@ -90,17 +105,37 @@ class CommitBuilder:
             raise made
         return made
 
-    def _make(self, code: Code) -> BuiltCommit:
+    def check_out(self, code: Code, folder: Path) -> tuple[Path, Settings]:
+        """The project's folder in a clone of that code, and its settings."""
         repository = self.project.repository
-        name = self.lane.backend
         if not repository.has(code.commit):
             raise InputError(f"this clone lacks the commit {code}. {how_to_get(repository)}")
+        changes = self.project.uncommitted() if code.dirty else ()
+        source = repository.clone(code.commit, folder, changes)
+        return source, self._settings_in(source)
+
+    def empty_plan(self) -> Plan:
+        return Plan(
+            version=self.version,
+            created=datetime.now(UTC),
+            unreleasable="it was built for a bisection",
+            backends={},
+            targets={},
+            lanes=(),
+            suites=(),
+            cases=(),
+        )
+
+    def build_whole(self, code: Code, settings: Settings, run: Run) -> Backend:
+        """With its locks, sdists and files, for all its Pythons on this platform. Never cached."""
+        return self._build(code, settings, run, lambda folder: self.check_out(code, folder)[0], {})
+
+    def _make(self, code: Code) -> BuiltCommit:
+        name = self.lane.backend
         run = Run(self.folder / str(len(self._made)))
         run.folder.mkdir()
         with self.project.cache.scratch() as scratch:
-            changes = self.project.uncommitted() if code.dirty else ()
-            source = repository.clone(code.commit, scratch / "source", changes)
-            project_settings = self._settings_in(source)
+            source, project_settings = self.check_out(code, scratch / "source")
             settings = project_settings.backends[name]
             backend = self._with_engine(unbuilt_backend(name, settings), run)
             backend = self._with_hooks(backend, settings, source, run)
@@ -151,7 +186,9 @@ class CommitBuilder:
                 return backend.with_(engine_plugins={name: plugin})
         return with_engine_plugins(backend, run)
 
-    def _case_in(self, settings: Settings, source: Path) -> CaseRef:
+    def _case_in(self, settings: Settings, source: Path) -> CaseRef | None:
+        if self.case is None:
+            return None
         cache = self.project.cache
         with contextlib.suppress(InputError):  # Its files may be ones that git ignores.
             for case in offered_cases(settings, source, self.project, [self.case.suite]):
@@ -173,7 +210,8 @@ class CommitBuilder:
         record = cache.root / "bisect" / f"{key}.json"
         if not code.dirty and (kept := self._restored(record, folder)):
             return given_wheels(kept)
-        built = self._build(code, project_settings, source, Run(folder))
+        changes = {**_WHEELS_ALONE, "pythons": (str(self.python.path),)}
+        built = self._build(code, project_settings, Run(folder), lambda _: source, changes).wheels
         if not code.dirty:
             for wheel in built:
                 cache.add_file(folder / wheel.path)
@@ -199,31 +237,26 @@ class CommitBuilder:
         return [folder / wheel.filename for wheel in wheels]
 
     def _build(
-        self, code: Code, project_settings: Settings, source: Path, run: Run
-    ) -> tuple[File, ...]:
+        self,
+        code: Code,
+        project_settings: Settings,
+        run: Run,
+        clone: Callable[[Path], Path],
+        changes: Mapping[str, object],
+    ) -> Backend:
         name = self.lane.backend
-        # The wheels alone: each point that uses them has dependencies of its own.
-        bare = {
-            "requires": (),
-            "test_requires": (),
-            "pin": False,
-            "no_deps": True,
-            "sdist": False,
-            "files": (),
-            "hooks": None,
-            "engine": {},
-        }
         platforms = (self.python.platform,) if self.python.platform else ()
-        only = {"pythons": (str(self.python.path),), "platforms": platforms}
-        settings = project_settings.backends[name].model_copy(update={**bare, **only})
+        # The hooks would be looked for in today's tree.
+        update = {"hooks": None, "platforms": platforms, **changes}
+        settings = project_settings.backends[name].model_copy(update=update)
         one_backend = project_settings.model_copy(update={"backends": {name: settings}})
         project = replace(self.project, settings=one_backend)
         epoch = self.project.repository.timestamp(code.commit)
         self.builds += 1
         with self.progress.step(f"build {code}"):
             versions = RunVersions(self.version)
-            builder = WheelBuilder(project, run, name, versions, epoch, lambda _: source)
-            return build_backend(builder).wheels
+            builder = WheelBuilder(project, run, name, versions, epoch, clone)
+            return build_backend(builder)
 
 
 def offered_cases(

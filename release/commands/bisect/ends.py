@@ -75,6 +75,12 @@ def resolved(code: Code, prober: Prober, prefer: Lock | None = None) -> Point:
     return Point(code, Dependencies(lock, origins, f"the dependencies of {code.commit[:10]}"))
 
 
+def unlocked(code: Code) -> Point:
+    """For a prober that leaves the dependencies to each commit's own build."""
+    nothing = Lock(python="", wanted=(), pins=())
+    return Point(code, Dependencies(nothing, Origins(), ""))
+
+
 def paired(good: Point, bad: Point) -> tuple[Point, Point]:
     """Each borrows the other's pins for what it lacks. With no upgrade, they are one."""
     old = replace(good.dependencies, spare=bad.dependencies.lock.pins)

@@ -40,7 +40,7 @@ class Point:
     dependencies: Dependencies
 
     def __str__(self) -> str:
-        return f"{self.code}, {self.dependencies.title}"
+        return ", ".join(filter(None, (str(self.code), self.dependencies.title)))
 
 
 @dataclass(frozen=True)

@@ -50,9 +50,9 @@ def mark_of(attempt: Attempt, symptom: Stage | None, known: KnownFailure | None)
     """`symptom` is the stage at which the bad end stops; `known`, what the gate would excuse."""
     if attempt.status is Status.PASS:
         return Mark.GOOD
-    if not attempt.status.is_failure or attempt.stage is None:
+    if not attempt.status.is_failure:
         return Mark.SKIP
-    if symptom is None:
+    if symptom is None or attempt.stage is None:  # A limit, a check or a build has no stage.
         return Mark.BAD
     if attempt.stage.rank < symptom.rank:
         return Mark.SKIP  # It never got to where the fault would show.

@@ -18,8 +18,9 @@ from release.project.run import Run
 from release.steps.build.wheel_builder import pythons_of
 from tank.environments.pythons import Python, python_of
 from tank.model.case import CaseRef
+from tank.model.figures import Figure
 from tank.model.lock import Lock
-from tank.model.plan import KnownFailure, lock_for
+from tank.model.plan import Check, KnownFailure, lock_for
 from tank.model.result import Lane
 from tank.model.target import target_name
 from tank.runner.options import Options
@@ -30,7 +31,7 @@ from tank.system.progress import Progress
 
 @dataclass(frozen=True)
 class BisectRequest:
-    case: str
+    case: str | None
     run: str | None = None
     run_store: str | None = None
     backend: str | None = None
@@ -39,7 +40,23 @@ class BisectRequest:
     good: str | None = None  # With packages, their version; else a night or a commit.
     bad: str | None = None
     pre: bool = False
+    figure: Figure | None = None
+    limit: str | None = None
+    check: str | None = None
+    build: bool = False
     options: Options = field(default_factory=Options)
+
+    def __post_init__(self) -> None:
+        if [bool(self.case), bool(self.check), self.build].count(True) != 1:
+            raise InputError("name one thing to bisect: a CASE, --check NAME or --build.")
+        if (self.figure or self.limit) and not self.case:
+            raise InputError("--figure and --limit are about a case. Name one.")
+        if self.bad_commit and not self.starts_from_project:
+            raise InputError("--bad COMMIT takes the place of a run. Give it --good, and no --run.")
+
+    @property
+    def starts_from_project(self) -> bool:
+        return bool(self.good) and not (self.run or self.run_store)
 
     @property
     def bad_commit(self) -> str | None:
@@ -50,17 +67,19 @@ class BisectRequest:
 class Start:
     builder: CommitBuilder
     code: Code
+    run: Run | None = None
+    lock: Lock | None = None  # The run's.
     subject: Subject | None = None
+    check: Check | None = None
 
     @property
     def point(self) -> Point | None:
         """With no run, the dependencies have yet to be resolved."""
-        if self.subject is None:
+        if self.run is None or self.lock is None:
             return None
+        origins = self.run.plan.backends[self.builder.lane.backend].origins
         title = f"the dependencies of {self.builder.version}"
-        return Point(
-            self.code, Dependencies(self.subject.lock, self.subject.backend.origins, title)
-        )
+        return Point(self.code, Dependencies(self.lock, origins, title))
 
     @property
     def known(self) -> KnownFailure | None:
@@ -71,11 +90,8 @@ class Start:
 
 @contextlib.contextmanager
 def starting(project: Project, request: BisectRequest, progress: Progress) -> Iterator[Start]:
-    from_named_run = request.run or request.run_store
-    if request.bad_commit and (from_named_run or not request.good):
-        raise InputError("--bad COMMIT takes the place of a run. Give it --good, and no --run.")
     with project.cache.scratch() as scratch:
-        if request.good and not from_named_run:
+        if request.starts_from_project:
             yield from_project(project, request, scratch, progress)
             return
         with run_to_diagnose(project, request.run, request.run_store) as run:
@@ -87,13 +103,24 @@ def from_run(project: Project, subject: Subject, scratch: Path, progress: Progre
     plan = run.plan
     python = python_of(subject.lock)
     gather_local(case, project.cache, root=project.root, run=run.folder)
-    code = Code(plan.commit or "", dirty=bool(plan.commit and plan.unreleasable))
+    code = code_of(run)
     cache_scope = plan.created.isoformat()
-    given = {code: BuiltCommit.of(run, lane, case)}
+    given = {code: BuiltCommit.of(run, lane, case, subject.lock)}
     builder = CommitBuilder(
         project, lane, case, python, plan.version, cache_scope, scratch, progress, given
     )
-    return Start(builder, code, subject)
+    return Start(builder, code, run, subject.lock, subject)
+
+
+def code_of(run: Run) -> Code:
+    plan = run.plan
+    return Code(plan.commit or "", dirty=bool(plan.commit and plan.unreleasable))
+
+
+def code_asked_for(project: Project, request: BisectRequest) -> Code:
+    if request.bad_commit:
+        return Code(commit_named(project.repository, request.bad_commit))
+    return Code(project.repository.head(), dirty=bool(project.uncommitted()))
 
 
 def from_project(
@@ -101,22 +128,19 @@ def from_project(
 ) -> Start:
     """By way of the newest run if that is just what would be built, which saves a build."""
     run = project.newest_run()
-    if request.bad_commit:
-        code = Code(commit_named(project.repository, request.bad_commit))
-    else:
-        code = Code(project.repository.head(), dirty=bool(project.uncommitted()))
+    code = code_asked_for(project, request)
     if run and Code(run.plan.commit or "") == code and not run.plan.unreleasable:
         with contextlib.suppress(InputError):  # It may lack the case, or the backend's wheels.
             return from_run(project, _subject(run, request), scratch, progress)
     lane = _lane(project, request)
     today = f"{datetime.now(UTC):%Y%m%d}"
-    python = _python_for(project, lane)
-    case = _case(project, request.case)
+    python = python_for(project, lane)
+    case = _case(project, request.case or "")
     builder = CommitBuilder(project, lane, case, python, f"{today}.0", today, scratch, progress)
     return Start(builder, code)
 
 
-def _python_for(project: Project, lane: Lane) -> Python:
+def python_for(project: Project, lane: Lane) -> Python:
     settings = project.settings
     pythons = pythons_of(settings.backends[lane.backend])
     empty = [Lock(python=p.version, platform=p.platform, wanted=(), pins=()) for p in pythons]
@@ -125,7 +149,7 @@ def _python_for(project: Project, lane: Lane) -> Python:
 
 def _subject(run: Run, request: BisectRequest) -> Subject:
     """On a backend that has the packages, if the one where the case did worst has not."""
-    subject = subject_in(run, request.case, request.backend, request.target)
+    subject = subject_in(run, request.case or "", request.backend, request.target)
     having = [
         name
         for name, backend in run.plan.backends.items()
@@ -134,7 +158,7 @@ def _subject(run: Run, request: BisectRequest) -> Subject:
     ]
     if request.backend or subject.lane.backend in having or not having:
         return subject
-    return subject_in(run, request.case, having[0], request.target)
+    return subject_in(run, request.case or "", having[0], request.target)
 
 
 def _lane(project: Project, request: BisectRequest) -> Lane:

@@ -36,7 +36,7 @@ class BisectState:
         return self._mark_of(self.results[point])
 
     def error_at(self, point: Point) -> str:
-        return _describe(self.results[point].attempt)
+        return describe(self.results[point].attempt)
 
     def start_from(self, bad: Point) -> None:
         """Raises unless it fails. Every other point is compared with the stage of that failure."""
@@ -78,7 +78,7 @@ class BisectState:
 
     def _tried(self, point: Point, what: str) -> ProbeResult:
         result = self.read(point)
-        self.tried.append(Tried(what, self._mark_of(result), _describe(result.attempt)))
+        self.tried.append(Tried(what, self._mark_of(result), describe(result.attempt)))
         self.on_tried(self.tried[-1])
         return result
 
@@ -86,6 +86,6 @@ class BisectState:
         return mark_of(result.attempt, self.symptom, self.known)
 
 
-def _describe(attempt: Attempt) -> str:
+def describe(attempt: Attempt) -> str:
     message = first_diagnostic(attempt.message)
     return f"{attempt.stage}: {message}" if attempt.stage else message

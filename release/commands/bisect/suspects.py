@@ -56,7 +56,7 @@ def require_good(good: Point, state: BisectState, hint: str = "") -> None:
         why = f"the good end ({good}) cannot be tried: {error}"
         raise NoAnswerError(Conclusion.NO_GOOD_END, why)
     hint = hint or (
-        "So the case is new, or the cause is in neither the commits nor the lock: suspect the "
+        "So it is new, or the cause is in neither the commits nor the lock: suspect the "
         "host, its Python, the build's tools, or files that git does not hold."
     )
     why = f"it fails at the good end too ({good}), at {error.rstrip('.')}. {hint}"

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from release.checkout.settings import CheckSettings, Settings
 from tank.model.lock import Lock
@@ -45,13 +46,26 @@ def project_checks(settings: Settings, backend: Backend | None) -> list[Check]:
     """The backend's `installed` checks; or with None, the checks of the source."""
     checks = []
     for name, entry in _named(settings.checks):
-        about = entry.model_dump(exclude={"name", "backends", "pythons", "targets"})
+        about = _about(entry)
         if backend is None and entry.when == "source":
             checks.append(Check(name=name, **about))
         elif backend and entry.when == "installed" and _applies(entry, backend):
             check = Check(name=name, backend=backend.name, **about)
             checks += _spread(check, entry, settings, backend)
     return checks
+
+
+def as_defined_in(settings: Settings, check: Check) -> Check:
+    """One of `project_checks`, with the command that other settings give it, if they have it."""
+    entries = [pair for pair in _named(settings.checks) if pair[1].when == check.when]
+    for name, entry in sorted(entries, key=lambda pair: -len(pair[0])):
+        if check.name == name or check.name.startswith(f"{name} on "):
+            return check.with_(**_about(entry))
+    return check
+
+
+def _about(entry: CheckSettings) -> dict[str, Any]:
+    return entry.model_dump(exclude={"name", "backends", "pythons", "targets"})
 
 
 def on_every_python(plan: Plan) -> Plan:

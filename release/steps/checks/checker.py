@@ -84,13 +84,13 @@ class Checker:
         passed = True
         for check in checks:
             with progress.step(f"check {check.id}"):
-                result = self._check(check)
+                result = self.check(check)
             if not result.passed:
                 progress.say(f"  {result.message}")
                 passed &= check.advisory
         return passed
 
-    def _check(self, check: Check) -> CheckResult:
+    def check(self, check: Check) -> CheckResult:
         started, code = time.monotonic(), 1
         warnings: list[str] = []
         ways: dict[str, Callable[[Check, Path], tuple[str | None, str]]] = {
