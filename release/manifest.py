@@ -7,6 +7,7 @@ from pathlib import Path
 
 from tank.history.records import Inputs
 from tank.model.plan import Channel, File, IndexFile, Wheel
+from tank.model.result import Lane
 from tank.model.verdict import Waiver
 from tank.system.documents import Document, Value
 from tank.system.files import sha256_bytes
@@ -27,6 +28,13 @@ class Released(Value):
         """The wheels first, so that an index never offers a version as source alone."""
         return [*self.wheels, *self.sdists]
 
+    def all_files(self) -> list[File]:
+        return [*self.index_files(), *self.files]
+
+    def digests(self) -> dict[str, str]:
+        """Of what an index lists, by path."""
+        return {file.path: file.sha256 for file in self.index_files()}
+
 
 class Manifest(Document):
     version: str
@@ -40,6 +48,8 @@ class Manifest(Document):
     results: dict[str, dict[str, int]]  # By lane, then by outcome.
     waivers: tuple[Waiver, ...] = ()
     promoted_from: str | None = None
+    # Backends that only tracks offer. Their files go out when a track passes, and not before.
+    track_only: dict[str, Released] = {}
 
     def encode(self) -> bytes:
         """Destinations know a release by these bytes, so a stored manifest gains no later field."""
@@ -52,19 +62,43 @@ class Manifest(Document):
     def all_files(self) -> list[File]:
         files = list(self.files)
         for part in self.backends.values():
-            files += [*part.index_files(), *part.files]
+            files += part.all_files()
         return files
 
     def only(self, backends: Collection[str] | None, *, tank: bool = True) -> "Manifest":
         """What one destination takes of the release."""
         kept = {n: part for n, part in self.backends.items() if backends is None or n in backends}
-        return self.with_(backends=kept, tank=self.tank if tank else ())
+        share = self.with_(backends=kept, tank=self.tank if tank else ())
+        if self.track_only and backends is not None:
+            taken = {name: part for name, part in self.track_only.items() if name in backends}
+            return share.with_(track_only=taken)
+        return share
+
+    def part(self, backend: str) -> Released | None:
+        return self.backends.get(backend) or self.track_only.get(backend)
 
     def checksums(self) -> bytes:
         """In the form that `sha256sum -c` reads."""
         digests = {file.path: file.sha256 for file in self.all_files()}
         digests[MANIFEST] = sha256_bytes(self.encode())
         return "".join(f"{digests[path]}  {path}\n" for path in sorted(digests)).encode()
+
+
+class TrackPass(Document):
+    """The evidence that one backend of a release passed on a track."""
+
+    version: str
+    backend: str
+    target: str
+    files: dict[str, str]  # The digests of the backend's wheels and sdists, by path.
+    devices: tuple[str, ...]
+    results: dict[str, dict[str, int]]  # By lane, then by outcome.
+    checks: tuple[str, ...]
+    waivers: tuple[Waiver, ...]
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(backend=self.backend, target=self.target)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from release.steps.build.build_run import build_run
 from release.steps.build.parts import PartStore
 from release.steps.build.unchanged import is_current, is_unchanged
 from release.steps.judge import judge_run
+from release.steps.late_tracks import retry_pending_tracks
 from release.steps.publish.deliver import remedy_for
 from release.steps.publish.publish_run import faults_of, finish_saved, publish_run
 from release.steps.validate import Validation
@@ -72,6 +73,9 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
         )
         waivers = waivers_for(request.waive, request.reasons, [case.id for case in project.cases])
         if request.publish and (settled := settle_earlier_nights(project, request, progress)):
+            if isinstance(settled, Unchanged):
+                last = settled.release
+                return retry_pending_tracks(project, last, request.options, progress) or settled
             return settled
         run = _interrupted_run(project, request, progress) or new_run(project, request, progress)
         run.waive(waivers)

@@ -82,6 +82,11 @@ class Repository:
     def timestamp(self, commit: str) -> int:
         return int(git(self.top, "log", "-1", "--no-show-signature", "--format=%ct", commit))
 
+    def first_commit_time(self, after: str) -> int | None:
+        """Of the first commit on HEAD's own line that `after` lacks."""
+        times = git(self.top, "log", "--first-parent", "--format=%ct", f"{after}..HEAD").split()
+        return int(times[-1]) if times else None
+
     def is_shallow(self) -> bool:
         return git(self.top, "rev-parse", "--is-shallow-repository").strip() == "true"
 

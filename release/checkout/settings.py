@@ -21,6 +21,7 @@ from pydantic_core import PydanticCustomError
 from release.checkout.limit_settings import LimitSettings
 from tank.model.audit import FindingKind
 from tank.model.lock import Origins
+from tank.model.plan import lanes_of_tracks
 from tank.model.result import Lane
 from tank.model.target import PRESETS, Target, target_name
 from tank.settings import (
@@ -271,8 +272,17 @@ class CheckSettings(Table):
         return self
 
 
+_USUAL_OVERDUE_DAYS = 3
+
+
 class GateSettings(Table):
     targets: Several[str] = Field(("cpu",), min_length=1, description="Required for a release.")
+    tracks: Several[str] = Field(
+        (), description="Targets that hold back no release. Each has its own index and pointer."
+    )
+    overdue_days: Annotated[int, Field(ge=1, le=3650, strict=True)] | None = Field(
+        None, description="Days that the nightly or a track may lag. With `tracks`, 3 by default."
+    )
     known_failures: PathText = Field(
         "tank/known_failures", description="A folder, a file per lane."
     )
@@ -287,6 +297,15 @@ class GateSettings(Table):
         default_factory=lambda: LimitSettings.model_validate({}),
         description="How much a case's figures may grow from the last release.",
     )
+
+    @property
+    def in_order(self) -> list[str]:
+        """The required targets, then the tracks."""
+        return list(dict.fromkeys([*self.targets, *self.tracks]))
+
+    @property
+    def days_until_overdue(self) -> int | None:
+        return self.overdue_days or (_USUAL_OVERDUE_DAYS if self.tracks else None)
 
 
 class HistorySettings(Table):
@@ -345,6 +364,7 @@ class Settings(Table):
         if all(backend.advisory for backend in self.backends.values()):
             raise _fault("every backend is advisory, so nothing could block. Make one required.")
         _known("[gate] targets", "target", self.gate.targets, targets)
+        _known("[gate] tracks", "target", self.gate.tracks, targets)
         for name, backend in self.backends.items():
             _known(f"[backends.{name}] targets", "target", backend.targets, targets)
             _known(f"[backends.{name}] engine", "target", backend.engine, [*targets, "default"])
@@ -355,12 +375,13 @@ class Settings(Table):
                 )
         for number, check in enumerate(self.checks, start=1):
             _known(f"[checks #{number}] backends", "backend", check.backends, self.backends)
-            _known(f"[checks #{number}] targets", "gate target", check.targets, self.gate.targets)
+            _known(f"[checks #{number}] targets", "gate target", check.targets, self.gate.in_order)
             self._check_pythons(f"[checks #{number}]", check.pythons)
         for name, target in self.targets.items():
             self._check_pythons(f"[targets.{name}]", target.pythons)
         self._check_platforms(targets)
         self._check_limits()
+        self._check_tracks()
         lanes = [f"{backend}/{target}" for backend in self.backends for target in targets]
         _known("[reports] names", "lane", self.reports.names, lanes)
         return self
@@ -377,6 +398,23 @@ class Settings(Table):
                     f"[gate.limits] {figure} holds only the suites that are benchmarked, and none "
                     "is. Set `benchmark = true` in one."
                 )
+
+    def _check_tracks(self) -> None:
+        served = self.tracks()
+        for target in self.gate.tracks:
+            if target in self.gate.targets:
+                raise _fault(f'[gate] has "{target}" in both `targets` and `tracks`. Remove one.')
+            if not served[target]:
+                raise _fault(
+                    f'[gate] tracks has "{target}", and no backend that counts runs on it. '
+                    "Add it to a backend's `targets`, or remove it."
+                )
+        counting = [name for name, backend in self.backends.items() if not backend.advisory]
+        if counting == self.track_only():
+            raise _fault(
+                "every backend runs only on tracks, so nothing could block a release. "
+                "Move a target from [gate] `tracks` to `targets`."
+            )
 
     def _check_pythons(self, place: str, pythons: Sequence[str]) -> None:
         named = [python for backend in self.backends.values() for python in backend.pythons]
@@ -397,9 +435,30 @@ class Settings(Table):
                     )
 
     def targets_of(self, backend: str) -> list[str]:
-        """Those of the gate's targets that apply to it."""
+        """Those of the gate's targets and tracks that apply to it."""
         own = self.backends[backend].targets
-        return [name for name in dict.fromkeys(self.gate.targets) if own is None or name in own]
+        return [name for name in self.gate.in_order if own is None or name in own]
+
+    def tracks(self) -> dict[str, tuple[str, ...]]:
+        """The backends of each track."""
+        counting = [name for name, backend in self.backends.items() if not backend.advisory]
+        return {
+            target: tuple(name for name in counting if target in self.targets_of(name))
+            for target in self.gate.tracks
+        }
+
+    def track_lanes(self) -> list[Lane]:
+        return lanes_of_tracks(self.tracks())
+
+    def track_only(self) -> list[str]:
+        """The backends that run on tracks, and on none of the required targets."""
+        on_tracks = {name for names in self.tracks().values() for name in names}
+        required = set(self.gate.targets)
+        return [
+            name
+            for name in self.backends
+            if name in on_tracks and required.isdisjoint(self.targets_of(name))
+        ]
 
     def all_targets(self) -> dict[str, Target]:
         targets = dict(PRESETS)
@@ -427,6 +486,8 @@ def _with_target_names(table: GateSettings | BackendSettings, own: Container[str
     changes: dict[str, Any] = {}
     if table.targets:
         changes["targets"] = tuple(target_name(name, own) for name in table.targets)
+    if isinstance(table, GateSettings):
+        changes["tracks"] = tuple(target_name(name, own) for name in table.tracks)
     if isinstance(table, BackendSettings):
         changes["engine"] = {target_name(name, own): e for name, e in table.engine.items()}
     return table.model_copy(update=changes)

@@ -37,6 +37,15 @@ def day_and_count(version: Version) -> tuple[int, int] | None:
     return (version.major, version.minor) if is_dated else None
 
 
+def day_of(version: Version) -> date | None:
+    """The night that a nightly version names."""
+    day, _ = day_and_count(version) or (0, 0)
+    try:
+        return date(day // 10000, day // 100 % 100, day % 100)
+    except ValueError:
+        return None
+
+
 def channel_of(version: Version) -> Channel:
     return "nightly" if day_and_count(version) or is_dev_build(version) else "stable"
 

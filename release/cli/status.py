@@ -24,7 +24,7 @@ def command(progress: Progress, check: bool) -> Answer:
 
     status = status_of(Project.at(Path.cwd()))
     text = "\n".join(
-        f"{label:<12}{' '.join(said.split())[:_WIDEST]}" for label, said in _rows(status)
+        f"{label:<11} {' '.join(said.split())[:_WIDEST]}" for label, said in _rows(status)
     )
     return Answer(text, _document(status), 1 if check and status.attention else 0)
 
@@ -33,6 +33,8 @@ def _rows(status: "ProjectStatus") -> list[tuple[str, str]]:
     rows: list[tuple[str, str]] = []
     for channel, served in status.channels.items():
         rows.append((channel, _served(served)))
+        for track, version in served.tracks.items():
+            rows.append((f"  {track.target}", f"{version or 'nothing'} ({track.backend})"))
         rows += [("  waived", f"{each.case}: {each.reason}") for each in served.waivers[:_SHOWN]]
     if night := status.last_night:
         said = f"{night.inputs.version} {night.verdict}, {_time(night.recorded)}"
@@ -40,6 +42,8 @@ def _rows(status: "ProjectStatus") -> list[tuple[str, str]]:
             said += f"; {_STATES.get(str(status.last_state), status.last_state)}"
         rows.append(("last night", said))
         rows += [("", reason) for reason in night.reasons[:_SHOWN]]
+        late = [row for row in night.tracks if row.reasons]
+        rows += [("", f"{row.lane} {row.state}: {row.reasons[0]}") for row in late[:_SHOWN]]
     for entry in status.withdrawn[:_SHOWN]:
         rows.append(("withdrawn", f"{entry.inputs.version}: {entry.reason}"))
     rows += [("attention", each.what) for each in status.attention[: 2 * _SHOWN]]
@@ -69,6 +73,10 @@ def _document(status: "ProjectStatus") -> dict[str, Any]:
             "held": served.hold.reason if served.hold else None,
             "since": served.since.isoformat() if served.since else None,
             "destinations": served.pointers,
+            "tracks": [
+                {"target": track.target, "backend": track.backend, "version": version}
+                for track, version in served.tracks.items()
+            ],
             "waivers": [waiver.model_dump() for waiver in served.waivers],
         }
     last_night = None
@@ -78,6 +86,10 @@ def _document(status: "ProjectStatus") -> dict[str, Any]:
             "verdict": night.verdict,
             "state": status.last_state,
             "reasons": list(night.reasons),
+            "tracks": [
+                {"target": row.lane.target, "backend": row.lane.backend, "state": row.state}
+                for row in night.tracks
+            ],
         }
     return {
         "channels": channels,

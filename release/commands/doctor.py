@@ -141,7 +141,8 @@ def _probes(
     yield "git", partial(_git, project, bool(channels))
     for name, backend in settings.backends.items():
         probe = partial(_backend, project, name)
-        yield f"backend {name}", partial(_only_warning, probe) if backend.advisory else probe
+        can_block = not backend.advisory and name not in settings.track_only()
+        yield f"backend {name}", probe if can_block else partial(_only_warning, probe)
     yield "tank", partial(_tank, project)
     if validating:
         yield from _target_probes(project, scheduler)
@@ -153,6 +154,8 @@ def _probes(
         yield "releases", partial(_releases, project)
     if channels and not settings.publish:
         yield "publish", _nowhere
+    if channels and settings.publish and settings.gate.tracks:
+        yield "tracks", partial(_tracks, project)
     for destination in (d for d in project.destinations if any(map(d.takes, channels))):
         yield f"publish {destination.name}", partial(_destination, project, destination)
 
@@ -161,6 +164,7 @@ def _target_probes(project: Project, scheduler: str | None) -> Iterator[Probe]:
     settings = project.settings
     lanes = settings.lanes()
     required = {lane.target for lane in lanes if not settings.backends[lane.backend].advisory}
+    required -= {*settings.gate.tracks}
     for name in dict.fromkeys(lane.target for lane in lanes):
         probe = partial(probe_device, settings.all_targets()[name])
         if scheduler:
@@ -169,11 +173,19 @@ def _target_probes(project: Project, scheduler: str | None) -> Iterator[Probe]:
 
 
 def _only_warning(probe: Callable[[], str]) -> str:
-    """For what only an advisory backend needs."""
+    """For what only an advisory backend or a track needs."""
     try:
         return probe()
     except ShiptankError as error:
         raise CautionError(str(error)) from error
+
+
+def _tracks(project: Project) -> str:
+    if not any(place.keeps_tracks for place in project.destinations):
+        raise CautionError(
+            "no destination keeps tracks, so their passes reach nobody. Add a [[publish]] store."
+        )
+    return ", ".join(project.settings.gate.tracks)
 
 
 def _git(project: Project, publishing: bool) -> str:

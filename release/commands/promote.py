@@ -35,7 +35,7 @@ from release.wheels.stamp import stamp
 from tank.model.lifecycle import State
 from tank.model.plan import Backend, Benchmarks, Check, Plan, Promotion
 from tank.model.result import Lane
-from tank.model.verdict import Outcome
+from tank.model.verdict import Outcome, TrackState
 from tank.reports.report import Report
 from tank.runner.options import Options
 from tank.system.errors import FailedError, InputError, UnavailableError, did_you_mean
@@ -164,7 +164,9 @@ def _restamped(stable: StableVersions, pins: Sequence[str], run: Run) -> Run:
         restamped = restamped.with_(locks=locks)
         backends[name] = _with_new_sdists(stable, restamped, run)
     same = [name for name in backends if backends[name].locks == plan.backends[name].locks]
-    promotion = _promotion(plan, same).with_(pins=tuple(pins), edits=stable.edits)
+    verdict = gate.judge(old.plan, old.evidence(), old.waivers())
+    pending = {(t.lane.backend, t.lane.target) for t in verdict.tracks_in(TrackState.PENDING)}
+    promotion = _promotion(plan, same, pending).with_(pins=tuple(pins), edits=stable.edits)
     kept = ["hooks/", "engines/", "files/", "waivers.json", "results/checks/"]
     for lane in promotion.carried:
         kept += [f"results/{lane.slug}/", f"results/{lane.slug}."]
@@ -198,19 +200,28 @@ def _upgraded(project: Project, plan: Plan) -> Plan:
 
 
 def _without_advisory(plan: Plan) -> Plan:
-    backends = {name: backend for name, backend in plan.backends.items() if not backend.advisory}
+    """Nor a track's backend that was not built."""
+    backends = {n: b for n, b in plan.backends.items() if not (b.advisory or b.problem)}
     return plan.with_(
         backends=backends,
         lanes=tuple(lane for lane in plan.lanes if lane.backend in backends),
         checks=tuple(check for check in plan.checks if check.backend in (None, *backends)),
+        tracks={t: tuple(n for n in names if n in backends) for t, names in plan.tracks.items()},
     )
 
 
-def _promotion(plan: Plan, same_lock: Collection[str]) -> Promotion:
-    """Carries over what needs another device or platform, for backends that keep their lock."""
+def _promotion(
+    plan: Plan, same_lock: Collection[str], pending: Collection[tuple[str | None, str | None]]
+) -> Promotion:
+    """Carries over what needs another device or platform, for backends that keep their lock.
+
+    `pending` has the backend and target of each track that has nothing to carry.
+    """
     elsewhere = platforms_elsewhere(plan)
 
     def is_carried(work: Lane | Check) -> bool:
+        if (work.backend, work.target) in pending:
+            return False
         on_gpu = work.target is not None and not plan.targets[work.target].is_cpu
         return work.backend in same_lock and (on_gpu or plan.platform_of(work) in elsewhere)
 

@@ -76,7 +76,8 @@ def plan_prune(
         v for e in history.withdrawals() if not e.done for v in (e.to, e.inputs.version)
     )
     unfinished = [life.version for life in releases.unfinished()]
-    protected = {*unfinished, *rolling_back, history.baseline() or ""}
+    on_tracks = releases.tracks("nightly").values()
+    protected = {*unfinished, *rolling_back, *on_tracks, history.baseline() or ""}
     nightlies = versions.in_channel(releases.released(), "nightly")
     manifests = {Version(v): m for v, m in releases.manifests(list(map(str, nightlies))).items()}
     withdrawn = {*releases.withdrawn(), *unfinished}

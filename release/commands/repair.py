@@ -11,7 +11,7 @@ from release.manifest import MANIFEST, Manifest, Release
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import lost_release, runs_published_to
-from release.steps.publish.publish_run import finish_saved
+from release.steps.publish.publish_run import faults_of, finish_saved
 from tank.history.index import INDEX_FILE
 from tank.history.store import Deliveries
 from tank.model.lifecycle import State
@@ -93,7 +93,8 @@ class Repair:
         for version in map(str, versions.parse_all({*history.saved()} - releases.withdrawn())):
             if (manifest := releases.manifest(version)) is None:
                 continue
-            lacking = [place for place in releases.holders(version) if place.verify(manifest)]
+            holders = releases.holders(version)
+            lacking = [place for place in holders if faults_of(self.project, manifest, [place])]
             self.found += [f"{place.name} lacks some of {version}" for place in lacking]
             if lacking and self.write:
                 self._trying(version, partial(self._send_again, version, lacking))

@@ -9,6 +9,7 @@ from typing import get_args
 from packaging.version import Version
 
 from release.checkout.versions import channel_of, parse_all
+from release.project.overdue import overdue
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import damaged_files, lost_release
@@ -16,7 +17,8 @@ from tank.history.records import Record
 from tank.history.store import Hold, WithdrawnInputs
 from tank.model.lifecycle import Event, Life, State, after
 from tank.model.plan import Channel
-from tank.model.verdict import Outcome, Waiver
+from tank.model.result import Lane
+from tank.model.verdict import Outcome, TrackState, Waiver
 from tank.system.documents import DamagedFileError
 from tank.system.errors import ShiptankError
 
@@ -30,6 +32,7 @@ class ChannelStatus:
     hold: Hold | None
     pointers: dict[str, str | None]  # What each destination with a pointer names.
     waivers: tuple[Waiver, ...]
+    tracks: dict[Lane, str | None]  # What each backend has on each track.
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ def status_of(project: Project) -> ProjectStatus:
             what = f"the {channel} channel is on hold: {served.hold.reason}"
             status.attention.append(Attention(what, f"shiptank resume --channel {channel}"))
     _unfinished(releases, status)
+    _tracks(releases, status)
     return status
 
 
@@ -120,7 +124,11 @@ def _channel(
     moves.append(history.finished_at(version) if version else None)
     since = max(filter(None, moves), default=manifest.created if manifest else None)
     waivers = manifest.waivers if manifest else ()
-    return ChannelStatus(version, since, history.hold_on(channel), pointers, waivers)
+    tracks: dict[Lane, str | None] = {}
+    if version or channel == "nightly":
+        served = releases.tracks(channel)
+        tracks = {lane: served.get(lane) for lane in releases.project.settings.track_lanes()}
+    return ChannelStatus(version, since, history.hold_on(channel), pointers, waivers, tracks)
 
 
 def _stale_pointers(
@@ -186,14 +194,34 @@ def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
         status.attention.append(Attention(f"{entry.version} was blocked", _next_command(record)))
 
 
-def _next_command(blocked: Record) -> str:
-    version = blocked.inputs.version
+def _tracks(releases: ReleaseLog, status: ProjectStatus) -> None:
+    """A blocked track needs a person at once. A pending one does only when it is overdue."""
+    night, nightly = status.last_night, status.channels["nightly"]
+    if night and night.verdict == "passed":
+        version = night.inputs.version
+        for row in night.tracks:
+            if row.state is TrackState.BLOCKED and nightly.tracks.get(row.lane) != version:
+                what = f"{version} is blocked on the track {row.lane}: {row.reasons[0]}"
+                status.attention.append(Attention(what, _next_command(night, row.lane)))
+    for late in overdue(releases):
+        command = "shiptank nightly --even-if-unchanged"
+        if late.track and nightly.version and nightly.version != late.version:
+            command = f"shiptank validate --run {nightly.version} --target {late.track.target}"
+        status.attention.append(Attention(str(late), command))
+
+
+def _next_command(blocked: Record, track: Lane | None = None) -> str:
+    """For the night itself, or for one of its tracks."""
+    version, tracks = blocked.inputs.version, {row.lane for row in blocked.tracks}
     for row in blocked.rows:
-        if (
-            row.outcome is Outcome.FAILED
-            and row.lane.partition("/")[0] not in blocked.inputs.advisory
-        ):
-            return shlex.join(["shiptank", "repro", row.case, "--run", version])
+        lane = Lane.parse(row.lane).base
+        if row.outcome is not Outcome.FAILED or lane.backend in blocked.inputs.advisory:
+            continue
+        command = ["shiptank", "repro", row.case, "--run", version]
+        if lane == track:
+            return shlex.join([*command, "--backend", lane.backend, "--target", lane.target])
+        if track is None and lane not in tracks:
+            return shlex.join(command)
     for reason in blocked.reasons:
         # Ours come at the end of a reason, after any text of the project's.
         if named := re.search(r"`(shiptank validate [\w .+-]+)`$", reason):

@@ -3,8 +3,10 @@
 import base64
 import csv
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from release.destinations.base import Destination
 from release.manifest import Manifest
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
-from release.steps.publish.publish_run import not_abandoned
+from release.steps.publish.publish_run import faults_of, not_abandoned
 from release.wheels.contents import modules_among
 from tank.environments.origins import Places, is_index
 from tank.environments.pythons import is_here, python_of
@@ -38,6 +40,12 @@ def release_to_verify(project: Project, version: str | None) -> Manifest:
     return newest
 
 
+@dataclass(frozen=True)
+class _Index:
+    name: str
+    open: Callable[[], AbstractContextManager[str | None]]
+
+
 @dataclass
 class Verification:
     project: Project
@@ -56,10 +64,9 @@ class Verification:
             )
         for place in places:
             with self.progress.step(f"read {place.name}"):
-                found = place.verify(self.manifest, deep=True)
-            self.faults += [f"{place.name}: {fault}" for fault in found]
-        for backend, part in self.manifest.backends.items():
-            holders = [p for p in places if backend in p.share_of(self.manifest).backends]
+                self.faults += faults_of(self.project, self.manifest, [place], deep=True)
+        for backend, part in (self.manifest.backends | self.manifest.track_only).items():
+            holders = self._indexes(backend, places)
             for lock in self.manifest.inputs.locks[backend] if holders else ():
                 if lock.platform and not is_here(lock):
                     self.progress.warn(
@@ -69,8 +76,22 @@ class Verification:
                     with self.progress.step(f"install {backend} on Python {lock.name}"):
                         self._install_everywhere(backend, lock, wheels, holders)
 
+    def _indexes(self, backend: str, places: Sequence[Destination[Any]]) -> list[_Index]:
+        """Those that should offer the backend: the channel's own, and its tracks'."""
+        manifest, found = self.manifest, []
+        passed = ReleaseLog(self.project).tracks_passed(manifest.version)
+        for place in places:
+            share = place.share_of(manifest)
+            if backend in share.backends:
+                found.append(_Index(place.name, partial(place.index_for, manifest, backend)))
+            for track in passed:
+                if track.backend == backend and place.keeps_tracks and share.part(backend):
+                    name = f"{place.name} ({manifest.channel}-{track.target})"
+                    found.append(_Index(name, partial(place.track_index_for, manifest, track)))
+        return found
+
     def _install_everywhere(
-        self, backend: str, lock: Lock, wheels: list[Wheel], holders: list[Destination[Any]]
+        self, backend: str, lock: Lock, wheels: list[Wheel], holders: list[_Index]
     ) -> None:
         """The toolchain is large, so it is installed once, and only the wheels come and go."""
         origins, imports = self._how_it_passed(backend, lock)
@@ -85,7 +106,7 @@ class Verification:
             for place in holders:
                 done = {"destination": place.name, "backend": backend, "python": lock.name}
                 try:
-                    with place.index_for(self.manifest, backend) as source:
+                    with place.open() as source:
                         if source:
                             _try_out(environment, wheels, source, imports)
                             self.installs.append(done)

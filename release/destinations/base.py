@@ -10,8 +10,9 @@ from typing import ClassVar, Generic, TypeVar
 from pydantic import Field
 
 from release.checkout.settings import Settings
-from release.manifest import Manifest, Release
+from release.manifest import Manifest, Release, TrackPass
 from tank.model.plan import Channel
+from tank.model.result import Lane
 from tank.settings import Several, Table
 from tank.system.cache import Cache
 from tank.system.errors import InputError
@@ -45,6 +46,7 @@ class Destination(ABC, Generic[Own]):
     key: ClassVar[str]  # The setting that names a destination of this kind.
     settings_type: type[Own]
     reveal_order: ClassVar[int] = 1  # Lower goes first.
+    keeps_tracks: ClassVar[bool] = False
 
     def __init__(self, settings: Own, context: Context) -> None:
         self.settings = settings
@@ -148,6 +150,24 @@ class Destination(ABC, Generic[Own]):
     def repair(self, *, write: bool) -> list[str]:
         """Names each derived file that is wrong, such as an index. With `write`, rebuilds it."""
         return []
+
+    # Tracks, for a destination that keeps them.
+
+    def join_track(self, release: Release, evidence: TrackPass) -> None:
+        """Offers one backend of a revealed release to the users of one target."""
+
+    def tracks(self, channel: Channel) -> dict[Lane, str]:
+        """The version that each backend has on each track."""
+        return {}
+
+    def verify_track(self, manifest: Manifest, track: Lane, *, deep: bool = False) -> list[str]:
+        """As `verify`, for a track that the release has passed."""
+        return []
+
+    @contextlib.contextmanager
+    def track_index_for(self, manifest: Manifest, track: Lane) -> Iterator[str | None]:
+        """As `index_for`."""
+        yield None
 
     # Rolling back and pruning.
 

@@ -5,7 +5,8 @@ damaged, it is made again from the releases' manifests.
 """
 
 import contextlib
-from collections.abc import Callable, Collection, Iterable
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from html import escape
@@ -42,7 +43,9 @@ class IndexListing(Document):
 
 
 def entries_of(manifest: Manifest, backend: str) -> list[IndexEntry]:
-    part = manifest.backends[backend]
+    part = manifest.part(backend)
+    if part is None:
+        return []
     digests = {file.path: file.sha256 for file in part.files}
     return [
         IndexEntry(
@@ -139,7 +142,16 @@ class SimpleIndex:
         page, *aliases = map(self.store.read, self._keys(f"{entry.project}/index.html"))
         return link in (page or b"") and all(alias is None or link in alias for alias in aliases)
 
-    def mirror(self, wheels: list[IndexEntry], top: Path) -> Path:
+    @contextlib.contextmanager
+    def mirrored(self, wheels: list[IndexEntry]) -> Iterator[str | None]:
+        """A copy made through the store, since an installer cannot sign in to a private one."""
+        if not wheels:
+            yield None
+            return
+        with tempfile.TemporaryDirectory(prefix="shiptank-index-") as folder:
+            yield self._mirror(wheels, Path(folder)).as_uri()
+
+    def _mirror(self, wheels: list[IndexEntry], top: Path) -> Path:
         """Copies the published pages of these wheels, and what they link to. Returns the index."""
         keys = {f"{self.folder}/{wheel.project}/index.html" for wheel in wheels}
         wanted = {wheel.filename for wheel in wheels}

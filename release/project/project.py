@@ -116,6 +116,16 @@ class Project:
     def run_for(self, version: str) -> Run:
         return Run(self.state / "runs" / version)
 
+    def restored_run(self, version: str) -> Run:
+        """Restores a released run that is not here, so a track's host needs no copy of it."""
+        run = self.run_for(version)
+        if not run.plan_file.is_file() and version in self.history.saved():
+            saved = self.history.saved_run(version)
+            if saved:
+                self.make_state()
+                self.history.restore(saved.evidence(), run.folder)
+        return run
+
     def newest_run(self) -> Run | None:
         """By when it was planned, which versions of different channels do not say."""
         runs = {v: self.run_for(str(v)) for v in parse_all(self.run_versions())}

@@ -14,6 +14,7 @@ from tank.history.records import Inputs
 from tank.history.store import Deliveries
 from tank.model.lifecycle import Event, Life, State
 from tank.model.plan import Channel, Plan
+from tank.model.result import Lane
 from tank.system.documents import DamagedFileError, Document
 from tank.system.errors import FailedError
 from tank.system.secrets import mask
@@ -123,6 +124,21 @@ class ReleaseLog:
         plan = self._saved(version, "plan.json", Plan)
         tables = plan.settings.get("publish", []) if plan else []
         return [p for p in places if any(table.get(p.key) == p.name for table in tables)]
+
+    def tracks_passed(self, version: str) -> tuple[Lane, ...]:
+        try:
+            saved = self.project.history.saved_run(version)
+        except DamagedFileError:
+            return ()
+        return saved.tracks if saved else ()
+
+    def tracks(self, channel: Channel) -> dict[Lane, str]:
+        """The highest version that any destination offers for each backend on each track."""
+        served: dict[Lane, str] = {}
+        for place in self._places:
+            for track, version in place.tracks(channel).items():
+                served[track] = max(version, served.get(track, version), key=Version)
+        return served
 
     def was_shown(self, version: str) -> bool:
         known = self.project.history.deliveries(version)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from release.checkout.versions import parse_all
 from release.project.project import Project
 from release.project.run import Run
 from tank.model.result import CheckResult
@@ -220,7 +221,10 @@ def opened_run(project: Project | None, which: str | None, address: str | None) 
         if project is None and which and Run(Path(which)).plan_file.is_file():
             yield Run(Path(which).absolute())
         else:
-            yield (project or Project.at(Path.cwd())).open_run(which)
+            project = project or Project.at(Path.cwd())
+            if which and parse_all([which]):
+                project.restored_run(which)
+            yield project.open_run(which)
         return
     runs = RunStore.writable(address)
     state = project.make_state() if project else Path.cwd() / ".shiptank"

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from release.steps import gate_parts
 from tank.model.case import CaseRef
 from tank.model.limits_gate import over_limits, within_limits
 from tank.model.plan import Backend, Check, KnownFailure, Plan
@@ -19,6 +20,7 @@ from tank.model.verdict import (
     PartlyPassed,
     Passed,
     Scope,
+    TrackVerdict,
     Verdict,
     Waiver,
 )
@@ -40,8 +42,16 @@ def judge(
     scope = Scope(tuple(plan.backends), plan.lanes, cases, plan.checks)
     part = review(plan, evidence, scope, waivers, unserved)
     reasons = (*part.reasons, *map(_problem, _gaps(plan, evidence, part.findings)))
+    reviewed = {track.lane: track.verdict for track in part.tracks}
+    tracks = []
+    for lane in plan.track_lanes():
+        found = reviewed.get(lane) or Verdict(plan, (), (), (), ())
+        gaps = map(_problem, _track_gaps(plan, evidence, lane))
+        tracks.append(_track(lane, replace(found, reasons=(*found.reasons, *gaps))))
     verdict = Blocked if reasons else Passed
-    return verdict(plan, part.findings, part.checks, part.waivers, reasons, part.advisories)
+    return verdict(
+        plan, part.findings, part.checks, part.waivers, reasons, part.advisories, tuple(tracks)
+    )
 
 
 def review(
@@ -52,32 +62,31 @@ def review(
     unserved: Mapping[Lane, Problem] | None = None,
 ) -> PartlyPassed | Blocked:
     """Judges a part of the plan, which can never release it."""
-    advisory = {backend.name for backend in plan.backends.values() if backend.advisory}
-    required = _review(
-        plan, evidence, _only(scope, {None, *plan.backends} - advisory), waivers, unserved
+    required = _review(plan, evidence, gate_parts.required_part(plan, scope), waivers, unserved)
+    advisory = _review(plan, evidence, gate_parts.advisory_part(plan, scope), waivers, unserved)
+    tracks = tuple(
+        _track(lane, _review(plan, evidence, part, waivers, unserved))
+        for lane, part in gate_parts.track_parts(plan, scope).items()
     )
-    others = _review(plan, evidence, _only(scope, advisory), waivers, unserved)
-    reasons = required.reasons
-    if not (scope.lanes or scope.checks or reasons or others.reasons):
-        reasons = (_problem("the selection is empty, so nothing was shown"),)
+    reasons, used = list(required.reasons), list(required.waivers)
+    findings = [*required.findings, *advisory.findings]
+    checks = [*required.checks, *advisory.checks]
+    for track in tracks:
+        findings += track.verdict.findings
+        checks += [check for check in track.verdict.checks if check not in checks]
+        used += [waiver for waiver in track.verdict.waivers if waiver not in used]
+        if scope.tracks_decide:
+            reasons += [reason for reason in track.verdict.reasons if reason not in reasons]
+    if not (scope.lanes or scope.checks or reasons or advisory.reasons):
+        reasons = [_problem("the selection is empty, so nothing was shown")]
     verdict = Blocked if reasons else PartlyPassed
     return verdict(
-        plan,
-        required.findings + others.findings,
-        required.checks + others.checks,
-        required.waivers,
-        reasons,
-        others.reasons,
+        plan, tuple(findings), tuple(checks), tuple(used), tuple(reasons), advisory.reasons, tracks
     )
 
 
-def _only(scope: Scope, backends: Collection[str | None]) -> Scope:
-    return replace(
-        scope,
-        backends=tuple(name for name in scope.backends if name in backends),
-        lanes=tuple(lane for lane in scope.lanes if lane.backend in backends),
-        checks=tuple(check for check in scope.checks if check.backend in backends),
-    )
+def _track(lane: Lane, verdict: Verdict) -> TrackVerdict:
+    return TrackVerdict(lane, gate_parts.state_of(lane, verdict), verdict)
 
 
 def _review(
@@ -278,24 +287,47 @@ def _changed_files(backend: Backend, evidence: Evidence) -> Iterator[str]:
 
 def _gaps(plan: Plan, evidence: Evidence, findings: Sequence[Finding]) -> Iterator[str]:
     """What only the plan as a whole can lack."""
-    yield from evidence.damaged
+    yield from (fault for fault in evidence.damaged if not gate_parts.is_of_track(plan, fault))
     for suite in plan.suites:
         if not any(case.suite == suite for case in plan.cases):
             yield f'the suite "{suite}" selects no cases. Give it some, or remove it'
     for backend in plan.backends.values():
         if backend.advisory and backend.publish:
             yield f"the advisory backend {backend.name} would be published"
-        if not (backend.problem or backend.advisory):
-            yield from _missing_evidence(plan, backend)
+        if not (backend.problem or backend.advisory or backend.name in plan.track_only):
+            yield from _missing_evidence(plan, backend, None)
     for finding in findings:
         artifact = finding.result.artifact if finding.result else None
         if artifact and evidence.files.get(artifact.path) != artifact.sha256:
             yield f"{artifact.path}, the imported model of {finding.case}, is missing or changed"
 
 
-def _missing_evidence(plan: Plan, backend: Backend) -> Iterator[str]:
-    blocking = [c for c in plan.checks if c.backend == backend.name and not c.advisory]
-    if plan.suites and not any(lane.backend == backend.name for lane in plan.lanes):
+def _track_gaps(plan: Plan, evidence: Evidence, track: Lane) -> Iterator[str]:
+    yield from (fault for fault in evidence.damaged if gate_parts.is_of_lane(track, fault))
+    backend = plan.backends[track.backend]
+    if backend.problem:
+        return
+    checks = [check for check in plan.checks if not check.advisory]
+    work: list[Lane | Check] = [*plan.lanes, *checks]
+    if not any((each.backend, each.target) == (track.backend, track.target) for each in work):
+        yield (
+            f"nothing tests the backend {backend.name} on {track.target}. "
+            "Add a suite, or a blocking check with that target"
+        )
+    elif backend.name in plan.track_only:
+        yield from _missing_evidence(plan, backend, track.target)
+
+
+def _missing_evidence(plan: Plan, backend: Backend, track: str | None) -> Iterator[str]:
+    """For the channel's own index, or for one track's. No other track's work counts."""
+
+    def counts(work: Lane | Check) -> bool:
+        is_of_other_track = work.target in plan.tracks and work.target != track
+        return work.backend == backend.name and not is_of_other_track
+
+    blocking = [check for check in plan.checks if counts(check) and not check.advisory]
+    lanes = [lane for lane in plan.lanes if counts(lane)]
+    if plan.suites and not lanes:
         yield f"no lane validates the backend {backend.name}"
     if not plan.suites and not any(check.when == "installed" for check in blocking):
         yield (
@@ -307,7 +339,6 @@ def _missing_evidence(plan: Plan, backend: Backend) -> Iterator[str]:
         carried |= any(check.backend == backend.name for check in plan.promotion.carried_checks)
     if carried and not any(check.when == "promotion" for check in blocking):
         yield f"nothing shows that the wheels of {backend.name} are the nightly's"
-    lanes = (lane for lane in plan.lanes if lane.backend == backend.name)
     tests = (check for check in blocking if check.when == "installed")
     tested = {*map(plan.platform_of, lanes), *map(plan.platform_of, tests)}
     for platform in backend.platforms:

@@ -18,18 +18,27 @@ _LONGEST = 3000  # Slack splits a message at 4,000 characters.
 _TIMEOUT = 10
 
 
-def notify(start: Path, text: str, document: Mapping[str, Any], progress: Progress) -> None:
-    """Warns when it fails, and never raises: the night's own exit code must stand."""
+def notify(start: Path, text: str, document: Mapping[str, Any], progress: Progress) -> bool:
+    """Whether it was told. This never raises: the night's own exit code must stand."""
     name, variable = _project_and_variable(start)
-    if url := os.environ.get(variable, "").strip():
-        secrets.register(url)
-        body = message(name, text or f"FAILED: {document.get('error')}")
-        try:
-            retrying(lambda: _post(url, body))
-        except Exception as error:
-            # Any other error's text may hold the address's path, which is the secret.
-            cause = error if isinstance(error, ShiptankError) else f"{type(error).__name__}."
-            progress.warn(f"the webhook in {variable} was not told: {cause} Check its address.")
+    url = os.environ.get(variable, "").strip()
+    if not url:
+        return False
+    secrets.register(url)
+    body = message(name, text or f"FAILED: {document.get('error')}")
+    try:
+        retrying(lambda: _post(url, body))
+    except Exception as error:
+        # Any other error's text may hold the address's path, which is the secret.
+        cause = error if isinstance(error, ShiptankError) else f"{type(error).__name__}."
+        progress.warn(f"the webhook in {variable} was not told: {cause} Check its address.")
+        return False
+    return True
+
+
+def has_webhook(start: Path) -> bool:
+    _, variable = _project_and_variable(start)
+    return bool(os.environ.get(variable, "").strip())
 
 
 def message(project: str, text: str) -> dict[str, Any]:

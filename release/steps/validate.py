@@ -96,6 +96,7 @@ class Validation:
             tuple(lanes) if plan.suites else (),
             frozenset(case.id for case in selection.cases(plan.cases, plan.suites)),
             compile_only=self.options.compile_only,
+            tracks_decide=bool(selection.targets) or {*backends} <= {*plan.track_only},
         )
         if shard:
             scope = replace(scope, shard={lane: share_of(plan, lane, shard) for lane in lanes})

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 from tank.model.lock import Lock
 from tank.model.plan import Channel, Plan
-from tank.model.result import Stage, Status
-from tank.model.verdict import Finding, Outcome, Verdict, Waiver
+from tank.model.result import Lane, Stage, Status
+from tank.model.verdict import Finding, Outcome, TrackState, TrackVerdict, Verdict, Waiver
 from tank.system.documents import Document, Value
 
 _LONGEST_MESSAGE = 500
@@ -95,6 +95,17 @@ class Row(Value):
         )
 
 
+class TrackRow(Value):
+    lane: Lane
+    state: TrackState
+    reasons: tuple[str, ...] = ()
+
+    @staticmethod
+    def of(track: TrackVerdict) -> "TrackRow":
+        reasons = tuple(reason.message[:_LONGEST_MESSAGE] for reason in track.verdict.reasons)
+        return TrackRow(lane=track.lane, state=track.state, reasons=reasons)
+
+
 class Record(Document):
     inputs: Inputs
     recorded: datetime
@@ -103,6 +114,7 @@ class Record(Document):
     waivers: tuple[Waiver, ...]
     rows: tuple[Row, ...]
     releasable: bool = True  # If not, its commit does not identify all that was tested.
+    tracks: tuple[TrackRow, ...] = ()
 
     @staticmethod
     def of(verdict: Verdict) -> "Record":
@@ -114,4 +126,5 @@ class Record(Document):
             waivers=verdict.waivers,
             rows=tuple(Row.of(finding) for finding in verdict.findings),
             releasable=verdict.plan.unreleasable is None,
+            tracks=tuple(map(TrackRow.of, verdict.tracks)),
         )

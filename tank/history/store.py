@@ -9,6 +9,7 @@ deliveries/<version>.json                           its state at each destinatio
 abandoned/<version>.json                            it reached none, and was given up
 withdrawn/<version>.json                            a rollback
 holds/<channel>.json                                nothing may be published to that channel
+told/<subject>.json                                 the webhook knows of this, until it is over
 damaged/                                            records that `repair` has set aside
 baseline.json                                       the run that others are compared with
 """
@@ -25,6 +26,7 @@ from tank.history.details import Details
 from tank.history.records import Inputs, Record
 from tank.model.lifecycle import State
 from tank.model.plan import Channel, File, Plan
+from tank.model.result import Lane
 from tank.system.documents import DamagedFileError, Document
 from tank.system.errors import InputError
 from tank.system.files import sha256_file
@@ -50,6 +52,7 @@ class SavedRun(Document):
     version: str
     identity: str  # The digest of its plan, which names the wheels.
     files: tuple[File, ...]
+    tracks: tuple[Lane, ...] = ()  # Those that it has passed. Their results are among its files.
 
     def evidence(self) -> "SavedRun":
         """The part that the gate judges."""
@@ -83,6 +86,10 @@ class Deliveries(Document):
 class Hold(Document):
     reason: str
     since: datetime | None = None
+
+
+class Told(Document):
+    at: datetime
 
 
 class Baseline(Document):
@@ -147,6 +154,20 @@ class History:
         held = self.store.update(key, lambda old: old or ours.encode())
         return self._parse(SavedRun, held or b"", key)
 
+    def save_track(self, version: str, track: Lane, files: Mapping[str, Path]) -> None:
+        """Adds the results with which a saved run has passed a track. The first pass stays."""
+        key = f"saved/{version}.json"
+        kept = in_parallel(lambda named: self._keep(*named), files.items())
+
+        def with_track(data: bytes | None) -> bytes | None:
+            saved = self._parse(SavedRun, data or b"", key)
+            if track in saved.tracks:
+                return None
+            others = (file for file in saved.files if file.path not in files)
+            return saved.with_(files=(*others, *kept), tracks=(*saved.tracks, track)).encode()
+
+        self.store.update(key, with_track)
+
     def read_saved(self, saved: SavedRun, path: str) -> bytes | None:
         """None if it is gone, as after a prune that was interrupted."""
         sha256 = next(file.sha256 for file in saved.files if file.path == path)
@@ -165,7 +186,9 @@ class History:
             if not path.is_file() or sha256_file(path) != file.sha256:
                 self.store.download(f"blobs/{file.sha256}", path, file.sha256)
 
-        in_parallel(restore_file, saved.files)
+        # The plan comes last, since a folder with a plan counts as a run.
+        in_parallel(restore_file, [file for file in saved.files if file.path != "plan.json"])
+        in_parallel(restore_file, [file for file in saved.files if file.path == "plan.json"])
 
     def finish(self, version: str) -> None:
         self._mark("finished", version)
@@ -217,6 +240,15 @@ class History:
 
     def lift_hold(self, channel: Channel) -> None:
         self.store.delete(f"holds/{channel}.json")
+
+    def told(self) -> list[str]:
+        return self._versions("told")
+
+    def mark_told(self, subject: str) -> None:
+        self.store.put(f"told/{subject}.json", Told(at=datetime.now(UTC)).encode())
+
+    def forget_told(self, subject: str) -> None:
+        self.store.delete(f"told/{subject}.json")
 
     def withdrawn(self) -> list[str]:
         return self._versions("withdrawn")

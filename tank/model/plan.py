@@ -1,6 +1,6 @@
 """The plan: what must be shown before a run may be released. Frozen at build."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from functools import cached_property
 from pathlib import PurePosixPath
@@ -288,7 +288,9 @@ class Plan(Document):
     settings: dict[str, Any] = {}
     backends: dict[str, Backend]
     targets: dict[str, Target]
-    lanes: tuple[Lane, ...]  # The required ones.
+    lanes: tuple[Lane, ...]  # The required ones, and those of the tracks.
+    tracks: dict[str, tuple[str, ...]] = {}  # By target: the backends that may join its track.
+    track_only: tuple[str, ...] = ()  # The backends that reach users through tracks alone.
     suites: tuple[str, ...]
     cases: tuple[CaseRef, ...]
     expectations: dict[str, Expectations] = {}  # By lane.
@@ -296,6 +298,9 @@ class Plan(Document):
     promotion: Promotion | None = None
     benchmarks: Benchmarks = Benchmarks()
     costs: dict[str, dict[str, Cost]] = {}  # By lane, then by case, from earlier nights.
+
+    def track_lanes(self) -> list[Lane]:
+        return lanes_of_tracks(self.tracks)
 
     def is_carried(self, lane: Lane) -> bool:
         return self.promotion is not None and lane in self.promotion.carried
@@ -347,7 +352,8 @@ class Plan(Document):
         """Whose MLIR goes into the published tank: the first lane where a case should pass."""
         chosen: dict[str, Lane] = {}
         for lane in self.lanes:
-            if self.unreleasable or not self.backends[lane.backend].publish:
+            is_published = self.backends[lane.backend].publish and lane.target not in self.tracks
+            if self.unreleasable or not is_published:
                 continue
             excused = {*self.expected(lane).failures, *self.expected(lane).skips}
             for case in self.cases:
@@ -367,3 +373,8 @@ def lock_for(lane: Lane, locks: Sequence[Lock], target: Target) -> Lock:
         f"{lane} needs Python {wanted}, which the backend {lane.backend} does not have. "
         f"Correct its `pythons` or `platforms`, or [targets.{target.name}]."
     )
+
+
+def lanes_of_tracks(tracks: Mapping[str, Sequence[str]]) -> list[Lane]:
+    """One for each backend of each track."""
+    return [Lane(backend=name, target=target) for target in tracks for name in tracks[target]]

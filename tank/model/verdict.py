@@ -35,6 +35,9 @@ class Scope:
     checks: tuple[Check, ...] = ()
     compile_only: bool = False
     shard: Mapping[Lane, Collection[str]] | None = None  # Its share of each lane's cases.
+    tracks_decide: bool = (
+        False  # Whether a track that did not pass blocks, as when it is asked for.
+    )
 
     def cases_on(self, lane: Lane) -> frozenset[str]:
         return self.cases if self.shard is None else self.cases.intersection(self.shard[lane])
@@ -85,6 +88,28 @@ class CheckFinding:
         return self.result is not None and self.result.is_flaky
 
 
+class TrackState(StrEnum):
+    PASSED = "passed"
+    PENDING = "pending"  # Evidence is missing, and none of it is against the wheels.
+    BLOCKED = "blocked"
+
+
+@dataclass(frozen=True)
+class TrackVerdict:
+    """What the gate says of one backend on one track."""
+
+    lane: Lane
+    state: TrackState
+    verdict: "Verdict"  # Of that track's lanes and checks alone.
+
+    def __str__(self) -> str:
+        reasons = "; ".join(reason.message.removesuffix(".") for reason in self.verdict.reasons)
+        said = f"{self.lane.target} ({self.lane.backend}) is {self.state}"
+        return (
+            f"{said}: {reasons}" if reasons else f"{self.lane.target} ({self.lane.backend}) passed"
+        )
+
+
 @dataclass(frozen=True)
 class Verdict:
     plan: Plan
@@ -93,6 +118,7 @@ class Verdict:
     waivers: tuple[Waiver, ...]
     reasons: tuple[Problem, ...]
     advisories: tuple[Problem, ...] = ()  # What would block, were its backend not advisory.
+    tracks: tuple[TrackVerdict, ...] = ()
 
     @property
     def name(self) -> str:
@@ -104,12 +130,15 @@ class Verdict:
         codes = {reason.code for reason in self.reasons}
         return 2 if 2 in codes else max(codes, default=0)
 
+    def tracks_in(self, *states: TrackState) -> list[TrackVerdict]:
+        return [track for track in self.tracks if track.state in states]
+
     def having(self, *outcomes: Outcome) -> list[Finding]:
         return [finding for finding in self.findings if finding.outcome in outcomes]
 
 
 class Passed(Verdict):
-    """The whole plan was shown. Publishing accepts nothing else."""
+    """The whole plan was shown, but for its tracks. Publishing accepts nothing else."""
 
 
 class Blocked(Verdict):

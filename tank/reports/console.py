@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tank.model.verdict import Finding, Outcome
+from tank.model.verdict import Finding, Outcome, TrackState
 from tank.reports.report import Report, message_of
 from tank.system.text import count, some
 
@@ -25,6 +25,7 @@ def _head(report: Report) -> Iterator[str]:
         yield from (f"  - {reason}." for reason in reasons[:_MAX_ROWS])
     else:
         yield f"{report.title}. {report.closing}".strip()
+        yield from report.track_lines()
 
 
 @dataclass(frozen=True)
@@ -121,5 +122,5 @@ def _next_steps(report: Report) -> Iterator[str]:
     for finding in report.verdict.checks:
         if not finding.passed and finding.result and finding.result.log:
             yield f'Output of "{finding.check.id}": {report.folder / finding.result.log}'
-    if report.verdict.reasons:
+    if report.verdict.reasons or report.verdict.tracks_in(TrackState.BLOCKED):
         yield f"Details and logs: {report.folder}"

@@ -3,10 +3,11 @@
 import io
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 from junitparser import Error, Failure, JUnitXml, Skipped, TestCase, TestSuite
 
-from tank.model.verdict import CheckFinding, Finding, Outcome, Verdict
+from tank.model.verdict import CheckFinding, Finding, Outcome, TrackState, Verdict
 from tank.reports.causes import first_diagnostic
 from tank.reports.report import message_of
 
@@ -26,7 +27,10 @@ _KINDS: dict[Outcome, _Kind] = {
 
 def render(verdict: Verdict) -> bytes:
     suites: dict[str, list[TestCase]] = {}
+    pending = {track.lane for track in verdict.tracks_in(TrackState.PENDING)}
     for finding in verdict.findings:
+        if finding.outcome is Outcome.MISSING and finding.lane.base in pending:
+            finding = replace(finding, outcome=Outcome.SKIPPED, note="its track is pending")
         suites.setdefault(str(finding.lane), []).append(_case(finding))
     if verdict.checks:
         suites["checks"] = [_check(finding) for finding in verdict.checks]

@@ -9,8 +9,16 @@ from typing import Any
 from tank.history.details import CheckRow
 from tank.model.figures import Figures
 from tank.model.latency import Latency
-from tank.model.result import CheckResult, Status
-from tank.model.verdict import CheckFinding, Finding, Outcome, Passed, Verdict
+from tank.model.result import CheckResult, Lane, Status
+from tank.model.verdict import (
+    CheckFinding,
+    Finding,
+    Outcome,
+    Passed,
+    TrackState,
+    TrackVerdict,
+    Verdict,
+)
 from tank.reports.causes import Cause, causes_of
 from tank.reports.changes import Changes
 from tank.reports.diagnosis import Diagnosis
@@ -30,6 +38,7 @@ class Report:
     changes: Changes | None = None
     closing: str = ""  # What became of the run, such as "Nothing was published."
     published: tuple[str, ...] = ()
+    joined: tuple[Lane, ...] = ()  # The tracks that now offer it.
     held: str | None = None  # The reason of the hold that kept it from being published.
     rollbacks: tuple[str, ...] = ()  # Those that no release has followed yet, a sentence each.
     in_project: bool = True
@@ -90,6 +99,30 @@ class Report:
         results = (finding.result for finding in self.verdict.checks if finding.result)
         return {f"check {result.id}": result for result in results if result.is_flaky}
 
+    def track_lines(self) -> list[str]:
+        """A sentence for each track, with the command that leads on."""
+        plan, lines = self.verdict.plan, []
+        for track in self.verdict.tracks:
+            line = f"Track {track}"
+            if track.lane in self.joined:
+                line += f", and {plan.channel}-{track.lane.target} offers {plan.version}"
+            elif track.state is TrackState.PENDING and self.published:
+                line += (
+                    f". On its host, run `shiptank validate --run {plan.version} --target "
+                    f"{track.lane.target}`, then `shiptank publish --run {plan.version}`"
+                )
+            lines.append(f"{line}.")
+        return lines
+
+    def _track_json(self, track: TrackVerdict) -> dict[str, Any]:
+        return {
+            "target": track.lane.target,
+            "backend": track.lane.backend,
+            "state": track.state,
+            "reasons": [reason.message for reason in track.verdict.reasons],
+            "published": track.lane in self.joined,
+        }
+
     def reproduce(self) -> str | None:
         failures = self.verdict.having(Outcome.FAILED)
         if not (failures and self.in_project):
@@ -126,6 +159,7 @@ class Report:
             "exit": verdict.code,
             "releasable": isinstance(verdict, Passed) and verdict.plan.unreleasable is None,
             "published": list(self.published),
+            "tracks": [self._track_json(track) for track in verdict.tracks],
             "held": self.held,
             "rollbacks": list(self.rollbacks),
             "commit": verdict.plan.commit,

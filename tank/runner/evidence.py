@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import glob
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import IO, TypeVar
@@ -63,6 +64,12 @@ def check_log(run: Path, check: str, subject: str) -> Path:
 
 def _check_file(run: Path, check: str) -> Path:
     return run / "results" / "checks" / f"{safe_name(check)}.json"
+
+
+def check_files(run: Path, check: str) -> list[Path]:
+    """Its result and its logs."""
+    result = _check_file(run, check)
+    return [result, *result.parent.glob(f"{glob.escape(result.stem)}.*log")]
 
 
 def record_check(run: Path, result: CheckResult, text: str) -> CheckResult:

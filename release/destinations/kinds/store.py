@@ -1,7 +1,6 @@
 """Publishes to a store: releases, package indexes, the tank and the channels' pointers."""
 
 import contextlib
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -15,8 +14,10 @@ from release.checkout.versions import in_channel, parse_all
 from release.destinations.base import Destination, PublishSettings
 from release.destinations.pointers import Pointers, Tanks
 from release.destinations.simple_index import IndexEntry, SimpleIndex, entries_of
-from release.manifest import CHECKSUMS, MANIFEST, Manifest, Release
+from release.destinations.tracks import Tracks
+from release.manifest import CHECKSUMS, MANIFEST, Manifest, Release, TrackPass
 from tank.model.plan import Channel
+from tank.model.result import Lane
 from tank.settings import Address
 from tank.system.addresses import is_url, locate
 from tank.system.documents import Document
@@ -61,6 +62,7 @@ class StoreSettings(PublishSettings):
 class StoreDestination(Destination[StoreSettings]):
     key = "store"
     settings_type = StoreSettings
+    keeps_tracks = True
 
     @cached_property
     def store(self) -> Store:
@@ -73,6 +75,10 @@ class StoreDestination(Destination[StoreSettings]):
     @cached_property
     def tanks(self) -> Tanks:
         return Tanks(self.store, self.settings.tank_path)
+
+    @cached_property
+    def _tracks(self) -> Tracks:
+        return Tracks(self.store, self.pointers, self._whole_manifests)
 
     def share_of(self, manifest: Manifest) -> Manifest:
         return manifest.only(self.settings.backends, tank=self.settings.tank)
@@ -120,6 +126,7 @@ class StoreDestination(Destination[StoreSettings]):
             for backend in self.store.folders(f"simple/{channel}"):
                 if self._index(channel, backend).is_damaged():
                     keys.append(f"simple/{channel}/{backend}/index.json")
+            keys += self._tracks.damaged(channel)
         return [self.store.where(key) for key in keys]
 
     def withdrawn(self) -> list[str]:
@@ -148,28 +155,46 @@ class StoreDestination(Destination[StoreSettings]):
         wanted |= {key: sha256_bytes(data) for key, data in _summaries(manifest).items()}
         if self.pointers.latest() == manifest.version:
             wanted |= {self.tanks.key("latest", file): file.sha256 for file in manifest.tank}
+        faults = self._differing(wanted, deep)
+        for backend, index in self._indexes(manifest).items():
+            unlisted = (entry for entry in entries_of(manifest, backend) if not index.lists(entry))
+            faults += [f"{index.folder} does not list {entry.filename}" for entry in unlisted]
+        return [*faults, *self._pointer_faults(manifest)]
 
+    def _differing(self, wanted: dict[str, str], deep: bool) -> list[str]:
         def is_whole(key: str) -> bool:
             if deep:
                 return self.store.digest(key) == wanted[key]
             return self.store.holds(key, wanted[key])
 
         found = zip(wanted, in_parallel(is_whole, wanted), strict=True)
-        faults = [f"{key} is missing or differs" for key, whole in found if not whole]
-        for backend, index in self._indexes(manifest).items():
-            unlisted = (entry for entry in entries_of(manifest, backend) if not index.lists(entry))
-            faults += [f"{index.folder} does not list {entry.filename}" for entry in unlisted]
-        return [*faults, *self._pointer_faults(manifest)]
+        return [f"{key} is missing or differs" for key, whole in found if not whole]
 
     @contextlib.contextmanager
     def index_for(self, manifest: Manifest, backend: str) -> Iterator[str | None]:
-        """A copy made through the store, since an installer cannot sign in to a private one."""
-        index = self._indexes(self.share_of(manifest)).get(backend)
-        if index is None or not (wheels := entries_of(manifest, backend)):
-            yield None
-            return
-        with tempfile.TemporaryDirectory(prefix="shiptank-index-") as mirror:
-            yield index.mirror(wheels, Path(mirror)).as_uri()
+        share = self.share_of(manifest)
+        wheels = entries_of(share, backend) if backend in share.backends else []
+        with self._index(manifest.channel, backend).mirrored(wheels) as address:
+            yield address
+
+    def join_track(self, release: Release, evidence: TrackPass) -> None:
+        self._tracks.join(release, self.share_of(release.manifest), evidence)
+
+    def tracks(self, channel: Channel) -> dict[Lane, str]:
+        return self._tracks.served(channel)
+
+    def verify_track(self, manifest: Manifest, track: Lane, *, deep: bool = False) -> list[str]:
+        share = self.share_of(manifest)
+        if share.part(track.backend) is None:
+            return []
+        differing = self._differing(self._tracks.digests(share, track), deep)
+        return [*differing, *self._tracks.faults(share, track)]
+
+    @contextlib.contextmanager
+    def track_index_for(self, manifest: Manifest, track: Lane) -> Iterator[str | None]:
+        wheels = entries_of(self.share_of(manifest), track.backend)
+        with self._tracks.index(manifest.channel, track).mirrored(wheels) as address:
+            yield address
 
     def stage(self, release: Release) -> None:
         manifest = self.share_of(release.manifest)
@@ -231,6 +256,7 @@ class StoreDestination(Destination[StoreSettings]):
                 wrong.append(f"{channel}.json")
                 if write:
                     self.pointers.reset(channel, best)
+            wrong += self._tracks.repair(channel, write=write)
         latest = self._best("nightly") or self._best("stable")
         if self.settings.tank and not self.tanks.matches(self.manifest(latest) if latest else None):
             wrong.append(f"{self.tanks.folder('latest')}/")
@@ -245,6 +271,7 @@ class StoreDestination(Destination[StoreSettings]):
         self.pointers.back(bad.channel, bad.version, target)
         for index in self._indexes(bad).values():
             index.yank(bad.version, reason)
+        self._tracks.withdraw(bad, reason)
         self._follow_pointer()
         if target == good.version or (target is None and not good.backends):
             return []
@@ -267,7 +294,8 @@ class StoreDestination(Destination[StoreSettings]):
         for ours in removable:
             folder = f"releases/{ours.version}"
             self.store.delete(f"{folder}/{CHECKSUMS}")
-            in_parallel(self.store.delete, [*self._digests(ours), f"{folder}/{_CLAIM}"])
+            keys = [*self._digests(ours), *self._tracks.keys(ours), f"{folder}/{_CLAIM}"]
+            in_parallel(self.store.delete, keys)
             self.store.delete(f"{folder}/{MANIFEST}")
 
     def _unlist(self, manifests: Sequence[Manifest]) -> None:
@@ -278,6 +306,7 @@ class StoreDestination(Destination[StoreSettings]):
         versions = {manifest.version for manifest in manifests}
         for (channel, backend), names in projects.items():
             self._index(channel, backend).remove(versions, names)
+        self._tracks.unlist(manifests)
 
     def _claim(self, manifest: Manifest) -> None:
         folder = f"releases/{manifest.version}"

@@ -102,6 +102,8 @@ def _draft(project: Project, version: str, changes: Sequence[str]) -> Plan:
         },
         targets=settings.all_targets(),
         lanes=settings.lanes(),
+        tracks=settings.tracks(),
+        track_only=tuple(settings.track_only()),
         suites=tuple(settings.suites),
         cases=tuple(project.cases),
         expectations=to_excuse(project, expectations(project), channel),

@@ -37,7 +37,9 @@ def platforms_of(settings: Settings, backend: str, target: str) -> list[str]:
     first, *others = dict.fromkeys(settings.backends[backend].platforms or [""])
     if not targets[target].is_cpu:
         return [first]
-    required = (targets[name] for name in settings.targets_of(backend))
+    # A track's pass is no evidence for the channel's own index.
+    own = settings.targets_of(backend)
+    required = (targets[name] for name in own if name not in settings.gate.tracks)
     taken = {other.platform for other in required if other.is_cpu}
     return [first, *(platform for platform in others if platform not in taken)]
 

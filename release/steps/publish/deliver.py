@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from release.destinations.base import Destination, TakenError
-from release.manifest import Release
+from release.manifest import Release, TrackPass
 from release.project.release_log import ReleaseLog
 from tank.model.lifecycle import Event, Life, State
 from tank.system.disks import unavailable
@@ -49,8 +49,13 @@ class EachDestination:
 
 
 def deliver(
-    release: Release, places: Sequence[Destination[Any]], releases: ReleaseLog, progress: Progress
+    release: Release,
+    places: Sequence[Destination[Any]],
+    releases: ReleaseLog,
+    progress: Progress,
+    passes: Sequence[TrackPass] = (),
 ) -> None:
+    """`passes` are of the tracks that it joins."""
     version, each = release.manifest.version, EachDestination(places)
     try:
         with progress.step("stage"):
@@ -61,6 +66,7 @@ def deliver(
         with progress.step("reveal"):
             each.run(lambda place: place.reveal(release))
             each.run(lambda place: place.point(release))
+            each.run(lambda place: _join_tracks(place, release, passes))
     except TakenError as error:
         # Two publishers must not share a version, so it goes nowhere that it has not reached.
         releases.record(version, Event.ABANDON, {place.name: str(error) for place in places})
@@ -71,6 +77,11 @@ def deliver(
     _check_still_wanted(version, each, releases)
     reached = f"only {', '.join(each.succeeded())}" if each.succeeded() else "no destination"
     each.raise_errors(f"{version} passed, and reached {reached}.", remedy_for(life))
+
+
+def _join_tracks(place: Destination[Any], release: Release, passes: Sequence[TrackPass]) -> None:
+    for evidence in passes:
+        place.join_track(release, evidence)
 
 
 def _check_still_wanted(version: str, each: EachDestination, releases: ReleaseLog) -> None:

@@ -30,9 +30,10 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     report = Report(passed, run.folder, changes, rollbacks=rollbacks)
     left_out = _write_tank(project, run, passed, folder / "tank")
     text = notes.render(report, () if previous else commits_since(project, None, plan), left_out)
-    released = [backend for backend in plan.backends.values() if backend.publish]
+    released = [b for b in plan.backends.values() if b.publish and not b.problem]
     top = folder / "files"
     parts = {backend.name: _backend(plan, backend, run, top) for backend in released}
+    track_only = {name: parts.pop(name) for name in plan.track_only if name in parts}
     attested = statement.render(passed, (file for p in parts.values() for file in p.index_files()))
     manifest = Manifest(
         version=plan.version,
@@ -45,6 +46,7 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
         tank=tuple(_described(folder / "tank", path) for path in files_under(folder / "tank")),
         results=report.counts(),
         waivers=passed.waivers,
+        track_only=track_only,
         promoted_from=plan.promotion.nightly if plan.promotion else None,
     ).with_every_field()
     manifest.write(folder / MANIFEST)

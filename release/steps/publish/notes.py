@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tank.model.lock import Lock
 from tank.model.plan import Backend, Plan
-from tank.model.verdict import CheckFinding, Outcome, Verdict
+from tank.model.verdict import CheckFinding, Outcome, TrackState, Verdict
 from tank.reports import markdown as md
 from tank.reports.report import Report
 from tank.reports.summary import changes_section, counts_table
@@ -24,6 +24,7 @@ def render(report: Report, first_commits: Sequence[str], not_in_tank: Sequence[s
         f"A {plan.channel} release of commit {plan.commit}.",
         _promotion(plan),
         md.section("After a rollback", md.bullets(report.rollbacks)),
+        md.section("Tracks that had not passed when this was published", _late_tracks(verdict)),
         md.section("Waived", md.bullets(waived)),
         *_wheel_sections(verdict),
         md.section("Audit warnings and excused findings", md.bullets(report.audit_warnings())),
@@ -50,8 +51,16 @@ def _reference_note(plan: Plan) -> str:
     )
 
 
+def _late_tracks(verdict: Verdict) -> str:
+    return md.bullets(map(str, verdict.tracks_in(TrackState.PENDING, TrackState.BLOCKED)))
+
+
 def _check_line(finding: CheckFinding) -> str:
-    outcome = "passed" if finding.passed else "failed (advisory)"
+    outcome = "passed"
+    if finding.result is None:
+        outcome = "not run"
+    elif not finding.passed:
+        outcome = "failed (advisory)" if finding.check.advisory else "failed"
     if finding.is_flaky:
         outcome = "passed only after failing"
     return f"{finding.check.id}: {outcome}"
@@ -60,7 +69,7 @@ def _check_line(finding: CheckFinding) -> str:
 def _wheel_sections(verdict: Verdict) -> list[str]:
     rows, audit_only = [], []
     for backend in verdict.plan.backends.values():
-        if not backend.publish:
+        if not backend.publish or backend.name in verdict.plan.track_only:
             continue
         for wheel in backend.wheels:
             if wheel.audit_only:
@@ -91,7 +100,10 @@ def _passed_on(verdict: Verdict, backend: Backend, lock: Lock) -> list[str]:
             continue
         if finding.passed and backend.lock_named(check.python) == lock:
             passed.append(re.sub(rf"(,| on) Python {re.escape(lock.name)}$", "", check.name))
+    late = {track.lane for track in verdict.tracks if track.state is not TrackState.PASSED}
     for lane in plan.lanes:
+        if lane.base in late:
+            continue
         if lane.backend == backend.name and plan.lock_for(lane).name == lock.name:
             passed.append(f"the tank on {lane.target}")
     return passed

@@ -14,11 +14,12 @@ from release.steps import gate
 from release.steps.judge import judge_run, write_reports
 from release.steps.publish.deliver import deliver
 from release.steps.publish.freeze import freeze
+from release.steps.publish.tracks import offered_by, passes_of, save_passes
 from tank.history.store import Hold
 from tank.model.lifecycle import Life, State
 from tank.model.plan import Channel, Plan
 from tank.model.result import Lane, Problem
-from tank.model.verdict import Passed
+from tank.model.verdict import Passed, TrackState
 from tank.reports.report import Report
 from tank.system.errors import FailedError, InputError
 from tank.system.progress import Progress
@@ -65,9 +66,17 @@ def publish_run(
                 refuse_empty_folder(project, destination)
         with progress.step("freeze"):
             release = _frozen(project, run, passed, life)
-        deliver(release, destinations, releases, progress)
+        # A hold stops tracks too, though their release went out before it.
+        if not (hold or restoring):
+            save_passes(project, run, passed)
+        passes = passes_of(release, passed, releases.tracks_passed(plan.version))
+        deliver(release, destinations, releases, progress, passes)
     names = tuple(destination.name for destination in destinations)
-    report = replace(report, published=names, closing=f"Published to {', '.join(names)}.")
+    closing = f"Published to {', '.join(names)}."
+    if hold and len(passes) < len(passed.tracks_in(TrackState.PASSED)):
+        closing += f" No track moved: {describe_hold(plan.channel, hold)}"
+    joined = offered_by(destinations, release.manifest, passes)
+    report = replace(report, published=names, joined=joined, closing=closing)
     write_reports(run, report)
     return report
 
@@ -163,13 +172,24 @@ def only_in_history(project: Project, which: str | None) -> str | None:
 
 
 def faults_of(
-    project: Project, manifest: Manifest, places: Sequence[Destination[Any]] | None = None
+    project: Project,
+    manifest: Manifest,
+    places: Sequence[Destination[Any]] | None = None,
+    *,
+    deep: bool = False,
 ) -> list[str]:
     """By default at every destination where it was not abandoned."""
+    releases = ReleaseLog(project)
     if places is None:
-        life = ReleaseLog(project).life(manifest.version)
-        places = not_abandoned(project, manifest.channel, life)
-    return [f"{place.name}: {fault}" for place in places for fault in place.verify(manifest)]
+        places = not_abandoned(project, manifest.channel, releases.life(manifest.version))
+    tracks = releases.tracks_passed(manifest.version)
+    faults = []
+    for place in places:
+        found = place.verify(manifest, deep=deep)
+        for track in tracks:
+            found += place.verify_track(manifest, track, deep=deep)
+        faults += [f"{place.name}: {fault}" for fault in found]
+    return faults
 
 
 def _frozen(project: Project, run: Run, passed: Passed, life: Life) -> Release:

@@ -1,0 +1,68 @@
+"""The evidence with which a release joins each track that it has passed."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+from release.destinations.base import Destination
+from release.manifest import Manifest, Release, TrackPass
+from release.project.project import Project
+from release.project.release_log import ReleaseLog
+from release.project.run import Run
+from release.steps.gate_parts import is_of_lane
+from tank.model.result import Lane
+from tank.model.verdict import Passed, TrackState, TrackVerdict
+from tank.reports.report import Report
+from tank.runner.evidence import check_files
+
+
+def save_passes(project: Project, run: Run, passed: Passed) -> None:
+    """Before any of them is offered, so that any machine can finish that."""
+    version = passed.plan.version
+    for track in passed.tracks_in(TrackState.PASSED):
+        if track.lane not in ReleaseLog(project).tracks_passed(version):
+            project.history.save_track(version, track.lane, _evidence_files(run, track))
+
+
+def passes_of(release: Release, passed: Passed, saved: Collection[Lane]) -> list[TrackPass]:
+    """Those that the gate finds now, and that the history has too."""
+    passes = []
+    for track in passed.tracks_in(TrackState.PASSED):
+        part = release.manifest.part(track.lane.backend)
+        if part and track.lane in saved:
+            passes.append(_evidence(track, part.digests(), release.folder))
+    return passes
+
+
+def offered_by(
+    places: Sequence[Destination[Any]], manifest: Manifest, passes: Sequence[TrackPass]
+) -> tuple[Lane, ...]:
+    """The tracks that some destination takes."""
+    shares = [place.share_of(manifest) for place in places if place.keeps_tracks]
+    return tuple(each.lane for each in passes if any(s.part(each.backend) for s in shares))
+
+
+def _evidence(track: TrackVerdict, files: dict[str, str], folder: Path) -> TrackPass:
+    verdict = track.verdict
+    results = [finding.result for finding in verdict.findings if finding.result]
+    return TrackPass(
+        version=verdict.plan.version,
+        backend=track.lane.backend,
+        target=track.lane.target,
+        files=files,
+        devices=tuple(sorted({result.device for result in results if result.device})),
+        results=Report(verdict, folder).counts(),
+        checks=tuple(finding.check.id for finding in verdict.checks if finding.passed),
+        waivers=verdict.waivers,
+    )
+
+
+def _evidence_files(run: Run, track: TrackVerdict) -> dict[str, Path]:
+    of_checks = set()
+    for finding in track.verdict.checks:
+        of_checks.update(check_files(run.folder, finding.check.id))
+    return {
+        name: path
+        for name, path in run.files().items()
+        if is_of_lane(track.lane, name) or path in of_checks or name == "waivers.json"
+    }
