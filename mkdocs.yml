@@ -64,6 +64,7 @@ nav:
       - reference/github.md
       - reference/indexes.md
       - reference/releases.md
+      - reference/tracks.md
       - reference/status.md
       - reference/hardware.md
       - reference/performance.md

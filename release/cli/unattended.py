@@ -34,7 +34,6 @@ def tell_webhook(text: str, document: Mapping[str, Any], code: int, progress: Pr
         from release.steps.notify import notify
 
         notify(Path.cwd(), text, document, progress)
-
     is_trial = context.params.get("no_publish") or context.params.get("dev")
     is_check = context.info_name == "status" and context.params.get("check")
     if code in (0, 1, 2, 3) and not is_trial and (ends_night or ends_pipeline or is_check):

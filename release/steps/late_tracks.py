@@ -6,6 +6,7 @@ from release.project.release_log import ReleaseLog
 from release.steps import gate
 from release.steps.judge import judge_run
 from release.steps.publish.publish_run import publish_run
+from release.steps.publish.tracks import restore_passes
 from release.steps.validate import Validation
 from tank.model.verdict import TrackState
 from tank.reports.report import Report
@@ -24,6 +25,7 @@ def retry_pending_tracks(
     run = project.restored_run(last.version)
     if not run.is_readable:
         return None
+    restore_passes(project, run)
     before = gate.judge(run.plan, run.evidence(), run.waivers())
     targets = tuple(dict.fromkeys(t.lane.target for t in before.tracks_in(TrackState.PENDING)))
     unserved = {}

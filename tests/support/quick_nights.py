@@ -45,14 +45,15 @@ class Said:
 class QuickNights:
     """Two checkouts of one repository, with one history and two stores."""
 
-    def __init__(self, top):
+    def __init__(self, top, settings=PLAIN_SETTINGS):
         self.top = top
         self.refusing = set()  # The stores that refuse every write.
         self.writes_until_kill = None
         self.before_write = None
         self.builds = 0
+        self.devices = {}  # By target: "absent" or "failing". Any other passes its checks.
         stores = "".join(f'[[publish]]\nstore = "{top / name}"\n' for name in STORES)
-        settings = f'{PLAIN_SETTINGS}{stores}[history]\nstore = "{top / "history"}"\n'
+        settings = f'{settings}{stores}[history]\nstore = "{top / "history"}"\n'
         origin = TinyProject.plain(top / "a", settings)
         subprocess.run(["git", "clone", "--quiet", origin.root, top / "b"], check=True)
         self.checkouts = {"a": origin, "b": TinyProject(top / "b")}
@@ -87,7 +88,7 @@ class QuickNights:
     def _standing_in(self):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("release.steps.build.build_run.build_backend", self._build)
-            patch.setattr(Checker, "_check", _check)
+            patch.setattr(Checker, "_check", lambda *given: _check(*given, self.devices))
             patch.setattr(os, "fsync", lambda _: None)
             for name in ("put", "delete"):
                 patch.setattr(FolderStore, name, self._guarded(getattr(FolderStore, name)))
@@ -118,13 +119,15 @@ class QuickNights:
         return backend.with_(wheels=wheels, locks=(lock,), own=("tinylib",))
 
 
-def _check(checker, check):
-    passed = True
-    if check.when == "installed":
+def _check(checker, check, devices):
+    passed, message, code = True, "", 1
+    if devices.get(check.target):
+        passed, message = False, f"{check.target} is {devices[check.target]}"
+        code = 3 if devices[check.target] == "absent" else 1
+    elif check.when == "installed":
         asked = ["git", "log", "-1", "--format=%s", checker.plan.commit]
-        passed = "BAD" not in subprocess.check_output(asked, cwd=checker.root, text=True)
+        if "BAD" in subprocess.check_output(asked, cwd=checker.root, text=True):
+            passed, message = False, "BAD"
     subject = checker.plan.subject(check)
-    result = CheckResult(
-        id=check.id, subject=subject, passed=passed, message="" if passed else "BAD"
-    )
+    result = CheckResult(id=check.id, subject=subject, passed=passed, message=message, code=code)
     return record_check(checker.run.folder, result, "")

@@ -14,7 +14,7 @@ from release.steps import gate
 from release.steps.judge import judge_run, write_reports
 from release.steps.publish.deliver import deliver
 from release.steps.publish.freeze import freeze
-from release.steps.publish.tracks import offered_by, passes_of, save_passes
+from release.steps.publish.tracks import offered_by, passes_of, restore_passes, save_passes
 from tank.history.store import Hold
 from tank.model.lifecycle import Life, State
 from tank.model.plan import Channel, Plan
@@ -47,6 +47,8 @@ def publish_run(
     """
     plan, releases = run.plan, ReleaseLog(project)
     life = _check_releasable(project, plan)
+    if judged is None:
+        restore_passes(project, run)
     report = judged or judge_run(project, run)
     passed = report.verdict
     if not isinstance(passed, Passed):

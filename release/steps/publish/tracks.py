@@ -24,6 +24,17 @@ def save_passes(project: Project, run: Run, passed: Passed) -> None:
             project.history.save_track(version, track.lane, _evidence_files(run, track))
 
 
+def restore_passes(project: Project, run: Run) -> None:
+    """Brings in the results of tracks that passed on another host. None of ours is replaced."""
+    plan = run.plan
+    if not ReleaseLog(project).tracks_passed(plan.version):
+        return
+    saved = project.history.saved_run(plan.version)
+    if saved and saved.identity == plan.digest():
+        lacking = tuple(file for file in saved.files if not (run.folder / file.path).exists())
+        project.history.restore(saved.with_(files=lacking), run.folder)
+
+
 def passes_of(release: Release, passed: Passed, saved: Collection[Lane]) -> list[TrackPass]:
     """Those that the gate finds now, and that the history has too."""
     passes = []

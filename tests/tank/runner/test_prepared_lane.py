@@ -1,8 +1,6 @@
 """The GPU path, on Mesa's lavapipe: a real Vulkan driver that needs no GPU."""
 
 import itertools
-import json
-import shutil
 
 import pytest
 
@@ -10,7 +8,7 @@ from tank.model.target import PRESETS
 from tank.runner.devices import ListedDevice, choose_devices
 from tank.system.errors import UnavailableError
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject, write_case
-from tests.support.servers import installed
+from tests.support.vulkan import lavapipe
 
 SETTINGS = """
 [gate]
@@ -49,19 +47,7 @@ def built(tmp_path_factory):
 
 @pytest.fixture
 def host(tmp_path):
-    """The variables of a host with two devices: two copies of the driver."""
-    libraries, drivers = installed("vulkan/lib"), []
-    (tmp_path / "drivers").mkdir()
-    for number in range(2):
-        copy = shutil.copy(libraries / "libvulkan_lvp.so", tmp_path / f"drivers/lvp{number}.so")
-        driver = {"library_path": str(copy), "api_version": "1.4.0"}
-        drivers.append(tmp_path / f"drivers/lvp{number}.json")
-        drivers[-1].write_text(json.dumps({"file_format_version": "1.0.1", "ICD": driver}))
-    return {
-        "LD_LIBRARY_PATH": str(libraries),
-        "VK_DRIVER_FILES": ":".join(map(str, drivers)),
-        "TRACE": str(tmp_path),
-    }
+    return lavapipe(tmp_path / "drivers", devices=2) | {"TRACE": str(tmp_path)}
 
 
 def test_every_device_is_used_one_case_at_a_time_and_a_hang_is_followed_by_a_reset(
