@@ -4,12 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from release.project.project import Project
-from release.project.release_log import ReleaseLog
-from tank.history.records import Record, Row
+from release.project.released_results import released_rows
+from tank.history.records import Row
 from tank.model.plan import Channel, Expectations, KnownFailure
 from tank.model.result import Lane
 from tank.model.verdict import Outcome
-from tank.system.errors import InputError
 
 _SETTING = '[gate] against = "last-release"'
 _WAY_ROUND = 'with against = "files", after `shiptank tank expect`'
@@ -19,12 +18,11 @@ def to_excuse(
     project: Project, written: Mapping[str, Expectations], channel: Channel
 ) -> dict[str, Expectations]:
     """`written` is what the project's files say, by lane."""
-    record = None
+    excused = dict(written)
     if project.settings.gate.against == "last-release":
-        record = last_release_record(project, channel, _SETTING, _WAY_ROUND)
-    if record is None:
-        return dict(written)
-    return carried_over(written, record.inputs.version, record.rows)
+        for version, rows in released_rows(project, channel, _SETTING, _WAY_ROUND).items():
+            excused = carried_over(excused, version, rows)
+    return excused
 
 
 def carried_over(
@@ -50,23 +48,3 @@ def carried_over(
                 known[row.case] = KnownFailure(stage=row.stage, reason=reason)
         excused[lane] = expected.with_(failures=known)
     return excused
-
-
-def last_release_record(
-    project: Project, channel: Channel, setting: str, way_round: str
-) -> Record | None:
-    """None before the first release. An older release never stands in for a lost one."""
-    releases = ReleaseLog(project)
-    standing = releases.standing(channel)
-    manifest = releases.manifest(str(standing[-1])) if standing else releases.newest_release()
-    if manifest is None and not standing:
-        return None
-    version = manifest.version if manifest else str(standing[-1])
-    for record in project.history.attempts("passed"):
-        made_from = record.inputs
-        if made_from.version == version and (not manifest or made_from.same_as(manifest.inputs)):
-            return record
-    raise InputError(
-        f"{setting} needs the results of {version}, and {project.history.store.address} has none. "
-        f"Restore the history; or make one release {way_round}."
-    )

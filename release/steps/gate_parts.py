@@ -58,7 +58,7 @@ def state_of(track: Lane, verdict: Verdict) -> TrackState:
     failed = [result for result in results if result and not result.passed]
     is_faulty = (
         verdict.plan.backends[track.backend].problem
-        or verdict.having(Outcome.FAILED, Outcome.SLOWER)
+        or verdict.having(Outcome.FAILED, Outcome.SLOWER, Outcome.OVER_LIMIT)
         or any(result.code != UnavailableError.code for result in failed)
         or verdict.code == InputError.code
     )

@@ -129,9 +129,11 @@ class History:
     def details(self, entry: RecordName) -> Details:
         return self._read_if_present(Details, _details_key(entry.key)) or Details()
 
-    def attempts(self, verdict: str = "") -> Iterator[Record]:
-        """Newest first: all of them, or those with this verdict."""
-        return (self.read(e) for e in reversed(self.entries()) if verdict in ("", e.verdict))
+    def attempts(self, verdict: str = "", version: str = "") -> Iterator[Record]:
+        """Newest first: all of them, or those with this verdict and version."""
+        for entry in reversed(self.entries()):
+            if verdict in ("", entry.verdict) and version in ("", entry.version):
+                yield self.read(entry)
 
     def saved(self) -> list[str]:
         abandoned = self._versions("abandoned")

@@ -11,6 +11,7 @@ class FigureLimits(Value):
     allowed: dict[Figure, Limit] = {}
     backends: tuple[str, ...] = ()  # Empty for all.
     release: str = ""  # Empty before the first.
+    track_releases: dict[str, str] = {}  # By lane, where its track offers an earlier one.
     released: dict[str, dict[str, Figures]] = {}  # By lane, then by case. The exact ones only.
 
     def of(self, lane: Lane, case: CaseRef) -> dict[Figure, Limit]:
@@ -18,6 +19,9 @@ class FigureLimits(Value):
         if case.call or (self.backends and lane.backend not in self.backends):
             return {}
         return self.allowed
+
+    def release_for(self, lane: Lane) -> str:
+        return self.track_releases.get(str(lane.base), self.release)
 
     def released_figures(self, lane: Lane, case: str) -> Figures:
         """An added Python is held to the first. Another platform has other machine code."""

@@ -83,7 +83,7 @@ def _exact_faults(
         if not figure.is_exact:
             continue
         old = limits.released_figures(lane, case.id).value(figure)
-        bound = Bound(figure, limit, limits.release)
+        bound = Bound(figure, limit, limits.release_for(lane))
         for new in (each.value(figure) for each in figures):
             if new is None:
                 yield _Fault(figure, _no_figure(figure))

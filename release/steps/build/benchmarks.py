@@ -1,8 +1,10 @@
 """Plans the benchmarks and limits, with the earlier wheels and figures that they are held to."""
 
-from release.project.known_failures import last_release_record
+from collections.abc import Iterator
+
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
+from release.project.released_results import released_rows
 from release.project.run import Run
 from tank.model.figures import Figures
 from tank.model.latency import Against, Limit
@@ -26,9 +28,7 @@ def planned_benchmarks(project: Project, plan: Plan, run: Run, *, everything: bo
         repetitions=how.repetitions,
         thresholds=how.limits(),
         drift=Limit.parse(how.drift),
-        references=tuple(
-            _reference(project, run, version, kind) for version, kind in earlier.items()
-        ),
+        references=tuple(_references(project, plan, run, earlier)),
         limits=limits,
     )
 
@@ -38,15 +38,18 @@ def _limits(project: Project, plan: Plan) -> FigureLimits:
     limits = FigureLimits(allowed=settings.allowed(), backends=settings.backends)
     if not any(figure.is_exact for figure in limits.allowed):
         return limits
-    record = last_release_record(project, plan.channel, "[gate.limits]", "without it")
-    if record is None:
-        return limits
+    by_version = released_rows(project, plan.channel, "[gate.limits]", "without it")
+    last = next(iter(by_version), "")
     released: dict[str, dict[str, Figures]] = {}
-    for row in record.rows:
-        if row.status is Status.PASS:  # A module that was wrong may have been too small.
-            figures = Figures(dispatches=row.dispatches, module_bytes=row.module_bytes)
-            released.setdefault(row.lane, {})[row.case] = figures
-    return limits.with_(release=record.inputs.version, released=released)
+    earlier = {}
+    for version, rows in by_version.items():
+        for row in rows:
+            if row.status is Status.PASS:  # A module that was wrong may have been too small.
+                figures = Figures(dispatches=row.dispatches, module_bytes=row.module_bytes)
+                released.setdefault(row.lane, {})[row.case] = figures
+            if version != last:
+                earlier[row.lane] = version
+    return limits.with_(release=last, track_releases=earlier, released=released)
 
 
 def _earlier(project: Project, plan: Plan, *, with_baseline: bool) -> dict[str, Against]:
@@ -59,6 +62,23 @@ def _earlier(project: Project, plan: Plan, *, with_baseline: bool) -> dict[str, 
     if with_baseline and baseline and baseline in project.history.saved():
         found.setdefault(baseline, "baseline")
     return found
+
+
+def _references(
+    project: Project, plan: Plan, run: Run, earlier: dict[str, Against]
+) -> Iterator[Reference]:
+    """A track is held to the version that it offers, which may not be the last release."""
+    for version, against in earlier.items():
+        reference = _reference(project, run, version, against)
+        if against == "baseline" or not plan.tracks:
+            yield reference
+            continue
+        offered = ReleaseLog(project).tracks(plan.channel)
+        behind = {t: offered[t] for t in plan.track_lanes() if offered.get(t, version) != version}
+        yield reference.with_(lanes=tuple(x for x in reference.lanes if x.base not in behind))
+        for held in sorted({*behind.values()}):
+            older = _reference(project, run, held, against)
+            yield older.with_(lanes=tuple(x for x in older.lanes if behind.get(x.base) == held))
 
 
 def _reference(project: Project, run: Run, version: str, against: Against) -> Reference:
