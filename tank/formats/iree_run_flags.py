@@ -117,6 +117,8 @@ def flags_in(text: str, shown: str) -> list[str]:
             raise InputError(
                 f'{shown}, line {number}: "{line:.60}" is not a flag. Start it with -- or #.'
             )
+    if not flags:
+        raise InputError(f"{shown} has no flags. Restore it, or remove the case.")
     return flags
 
 

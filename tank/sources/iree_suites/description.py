@@ -138,7 +138,8 @@ def _pinned(
 def _mirrored(url: str, mirrors: Mapping[str, str]) -> str:
     for start, instead in mirrors.items():
         if url.startswith(start):
-            return f"{instead.rstrip('/')}/{url.removeprefix(start).lstrip('/')}"
+            place, mark, query = instead.partition("?")
+            return f"{place.rstrip('/')}/{url.removeprefix(start).lstrip('/')}{mark}{query}"
     return url
 
 

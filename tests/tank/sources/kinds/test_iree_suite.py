@@ -12,6 +12,7 @@ from tank.model.target import PRESETS
 from tank.system.errors import InputError
 from tank.system.files import remove, sha256_bytes, write_atomic
 from tests.support.file_server import file_server
+from tests.support.projects import IREE, TinyProject
 
 X = np.float32([[1, 2, 3], [4, 5, 6]])
 FLAGS = "--input=2x3xf32=@input_0.bin\n--expected_output=2x3xf32=@output_0.bin\n"
@@ -71,6 +72,7 @@ def test_an_onnx_op_has_its_raw_data_and_irees_threshold(onnx_op, listed, fetche
         (FLAGS.replace("2x3", "3x3", 1), "input_0.bin has 24 bytes, and float32 of shape"),
         (FLAGS.replace("input_0", "absent"), "test_bad/absent.bin does not exist"),
         (FLAGS.replace("input_0", "../test_neg/input_0"), "outside its folder"),
+        ("", "has no flags"),
         (FLAGS + "input=4xf32", "run_module_io_flags.txt, line 3"),
     ],
 )
@@ -217,6 +219,14 @@ def test_a_download_is_pinned_by_its_first_bytes_or_by_the_settings(models, host
     assert program.files["model.mlir"] == sha256_bytes(b"changed")
 
 
+def test_a_mirror_keeps_its_query(models, listed):
+    mirrors = {ORIGIN: "gs://bucket/copy?anonymous"}
+
+    case = listed(kind="iree-suite", path="models", mirrors=mirrors)["net/quality"]
+
+    assert case.spec["test"]["addresses"][f"{ORIGIN}/x.bin"] == "gs://bucket/copy/x.bin?anonymous"
+
+
 def test_an_error_page_is_not_remembered_as_a_tensor(models, host, fetched, values):
     right, host.files["/x.bin"] = host.files["/x.bin"], b"<html>Sign in</html>"
     with pytest.raises(InputError, match=r"x\.bin has 20 bytes"):
@@ -248,3 +258,36 @@ def test_a_folder_suite_takes_the_older_flat_layout(write, host, listed, fetched
     assert cases["net"].tolerance.atol == 1e-3
     assert values(fetched(cases["net"]).datasets[0].inputs) == [[1, 2]]
     assert values(fetched(cases["net/real"]).datasets[0].outputs) == [(-X).tolist()]
+
+
+NEGATE = """func.func @negate(%x: tensor<2x3xf32>) -> tensor<2x3xf32> {
+  %y = arith.negf %x : tensor<2x3xf32>
+  return %y : tensor<2x3xf32>
+}"""
+
+
+def test_a_night_passes_with_the_configs_failures_and_without_another_devices_suite(
+    tmp_path, onnx_op, write
+):
+    suite = '[suites.{0}]\nkind = "iree-suite"\npath = "{1}"\nconfig = "{0}.json"\n'
+    suites = "".join(suite.format(name, tmp_path / "ops") for name in ("cpu", "gpu"))
+    backend = f'[backends.iree]\nrequires = {IREE}\nhooks = "hooks.py"\n'
+    project = TinyProject.plain(tmp_path, backend + suites)
+    onnx_op("right")
+    onnx_op("wrong", FLAGS.replace("output_0", "input_0"))
+    cpu = {"iree_compile_flags": [], "iree_run_module_flags": []}
+    cpu["expected_run_failures"] = ["onnx/node/generated/wrong"]
+    gpu = {**cpu, "iree_run_module_flags": ["--device=hip"]}
+    write("ops", {"cpu.json": cpu, "gpu.json": gpu})
+    write(OPS, {"right/model.mlir": NEGATE, "wrong/model.mlir": NEGATE})
+    project.commit({"hooks.py": "import tinylib"})
+    project.shiptank("build")
+
+    results = project.shiptank("validate", "--json").json["results"]
+
+    assert {f"{r['suite']}/{r['case']}": r["status"] for r in results} == {
+        "cpu/right": "pass",
+        "cpu/wrong": "fail",
+        "gpu/right": "skip",
+        "gpu/wrong": "skip",
+    }
