@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from tank.model import accuracy
-from tank.model.tolerance import Tolerance
 from tank.worker.dtypes import is_exact
 from tank.worker.tensors import Array, name_of
+
+if TYPE_CHECKING:  # A reproducer takes this file along, and has no pydantic.
+    from tank.model.tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Agreement:
 def difference(
     actual: Sequence[Array],
     expected: Sequence[Array],
-    within: Tolerance,
+    within: "Tolerance",
     float64: Sequence[Array] = (),
 ) -> str | None:
     """The first way in which the outputs are wrong, or None if they agree."""
@@ -40,7 +43,7 @@ def difference(
 def compare(
     actual: Sequence[Array],
     expected: Sequence[Array],
-    within: Tolerance,
+    within: "Tolerance",
     float64: Sequence[Array] = (),
 ) -> Agreement:
     """`float64` holds the same outputs, computed in float64. Only `noise` needs them."""
@@ -51,12 +54,12 @@ def compare(
     parts = []
     for number, (got, wanted) in enumerate(zip(actual, expected, strict=True)):
         precise = float64[number] if float64 else None
-        parts.append(_compare_output(got, wanted, within.for_output(number), precise))
+        parts.append(compare_output(got, wanted, within.for_output(number), precise))
     return Agreement.of_all(parts, "output")
 
 
-def _compare_output(
-    got: Array, wanted: Array, within: Tolerance, precise: Array | None
+def compare_output(
+    got: Array, wanted: Array, within: "Tolerance", precise: Array | None
 ) -> Agreement:
     if got.shape != wanted.shape:
         return Agreement(f"shape {list(got.shape)}, expected {list(wanted.shape)}")

@@ -31,7 +31,7 @@ class Recorder:
         else:
             self._watch("import_model", self._model, _file)
             self._watch("compile", self._mlir, _file)
-            self._watch("load", lambda module: _file(module), lambda _: {})
+            self._watch("load", self._module, lambda _: {})
         self._watch("export_module", lambda module, args=None: {}, self._eager)
         self._watch("invoke", self._inputs, self._outputs)
 
@@ -77,7 +77,19 @@ class Recorder:
         return {
             "path": self._relative(_copy(Path(mlir), self._folder() / name)),
             "flags": [as_spelled_here(str(f)).replace(here, "") for f in used],
+            "parameters": self._parameters(),
             **_file(mlir),
+        }
+
+    def _module(self, module: str | Path) -> Entry:
+        return {"parameters": self._parameters(), **_file(module)}
+
+    def _parameters(self) -> dict[str, list[str]]:
+        """They are large, so they are not copied. One outside the case's folder keeps its path."""
+        workdir = self._engine.case.workdir
+        return {
+            scope: [str(file).removeprefix(f"{workdir}/") for file in files]
+            for scope, files in self._engine.case.parameters.items()
         }
 
     def _inputs(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> Entry:

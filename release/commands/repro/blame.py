@@ -112,13 +112,11 @@ def _why_export_is_not_cleared(experiments: Experiments) -> str:
 
 
 def _against_hooks(experiments: Experiments) -> str | None:
-    if not experiments.has_hooks:
+    if not experiments.has_hooks or _same(experiments.attempt, experiments.without_hooks):
         return None
     if experiments.reference_repeats_result:
         return "the hooks make a model that gives the same wrong result on the reference"
     passes_alone = experiments.without_hooks.status is Status.PASS
-    if _same(experiments.attempt, experiments.without_hooks):
-        return None
     if experiments.ended_in_hook:
         rest = (
             "the case passes" if passes_alone else f"it is a {describe(experiments.without_hooks)}"

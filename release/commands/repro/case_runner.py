@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +10,7 @@ from pathlib import Path
 from release.commands.chosen_case import Subject
 from release.commands.repro.observed import Observed
 from release.commands.repro.reproducer import Reproducer, Sample
+from release.commands.repro.tool_limits import tools_suffice
 from release.commands.repro.worker_reproducer import WorkerReproducer
 from release.commands.rerun import Rerunner, rerunning
 from tank.engines import engine_of
@@ -94,15 +95,16 @@ class CaseRunner:
         for sample in samples:
             inputs = tuple(arrays.store(array, self.cache) for array in sample.inputs)
             outputs = tuple(arrays.store(array, self.cache) for array in sample.expected)
-            datasets.append(Dataset(inputs=inputs, outputs=outputs))
-        digests = {name: self.cache.add_file(path) for name, path in files.items()}
+            float64 = tuple(arrays.store(array, self.cache) for array in sample.float64)
+            tensors = Dataset(inputs=inputs, outputs=outputs, float64=float64)
+            datasets.append(tensors.with_(entry=sample.entry, carried=sample.carried))
+        digests = {module.main: self.program.files[module.main] for module in self.program.modules}
+        digests |= {name: self.cache.add_file(path) for name, path in files.items()}
         work = self.program.with_(language="onnx", main="model.onnx", files=digests)
         return self.case.with_(work=work.with_(datasets=tuple(datasets)))
 
     def needs_worker(self, seen: Observed) -> bool:
-        """Whether IREE's tools cannot take the case as far as it came. They export no module."""
-        stopped_in_export = self.program.language == "torch" and not (seen.mlir or seen.model)
-        return stopped_in_export or not self.engine.uses_iree
+        return not (self.engine.uses_iree and tools_suffice(self.program, seen))
 
     def reproducer(
         self, seen: Observed, case: Case | None = None, *, hooks: bool = True
@@ -111,22 +113,27 @@ class CaseRunner:
         if self.needs_worker(seen):
             return self._worker_reproducer(seen, case or self.case, hooks=hooks)
         work = (case or self.case).program
-        given = seen.model if seen.model and seen.mlir_is_imported else seen.mlir
+        parameters = self._parameters(work) if seen.parameters is None else _named(seen.parameters)
+        # An import that moved the weights out made other MLIR than iree-import-onnx would.
+        is_imported = seen.mlir_is_imported and _count(parameters) == len(work.weights())
+        given = seen.model if seen.model and is_imported else seen.mlir
         program = given or self.original
         is_onnx = given == seen.model if given else work.language == "onnx"
         flags = merge_flags(self.target.flags, work.flags) if seen.flags is None else seen.flags
         named = {flag.partition("=")[2].partition("@")[0] for flag in flags}
+        entry = work.entry if work.is_sequence else seen.entry or work.entry
         return Reproducer(
             program,
             is_onnx,
             tuple(flags),
             {name: path for name, path in files_under(seen.rerun.files).items() if name in named},
             self.target.device,
-            seen.entry or work.entry or _default_entry(seen.mlir or program),
+            entry or _default_entry(seen.mlir or program),
             tuple(_as_invoked(self._samples(work), seen)),
-            self.case.tolerance,
+            (case or self.case).tolerance,
             self._timeouts(),
-            parameters=self._parameters(work),
+            parameters=parameters,
+            modules=seen.earlier_compiles if work.modules else (),
         )
 
     def _worker_reproducer(self, seen: Observed, case: Case, *, hooks: bool) -> Reproducer:
@@ -175,7 +182,7 @@ class CaseRunner:
             inputs = tuple(arrays.load(tensor, self.cache) for tensor in dataset.inputs)
             expected = tuple(arrays.load(tensor, self.cache) for tensor in dataset.outputs)
             float64 = tuple(arrays.load(tensor, self.cache) for tensor in dataset.float64)
-            samples.append(Sample(inputs, expected, float64=float64, entry=dataset.entry))
+            samples.append(Sample(inputs, expected, (), float64, dataset.entry, dataset.carried))
         return samples
 
     def _rerunner(self, *, hooks: bool) -> Rerunner:
@@ -191,12 +198,30 @@ class CaseRunner:
         return self._rerunners[hooks]
 
 
+def _named(parameters: Mapping[str, Sequence[Path]]) -> dict[str, dict[str, Path]]:
+    """Each file gets a path in the reproducer's folder."""
+    named: dict[str, dict[str, Path]] = {}
+    for number, scope in enumerate(sorted(parameters)):
+        files = named[scope] = {}
+        for file in parameters[scope]:
+            name = f"parameters/{number}/{file.name}"
+            if name in files:
+                name = f"parameters/{number}/{len(files)}/{file.name}"
+            files[name] = file
+    return named
+
+
+def _count(parameters: Mapping[str, Mapping[str, Path]]) -> int:
+    return sum(map(len, parameters.values()))
+
+
 def _as_invoked(samples: Sequence[Sample], seen: Observed) -> Iterator[Sample]:
     in_step = len(seen.invocations) <= len(samples)
     for k, sample in enumerate(samples):
-        was_invoked = in_step and k < len(seen.invocations)
-        inputs = seen.invocations[k].inputs if was_invoked else sample.inputs
-        yield replace(sample, inputs=inputs, actual=seen.outputs[k] if seen.outputs else ())
+        if in_step and k < len(seen.invocations):
+            call = seen.invocations[k]
+            sample = replace(sample, inputs=call.inputs, entry=call.entry or sample.entry)
+        yield replace(sample, actual=seen.outputs[k] if seen.outputs else ())
 
 
 def _default_entry(program: Path) -> str | None:

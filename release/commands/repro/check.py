@@ -1,19 +1,24 @@
 """Helps repro.sh. Needs numpy, and ml_dtypes for the types that numpy lacks.
 
-check.py step STAGE SECONDS COMMAND...          runs one stage's command, with a time limit
-check.py compare RTOL ATOL DTYPE GOT WANTED     compares an output with the expected one
+check.py step STAGE SECONDS COMMAND...                   runs one stage, with a time limit
+check.py compare RULES DTYPE SHAPE GOT WANTED [FLOAT64]  compares an output with the expected one
 """
 
 import contextlib
-import importlib
+import json
 import os
 import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
+
+from tank.model.outputs import compare_output
+from tank.worker.tensors import Array, from_device_bytes
 
 _FATAL = (signal.SIGILL, signal.SIGTRAP, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE)
 _CRASHES = {
@@ -44,33 +49,24 @@ def step(stage: str, seconds: str, *command: str) -> None:
         end("fail", stage, f"{command[0]} exited with code {code}")
 
 
-def compare(rtol: str, atol: str, dtype: str, got_file: str, wanted_file: str) -> None:
-    got, wanted = read(got_file, dtype), read(wanted_file, dtype)
-    if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
-        kinds = [f"{array.dtype}{list(array.shape)}" for array in (got, wanted)]
-        end("fail", "compare", f"{got_file} is {kinds[0]}, expected {kinds[1]}")
-    if dtype.startswith(("int", "uint", "bool")):
-        wrong = got != wanted
-    else:
-        wide = np.complex128 if dtype.startswith("complex") else np.float64
-        got, wanted = got.astype(wide), wanted.astype(wide)
-        wrong = ~np.isclose(got, wanted, float(rtol), float(atol), equal_nan=True)
-    if wrong.any():
-        place = tuple(int(k) for k in np.unravel_index(wrong.argmax(), wrong.shape))
-        first = f"the first is {got[place]} at {list(place)}, expected {wanted[place]}"
-        end("fail", "compare", f"{got_file}: {wrong.sum()} of {wrong.size} values differ; {first}")
+def compare(rules: str, dtype: str, shape: str, *files: str) -> None:
+    """With the gate's own code, which is in tank/."""
+    sizes = [int(size) for size in shape.split("x") if size]
+    try:
+        got, wanted, *float64 = (read(file, dtype, sizes) for file in files)
+    except ValueError:
+        end("fail", "compare", f"{files[0]} does not hold {dtype}{sizes}")
+    within: Any = SimpleNamespace(**json.loads(rules))
+    if wrong := compare_output(got, wanted, within, next(iter(float64), None)).wrong:
+        end("fail", "compare", f"{files[0]}: {wrong}")
 
 
-def read(file: str, dtype: str) -> Any:
+def read(file: str, dtype: str, shape: list[int]) -> Array:
     """A .bin file has a device's bytes and no shape. It packs the types smaller than a byte."""
     if file.endswith(".npy"):
-        return np.load(file, allow_pickle=False)
-    raw = np.fromfile(file, np.uint8)
-    if dtype in np.sctypeDict:
-        return raw.view(dtype)
-    if dtype.startswith(("int", "uint", "float4", "float6")):
-        return raw
-    return raw.view(getattr(importlib.import_module("ml_dtypes"), dtype))
+        array: Array = np.load(file, allow_pickle=False)
+        return array
+    return from_device_bytes(Path(file).read_bytes(), dtype, shape)
 
 
 def end(status: str, stage: str, message: str) -> NoReturn:

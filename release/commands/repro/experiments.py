@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from release.commands.repro.case_runner import CaseRunner
-from release.commands.repro.observed import Observed, identical
+from release.commands.repro.observed import Arrays, Observed, identical
 from release.commands.repro.reference import ReferenceTensors
 from release.commands.repro.reproducer import Sample
 from tank.model.result import Attempt
@@ -68,8 +68,17 @@ class Experiments:
         if self.runner.hooks_are_the_runtime:
             return False
         pairs = zip(self.runner.samples, self.seen.invocations, strict=False)
-        same_inputs = all(identical(sample.inputs, call.inputs) for sample, call in pairs)
+        same_inputs = all(identical(self._with_carried(one), call.inputs) for one, call in pairs)
         return not (same_inputs and self.seen.outputs_are_the_engines)
+
+    def _with_carried(self, sample: Sample) -> Arrays:
+        """Its inputs as a run with no hooks would give them."""
+        inputs = list(sample.inputs)
+        for link in sample.carried:
+            earlier = self.seen.invocations[link.call].outputs or ()
+            if link.output < len(earlier):
+                inputs[link.input] = earlier[link.output]
+        return tuple(inputs)
 
     @cached_property
     def sample(self) -> Sample:

@@ -7,7 +7,6 @@ from release.commands.repro.blame import describe
 from release.commands.repro.experiments import Experiments
 from release.commands.repro.reproducer import Reproducer
 from release.commands.repro.toolchain import Toolchain
-from tank.model.case import Tolerance
 from tank.model.result import Attempt, Stage, Status
 from tank.model.verdict import Outcome
 
@@ -64,9 +63,6 @@ def of_setting(reproducer: Reproducer, toolchain: Toolchain) -> Iterator[str]:
             "The backend takes packages from places of its own, whose addresses are left out. "
             "pip may need --find-links to get the same."
         )
-    tolerance = reproducer.tolerance
-    if tolerance != Tolerance(rtol=tolerance.rtol, atol=tolerance.atol):
-        yield "repro.sh compares by rtol and atol alone, and not by the case's other rules."
     for flag in reproducer.flags:
         if Path(flag.partition("=")[2]).is_absolute():
             yield f"{flag} names a path on this host, which is not included."

@@ -1,13 +1,14 @@
 """From a wrong output to the first node that departs from the reference, and a model of it."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from release.commands.repro.blame import Blame
 from release.commands.repro.case_runner import CaseRunner
 from release.commands.repro.experiments import Experiments
 from release.commands.repro.graph import Node
 from release.commands.repro.matching import Matching
+from release.commands.repro.node_rules import wrong_outputs
 from release.commands.repro.observed import Observed
 from release.commands.repro.reference import ReferenceTensors
 from release.commands.repro.reproducer import Reproducer, Sample
@@ -20,6 +21,7 @@ from tank.worker.tensors import Array
 
 # A fault in fused code needs its neighbours, so the cut grows until the fault shows.
 _DEPTHS = (1, 2, 4, 16)
+_NOT_OF_A_NODE = "the outputs are wrong in their number, or are not made by a node"
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,20 @@ def narrow(experiments: Experiments, blame: Blame) -> WrongNode | str:
         return f"the reference does not give the expected outputs either ({flaw})"
     if isinstance(made, str) and blame.needs_hooks:
         return f"the model that the hooks make has no reference, since {made}"
+    sample = experiments.sample
+    if len(sample.actual) != len(sample.expected):
+        return _NOT_OF_A_NODE
+    wrong = wrong_outputs(experiments.runner.case.tolerance, sample)
+    if not wrong:
+        return "it fails by `top-k` or `noise`, which cannot judge the tensors inside a model"
+    is_rewritten = made is not own
+    rules = next(iter(wrong.values())).with_(outputs=wrong)
+    own = replace(own, tolerance=rules)
+    made = made if isinstance(made, str) else replace(made, tolerance=rules)
     if isinstance(made, ReferenceTensors) and experiments.rewriting_flaw:
         return _in_rewriting(experiments, own, made)
-    if isinstance(made, str) or blame.needs_hooks or made is own:
-        hooks = blame.needs_hooks or made is not own
+    if isinstance(made, str) or blame.needs_hooks or not is_rewritten:
+        hooks = blame.needs_hooks or is_rewritten
         return _in_engine(experiments, _Cutter(experiments.runner, own, hooks=hooks))
     return _in_engine(
         experiments, _Cutter(experiments.runner, made, hooks=False), Matching(made, own)
@@ -103,6 +115,7 @@ class _Cutter:
         with self.runner.cache.scratch() as scratch:
             (scratch / "cut.onnx").write_bytes(part.model.SerializeToString())
             case = self.runner.case_with(scratch / "cut.onnx", [sample], self.reference.file.parent)
+        case = case.with_(tolerance=self.reference.within(outputs[0]))
         with self.runner.progress.step(
             f"run {len(part.nodes)} of {count(len(whole.nodes), 'node')}"
         ):
@@ -116,7 +129,9 @@ def _in_engine(
     reference = cutter.reference
     graph = reference.graph
     if (wrong := _wrong_output(reference, experiments.sample.actual, experiments.sample)) is None:
-        return "the outputs are wrong in their number, or are not made by a node"
+        return _NOT_OF_A_NODE
+    if experiments.sample.carried and cutter.probe([wrong[0]]) == {}:
+        return "the call is right with the reference's inputs, so the error grows over the calls"
     start = Divergence(graph.producer[wrong[0]], *wrong)
     found = first_wrong(graph, reference.values, start, cutter.probe)
     cut = cutter.smallest(found.node, found.tensor, reference.values[found.tensor])
@@ -132,7 +147,7 @@ def _in_rewriting(
     """Both models run on the reference, so nothing needs compiling to find the node."""
     wrong = [_wrong_output(model, made.outputs, experiments.sample) for model in (own, made)]
     if wrong[0] is None or wrong[1] is None:
-        return "the outputs are wrong in their number, or are not made by a node"
+        return _NOT_OF_A_NODE
     ours = Matching(own, made).first_lost(wrong[0][0])
     theirs = Matching(made, own).first_lost(wrong[1][0])
     assert ours and theirs  # The wrong output is lost, if nothing before it is.
@@ -147,13 +162,14 @@ def _in_rewriting(
 def _wrong_output(
     reference: ReferenceTensors, actual: Sequence[Array], sample: Sample
 ) -> tuple[str, str] | None:
-    """The earliest in the graph, and how it is wrong."""
+    """Of the outputs that are traced, the earliest in the graph, and how it is wrong."""
     graph = reference.graph
     if not len(graph.outputs) == len(actual) == len(sample.expected):
         return None
-    wrong = [
-        (name, how)
-        for name, got, wanted in zip(graph.outputs, actual, sample.expected, strict=True)
-        if name in graph.producer and (how := difference([got], [wanted], reference.tolerance))
-    ]
+    wrong = []
+    for position, rules in reference.tolerance.outputs.items():
+        name = graph.outputs[position]
+        how = difference([actual[position]], [sample.expected[position]], rules)
+        if how and name in graph.producer:
+            wrong.append((name, how))
     return min(wrong, key=lambda pair: graph.producer[pair[0]].position, default=None)

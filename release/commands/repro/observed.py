@@ -26,6 +26,13 @@ class _Call:
 class Invocation:
     inputs: Arrays
     outputs: Arrays | None
+    entry: str | None
+
+
+@dataclass(frozen=True)
+class Compiled:
+    mlir: Path
+    flags: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,9 @@ class Observed:
     outputs: tuple[Arrays, ...]  # By dataset, as they were compared.
     ended_in_engine: bool
     eager_runs: tuple[EagerRun, ...] = ()
+    earlier_compiles: tuple[Compiled, ...] = ()  # Those before the last.
+    # By scope. The last that the compiler or the runtime was given; None if neither was reached.
+    parameters: dict[str, list[Path]] | None = None
 
     @staticmethod
     def of(rerun: Rerun) -> "Observed":
@@ -71,12 +81,16 @@ class Observed:
         invocations = []
         for call in invokes:
             outputs = read(call.returned["tensors"]) if call.returned else None
-            invocations.append(Invocation(read(call.given["tensors"]), outputs))
+            entry = (call.returned or call.given)["entry"]
+            invocations.append(Invocation(read(call.given["tensors"]), outputs, entry))
         eager_runs = []
         for export in _calls(events, "export_module")[-1:]:
             for run in export.returned["eager"] if export.returned else ():
                 module, graph = (run[side] and read(run[side]) for side in ("module", "graph"))
                 eager_runs.append(EagerRun(run["entry"], module, graph))
+        earlier = []
+        for call in compiles[:-1]:
+            earlier.append(Compiled(rerun.files / call.given["path"], tuple(call.given["flags"])))
         return Observed(
             rerun,
             model=rerun.files / models[-1].given["path"] if models else None,
@@ -84,11 +98,13 @@ class Observed:
             mlir_is_imported=_follows(imports, compiles),
             flags=tuple(compiles[-1].given["flags"]) if compiles else None,
             module_is_compiled=_follows(compiles, loads),
-            entry=(invokes[-1].returned or invokes[-1].given)["entry"] if invokes else None,
+            entry=invocations[-1].entry if invocations else None,
             invocations=tuple(invocations),
             outputs=tuple(map(read, answers[-1])) if answers else (),
             ended_in_engine=bool(events) and events[-1]["event"] not in ("returned", "answered"),
             eager_runs=tuple(eager_runs),
+            earlier_compiles=tuple(earlier),
+            parameters=_parameters(events, rerun.files),
         )
 
     @property
@@ -115,6 +131,13 @@ def _events(journal: Path) -> list[dict[str, Any]]:
     """A worker that was killed may have left half a line."""
     lines = journal.read_text().split("\n")[:-1] if journal.is_file() else []
     return [json.loads(line) for line in lines]
+
+
+def _parameters(events: Sequence[dict[str, Any]], folder: Path) -> dict[str, list[Path]] | None:
+    given = [event["parameters"] for event in events if "parameters" in event]
+    if not given:
+        return None
+    return {scope: [folder / name for name in names] for scope, names in given[-1].items()}
 
 
 def _calls(events: Sequence[dict[str, Any]], name: str) -> list[_Call]:

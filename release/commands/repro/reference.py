@@ -54,8 +54,10 @@ class ReferenceTensors:
     def within(self, tensor: str) -> Tolerance:
         """The case's tolerance was chosen for its outputs. An inner tensor may be far larger."""
         value = self.values[tensor]
-        tolerance = self.tolerance
-        if tensor in self.graph.outputs or "float" not in tensors.name_of(value):
+        if tensor in self.graph.outputs:
+            return self.tolerance.for_output(self.graph.outputs.index(tensor)).with_(outputs={})
+        tolerance = self.tolerance.with_(outputs={})
+        if "float" not in tensors.name_of(value):
             return tolerance
         sizes = np.abs(value.reshape(-1)[:: 1 + value.size // 4096].astype(np.float64))
         finite = sizes[np.isfinite(sizes)]

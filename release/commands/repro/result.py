@@ -21,6 +21,7 @@ _FILES = {
     "repro.sh": "Imports, compiles, runs and compares. check.py does its comparing and timing.",
     "program": "The program that repro.sh starts from.",
     "parameters": "The program's weights.",
+    "modules": "The further modules, which are loaded before the program.",
     "original": "The case's own files, before the project's hooks had them.",
     "data": "Inputs, and expected and actual outputs, numbered by dataset and position.",
     "cut": "The same again, for the model cut down to the node.",
@@ -28,6 +29,7 @@ _FILES = {
     "hooks": "The project's hooks and hook files. Read them before you share this folder.",
     "engines": "The engine plug-in's module.",
     "worker": "shiptank's code that calls the engine and the hooks.",
+    "tank": "shiptank's accuracy rules, by which check.py compares.",
     "log.txt": "What the case printed.",
     "versions.txt": "Every package that was installed.",
 }
@@ -104,10 +106,10 @@ class ReproResult:
 
 def _about(culprit: WrongNode, cut_shows: bool) -> Iterator[str]:
     node, made = culprit.node, culprit.rewritten
-    named = str(node) if node else f"{made}, which the hooks added"
+    named = str(node) if node else f"{made}, which the case's own model lacks"
     yield f"The first to depart from the reference is {named}: {culprit.how or 'another size'}"
     if node and made and str(node) != str(made):
-        yield f"In the model that the hooks made, the first is {made}."
+        yield f"In the model that the engine was given, the first is {made}."
     if culprit.unchecked:
         yield f"{count(culprit.unchecked, 'node')} before it could not be run apart, or compared."
     if culprit.cut:

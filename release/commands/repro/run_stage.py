@@ -17,25 +17,31 @@ import numpy as np
 
 HERE = Path(__file__).absolute().parent
 WORK = HERE / "out/work"
+EARLIER = {"compile": "import", "run": "compile"}
 
 
 def worker_module(name: str) -> Any:
     return runpy.run_path(str(HERE / "worker/launch.py"))["import_worker"](name)
 
 
-def ask(case: dict[str, Any], stage: str, **arguments: Any) -> None:
+def ask(case: dict[str, Any], stage: str, requests: list[dict[str, Any]]) -> None:
+    """One request for each module, the main one last. Its `case` has what differs for it."""
     stages = worker_module("serve").Stages(fetch=None)
     stages.start(case["start"])
     if case["hooks"]:
         stages.hooks({**case["hooks"], "path": str(HERE / case["hooks"]["path"])})
     about = {**case["case"], "workdir": str(WORK)}
-    if stage != "import":
-        about["parameters"] = reply_of("import")["parameters"]
-    reply = stages.answer({"do": stage, "case": about, "hooks": True, "afresh": False, **arguments})
-    (HERE / f"out/{stage}.json").write_text(json.dumps(reply))
+    if stage in EARLIER:
+        about["parameters"] = replies_of(EARLIER[stage])[-1]["parameters"]
+    replies = []
+    for request in requests:
+        how = {"do": stage, "hooks": True, "afresh": False}
+        replies.append(stages.answer({**how, **request, "case": about | request["case"]}))
+        about["parameters"] = replies[-1]["parameters"]
+    (HERE / f"out/{stage}.json").write_text(json.dumps(replies))
 
 
-def reply_of(stage: str) -> Any:
+def replies_of(stage: str) -> Any:
     return json.loads((HERE / f"out/{stage}.json").read_text())
 
 
@@ -59,7 +65,7 @@ def inputs_of(case: dict[str, Any]) -> list[list[Any]]:
 
 def write_outputs(case: dict[str, Any]) -> None:
     tensors = worker_module("tensors")
-    for dataset, outputs in zip(case["datasets"], reply_of("run")["outputs"], strict=True):
+    for dataset, outputs in zip(case["datasets"], replies_of("run")[0]["outputs"], strict=True):
         if len(outputs) != len(dataset["outputs"]):
             sys.exit(f"{len(outputs)} outputs, expected {len(dataset['outputs'])}")
         for output, expected in zip(outputs, dataset["outputs"], strict=True):
@@ -76,17 +82,20 @@ def write_outputs(case: dict[str, Any]) -> None:
 def main(stage: str) -> None:
     os.chdir(HERE)
     case = json.loads(Path("case.json").read_text())
+    modules = [*case["modules"], {"model": case["model"], "case": {}}]
     if stage == "import":
         shutil.copytree("program", WORK, dirs_exist_ok=True)
         if case["case"]["parameters"]:
             (WORK / "parameters").symlink_to(HERE / "parameters")
-        ask(case, stage, model=str(WORK / case["model"]))
+        ask(case, stage, [{**module, "model": str(WORK / module["model"])} for module in modules])
     elif stage == "compile":
-        ask(case, stage, mlir=reply_of("import")["mlir"])
+        imported = zip(modules, replies_of("import"), strict=True)
+        ask(case, stage, [{**module, "mlir": reply["mlir"]} for module, reply in imported])
     elif stage == "run":
         given = zip(case["datasets"], inputs_of(case), strict=True)
         calls = [{**dataset["call"], "inputs": inputs} for dataset, inputs in given]
-        ask(case, stage, module=reply_of("compile")["module"], calls=calls)
+        *further, last = (reply["module"] for reply in replies_of("compile"))
+        ask(case, stage, [{"module": last, "calls": calls, "case": {"modules": further}}])
     else:
         write_outputs(case)
 

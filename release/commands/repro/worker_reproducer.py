@@ -13,7 +13,7 @@ from release.commands.repro.reproducer import Reproducer, data_file
 from tank.model.case import Case
 from tank.model.plan import Backend
 from tank.model.target import Target
-from tank.runner.case_requests import about_call, about_work
+from tank.runner.case_requests import about_call, about_module, about_work
 from tank.runner.worker_code import copy_worker_code
 from tank.system.files import copy_atomic, write_atomic
 from tank.system.secrets import mask
@@ -44,6 +44,7 @@ class WorkerReproducer(Reproducer):
             "hooks": _relative(code.hooks, folder),
             "case": self._about_case(),
             "model": self.program.name,
+            "modules": list(self._modules()),
             "datasets": list(self._datasets()),
         }
         write_atomic(folder / "case.json", json.dumps(case, indent=1) + "\n")
@@ -69,6 +70,11 @@ class WorkerReproducer(Reproducer):
             **about_work(program),
             "flags": [mask(flag) for flag in program.flags],
         }
+
+    def _modules(self) -> Iterator[dict[str, Any]]:
+        for module in self.case.program.modules:
+            about = {**about_module(module), "flags": [mask(flag) for flag in module.flags]}
+            yield {"model": module.main, "case": about}
 
     def _datasets(self) -> Iterator[dict[str, Any]]:
         for number, sample in enumerate(self.samples):

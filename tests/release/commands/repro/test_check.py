@@ -1,3 +1,5 @@
+import contextlib
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -54,22 +56,60 @@ def test_missing_tool_is_not_taken_for_the_failure(capsys):
     assert "requirements.txt" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(
-    ("wanted", "close", "wrong"),
-    [
-        (np.float32([1, np.nan]), np.float32([1.0005, np.nan]), np.float32([1, 0])),
-        (np.float32([1, 1]), np.float32([1, 1]), np.float32([[1, 1]])),
-        (np.int64([10**6]), np.int64([10**6]), np.int64([10**6 + 1])),
-        tuple(np.array([n], ml_dtypes.bfloat16) for n in (0, 1e-5, 1)),
-    ],
-)
-def test_compare_allows_what_the_gate_allows(wanted, close, wrong, tmp_path):
-    def compare(got):
-        files = [tmp_path / f"{n}.{'bin' if got.itemsize == 2 else 'npy'}" for n in range(2)]
-        for array, file in zip((got, wanted), files, strict=True):
-            array.tofile(file) if file.suffix == ".bin" else np.save(file, array)
-        check.compare("1e-3", "1e-4", wanted.dtype.name, *map(str, files))
+ROW = np.float32([[1, 2, 3, 4]])
+PRECISE = ROW.astype(np.float64) + 0.01
+PACKED, HALF = ml_dtypes.int4, ml_dtypes.bfloat16
+COMPARISONS = [
+    ({}, np.float32([1, np.nan]), np.float32([1.0005, np.nan]), np.float32([1, 0])),
+    ({}, np.float32([1, 1]), np.float32([1, 1]), np.float32([[1, 1]])),
+    ({}, np.int64([10**6]), np.int64([10**6]), np.int64([10**6 + 1])),
+    ({}, *(np.array(n, HALF) for n in (0, 1e-5, 1))),
+    ({}, np.ones(2, HALF), np.ones(2, HALF), np.ones(3, HALF)),
+    ({"max_mismatch": 0.3}, *(np.array([1, 2, *n], PACKED) for n in ((3, 4), (3, 0), (0, 0)))),
+    ({"cosine": 0.99}, ROW, ROW + 0.1, ROW * 2),
+    ({"cosine": 0.99, "also_close": True}, ROW, ROW, ROW + 0.1),
+    ({"top_k": 1}, *(np.array([[0, 1], row], HALF) for row in ((0, 2), (0, 9), (3, 2)))),
+    ({"noise": 2}, ROW, ROW + 0.025, ROW + 0.05),
+    ({"outputs": {0: Tolerance(atol=0.5)}}, ROW, ROW + 0.4, ROW + 0.6),
+]
 
-    compare(close)
-    with pytest.raises(SystemExit, match="1"):
-        compare(wrong)
+
+def comparing(folder, rules, wanted, got):
+    """The script's own `compare` line, for a run that gave `got`."""
+    tolerance = Tolerance(**rules)
+    sample = Sample((), (wanted,), (got,), (PRECISE,) if tolerance.needs_float64 else ())
+    write_atomic(folder / "case/model.mlir", "")
+    program = folder / "case/model.mlir"
+    reproducer = Reproducer(program, False, (), {}, "cpu", None, (sample,), tolerance, Timeouts())
+    reproducer.write(folder)
+    [line] = [line for line in reproducer.script().splitlines() if line.startswith("compare ")]
+    gate_passes = sample.flaw_in((got,), tolerance) is None
+    return shlex.split(line.replace("out/output", "data/actual"))[1:], gate_passes
+
+
+@pytest.mark.parametrize(("rules", "wanted", "close", "wrong"), COMPARISONS)
+def test_compare_allows_just_what_the_gate_allows(rules, wanted, close, wrong, tmp_path):
+    arguments, gate_passes = comparing(tmp_path / "close", rules, wanted, close)
+    assert gate_passes
+    with contextlib.chdir(tmp_path / "close"):
+        check.compare(*arguments)
+    arguments, gate_passes = comparing(tmp_path / "wrong", rules, wanted, wrong)
+    assert not gate_passes
+    with contextlib.chdir(tmp_path / "wrong"), pytest.raises(SystemExit, match="1"):
+        check.compare(*arguments)
+
+
+def test_compare_needs_nothing_but_numpy_and_its_own_folder(tmp_path):
+    arguments, _ = comparing(tmp_path / "folder", {"cosine": 0.99}, ROW, -ROW)
+    (tmp_path / "packages").mkdir()
+    for package in Path(np.__file__).parents[1].glob("numpy*"):
+        (tmp_path / "packages" / package.name).symlink_to(package)
+    done = subprocess.run(
+        [sys.executable, "-S", "check.py", "compare", *arguments],
+        cwd=tmp_path / "folder",
+        env={"PYTHONPATH": str(tmp_path / "packages")},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert "cosine -1, needs 0.99" in done.stdout, done.stderr
