@@ -229,8 +229,8 @@ def _lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope)
         reasons.append(
             _problem(f"{count(len(slower), 'confirmed slowdown')} on {lane}: {some(slower)}")
         )
-    if over := [f for f in findings if f.outcome is Outcome.OVER_LIMIT]:
-        reasons.append(_problem(over_limits(lane, over)))
+    if over := over_limits(lane, findings):
+        reasons.append(_problem(over))
     missing = defaultdict(list)
     for finding in findings:
         if finding.outcome is not Outcome.MISSING:

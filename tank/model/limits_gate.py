@@ -10,7 +10,7 @@ from tank.model.latency import Latency
 from tank.model.plan import Benchmarks
 from tank.model.result import Lane
 from tank.model.slowdown import slowdown
-from tank.model.verdict import Finding, Outcome
+from tank.model.verdict import BLOCKING, Finding, Outcome
 from tank.system.text import count, some
 
 _WORST_FIRST = (Outcome.SLOWER, Outcome.OVER_LIMIT, Outcome.MISSING)
@@ -56,20 +56,28 @@ def within_limits(
     return finding
 
 
-def over_limits(lane: Lane, findings: Sequence[Finding]) -> str:
-    """Why they block, and how to go on."""
-    figures = dict.fromkeys(bound.figure for finding in findings for bound in finding.exceeded)
+def over_limits(lane: Lane, findings: Sequence[Finding]) -> str | None:
+    """Which of a lane's cases block by [gate.limits], and how to go on. One may be slower too."""
+    over = [
+        (finding.case, bound.figure)
+        for finding in findings
+        for bound in finding.exceeded
+        if finding.outcome in BLOCKING and bound.figure is not Figure.LATENCY
+    ]
+    if not over:
+        return None
+    cases, figures = (list(dict.fromkeys(column)) for column in zip(*over, strict=True))
     waivers = " ".join(f"--waive {figure.waiver}" for figure in figures)
     return (
-        f"{count(len(findings), 'case')} over [gate.limits] on {lane}: "
-        f"{some([finding.case for finding in findings])}. If that is intended, run `nightly` or "
+        f"{count(len(cases), 'case')} over [gate.limits] on {lane}: "
+        f"{some(cases)}. If that is intended, run `nightly` or "
         f"`publish` with `{waivers} --reason TEXT`"
     )
 
 
 def _blocked(finding: Finding, faults: Sequence[_Fault]) -> Finding:
     outcome = min((fault.outcome for fault in faults), key=_WORST_FIRST.index)
-    worst = [fault for fault in faults if fault.outcome is outcome]
+    worst = [fault for fault in faults if fault.exceeded] or faults
     note = "; ".join(dict.fromkeys(fault.note for fault in worst))
     exceeded = tuple(fault.exceeded for fault in worst if fault.exceeded)
     return replace(finding, outcome=outcome, note=note, exceeded=exceeded)

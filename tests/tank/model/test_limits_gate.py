@@ -131,3 +131,20 @@ def test_a_noisy_figure_blocks_once_confirmed_or_if_unmeasured(
 
     assert finding.outcome is outcome
     assert said in finding.note
+
+
+def test_a_slowdown_does_not_hide_a_limit():
+    release = Reference(against="release", version="2", backends={}, flags={}, lanes=(CPU,))
+    plan = plan_with(NONE, Figures(dispatches=1), cases={"s/one"}, gated=True, references=[release])
+    grown = Attempt(status=Status.PASS, figures=Figures(dispatches=2))
+    passed = result(plan, "one", attempts=(grown,))
+    slower = PairedLatency(against="release", version="2", pairs=[(10, 20)] * 24)
+    latency = Latency(
+        suite="s", case="one", lane=CPU, digests=passed.digests, samples=(1,), comparisons=[slower]
+    )
+
+    verdict = judge(plan, replace(evidence(plan, [passed]), latencies=(latency,)))
+
+    slowdown, limit = (reason.message for reason in verdict.reasons)
+    assert "1 confirmed slowdown" in slowdown
+    assert "--waive gate.limits.dispatches" in limit
