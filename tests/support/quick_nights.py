@@ -88,7 +88,7 @@ class QuickNights:
     def _standing_in(self):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("release.steps.build.build_run.build_backend", self._build)
-            patch.setattr(Checker, "_check", lambda *given: _check(*given, self.devices))
+            patch.setattr(Checker, "check", lambda *given: _check(*given, self.devices))
             patch.setattr(os, "fsync", lambda _: None)
             for name in ("put", "delete"):
                 patch.setattr(FolderStore, name, self._guarded(getattr(FolderStore, name)))
