@@ -121,6 +121,7 @@ def _write(
         if reason := shark_tank.why_left_out(program, whole):
             return reason
         entry = program.datasets[0].entry or program.entry or default_entry(case_run.mlir) or ""
+        ref = ref.with_(tolerance=case.tolerance)
         return shark_tank.write_model(tank, names[ref.id], ref, program, whole, entry, host.cache)
 
 

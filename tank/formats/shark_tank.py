@@ -110,7 +110,7 @@ def write_model(
     ).write(folder / "case.json")
     if main.suffix == ".onnx":
         dialect = "onnx"
-    elif framework == "onnx":
+    elif framework in ("onnx", "torch"):
         dialect = "torch"
     else:
         dialect = "linalg"

@@ -91,7 +91,9 @@ def _write_tank(project: Project, run: Run, passed: Passed, tank: Path) -> list[
     names, rows = shark_tank.model_names(passed.plan.cases), []
     left_out = []
     for case in cases:
-        program = fetch_case(case, project.cache, root=project.root, run=run.folder).program
+        fetched = fetch_case(case, project.cache, root=project.root, run=run.folder)
+        program = fetched.program
+        case = case.with_(tolerance=fetched.tolerance)
         mlir, entry = run.folder / artifacts[case.id].path, artifacts[case.id].entry
         if sha256_file(mlir) != artifacts[case.id].sha256:
             raise FailedError(f"{mlir} changed after the gate passed it. Validate again.")

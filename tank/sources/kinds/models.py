@@ -16,7 +16,7 @@ from tank.sources.locations import Location
 from tank.sources.model_calls import MOST_CALLS, CallSettings, DatasetMaker, ModelInput, names_given
 from tank.sources.onnx_ports import without_defaults
 from tank.sources.pytorch.environment import ReferenceSettings
-from tank.sources.pytorch.hub import HubModel, hub_program, hub_spec
+from tank.sources.pytorch.hub import HubModel, hub_case, hub_program
 from tank.sources.recipes import Size
 from tank.system.archives import stays_inside
 from tank.system.cache import Cache
@@ -133,8 +133,7 @@ class ModelsSource(Source[ModelsSettings]):
             place = f"{suite.settings.file}: [models.{name}]"
             try:
                 if isinstance(model, HubModel):
-                    spec = hub_spec(model, packages, suite, path.parent, local, cache)
-                    cases.append(suite.case(name, {"place": place, **spec}, local=local, own=model))
+                    cases.append(hub_case(name, model, packages, suite, cache))
                     continue
                 pinned = _pinned(model, path.parent, suite.root, local)
             except InputError as error:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -80,21 +80,25 @@ class _Snapshot(Document):
     files: dict[str, str]
 
 
-def hub_spec(
-    model: HubModel,
-    packages: set[str],
-    suite: Suite[Any],
-    folder: Path,
-    local: LocalFiles,
-    cache: Cache,
-) -> dict[str, Any]:
+def hub_case(
+    name: str, model: HubModel, packages: set[str], suite: Suite[Any], cache: Cache
+) -> CaseRef:
     """`packages` are those of all the suite's models, which share one environment."""
+    local = LocalFiles(suite.root)
+    folder = (suite.root / suite.settings.file).parent
     if model.image:
         model = model.model_copy(update={"image": model.image.pinned(folder, suite.root, local)})
     table = model.model_dump(
         mode="json", by_alias=True, exclude_defaults=True, exclude={*Limits.model_fields}
     )
-    return {"hub_model": table, "lock": locked(suite, sorted(packages), local, cache)}
+    spec = {
+        "place": f"{suite.settings.file}: [models.{name}]",
+        "hub_model": table,
+        "lock": locked(suite, sorted(packages), local, cache),
+    }
+    case = suite.case(name, spec, local=local, own=model)
+    # The published tank holds no parameter files. Publishing would need torch to find that out.
+    return case.with_(publish=case.publish and not model.externalize)
 
 
 def hub_program(ref: CaseRef, context: FetchContext, cache: Cache) -> Program:

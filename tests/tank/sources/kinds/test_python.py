@@ -1,11 +1,14 @@
 """Listing a `python` suite, and the tables of hub models. Nothing here installs torch."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from tank.model.case import Tolerance
+from release.steps.publish import notes
+from tank.model.case import CaseRef, Dataset, Program, Tensor, Tolerance
+from tank.sources import SOURCES, fetch_case
 from tank.sources.kinds.models import ModelsFile
 from tank.sources.kinds.python import case_functions
 from tank.sources.own_rules import tolerance_with
@@ -58,6 +61,28 @@ def test_suite_without_requires_is_refused_before_any_download(tmp_path, listed)
     (tmp_path / "a.py").write_text(CASE)
     with pytest.raises(InputError, match=r"\[suites.s\] needs `requires`"):
         listed(kind="python", path=".")
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize(("uses_wheel", "computed"), [(False, 1), (True, 2)])
+def test_wheels_key_the_outputs_only_if_the_reference_uses_them(
+    tmp_path, cache, monkeypatch, uses_wheel, computed
+):
+    output = Tensor(dtype="uint8", shape=(1,), sha256=cache.add_bytes(b"1"))
+    dataset = Dataset(inputs=(), outputs=(output,))
+    given = []
+
+    def fetch_in(context, ref, cache):
+        given.append(context.wheels)
+        return Program(language="torch", main="case.json", files={}, datasets=(dataset,))
+
+    monkeypatch.setattr(SOURCES.load("python"), "fetch_in", fetch_in)
+    case = CaseRef(suite="own", name="m", kind="python", spec={}, uses_wheel=uses_wheel)
+    for digest in ("monday", "monday", "tuesday"):
+        fetch_case(case, cache, root=tmp_path, wheels=SimpleNamespace(digest=digest))
+    assert [wheels is not None for wheels in given] == [uses_wheel] * computed
+    note = notes._reference_note(SimpleNamespace(cases=[case]))
+    assert ("reference for own used the wheel" in note) == uses_wheel
 
 
 @pytest.mark.fast

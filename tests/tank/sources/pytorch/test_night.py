@@ -81,6 +81,15 @@ def case_raises():
 
 def case_nothing():
     nn.Linear(8, 4)
+
+
+class Branch(nn.Module):
+    def forward(self, x):
+        return x if x.sum() > 0 else -x
+
+
+def case_branch():
+    return Branch(), (torch.ones(2),)
 """
 LIBRARY = """
 def model(broken=False):
@@ -164,6 +173,12 @@ def test_wrong_export_fails_and_repro_blames_the_hook(night, project):
     assert (night["torch/spoilt"]["status"], night["torch/spoilt"]["stage"]) == ("fail", "compare")
     found = project.shiptank("repro", "spoilt", "--json").json
     assert (found["fault"], found["script_shows"]) == ("project", True)
+
+
+def test_failed_export_is_reproduced_and_put_on_the_exporter(night, project):
+    assert (night["torch/branch"]["status"], night["torch/branch"]["stage"]) == ("fail", "import")
+    found = project.shiptank("repro", "branch", "--json").json
+    assert (found["fault"], found["script_shows"]) == ("toolchain", True), found
 
 
 @pytest.mark.parametrize(
