@@ -70,6 +70,8 @@ def why_left_out(program: Program, mlir: Path | None) -> str | None:
         return "it calls several entries"
     if not all(dataset.outputs for dataset in program.datasets):
         return "it has a call with no expected outputs"
+    if any(dataset.float64 for dataset in program.datasets) and mlir and is_mlir(mlir):
+        return "its `noise` rule needs outputs in float64, which MLIR cannot give"
     if program.language not in ("onnx", "mlir") and not (mlir and is_mlir(mlir)):
         return "it is neither ONNX nor MLIR, and its import made no MLIR"
     return None

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from release.steps.publish import notes
+from tank.formats.shark_tank import why_left_out
 from tank.model.case import CaseRef, Dataset, Program, Tensor, Tolerance
 from tank.sources import SOURCES, fetch_case
 from tank.sources.kinds.models import ModelsFile
@@ -83,6 +84,16 @@ def test_wheels_key_the_outputs_only_if_the_reference_uses_them(
     assert [wheels is not None for wheels in given] == [uses_wheel] * computed
     note = notes._reference_note(SimpleNamespace(cases=[case]))
     assert ("reference for own used the wheel" in note) == uses_wheel
+
+
+@pytest.mark.fast
+@pytest.mark.parametrize("noise", [False, True])
+def test_exported_case_is_published_unless_it_needs_float64(tmp_path, noise):
+    outputs = (Tensor(dtype="float32", shape=(), sha256="0" * 64),)
+    dataset = Dataset(inputs=(), outputs=outputs, float64=outputs if noise else ())
+    program = Program(language="torch", main="case.json", files={}, datasets=(dataset,))
+    (mlir := tmp_path / "m.mlir").write_text("func.func @main() { return }")
+    assert ("`noise`" in (why_left_out(program, mlir) or "")) == noise
 
 
 @pytest.mark.fast
