@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic.fields import FieldInfo
 
 from build_tools.settings_schema import models_schema, settings_schema
-from release.checkout import settings
+from release.checkout import build_settings, settings
 from release.checkout.limit_settings import LimitSettings
 from release.destinations import DESTINATIONS
 from release.destinations.base import PublishSettings
@@ -45,10 +45,10 @@ checks more than a schema can.
 
 def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     """A heading, a table, and the base whose settings are listed elsewhere."""
-    yield "`[version]`", settings.VersionSettings, Table
-    yield "`[backends.NAME]`", settings.BackendSettings, Table
+    yield "`[version]`", build_settings.VersionSettings, Table
+    yield "`[backends.NAME]`", build_settings.BackendSettings, Table
     yield "`[targets.NAME]`", TargetSettings, Table
-    yield "`[[checks]]`", settings.CheckSettings, Table
+    yield "`[[checks]]`", build_settings.CheckSettings, Table
     yield "`[gate]`", settings.GateSettings, Table
     yield "`[gate.limits]`", LimitSettings, Table
     yield "`[benchmark]`", BenchmarkSettings, Table

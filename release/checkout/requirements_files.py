@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from release.checkout.settings import REQUIREMENTS_FILE, BackendSettings, Settings
+from release.checkout.build_settings import REQUIREMENTS_FILE, BackendSettings
+from release.checkout.settings import Settings
 from tank.system.addresses import is_url
 from tank.system.errors import InputError
 from tank.system.text_files import read_text

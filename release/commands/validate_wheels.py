@@ -8,7 +8,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.checkout.settings import BackendSettings, Settings
+from release.checkout.build_settings import BackendSettings
+from release.checkout.settings import Settings
 from release.commands.given_files import Given, pythons_for, read_given
 from release.project.known_failures import to_excuse
 from release.project.project import Project

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.wheels.vendoring import Vendoring
 from tank.environments.origins import Places
 from tank.environments.pythons import Python

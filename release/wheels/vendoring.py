@@ -11,7 +11,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.wheels.binaries.false_tags import machine_findings, version_findings
 from release.wheels.binaries.platform_tags import TaggedPlatform, tagged_platforms
 from release.wheels.binaries.scan import ScannedWheel, scan_wheel

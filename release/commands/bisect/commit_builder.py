@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from release.checkout.build_settings import BackendSettings
 from release.checkout.own_versions import RunVersions
-from release.checkout.settings import BackendSettings, Settings
+from release.checkout.settings import Settings
 from release.commands.bisect.commits import how_to_get
 from release.commands.bisect.points import Code
 from release.project.project import Project

@@ -9,8 +9,8 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 from pydantic import AfterValidator, ByteSize, Field
 
+from release.checkout.build_settings import Variable
 from release.checkout.own_versions import DeclaredVersions
-from release.checkout.settings import Variable
 from release.destinations.base import Context, Destination, PublishSettings
 from release.destinations.package_index import pypi_rules
 from release.manifest import Manifest, Release

@@ -6,7 +6,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.checkout.versions import labelled
 from release.steps.build.file_patterns import ready_made, release_files
 from release.steps.build.wheel_builder import BuiltWheels, WheelBuilder, pythons_of

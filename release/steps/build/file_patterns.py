@@ -4,7 +4,7 @@ import glob
 from collections.abc import Sequence
 from pathlib import Path
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.steps.build.wheel_builder import BuiltWheels, WheelBuilder
 from release.wheels.intake import wheel_files
 from tank.model.plan import File

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from release.checkout.settings import CheckSettings, Settings
+from release.checkout.build_settings import CheckSettings
+from release.checkout.settings import Settings
 from tank.model.lock import Lock
 from tank.model.plan import Backend, Check, Plan, lock_for
 from tank.model.result import Lane

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from release.checkout.build_settings import BackendSettings
 from release.checkout.own_versions import RunVersions
-from release.checkout.settings import BackendSettings
 from release.checkout.version_places import likely_places
 from release.project.project import Project
 from release.project.run import Run

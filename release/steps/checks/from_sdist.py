@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.wheels.audit import read_valid_wheel
 from release.wheels.build import Build
 from release.wheels.contents import BadWheelError, WheelInfo

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.manifest import Manifest
 from release.wheels.binaries.audit import AuditOutcome, audit_wheels
 from release.wheels.binaries.scan import scan_wheel

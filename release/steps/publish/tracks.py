@@ -9,7 +9,7 @@ from release.manifest import Manifest, Release, TrackPass
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
-from release.steps.gate_parts import is_of_lane
+from release.steps.gate.parts import is_of_lane
 from tank.model.result import Lane
 from tank.model.verdict import Passed, TrackState, TrackVerdict
 from tank.reports.report import Report

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.wheels.vendoring import Vendoring
 from tank.system.errors import FailedError
 from tests.support.arm import require_cross_tools

@@ -1,6 +1,6 @@
 import pytest
 
-from release.checkout.settings import BackendSettings
+from release.checkout.build_settings import BackendSettings
 from release.project.run import Run
 from release.steps.checks.wheel_audit import audit_backend
 from release.wheels.contents import read_wheel

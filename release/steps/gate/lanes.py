@@ -1,0 +1,135 @@
+"""What each case's results mean, and why a lane does not pass."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from tank.model.case import CaseRef
+from tank.model.limits_gate import over_limits, within_limits
+from tank.model.plan import KnownFailure, Plan
+from tank.model.result import Lane, Problem, Result, Shard, Status
+from tank.model.verdict import (
+    BLOCKING,
+    Evidence,
+    Finding,
+    Outcome,
+    Scope,
+    Waiver,
+)
+from tank.system.text import count, some
+
+# Where several hosts ran one case, the first of these that any of them found is what counts.
+_WORST_FIRST = (Outcome.FAILED, Outcome.MISSING, Outcome.KNOWN, Outcome.FLAKY, *Outcome)
+
+
+def findings_on(
+    plan: Plan, lane: Lane, evidence: Evidence, scope: Scope, waivers: Sequence[Waiver]
+) -> Iterator[Finding]:
+    by_case = defaultdict(list)
+    for result in evidence.results:
+        if result.lane == lane:
+            by_case[result.id].append(result)
+    measured = defaultdict(list)
+    for latency in evidence.latencies:
+        if latency.lane == lane:
+            measured[latency.digests].append(latency)
+    waived = {waiver.case: waiver.reason for waiver in waivers if waiver.reason.strip()}
+    digests, known = plan.digests(lane), plan.expected(lane).failures
+    chosen, lost = scope.cases_on(lane), _lost_shards(by_case.values())
+    for case in (case for case in plan.cases if case.id in chosen):
+        wanted = digests.with_(case=case.fingerprint)
+        offered = [r for r in by_case[case.id] if r.compile_only == scope.compile_only]
+        found = [_finding(r, known.get(case.id)) for r in offered if r.digests == wanted]
+        if reason := plan.skip_reason(lane, case):
+            finding = Finding(lane, case.id, Outcome.SKIPPED, note=reason)
+        elif found:
+            finding = min(found, key=lambda finding: _WORST_FIRST.index(finding.outcome))
+        else:
+            finding = _absent(lane, case, bool(offered), bool(by_case[case.id]), lost)
+        if finding.outcome in (Outcome.PASSED, Outcome.FIXED, Outcome.FLAKY):
+            figures = [each.result.last.figures for each in found if each.result]
+            finding = within_limits(
+                finding, case, plan.benchmarks, figures, measured[wanted], waived
+            )
+        if finding.outcome in BLOCKING and case.id in waived:
+            finding = replace(finding, outcome=Outcome.WAIVED, note=waived[case.id])
+        yield finding
+
+
+def _finding(result: Result, known: KnownFailure | None) -> Finding:
+    last, note = result.last, ""
+    if result.is_flaky:
+        first = result.attempts[0]
+        outcome, note = Outcome.FLAKY, f"at first, {first.status} at {first.stage}: {first.message}"
+    elif last.status is Status.PASS:
+        outcome = Outcome.FIXED if known else Outcome.PASSED
+    elif not last.status.is_failure:
+        outcome = Outcome.COMPILED if result.only_compiled else Outcome.MISSING
+        note = "it was not tried"
+    elif known and known.excuses(last.stage):
+        outcome, note = Outcome.KNOWN, known.reason
+    else:
+        outcome, note = Outcome.FAILED, f"it used to get as far as {known.stage}" if known else ""
+    return Finding(result.lane, result.id, outcome, result, note)
+
+
+def _lost_shards(results: Iterable[list[Result]]) -> list[str]:
+    seen = {result.shard for result in chain.from_iterable(results) if result.shard}
+    wanted = []
+    for total in sorted({shard.of for shard in seen}):
+        wanted += [Shard(number=number, of=total) for number in range(1, total + 1)]
+    return [str(shard) for shard in wanted if shard not in seen]
+
+
+def _absent(lane: Lane, case: CaseRef, stale: bool, compiled: bool, lost: list[str]) -> Finding:
+    note = f"no results have come from shard {some(lost)}" if lost else "it was not run"
+    if stale:
+        note = "its result is for other wheels, dependencies, hooks, flags or data"
+    elif compiled:
+        note = "it was compiled with --compile-only, which is not validation"
+    return Finding(lane, case.id, Outcome.MISSING, note=note)
+
+
+def lane_reasons(plan: Plan, lane: Lane, findings: list[Finding], scope: Scope) -> list[Problem]:
+    reasons = []
+    if failed := [f.case for f in findings if f.outcome is Outcome.FAILED]:
+        reasons.append(
+            Problem(message=f"{count(len(failed), 'new failure')} on {lane}: {some(failed)}")
+        )
+    if slower := [f.case for f in findings if f.outcome is Outcome.SLOWER]:
+        reasons.append(
+            Problem(message=f"{count(len(slower), 'confirmed slowdown')} on {lane}: {some(slower)}")
+        )
+    if over := over_limits(lane, findings):
+        reasons.append(Problem(message=over))
+    missing = defaultdict(list)
+    for finding in findings:
+        if finding.outcome is not Outcome.MISSING:
+            continue
+        if finding.result and finding.result.last.code != 1:
+            last = finding.result.last
+            reasons.append(Problem(message=last.message, code=last.code))
+        else:
+            missing[finding.note].append(finding.case)
+    for note, cases in missing.items():
+        which = f"{count(len(cases), 'case')} of {len(findings)} on {lane} ({some(cases)})"
+        reasons.append(Problem(message=f"no evidence for {which}: {note}"))
+    passed = [f.result for f in findings if f.result and _succeeded(f.result, f.outcome)]
+    own = plan.backends[lane.backend].own
+    if not scope.cases:
+        reasons.append(Problem(message=f"no case is selected on {lane}, so nothing was shown"))
+    elif not passed and not reasons and scope.shard is None:
+        reasons.append(Problem(message=f"no case passed on {lane}, so nothing shows that it works"))
+    elif passed and not scope.compile_only and not any({*r.loaded} & {*own} for r in passed):
+        message = (
+            f"the tank never loaded the code of {' or '.join(own) or 'its wheels'} on {lane}, "
+            "so it proves nothing about it. Give the backend `hooks` that import and use it"
+        )
+        reasons.append(Problem(message=message))
+    return reasons
+
+
+def _succeeded(result: Result, outcome: Outcome) -> bool:
+    """A case whose slowness is waived has still shown that the wheel works."""
+    return result.last.status is Status.PASS or outcome is Outcome.COMPILED
