@@ -91,12 +91,13 @@ class Validation:
             backends = tuple(dict.fromkeys(lane.backend for lane in lanes))
         else:
             backends = tuple(dict.fromkeys(selection.backends or plan.backends))
+        named = {target_name(name, plan.targets) for name in selection.targets}
         scope = Scope(
             backends,
             tuple(lanes) if plan.suites else (),
             frozenset(case.id for case in selection.cases(plan.cases, plan.suites)),
             compile_only=self.options.compile_only,
-            tracks_decide=bool(selection.targets) or {*backends} <= {*plan.track_only},
+            tracks_decide=bool(named & {*plan.tracks}) or {*backends} <= {*plan.track_only},
         )
         if shard:
             scope = replace(scope, shard={lane: share_of(plan, lane, shard) for lane in lanes})

@@ -54,9 +54,12 @@ def write_ci_files(project: Project, service: str) -> list[Path]:
     )
     templates.filters["shell"] = shlex.quote
     facts = {**_facts(project, top, service), "needs": list(needs(project, service))}
+    files = dict(_FILES[service])
+    if service == "github" and facts["track_jobs"]:
+        files[".github/workflows/tracks.yml"] = "github-tracks.yml"
     texts = {
         top / path: templates.get_template(f"{template}.jinja").render(facts)
-        for path, template in _FILES[service].items()
+        for path, template in files.items()
     }
     for path, text in texts.items():
         if path.exists() and path.read_bytes() != text.encode():
@@ -134,6 +137,8 @@ def _facts(project: Project, top: Path, service: str) -> dict[str, Any]:
     own = "{}.{}".format(*sys.version_info)
     named = {python for b in settings.backends.values() for python in b.pythons if python != own}
     indexes = [table for table in settings.publish if "index" in table]
+    jobs, tracks = _validate_jobs(project, service), settings.gate.tracks
+    on_track = {target: [job for job in jobs if job["target"] == target] for target in tracks}
     return {
         "folder": folder,
         "script": str(top / _CRON_SCRIPT),
@@ -141,7 +146,8 @@ def _facts(project: Project, top: Path, service: str) -> dict[str, Any]:
         # The last is the job's `python`, and so that of each backend that names none.
         "pythons": [*sorted(name for name in named if re.fullmatch(r"[\d.]+t?", name)), own],
         "parts": _part_jobs(project),
-        "jobs": _validate_jobs(project, service),
+        "jobs": [job for job in jobs if job["target"] not in tracks],
+        "track_jobs": {target: own for target, own in on_track.items() if own},
         "writes_releases": any("github" in table for table in settings.publish),
         "needs_identity": any(map(_may_use_identity, indexes)),
         "publish_variables": ci_variables.publish_variables(project),

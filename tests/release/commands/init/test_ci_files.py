@@ -19,6 +19,7 @@ from tests.support.projects import PLAIN_SETTINGS, TinyProject
 from tests.support.servers import installed
 
 WORKFLOW = ".github/workflows/nightly.yml"
+TRACKS = ".github/workflows/tracks.yml"
 BASH = ("/bin/bash", "-eo", "pipefail", "-c")
 OWN_STEPS = ("Choose", "Build", "Unpack", "Validate", "Publish", "Pack", "Write", "Prune")
 EVERYTHING = """
@@ -134,13 +135,13 @@ def lasting(tmp_path):
     return TinyProject.plain(tmp_path / "project", check + stores)
 
 
-def run_job(project, name, folder, version="", attempt=1, **variables):
+def run_job(project, name, folder, version="", attempt=1, file=WORKFLOW, **variables):
     """A job's own scripts in a new clone. Copies stand in for the artifact actions."""
-    workflow = yaml.safe_load(project.read(WORKFLOW))
+    workflow = yaml.safe_load(project.read(file))
     temp, artifacts = folder / f"{name}.{attempt}", folder / "artifacts"
     project.git("clone", "--quiet", ".", str(temp / "checkout"))
     (temp / "outputs").touch()
-    env = {**os.environ, **workflow["env"], **variables, "GITHUB_ACTIONS": "true", "TARGET": "cpu"}
+    env = {**os.environ, **workflow["env"], "TARGET": "cpu", **variables, "GITHUB_ACTIONS": "true"}
     env |= {"PART": "cpu", "GITHUB_RUN_ATTEMPT": str(attempt), "GITHUB_REPOSITORY": "owner/repo"}
     env |= {"GITHUB_OUTPUT": f"{temp}/outputs", "GITHUB_STEP_SUMMARY": f"{temp}/summary"}
     env |= {"RUNNER_TEMP": str(temp), "PATH": f"{SHIPTANK.parent}:{env['PATH']}"}
@@ -197,6 +198,59 @@ def test_the_workflows_scripts_block_then_publish_a_rerun_as_flaky_then_rest(las
     assert (codes, outputs["unchanged"]) == ([0], "true")
     assert run_job(lasting, "upkeep", tmp_path / "next", DAYS="90")[0] == [0, 0]
     assert (tmp_path / "next/upkeep.1/site/index.html").exists()
+
+
+def test_no_pipeline_waits_for_a_track_before_it_publishes(tmp_path):
+    settings = EVERYTHING.replace('targets = ["cpu", "a100",', 'tracks = ["a100",')
+    project = TinyProject.of(tmp_path, {"shiptank.toml": settings + "[targets.a100]\nshards = 2"})
+    init("--ci", "github", tmp_path)
+    init("--ci", "buildkite", tmp_path)
+
+    matrix = linted(tmp_path)["jobs"]["validate"]["strategy"]["matrix"]["include"]
+    assert [entry["name"] for entry in matrix] == ["cpu"]
+    subprocess.run([installed("conda/bin/actionlint"), TRACKS], cwd=tmp_path, check=True)
+    jobs = yaml.safe_load(project.read(TRACKS))["jobs"]
+    assert jobs["publish-mi300"]["needs"] == ["build", "validate-mi300"]
+    assert len(jobs["validate-a100"]["strategy"]["matrix"]["include"]) == 2
+    assert "HISTORY_KEY" not in json.dumps(jobs["validate-a100"])
+
+    steps = {
+        s["label"]: s for s in yaml.safe_load(project.read(".buildkite/pipeline.yml"))["steps"]
+    }
+    assert steps["publish"]["depends_on"] == ["build", "validate-cpu"]
+    assert steps["publish mi300"]["depends_on"] == ["publish", "validate-mi300"]
+    assert "concurrency_group" not in steps["publish mi300"]
+    subprocess.run(["bash", "-n", ".buildkite/shiptank.sh"], cwd=tmp_path, check=True)
+
+
+def test_the_tracks_workflow_takes_the_last_release_into_a_pending_track(lasting, tmp_path):
+    track = """
+        [[checks]]
+        run = ["true"]
+        when = "installed"
+        targets = ["late"]
+        [targets.late]
+        preset = "cpu"
+        [gate]
+        tracks = ["late"]
+    """
+    lasting.write({"shiptank.toml": lasting.read("shiptank.toml") + track})
+    init("--ci", "github", lasting.root)
+    lasting.commit()
+    assert run_job(lasting, "build", tmp_path / "early", file=TRACKS) == ([0], {})
+    night, later = tmp_path / "night", tmp_path / "later"
+    version = run_job(lasting, "build", night)[1]["version"]
+    run_job(lasting, "validate", night, version)
+    assert run_job(lasting, "publish", night, version)[1]["published"] == "true"
+    assert not (tmp_path / "out/nightly-late.json").exists()
+
+    outputs = run_job(lasting, "build", later, file=TRACKS)[1]
+    assert (outputs["version"], outputs["pending"]) == (version, ",late,")
+    run_job(lasting, "validate-late", later, version, file=TRACKS, TARGET="late")
+    assert run_job(lasting, "publish-late", later, version, file=TRACKS)[0] == [0, 0]
+
+    assert version in (tmp_path / "out/nightly-late.json").read_text()
+    assert run_job(lasting, "build", tmp_path / "again", file=TRACKS)[1]["pending"] == ",,"
 
 
 @pytest.fixture(scope="module")
