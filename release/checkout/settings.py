@@ -68,7 +68,7 @@ class GateSettings(Table):
         (), description="Targets that hold back no release. Each has its own index and pointer."
     )
     overdue_days: Annotated[int, Field(ge=1, le=3650, strict=True)] | None = Field(
-        None, description="Days that the nightly or a track may lag. With `tracks`, 3 by default."
+        None, description="Days that users may lag. With `tracks` or `fallback`, 3 by default."
     )
     known_failures: PathText = Field(
         "tank/known_failures", description="A folder, a file per lane."
@@ -80,6 +80,12 @@ class GateSettings(Table):
     audit_only: Several[str] = Field((), description="Patterns of wheels that no host can install.")
     diagnose: bool = Field(False, description="Have a blocked `nightly` bisect its new failures.")
     diagnose_timeout: Seconds = Field(1800, description="The seconds that it may spend on that.")
+    fallback: bool = Field(
+        False, description="Have a blocked `nightly` release the newest candidate that passes."
+    )
+    fallback_timeout: Seconds = Field(
+        7200, description="The seconds that it may spend to find, build and validate one."
+    )
     limits: LimitSettings = Field(
         default_factory=lambda: LimitSettings.model_validate({}),
         description="How much a case's figures may grow from the last release.",
@@ -92,7 +98,7 @@ class GateSettings(Table):
 
     @property
     def days_until_overdue(self) -> int | None:
-        return self.overdue_days or (_USUAL_OVERDUE_DAYS if self.tracks else None)
+        return self.overdue_days or (_USUAL_OVERDUE_DAYS if self.tracks or self.fallback else None)
 
 
 class HistorySettings(Table):

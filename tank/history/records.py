@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from tank.model.fallback import Fallback
 from tank.model.lock import Lock
 from tank.model.plan import Channel, Plan
 from tank.model.result import Lane, Stage, Status
@@ -20,6 +21,7 @@ class Inputs(Value):
     locks: dict[str, tuple[Lock, ...]]  # By backend.
     ready_made: dict[str, tuple[str, ...]] = {}  # By backend: the digests of wheels it was given.
     advisory: tuple[str, ...] = ()  # The backends that did not count.
+    fallback: Fallback | None = None
 
     def same_as(self, other: "Inputs") -> bool:
         """The same commit, dependencies and given wheels, under whatever version."""
@@ -43,6 +45,7 @@ class Inputs(Value):
             locks={backend.name: backend.locks for backend in backends},
             ready_made={name: digests for name, digests in given.items() if digests},
             advisory=tuple(backend.name for backend in backends if backend.advisory),
+            fallback=plan.fallback,
         )
 
 
@@ -115,6 +118,11 @@ class Record(Document):
     rows: tuple[Row, ...]
     releasable: bool = True  # If not, its commit does not identify all that was tested.
     tracks: tuple[TrackRow, ...] = ()
+
+    @property
+    def fallback(self) -> Fallback | None:
+        """Set if this run stands in for a blocked one. The two are one night."""
+        return self.inputs.fallback
 
     @staticmethod
     def of(verdict: Verdict) -> "Record":

@@ -10,6 +10,7 @@ from pydantic import field_serializer
 
 from tank.model.audit import AuditRules
 from tank.model.case import ANY_DRIVER, CaseRef
+from tank.model.fallback import Fallback
 from tank.model.figures import Figure
 from tank.model.growth import Bound
 from tank.model.latency import Against, Limit, Thresholds
@@ -296,6 +297,7 @@ class Plan(Document):
     expectations: dict[str, Expectations] = {}  # By lane.
     checks: tuple[Check, ...] = ()
     promotion: Promotion | None = None
+    fallback: Fallback | None = None
     benchmarks: Benchmarks = Benchmarks()
     costs: dict[str, dict[str, Cost]] = {}  # By lane, then by case, from earlier nights.
 
