@@ -46,6 +46,7 @@ nav:
       - reference/platforms.md
       - reference/suites.md
       - reference/accuracy.md
+      - reference/iree-suites.md
       - reference/pytorch.md
       - reference/sweeps.md
       - reference/sweep-library.md

@@ -25,6 +25,7 @@ from tank.system.files import (
     sha256_file,
     write_atomic,
 )
+from tank.system.progress import Progress
 
 DEFAULT_SIZE = 20 * 10**9
 _ABANDONED_AFTER = 3 * 24 * 3600
@@ -135,7 +136,13 @@ class Cache:
         """Validations share the host with each other. A benchmark waits to have it alone."""
         (self.root / "locks").mkdir(parents=True, exist_ok=True)
         with (self.root / "locks" / f"host-{platform.node()}").open("a") as file:
-            fcntl.flock(file, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
+            mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+            try:
+                fcntl.flock(file, mode | fcntl.LOCK_NB)
+            except BlockingIOError:
+                other = "validation" if exclusive else "benchmark"
+                Progress().say(f"Waiting for another shiptank's {other} on this host to end.")
+                fcntl.flock(file, mode)
             yield
 
     def once(self, name: str, make: Callable[[Path], object]) -> Path:

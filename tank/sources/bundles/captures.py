@@ -88,7 +88,8 @@ def write_case(top: Path, name: str, ref: CaseRef, program: Program | None, loca
     folder.mkdir(parents=True)
     # The program already holds the outputs of its reference.
     kept = set(CaseSettings.model_fields) - {"reference"}
-    own = ref.model_dump(include=kept, exclude_defaults=True)
+    fields = ref.model_dump(mode="json", include=kept, exclude_defaults=True)
+    own = {name.replace("_", "-"): value for name, value in fields.items()}
     metadata = {
         "format_version": 1,
         "generator": _GENERATOR,

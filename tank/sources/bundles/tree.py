@@ -9,6 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
+from tank.model.result import Stage
 from tank.settings import Limits
 from tank.sources.bundles import programs
 from tank.sources.bundles.names import word
@@ -41,6 +44,9 @@ class CaseSettings(Limits):
     skip: str | None = None
     publish: bool = True
     xfail: dict[str, str] = {}
+    xfail_stage: Stage = Stage.IMPORT
+    drivers: tuple[str, ...] = ()
+    opset: int | None = Field(None, ge=0)
 
     @classmethod
     def setting_names(cls) -> set[str]:

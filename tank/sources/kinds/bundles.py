@@ -79,6 +79,9 @@ def _listed(
         retries=case_settings.retries if ref.retries is None else ref.retries,
         publish=ref.publish and case_settings.publish,
         xfail=case_settings.xfail,
+        xfail_stage=case_settings.xfail_stage,
+        drivers=case_settings.drivers,
+        opset=case_settings.opset if ref.opset is None else ref.opset,
     )
 
 
