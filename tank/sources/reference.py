@@ -62,7 +62,9 @@ def reference_outputs(
 
 
 def with_float64(program: Program, shown: str, cache: Cache) -> Program:
-    """Adds the outputs that an ONNX program gives in float64."""
+    """Adds the outputs that an ONNX program gives in float64, unless its source had them."""
+    if all(dataset.float64 for dataset in program.datasets):
+        return program
     ports = read_signature(cache.blob(program.files[program.main]), shown).inputs
     datasets = []
     for dataset in program.datasets:

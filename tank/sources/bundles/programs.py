@@ -25,7 +25,7 @@ _LARGEST_PARSED = 8 * 2**20
 _LARGEST_GRAPH = 2**20  # As JSON. Nobody reviews more.
 _DEEPEST = limits.DEEPEST - 8  # A sweep.json adds levels of its own.
 _MOST_OPERATORS = 3
-_PROGRAM_KEYS = ("language", "main", "entry", "flags", "modules", "externalize")
+_PROGRAM_KEYS = ("language", "main", "entry", "flags", "modules", "externalize", "rules")
 _CALL_KEYS = {"entry", "carried"}
 _EXPANDED = re.compile(r"([A-Z][A-Za-z0-9]*)_.*_function_")
 
@@ -46,7 +46,8 @@ def parts_of(program: Program) -> Iterator[tuple[str, str]]:
     for files in program.parameter_paths().values():
         yield from files.items()
     for number, dataset in enumerate(program.datasets):
-        for side, held in (("input", dataset.inputs), ("output", dataset.outputs)):
+        sides = {"input": dataset.inputs, "output": dataset.outputs, "float64": dataset.float64}
+        for side, held in sides.items():
             for k, tensor in enumerate(held):
                 yield f"test_data_set_{number}/{side}_{k}.bin", tensor.sha256
 
@@ -69,20 +70,22 @@ def pack(unpacked: Unpacked, blobs: Blobs) -> tuple[Json, Json]:
     for scope, weights in program.parameters.items():
         referred = {name: blobs.refer(sha256, contents[sha256]) for name, sha256 in weights.items()}
         graph.setdefault("parameters", {})[scope] = referred
-    datasets = [
-        {
-            "inputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.inputs],
-            "outputs": [_packed(each, contents[each.sha256], blobs) for each in dataset.outputs],
-            **dataset.model_dump(mode="json", include=_CALL_KEYS, exclude_defaults=True),
-        }
-        for dataset in program.datasets
-    ]
-    return graph, {"datasets": datasets}
+    return graph, {"datasets": [_packed_call(each, contents, blobs) for each in program.datasets]}
+
+
+def _packed_call(dataset: Dataset, contents: dict[str, Content], blobs: Blobs) -> Json:
+    sides = {"inputs": dataset.inputs, "outputs": dataset.outputs}
+    if dataset.float64:
+        sides["float64"] = dataset.float64
+    packed = {}
+    for side, tensors in sides.items():
+        packed[side] = [_packed(each, contents[each.sha256], blobs) for each in tensors]
+    return packed | dataset.model_dump(mode="json", include=_CALL_KEYS, exclude_defaults=True)
 
 
 def _format_of(program: Program) -> int:
     """The lowest that holds it, so that bundles which were stored as format 1 stay as they are."""
-    has_more = program.parameters or program.modules or program.is_sequence
+    has_more = program.parameters or program.modules or program.is_sequence or program.rules
     return GRAPH_FORMAT if has_more or program.externalize is not None else 1
 
 
@@ -149,6 +152,7 @@ def unpack(graph: Json, golden: Json, locate: Locate) -> Unpacked:
         return Dataset(
             inputs=tuple(map(tensor, packed["inputs"])),
             outputs=tuple(map(tensor, packed["outputs"])),
+            float64=tuple(map(tensor, packed.get("float64", ()))),
             **{key: packed[key] for key in _CALL_KEYS if key in packed},
         )
 

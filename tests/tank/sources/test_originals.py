@@ -3,7 +3,9 @@ import onnx
 import pytest
 
 from tank.formats import arrays
+from tank.model.case import Carried, Dataset, Program, Tensor
 from tank.sources import SOURCES, fetch_case, list_cases
+from tank.sources.originals import held_to
 from tank.system.errors import InputError
 from tests.support.cases import onnx_model
 
@@ -96,3 +98,18 @@ def test_a_rule_or_reference_that_cannot_apply_is_the_settings_fault(
 ):
     with pytest.raises(InputError, match=said):
         fetch_case(case(text), cache, root=tmp_path)
+
+
+def test_carried_inputs_are_the_same_if_they_come_from_the_same_output():
+    def program(state, carried):
+        start, carried_state = (Tensor(dtype="float32", shape=(1,), sha256=s) for s in ("x", state))
+        first = Dataset(inputs=(start,), outputs=(carried_state,))
+        second = Dataset(inputs=(carried_state,), outputs=(carried_state,), carried=carried)
+        return Program(language="onnx", main="m", files={}, datasets=(first, second))
+
+    link = (Carried(input=0, call=0, output=0),)
+    held = held_to(program("int8", link), program("fp32", link), "zoo/fp32")
+
+    assert [data.outputs[0].sha256 for data in held.datasets] == ["fp32", "fp32"]
+    with pytest.raises(InputError, match="inputs differ"):
+        held_to(program("int8", ()), program("fp32", ()), "zoo/fp32")

@@ -1,4 +1,5 @@
 import os
+import threading
 
 import pytest
 
@@ -50,3 +51,18 @@ def test_scratch_that_a_killed_process_left_goes_and_scratch_in_use_stays(cache)
         cache.remove_abandoned_scratch()
 
         assert (left.exists(), in_use.exists()) == (False, True)
+
+
+def test_waiting_for_the_host_is_told(cache, monkeypatch):
+    told = threading.Event()
+    monkeypatch.setattr("tank.system.progress.Progress.say", lambda *_: told.set())
+
+    def benchmark():
+        with cache.host_lock(exclusive=True):
+            pass
+
+    with cache.host_lock(exclusive=False):
+        assert not told.is_set()
+        (waiting := threading.Thread(target=benchmark)).start()
+        assert told.wait(60)
+    waiting.join()

@@ -19,6 +19,16 @@ def test_a_bundle_is_the_same_program_under_the_same_limits(workspace):
     assert workspace.bundled(rtol=0.25)[0].tolerance.rtol == 0.25
 
 
+def test_a_bundle_keeps_accuracy_rules_and_the_opset(workspace):
+    table = {"noise": 2, "per-output": {"0": {"top-k": 1}}, "upgrade-opset": 18}
+    workspace.migrate(**table)
+
+    old, new = workspace.listed("folder", path="cases", **table)[0], workspace.bundled()[0]
+    assert workspace.faults() == {}
+    assert (new.tolerance, new.opset) == (old.tolerance, 18)
+    assert workspace.program(new) == workspace.program(old)
+
+
 def test_a_case_is_fetched_from_its_listed_files_alone(workspace):
     large = workspace.bundled()[0]
     (files := workspace.root / "run/files").mkdir(parents=True)
