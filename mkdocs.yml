@@ -48,6 +48,7 @@ nav:
       - reference/accuracy.md
       - reference/iree-suites.md
       - reference/pytorch.md
+      - reference/calls.md
       - reference/sweeps.md
       - reference/sweep-library.md
       - reference/bundles.md

@@ -83,7 +83,7 @@ def test_a_gtest_filter_knows_a_bundle_by_its_own_name_and_any_other_case_by_its
         ("sweep.json", '"golden"', '"gold"', "lacks 'golden'"),
         ("sweep.json", '"dtype": "float32"', '"dtype": "object"', "object"),
         ("sweep.json", '"sha256": "', '"sha256": "../', "not a valid digest"),
-        ("graph.template.json", '"format": 1', '"format": 2', "newer shiptank"),
+        ("graph.template.json", '"format": 1', '"format": 9', "newer shiptank"),
         ("graph.template.json", '"language"', '"languish"', "language"),
         ("graph.template.json", '"op_type"', '"op_typo"', 'no field "op_typo"'),
         ("graph.template.json", '"model.onnx"', '"../model.onnx"', "outside its folder"),
