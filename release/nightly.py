@@ -18,7 +18,7 @@ from release.project.run_store import RunStore
 from release.project.safeguards import refuse_older_commit
 from release.steps.build.build_run import build_run
 from release.steps.build.parts import PartStore
-from release.steps.build.unchanged import is_current, is_unchanged
+from release.steps.build.unchanged import has_same_tank, is_current, is_unchanged
 from release.steps.judge import judge_run
 from release.steps.late_tracks import retry_pending_tracks
 from release.steps.publish.deliver import remedy_for
@@ -96,6 +96,11 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
         report = publish_run(project, run, progress, report)
         if not report.held:
             remove(run.night_marker)
+        may_fall_back = project.settings.gate.fallback and request.channels == ("nightly",)
+        if report.verdict.reasons and may_fall_back:
+            from release.commands.fallback.fall_back import fall_back
+
+            report = fall_back(project, run, report, request.today, request.options, progress)
         return report
 
 
@@ -167,7 +172,9 @@ def already_released(project: Project, request: NightlyRequest) -> Manifest | No
     if request.even_if_unchanged:
         return None
     last = releases.last_release("nightly")
-    return last if last and is_unchanged(project, last.inputs) else None
+    if last and has_same_tank(project, last.inputs) and is_unchanged(project, last.inputs):
+        return last
+    return None
 
 
 def new_run(project: Project, request: NightlyRequest, progress: Progress) -> Run:

@@ -111,6 +111,11 @@ class Repository:
         listed = git(self.top, "status", *options, "--", ".", *excluded)
         return [entry[3:] for entry in listed.split("\0") if entry]
 
+    def ignored(self) -> list[str]:
+        """The files and whole folders that git ignores."""
+        options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
+        return git(self.top, "ls-files", *options).split("\0")[:-1]
+
     def clone(self, commit: str, folder: Path, changes: Iterable[str] = ()) -> Path:
         """Clones `commit`, with `changes` from the working tree. Returns the project's folder."""
         if not self.has(commit):

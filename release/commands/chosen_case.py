@@ -111,6 +111,8 @@ def run_to_diagnose(
 
 def _in_project(project: Project, which: str | None, scratch: Path) -> Run:
     here = project.run_for(which) if which else project.newest_run()
+    if here and not which and here.plan.fallback:
+        return _in_project(project, here.plan.fallback.blocked, scratch)  # That has the failures.
     if here and here.plan_file.is_file():
         return here
     history = project.history

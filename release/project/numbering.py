@@ -26,14 +26,29 @@ class Numbering:
     def next_version(self, today: date, run_number: int | None) -> str:
         """Refuses one that would not sort above the last nightly."""
         scheme, released = self.project.settings.version.scheme, self._log.released()
-        count = ci.run_number() if run_number is None and scheme == "date" else run_number
+        count = run_number
+        if count is None and scheme == "date":
+            count = self._ci_count(today, released)
         if count is None:
-            tried = [*self.project.history.attempted(), *self.project.run_versions()]
-            count = versions.next_count(today, [*released, *versions.parse_all(tried)])
+            count = self.next_count(today, released)
         base = Version("0") if scheme == "date" else self._base(released)
         version = versions.nightly_version(scheme, today, count, base)
         self.check_unused(str(version), released)
         return str(version)
+
+    def next_count(self, today: date, released: Sequence[Version] | None = None) -> int:
+        released = self._log.released() if released is None else released
+        tried = [*self.project.history.attempted(), *self.project.run_versions()]
+        return versions.next_count(today, [*released, *versions.parse_all(tried)])
+
+    def _ci_count(self, today: date, released: Sequence[Version]) -> int | None:
+        """The CI's run number, unless a fallback has put the day's releases ahead of it."""
+        count = ci.run_number()
+        if count is None or count >= versions.next_count(today, released):
+            return count
+        todays = [str(version) for version in released if versions.day_of(version) == today]
+        manifests = self._log.manifests(todays).values()
+        return None if any(manifest.inputs.fallback for manifest in manifests) else count
 
     def check_unused(self, version: str, released: Sequence[Version] | None = None) -> None:
         """It must sort above what stands. pip passes over a withdrawn one, however high."""

@@ -1,15 +1,24 @@
 """The record that each attempt, passed or blocked, leaves in the history store."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 
+from tank.model.case import CaseRef
 from tank.model.fallback import Fallback
 from tank.model.lock import Lock
 from tank.model.plan import Channel, Plan
 from tank.model.result import Lane, Stage, Status
 from tank.model.verdict import Finding, Outcome, TrackState, TrackVerdict, Verdict, Waiver
 from tank.system.documents import Document, Value
+from tank.system.files import sha256_json
 
 _LONGEST_MESSAGE = 500
+
+
+def remote_tank_digest(cases: Iterable[CaseRef]) -> str | None:
+    """Of the cases that have no file in the project, and so can change without a commit."""
+    remote = {case.id: case.fingerprint for case in cases if not case.local}
+    return sha256_json(remote) if remote else None
 
 
 class Inputs(Value):
@@ -22,6 +31,7 @@ class Inputs(Value):
     ready_made: dict[str, tuple[str, ...]] = {}  # By backend: the digests of wheels it was given.
     advisory: tuple[str, ...] = ()  # The backends that did not count.
     fallback: Fallback | None = None
+    remote_tank: str | None = None  # It changes no wheel, so `same_as` leaves it out.
 
     def same_as(self, other: "Inputs") -> bool:
         """The same commit, dependencies and given wheels, under whatever version."""
@@ -46,6 +56,7 @@ class Inputs(Value):
             ready_made={name: digests for name, digests in given.items() if digests},
             advisory=tuple(backend.name for backend in backends if backend.advisory),
             fallback=plan.fallback,
+            remote_tank=remote_tank_digest(plan.cases),
         )
 
 

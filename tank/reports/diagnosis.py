@@ -6,7 +6,7 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from tank.reports import markdown as md
-from tank.system.text import count
+from tank.system.text import count, some
 
 
 class Mark(StrEnum):
@@ -54,6 +54,12 @@ class Culprit:
     def is_exact(self) -> bool:
         return len(self.suspects) == 1
 
+    def blame(self) -> str:
+        """In one sentence."""
+        titles = [suspect.title for suspect in self.suspects]
+        which = "" if self.is_exact else "one of "
+        return f"The first bad {self.kind} is {which}{some(titles)}."
+
     def lines(self) -> Iterator[str]:
         if self.is_exact:
             yield f"First bad {self.kind}: {self.suspects[0].title}"
@@ -90,6 +96,8 @@ class Diagnosis:
     builds: int = 0
     run: str | None = field(default=None, kw_only=True)
     followed: str = field(default="case", kw_only=True)  # Or "build", "check", or a figure.
+    # Whether its commit and its dependency are each harmless without the other.
+    only_together: bool = field(default=False, kw_only=True)
 
     @property
     def is_answer(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from tank.history.details import CheckRow
 from tank.model.figures import Figures
 from tank.model.latency import Latency
+from tank.model.plan import Check
 from tank.model.result import CheckResult, Lane, Status
 from tank.model.verdict import (
     CheckFinding,
@@ -45,6 +46,8 @@ class Report:
     timings: dict[str, float] = field(default_factory=dict)
     overnight: Overnight = field(default_factory=Overnight)
     diagnoses: tuple[Diagnosis, ...] = ()
+    fallback: "Report | None" = None  # Of the candidate that passed in this blocked run's place.
+    no_fallback: str = ""  # Why none did.
 
     @property
     def title(self) -> str:
@@ -135,17 +138,55 @@ class Report:
         if not (verdict.reasons and self.in_project) or plan.promotion:
             return None
         start, run = ["shiptank", "bisect"], ["--run", plan.version]
-        required = {name for name, backend in plan.backends.items() if not backend.advisory}
-        for finding in verdict.checks:
-            check, result = finding.check, finding.result
-            blocks = not check.advisory and check.backend in (None, *required)
-            if blocks and result and not result.passed and result.code != _MACHINE:
-                return shlex.join([*start, "--check", check.id, *run])
-        for name, backend in plan.backends.items():
-            if name in required and backend.problem and backend.problem.code != _MACHINE:
-                return shlex.join([*start, "--build", *run, "--backend", name])
+        if checks := self.blocking_checks():
+            return shlex.join([*start, "--check", checks[0].id, *run])
+        if backends := self.blocking_builds():
+            return shlex.join([*start, "--build", *run, "--backend", backends[0]])
         cases = verdict.having(Outcome.FAILED) or verdict.having(Outcome.OVER_LIMIT, Outcome.SLOWER)
         return command_for("bisect", cases[0], plan.version) if cases else None
+
+    def blocking_checks(self) -> list[Check]:
+        """Those that failed, and not through the machine's fault."""
+        backends, found = self.verdict.plan.backends, []
+        for finding in self.verdict.checks:
+            check, result = finding.check, finding.result
+            if check.advisory or (check.backend and backends[check.backend].advisory):
+                continue
+            if result and not result.passed and result.code != _MACHINE:
+                found.append(check)
+        return found
+
+    def blocking_builds(self) -> list[str]:
+        """The backends that did not build, and not through the machine's fault."""
+        return [
+            backend.name
+            for backend in self.verdict.plan.backends.values()
+            if backend.problem and backend.problem.code != _MACHINE and not backend.advisory
+        ]
+
+    def fallback_lines(self) -> list[str]:
+        """What this run leaves out of a blocked one, or what stood in for this blocked one."""
+        if self.no_fallback:
+            return [f"No fallback: {self.no_fallback}"]
+        if self.fallback:
+            head = f"Fallback {self.fallback.verdict.plan.version} passed. {self.fallback.closing}"
+            return [head, *self.fallback.fallback_lines(), *self.fallback.track_lines()]
+        if own := self.verdict.plan.fallback:
+            return [f"Left out of {own.blocked}: {some(own.left_out(), 8)}"]
+        return []
+
+    def _fallback_json(self) -> dict[str, Any] | None:
+        if self.no_fallback:
+            return {"version": None, "published": [], "left_out": [], "message": self.no_fallback}
+        if self.fallback is None:
+            return None
+        document, plan = self.fallback.as_json(), self.fallback.verdict.plan
+        assert plan.fallback is not None
+        return {
+            **{key: document[key] for key in ("version", "commit", "published", "tracks")},
+            "left_out": plan.fallback.left_out(),
+            "message": self.fallback.closing,
+        }
 
     def as_json(self) -> dict[str, Any]:
         verdict = self.verdict
@@ -168,6 +209,7 @@ class Report:
             "results": [_result_json(finding, self.overnight) for finding in verdict.findings],
             "causes": [cause.as_json() for cause in self.causes()],
             "diagnoses": [diagnosis.as_json() for diagnosis in self.diagnoses],
+            "fallback": self._fallback_json(),
             "explanations": [each.as_json() for each in self.explanations()],
             "comparisons": [found.as_json() for found in self.overnight.comparisons],
             "warnings": list(self.overnight.warnings),

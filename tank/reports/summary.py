@@ -20,6 +20,7 @@ def render(report: Report) -> str:
         f"# {report.title}",
         md.text(report.closing),
         *(_reason(reason.message) for reason in verdict.reasons),
+        md.section("Fallback", md.bullets(report.fallback_lines())),
         md.section("Tracks", md.bullets(report.track_lines())),
         md.section("Diagnosis", *(diagnosis.markdown() for diagnosis in report.diagnoses)),
         md.section("What the failing vectors share", md.bullets(report.explanations()[:_MAX_ROWS])),

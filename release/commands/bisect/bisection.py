@@ -15,7 +15,7 @@ from release.commands.bisect.prober import Prober
 from release.commands.bisect.release_search import at_step, search_dependencies, search_releases
 from release.commands.bisect.start import BisectRequest, Start
 from release.commands.bisect.state import BisectState, NoAnswerError
-from release.commands.bisect.suspects import require_good, separate
+from release.commands.bisect.suspects import Suspects, require_good, separate
 from release.project.release_log import ReleaseLog
 from tank.history.records import Inputs
 from tank.model.lock import Lock
@@ -82,7 +82,12 @@ class Bisection:
         good, bad = ends.paired(good, bad)
         self.prober.hold_to(good, name)
         self.state.start_from(bad)
-        suspects = separate(good, bad, self.state)
+        if self.request.commits_only:
+            require_good(good, self.state)
+            suspects = Suspects("a commit broke it.", commits=(good, bad))
+        else:
+            suspects = separate(good, bad, self.state)
+        self.state.only_together = suspects.only_together
         if suspects.commits:
             search_commits(self.start.builder.project.repository, suspects.commits, self.state)
         if edge := suspects.dependencies:
@@ -167,6 +172,7 @@ class Bisection:
             builder.builds,
             run=run.plan.version if run else None,
             followed=followed,
+            only_together=self.state.only_together,
         )
 
 

@@ -1,12 +1,11 @@
 """`[gate] diagnose`: bisects what blocked a night, after the verdict is safely written."""
 
 import contextlib
-import signal
-from collections.abc import Iterator
 from dataclasses import replace
 
 from release.commands.bisect.bisection import Bisection
 from release.commands.bisect.start import BisectRequest, from_run
+from release.commands.bisect.time_limit import OutOfTime, time_limit
 from release.commands.chosen_case import Subject
 from release.project.project import Project
 from release.project.run import Run
@@ -20,12 +19,6 @@ from tank.system.errors import ShiptankError
 from tank.system.progress import Progress, printable
 
 _MAX_CAUSES = 3
-_ALARM_INTERVAL = 10  # Seconds. Python drops an exception that is raised in a finalizer.
-_LONGEST_TIMER = 10**8
-
-
-class _OutOfTime(BaseException):
-    """Like Ctrl-C, it gets past every handler of errors, and runs every cleanup."""
 
 
 def diagnosed(
@@ -39,7 +32,7 @@ def diagnosed(
     options = Options(timeout=options.timeout, torchtolinalg=options.torchtolinalg)
     found: list[Diagnosis] = []
     budget = project.settings.gate.diagnose_timeout
-    with contextlib.suppress(KeyboardInterrupt), progress.step("diagnose"), _time_limit(budget):
+    with contextlib.suppress(KeyboardInterrupt), progress.step("diagnose"), time_limit(budget):
         for failure in failures:
             _bisect(project, run, failure, options, progress, found)
     report = replace(report, diagnoses=tuple(found))
@@ -82,23 +75,5 @@ def _why_stopped(error: BaseException, project: Project, run: Run, failure: Find
         cause = error if isinstance(error, ShiptankError | OSError) else repr(error)
         return printable(f"not diagnosed: {cause}")
     budget = f"the {project.settings.gate.diagnose_timeout:g} s of `diagnose-timeout` ran out"
-    why = budget if isinstance(error, _OutOfTime) else "interrupted"
+    why = budget if isinstance(error, OutOfTime) else "interrupted"
     return f"{why}. To go on: {command_for('bisect', failure, run.plan.version)}"
-
-
-@contextlib.contextmanager
-def _time_limit(seconds: float) -> Iterator[None]:
-    """Leaves the block when the time is up, whatever it is waiting for."""
-
-    def on_alarm(*_: object) -> None:
-        raise _OutOfTime
-
-    before = signal.signal(signal.SIGALRM, on_alarm)
-    try:
-        with contextlib.suppress(_OutOfTime):
-            signal.setitimer(signal.ITIMER_REAL, min(seconds, _LONGEST_TIMER), _ALARM_INTERVAL)
-            yield
-            signal.setitimer(signal.ITIMER_REAL, 0)  # In here, where a last alarm does no harm.
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)

@@ -33,6 +33,9 @@ def search_dependencies(edge: Edge, offer: Offer, state: BisectState, *, pre: bo
     line = list(zip(points, named, strict=True))
     window = state.search(line, functools.partial(Culprit, "upgrade"))
     good, bad = points[window.good], points[window.bad]
+    suspected = [name for each in upgrades[window.good : window.bad] for name in each.packages]
+    assert state.so_far is not None
+    state.so_far = replace(state.so_far, packages=tuple(suspected))
     upgrade = upgrades[window.good]
     if len(window.suspects) > 1 or not upgrade.has_releases:
         state.conclude(good, bad, [])

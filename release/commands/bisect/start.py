@@ -44,6 +44,7 @@ class BisectRequest:
     limit: str | None = None
     check: str | None = None
     build: bool = False
+    commits_only: bool = False  # Each with the dependencies that it asks for.
     options: Options = field(default_factory=Options)
 
     def __post_init__(self) -> None:

@@ -29,6 +29,7 @@ class BisectState:
     results: dict[Point, ProbeResult] = field(default_factory=dict)
     found: list[Culprit] = field(default_factory=list)
     so_far: Culprit | None = None  # Of the search that is going on.
+    only_together: bool = False
 
     def mark(self, point: Point) -> Mark:
         if point not in self.results:

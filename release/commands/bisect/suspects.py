@@ -14,6 +14,7 @@ class Suspects:
     why: str
     commits: Edge | None = None
     dependencies: Edge | None = None
+    only_together: bool = False
 
 
 def separate(good: Point, bad: Point, state: BisectState) -> Suspects:
@@ -27,7 +28,7 @@ def separate(good: Point, bad: Point, state: BisectState) -> Suspects:
     marks = state.mark(old_code), state.mark(new_code)
     if marks == (Mark.GOOD, Mark.GOOD):
         why = "a commit and a dependency broke it together. Either is harmless alone."
-        return Suspects(why, (old_code, bad), (new_code, bad))
+        return Suspects(why, (old_code, bad), (new_code, bad), only_together=True)
     if marks[0] is Mark.GOOD:
         why = "a commit broke it. The good commit passes with the new dependencies."
         return Suspects(why, commits=(old_code, bad))

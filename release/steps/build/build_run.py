@@ -20,6 +20,7 @@ from release.steps.build.planning import expectations, keep_local_files, recorde
 from release.steps.build.wheel_builder import WheelBuilder
 from release.steps.checks.checker import Checker, sdist_checks, wheel_checks
 from release.steps.checks.wheel_audit import audit_rules
+from tank.model.fallback import Fallback
 from tank.model.plan import Backend, Channel, Plan
 from tank.model.result import Problem
 from tank.sources.kinds.shark_tank import ELSEWHERE
@@ -38,10 +39,11 @@ def build_run(
     benchmark: bool = False,
     into: Run | None = None,
     parts: PartStore | None = None,
+    fallback: Fallback | None = None,
 ) -> Run:
     """One backend's failure is written into the plan, and the others are built regardless."""
     settings, changes = project.settings, project.uncommitted()
-    plan = _draft(project, version, changes)
+    plan = _draft(project, version, changes).with_(fallback=fallback)
     assert plan.commit is not None
     versions = Numbering(project).run_versions(version)
     clone = functools.partial(project.repository.clone, plan.commit, changes=changes)

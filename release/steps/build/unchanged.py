@@ -5,13 +5,25 @@ from release.steps.build.file_patterns import ready_made
 from release.steps.build.wheel_builder import pythons_of
 from release.wheels.intake import resolve_together
 from tank.environments.origins import Places
-from tank.history.records import Inputs
+from tank.history.records import Inputs, remote_tank_digest
 from tank.model.plan import Plan
 from tank.system.errors import InputError
 from tank.system.files import sha256_file
 
 
 def is_unchanged(project: Project, old: Inputs) -> bool:
+    """A dependency that a fallback held back is tried again, so that counts as a change."""
+    if old.fallback and old.fallback.held_back:
+        return False
+    return resolves_the_same(project, old)
+
+
+def has_same_tank(project: Project, old: Inputs) -> bool:
+    """A release that recorded no tank is taken to have had this one."""
+    return old.remote_tank is None or old.remote_tank == remote_tank_digest(project.cases)
+
+
+def resolves_the_same(project: Project, old: Inputs) -> bool:
     """The same commit asks for the same packages, so this needs no build: it only asks again."""
     backends = project.settings.backends
     if old.commit != project.repository.head() or old.locks.keys() != backends.keys():

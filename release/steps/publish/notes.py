@@ -23,6 +23,7 @@ def render(report: Report, first_commits: Sequence[str], not_in_tank: Sequence[s
         f"# {plan.version}",
         f"A {plan.channel} release of commit {plan.commit}.",
         _promotion(plan),
+        _fallback(plan),
         md.section("After a rollback", md.bullets(report.rollbacks)),
         md.section("Tracks that had not passed when this was published", _late_tracks(verdict)),
         md.section("Waived", md.bullets(waived)),
@@ -38,6 +39,18 @@ def render(report: Report, first_commits: Sequence[str], not_in_tank: Sequence[s
         ),
         md.section("Known failures", md.bullets(known)),
         md.section("Passed, and left out of the published tank", md.bullets(not_in_tank)),
+    )
+
+
+def _fallback(plan: Plan) -> str:
+    if plan.fallback is None:
+        return ""
+    return md.section(
+        "Left out",
+        md.text(f"This is a fallback for {plan.fallback.blocked}, which was blocked. It lacks:"),
+        md.bullets(plan.fallback.left_out()),
+        "Why:",
+        md.bullets(plan.fallback.why),
     )
 
 

@@ -1,0 +1,1 @@
+"""`[gate] fallback`: a blocked night releases the newest candidate that passes."""
