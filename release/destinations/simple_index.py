@@ -6,8 +6,9 @@ damaged, it is made again from the releases' manifests.
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -32,6 +33,7 @@ class IndexEntry(Value):
     metadata_sha256: str | None = None
     requires_python: str | None = None
     yanked: str | None = None
+    upload_time: str | None = None  # None in an index that an earlier shiptank wrote.
 
     @property
     def filename(self) -> str:
@@ -55,6 +57,7 @@ def entries_of(manifest: Manifest, backend: str) -> list[IndexEntry]:
             sha256=wheel.sha256,
             metadata_sha256=digests.get(wheel.path + METADATA_SUFFIX),
             requires_python=wheel.requires_python,
+            upload_time=f"{manifest.created.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
         )
         for wheel in part.index_files()
     ]
@@ -82,7 +85,7 @@ class SimpleIndex:
         """Whether index.json and every page list just what the manifests say."""
         listing = self._listing(self.store.read(f"{self.folder}/index.json"))
         wanted = {*self.from_manifests()}
-        if listing is None or {*listing.entries} != wanted:
+        if listing is None or {*_dated(listing.entries, wanted)} != wanted:
             return listing is None and not wanted and not self.is_damaged()
         pages = self._pages({entry.project for entry in wanted})
         return all(
@@ -94,7 +97,13 @@ class SimpleIndex:
 
     def add(self, new: Iterable[IndexEntry]) -> None:
         added = {entry.key: entry for entry in new}
-        self.change(lambda old: {**added, **{entry.key: entry for entry in old}}.values())
+
+        def grown(old: Sequence[IndexEntry]) -> Iterable[IndexEntry]:
+            if not all(entry.upload_time for entry in old):
+                old = _dated(old, self.from_manifests())
+            return {**added, **{entry.key: entry for entry in old}}.values()
+
+        self.change(grown)
 
     def yank(self, release: str, reason: str) -> None:
         def yanked(entry: IndexEntry) -> IndexEntry:
@@ -201,16 +210,26 @@ class SimpleIndex:
         # A ready-made wheel may be in several releases, and pip needs it once, unyanked.
         entries = sorted(self.entries(), key=lambda entry: entry.yanked is None)
         files = {e.filename: e for e in entries if project in (None, e.project)}
-        links = [_link(entry, top) for entry in files.values()]
+        # Such a wheel keeps its first time, or a later release would hide it from --exclude-newer.
+        latest_first = sorted(entries, key=lambda entry: entry.upload_time or "", reverse=True)
+        times = {entry.sha256: entry.upload_time for entry in latest_first if entry.upload_time}
+        links = [_link(entry, top, times.get(entry.sha256)) for entry in files.values()]
         return _page(f"Links for {project or self.backend}", links)
 
 
-def _link(entry: IndexEntry, top: str) -> str:
+def _dated(entries: Iterable[IndexEntry], known: Iterable[IndexEntry]) -> list[IndexEntry]:
+    """Gives each entry that has no upload time the one that `known` has for its file."""
+    times = {entry.key: entry.upload_time for entry in known}
+    return [entry.with_(upload_time=entry.upload_time or times.get(entry.key)) for entry in entries]
+
+
+def _link(entry: IndexEntry, top: str, upload_time: str | None) -> str:
     metadata = entry.metadata_sha256 and f"sha256={entry.metadata_sha256}"
     attributes = {
         "href": f"{top}{quote(entry.key)}#sha256={entry.sha256}",
         "data-requires-python": entry.requires_python,
         "data-core-metadata": metadata,
+        "data-upload-time": upload_time,
         "data-yanked": entry.yanked,
     }
     written = " ".join(f'{name}="{escape(value)}"' for name, value in attributes.items() if value)
