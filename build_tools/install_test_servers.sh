@@ -76,6 +76,8 @@ provide_compiler
 provide python312 micromamba python=3.12
 provide npm npm azurite@3.35.0 @octokit/openapi@24.0.0
 provide conda micromamba gitea=1.25.5 actionlint=1.7.12
+provide s3 micromamba seaweedfs=4.18
+provide cosign micromamba cosign=3.0.4
 provide opensearch micromamba opensearch=3.5.0
 provide gtest micromamba gtest=1.17.0
 if [ "$(uname)" = Linux ]; then

@@ -19,7 +19,7 @@ _CI_VARIABLES = (
     "BUILD_NUMBER",
     "ACTIONS_",
 )
-_USERS_VARIABLES = ("SHIPTANK_", "TWINE_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
+_USERS_VARIABLES = ("SHIPTANK_", "TWINE_", "AWS_", "AZURE_", "GOOGLE_", "STORAGE_EMULATOR_HOST")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -35,6 +35,9 @@ def isolated_environment(tmp_path_factory):
         patch.setenv("SHIPTANK_CACHE_DIR", str(shared / "cache"))
         patch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         patch.setenv("NO_GCE_CHECK", "true")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
         patch.setenv("SHIPTANK_RETRY_DELAY", "0.01")
         for role in ("AUTHOR", "COMMITTER"):
             patch.setenv(f"GIT_{role}_NAME", "shiptank tests")

@@ -280,7 +280,8 @@ def _lasting(project: Project) -> str:
     if lost := stores_in_checkout(project):
         raise InputError(
             f"{project.settings_file.name}: {' and '.join(lost)} would be lost with this job's "
-            "checkout. Name a gs:// or az:// store, or a folder that every job's host mounts."
+            "checkout. Name a gs://, az:// or s3:// store, or a folder that every job's host "
+            "mounts."
         )
     return "every store outlives it"
 

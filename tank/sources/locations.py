@@ -31,7 +31,7 @@ Needs = Callable[[Path], tuple[str, ...]]  # The files beside it that a file nam
 class Location(Table):
     path: PathText | None = Field(None, description="A file, from the folder of models.toml.")
     url: Address | None = Field(
-        None, description="A file at an HTTP, gs:// or az:// address; or with `file` a zip archive."
+        None, description="A file at an HTTP address or in a store; or with `file` a zip archive."
     )
     hub: str | None = Field(None, description="A Hugging Face repository, with `file`.")
     revision: str | None = Field(None, description="Of the hub's repository; by default main.")

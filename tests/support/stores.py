@@ -1,4 +1,4 @@
-"""The three kinds of store behind one face, and releases made by hand to put in them."""
+"""Every kind of store behind one face, and releases made by hand to put in them."""
 
 import contextlib
 import io
@@ -19,8 +19,9 @@ from tank.system.cache import Cache
 from tank.system.files import sha256_bytes, write_atomic
 from tests.support.azurite import azurite
 from tests.support.fake_gcs import FakeGcs
+from tests.support.seaweed import seaweed
 
-KINDS = ("folder", "gs", "az")
+KINDS = ("folder", "gs", "az", "s3")
 
 
 @dataclass
@@ -44,8 +45,13 @@ class Folders:
 @contextlib.contextmanager
 def service_of(kind, folder):
     """A service, with the variables set that lead to it."""
-    start = {"folder": lambda: contextlib.nullcontext(Folders(folder)), "gs": FakeGcs}
-    with start.get(kind, lambda: azurite(folder))() as service, pytest.MonkeyPatch.context() as env:
+    start = {
+        "folder": lambda: contextlib.nullcontext(Folders(folder)),
+        "gs": FakeGcs,
+        "az": lambda: azurite(folder),
+        "s3": lambda: seaweed(folder),
+    }
+    with start[kind]() as service, pytest.MonkeyPatch.context() as env:
         for name, value in service.env().items():
             env.setenv(name, value)
         yield service

@@ -92,8 +92,8 @@ def needs(project: Project, service: str) -> Iterator[str]:
     yield f"The {'repository' if github else 'pipeline'} variable SHIPTANK_SOURCE: {_SOURCE}."
     yield (
         "A history store that outlives the runner, since it holds the past nights and any "
-        f"unfinished release: [history] store in {project.settings_file.name} must name a gs:// "
-        "or az:// store that you have made, or a folder that every runner mounts."
+        f"unfinished release: [history] store in {project.settings_file.name} must name a gs://, "
+        "az:// or s3:// store that you have made, or a folder that every runner mounts."
     )
     if lost := stores_in_checkout(project):
         yield f"So change {' and '.join(lost)}. The build refuses a store in the checkout."

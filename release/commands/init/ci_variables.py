@@ -6,10 +6,17 @@ from collections.abc import Iterable
 
 from release.project.project import Project
 
-_NAMED = re.compile(r"\$\{([A-Za-z_]\w*)\}|\?credential=([A-Za-z_]\w*)")
+_NAMED = re.compile(r"\$\{([A-Za-z_]\w*)\}|[?&]credential=([A-Za-z_]\w*)")
 # The runner or the build sets these, and GitHub lets no secret have some of the names.
 _PROVIDED = re.compile(r"GITHUB_|RUNNER_|(HOME|PATH|SHIPTANK_(WHEELHOUSE|PYTHON|PLATFORM))$")
 _AZURE = "AZURE_STORAGE_CONNECTION_STRING"
+_AWS = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_REGION",
+    "AWS_ENDPOINT_URL",
+)
 # What shiptank expands. A command's variables are its shell's, and belong to the host.
 _EXPANDED_IN_BACKEND = {
     "requires",
@@ -35,6 +42,7 @@ def validate_variables(project: Project) -> list[str]:
     names = {"HF_TOKEN", *_named_in(expanded)}
     if cache_signs_in_to(project, "az"):
         names.add(_AZURE)
+    names |= _for_s3(settings.cache.store)
     return _not_provided(names)
 
 
@@ -42,6 +50,9 @@ def publish_variables(project: Project) -> list[str]:
     settings = project.settings
     names = {*validate_variables(project), _AZURE, settings.notify.webhook_env}
     names |= _named_in(settings.model_dump(include={"history", "reports", "publish"}))
+    stores = [table.get("store") for table in settings.publish]
+    for address in (settings.history.store, settings.reports.store, *stores):
+        names |= _for_s3(address)
     for place in project.destinations:
         for key, value in place.settings.model_dump().items():
             if key.endswith("_env") and value:
@@ -53,6 +64,15 @@ def cache_signs_in_to(project: Project, scheme: str) -> bool:
     """Whether the shared cache is in that cloud, and uses its usual credential."""
     address = project.settings.cache.store or ""
     return address.startswith(f"{scheme}://") and "?" not in address
+
+
+def _for_s3(address: str | None) -> set[str]:
+    """The usual variables, but for those that the address itself replaces."""
+    if not address or not address.startswith("s3://"):
+        return set()
+    if re.search(r"[?&](credential=|anonymous)", address):
+        return {"AWS_REGION", "AWS_ENDPOINT_URL"}
+    return {*_AWS}
 
 
 def _named_in(settings: object) -> set[str]:

@@ -53,7 +53,7 @@ class FolderClaim(Document):
 
 class StoreSettings(PublishSettings):
     store: Address = Field(
-        description="A folder, gs://bucket/prefix or az://account/container/prefix."
+        description="A folder, gs://bucket/prefix, s3://bucket/prefix or az://account/container/prefix."
     )
     tank: bool = Field(True, description="Whether the store gets the tank's artifacts.")
     tank_path: str = Field("tank", description="Where in the store they go.")

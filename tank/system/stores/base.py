@@ -16,7 +16,7 @@ ABSENT = "absent"
 """For `if_match`: write only if the key does not exist."""
 
 _RACES = 50
-_TRIAL, _TRIAL_COPY = ".shiptank-doctor", ".shiptank-doctor-copy"
+TRIAL, _TRIAL_COPY = ".shiptank-doctor", ".shiptank-doctor-copy"
 
 
 class ConflictError(Exception):
@@ -88,14 +88,14 @@ class Store(ABC):
         therefore delete them at any moment.
         """
         self.check_writable()
-        self._attempt("delete", lambda: self.delete(_TRIAL))  # Before anything needs deleting.
+        self._attempt("delete", lambda: self.delete(TRIAL))  # Before anything needs deleting.
         try:
-            self._attempt("write", lambda: self.put(_TRIAL, b"trial", if_match=ABSENT))
-            self._attempt("read", lambda: self.read(_TRIAL))
-            self._attempt("list", lambda: next(self.list(_TRIAL), None))
-            self._attempt("copy", lambda: self.copy(_TRIAL, _TRIAL_COPY))
+            self._attempt("write", lambda: self.put(TRIAL, b"trial", if_match=ABSENT))
+            self._attempt("read", lambda: self.read(TRIAL))
+            self._attempt("list", lambda: next(self.list(TRIAL), None))
+            self._attempt("copy", lambda: self.copy(TRIAL, _TRIAL_COPY))
         finally:
-            self._attempt("delete", lambda: self.delete(_TRIAL))
+            self._attempt("delete", lambda: self.delete(TRIAL))
             self._attempt("delete", lambda: self.delete(_TRIAL_COPY))
 
     def _attempt(self, verb: str, action: Callable[[], object]) -> None:

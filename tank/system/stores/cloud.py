@@ -5,12 +5,12 @@ import io
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import IO, ClassVar, Generic, TypeVar
 
-from tank.system.errors import InputError, ShiptankError, UnavailableError
+from tank.system.errors import ShiptankError, UnavailableError
 from tank.system.retry import retrying, retrying_transfer
 from tank.system.stores.address import CloudAddress
 from tank.system.stores.base import ConflictError, Stat, Store
@@ -44,6 +44,8 @@ class Upload:
     accept: Callable[[str], None]  # Is told the sha256 of what was read, before that can be seen.
     arrived: int = 0  # The bytes that the service is known to have.
     session: str | None = None  # Where they are, on a service that names such a place.
+    session_sha256: str | None = None  # Of the content that the session was begun for.
+    parts: list[str] = field(default_factory=list)  # What that service calls each piece.
 
 
 class CloudStore(Store, Generic[Client]):
@@ -135,7 +137,11 @@ class CloudStore(Store, Generic[Client]):
 
         with io.BytesIO(content) if isinstance(content, bytes) else content.open("rb") as stream:
             upload = Upload(self._name(key), stream, if_match, accept)
-            retrying_transfer(partial(attempt, upload), lambda: upload.arrived)
+            try:
+                retrying_transfer(partial(attempt, upload), lambda: upload.arrived)
+            except BaseException:
+                self._discard(upload)
+                raise
 
     def copy(self, source: str, key: str) -> None:
         self._call(key, partial(self._copy, self._name(source)))
@@ -152,10 +158,7 @@ class CloudStore(Store, Generic[Client]):
         except (ConflictError, FileNotFoundError):
             return
         self.delete(_PROBE)
-        raise InputError(
-            f"{self.address} ignores conditional writes, so publishers could overwrite each "
-            "other. Use another service or emulator."
-        )
+        raise self.errors.unconditional()
 
     def _names(self, folder: str, *, folders: bool) -> Iterator[str]:
         key = f"{folder.rstrip('/')}/" if folder else ""
@@ -184,6 +187,9 @@ class CloudStore(Store, Generic[Client]):
                 raise
             # Not chained: the SDK's error holds the request's address, which may be signed.
             raise ours from None
+
+    def _discard(self, upload: Upload) -> None:
+        """Frees what an upload that failed has left, where the service does not do so itself."""
 
     @abstractmethod
     def _connect(self) -> Client: ...

@@ -39,6 +39,12 @@ class CloudErrors:
     def absent(self, what: str) -> InputError:
         return InputError(f"the {what} of {self.place} does not exist. Create it, or name another.")
 
+    def unconditional(self) -> InputError:
+        return InputError(
+            f"{self.place} ignores conditional writes, so publishers could overwrite each "
+            "other. Use another service or emulator."
+        )
+
     def unreachable(self, error: Exception) -> TransientError:
         return TransientError(
             f"no answer from {self.place} ({type(error).__name__}). "

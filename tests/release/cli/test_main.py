@@ -6,7 +6,18 @@ import pytest
 from release.cli.main import COMMANDS
 from tests.support.command import SHIPTANK, shiptank
 
-HEAVY = ("pydantic", "numpy", "onnx", "onnxruntime", "google", "azure", "requests", "rich")
+HEAVY = (
+    "pydantic",
+    "numpy",
+    "onnx",
+    "onnxruntime",
+    "google",
+    "azure",
+    "botocore",
+    "cryptography",
+    "requests",
+    "rich",
+)
 
 
 @pytest.mark.parametrize("command", ["", *COMMANDS])

@@ -165,7 +165,7 @@ def race(site, releases):
         return [release for release in pool.map(run, releases) if release]
 
 
-@only(*KINDS)
+@only("folder", "gs", "az")
 def test_racing_versions_all_arrive_and_the_pointer_names_the_highest(site, old, new):
     expected = site.fresh(old, new).dump()
     for order in ([old, new], [new, old], [new, old, new]):
@@ -182,7 +182,7 @@ def test_of_two_builds_racing_for_one_version_just_one_gets_it_whole(site, tmp_p
         assert trial.dump() == site.fresh(winner).dump()
 
 
-@only("gs", "az")
+@only("gs", "az", "s3")
 def test_what_the_last_release_has_is_copied_and_not_sent(site, old, new):
     publish(site.open(), old)
     new.tank_file(new.manifest.tank[0]).write_bytes(b"this would be refused")

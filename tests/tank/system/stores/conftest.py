@@ -1,12 +1,18 @@
 import pytest
 
-from tank.system.stores import azure_blob, cloud, gcs
+from tank.system.stores import azure_blob, cloud, gcs, s3
 from tests.support.stores import service_of
 
 
 @pytest.fixture(scope="module")
 def azure(tmp_path_factory):
     with service_of("az", tmp_path_factory.mktemp("azurite")) as service:
+        yield service
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    with service_of("s3", tmp_path_factory.mktemp("seaweed")) as service:
         yield service
 
 
@@ -25,5 +31,6 @@ def folders(tmp_path):
 @pytest.fixture(autouse=True)
 def small_pages_and_chunks(monkeypatch):
     monkeypatch.setattr(azure_blob, "_PAGE_SIZE", 7)
-    for module in (cloud, gcs, azure_blob):
+    monkeypatch.setattr(s3, "_PAGE_SIZE", 7)
+    for module in (cloud, gcs, azure_blob):  # S3 takes no part under 5 MiB.
         monkeypatch.setattr(module, "CHUNK", 2**20)

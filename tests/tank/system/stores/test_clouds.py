@@ -33,7 +33,11 @@ def all_of(caught):
 @pytest.mark.parametrize(
     ("address", "said"),
     [
-        ("s3://bucket", "not a kind of store"),
+        ("ftp://bucket", "not a kind of store"),
+        ("s3://", "Write it as s3://bucket/prefix"),
+        ("s3://bucket?endpoint=https://me:hunter2hunter2@host", "may end in"),
+        ("s3://bucket?anonymous&credential=MINE", "may end in"),
+        ("gs://bucket?region=eu", "may end in"),
         ("gs://", "Write it as gs://bucket/prefix"),
         ("az://account", "Write it as az://account/container/prefix"),
         ("gs://bucket/../other", "not a store's address"),

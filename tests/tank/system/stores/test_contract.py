@@ -13,7 +13,7 @@ from tank.system.stores.transfers import in_parallel
 from tests.support.projects import snapshot
 
 
-@pytest.fixture(params=["folders", "google", "azure"])
+@pytest.fixture(params=["folders", "google", "azure", "seaweed"])
 def service(request):
     return request.getfixturevalue(request.param)
 
@@ -74,7 +74,7 @@ def test_listing_goes_through_every_page_and_stays_in_its_folder(store):
     assert list(store.folders("top")) == [f"{n:02}" for n in range(16)]
 
 
-@pytest.mark.parametrize("size", [1, 2 * 2**20])
+@pytest.mark.parametrize("size", [1, 9 * 2**20])
 def test_a_conditional_write_needs_the_current_token(store, size):
     store.put("key", b"1" * size, if_match=ABSENT)
     first = store.stat("key").token

@@ -42,6 +42,7 @@ def test_sending_may_take_longer_than_connecting_may(service, send, monkeypatch)
     assert link.sent < 8.1 * MIB
 
 
+@pytest.mark.parametrize("service", ["google", "azure", "seaweed"], indirect=True)
 def test_a_retry_goes_on_from_the_last_chunk(service, send):
     with Link(service.port, breaks=[8.5 * MIB]) as link:
         send(link, 9 * MIB)
