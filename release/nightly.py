@@ -10,6 +10,7 @@ from packaging.version import Version
 from release.checkout import versions
 from release.commands import doctor
 from release.manifest import Manifest
+from release.project.events import recording_stop
 from release.project.numbering import Numbering
 from release.project.project import Project
 from release.project.release_log import ReleaseLog, barred_error
@@ -59,6 +60,11 @@ class NightlyRequest:
             return ()
         return ("stable",) if self.version else ("nightly",)
 
+    @property
+    def night(self) -> date | None:
+        """None for a trial, and for a stable release."""
+        return self.today if self.channels == ("nightly",) else None
+
 
 @dataclass(frozen=True)
 class Unchanged:
@@ -66,7 +72,7 @@ class Unchanged:
 
 
 def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Report | Unchanged:
-    with project.exclusively():
+    with project.exclusively(), recording_stop(project, request.night, progress):
         scheduler = request.options.scheduler
         doctor.preflight(
             project, progress, validating=True, channels=request.channels, scheduler=scheduler
@@ -86,7 +92,7 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
         if request.run_store:
             RunStore.at(request.run_store).upload(run)  # It gathers what other hosts found, too.
         with progress.step("gate"):
-            report = judge_run(project, run, unserved)
+            report = judge_run(project, run, unserved, trial=_is_trial(project, request))
         if report.verdict.reasons and project.settings.gate.diagnose:
             from release.commands.bisect.blocked_night import diagnosed
 
@@ -102,6 +108,11 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
 
             report = fall_back(project, run, report, request.today, request.options, progress)
         return report
+
+
+def _is_trial(project: Project, request: NightlyRequest) -> bool:
+    """A project that has never released may only validate, and those runs are its nights."""
+    return not request.publish and bool(project.history.finished())
 
 
 def settle_earlier_nights(

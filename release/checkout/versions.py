@@ -7,13 +7,14 @@ from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 
+from tank.model.nightly_versions import day_and_count as day_and_count
+from tank.model.nightly_versions import day_of as day_of
 from tank.model.plan import Channel
 from tank.system.errors import InputError
 
 Scheme = Literal["date", "dev", "rc"]
 
 PARTS = ("major", "minor", "patch")
-_FIRST_DAY = 19700101
 _MOST_A_DAY = 99
 
 
@@ -26,24 +27,6 @@ def parse_all(texts: Iterable[str]) -> list[Version]:
         except InvalidVersion:
             continue
     return sorted(versions)
-
-
-def day_and_count(version: Version) -> tuple[int, int] | None:
-    """(20261225, 1) for a nightly of any scheme, and None for any other version."""
-    serial = version.dev or (version.pre[1] if version.pre else 0)
-    if serial >= _FIRST_DAY * 100:
-        return divmod(serial, 100)
-    is_dated = len(version.release) == 2 and version.major >= _FIRST_DAY
-    return (version.major, version.minor) if is_dated else None
-
-
-def day_of(version: Version) -> date | None:
-    """The night that a nightly version names."""
-    day, _ = day_and_count(version) or (0, 0)
-    try:
-        return date(day // 10000, day // 100 % 100, day % 100)
-    except ValueError:
-        return None
 
 
 def channel_of(version: Version) -> Channel:

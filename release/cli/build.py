@@ -116,10 +116,11 @@ def _build_run(project: "Project", request: "NightlyRequest", progress: Progress
     from release.cli.nightly import unchanged
     from release.commands import doctor
     from release.nightly import Unchanged, new_run, settle_earlier_nights
+    from release.project.events import recording_stop
     from release.project.run_store import RunStore
 
     runs = RunStore.writable(request.run_store) if request.run_store else None
-    with project.exclusively():
+    with project.exclusively(), recording_stop(project, request.night, progress):
         doctor.preflight(project, progress, validating=False, channels=request.channels)
         if request.publish and (settled := settle_earlier_nights(project, request, progress)):
             if isinstance(settled, Unchanged):

@@ -23,10 +23,11 @@ def command(
     from release.project.release_log import ReleaseLog
     from release.project.run import waivers_for
     from release.project.run_store import opened_run
-    from release.steps.judge import judge_run
+    from release.steps.judge import judge_run, was_trial
 
     project = Project.at(Path.cwd())
     with opened_run(project, which, run_store) as run:
         ReleaseLog(project).life_of_plan(run.plan).check_can_go_out()
         run.waive(waivers_for(waive, reasons, [case.id for case in run.plan.cases]))
-        return Answer.of(judge_run(project, run), progress)
+        report = judge_run(project, run, trial=was_trial(project, run.plan))
+        return Answer.of(report, progress)

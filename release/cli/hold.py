@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 @options.reason
 @answering()
 def command(progress: Progress, channels: tuple["Channel", ...], reason: str) -> Answer:
+    from release.project.events import hold_channel
     from release.project.project import Project
 
-    history = Project.at(Path.cwd()).history
+    project = Project.at(Path.cwd())
     for channel in channels:
-        history.hold(channel, reason)
+        hold_channel(project, channel, reason, progress)
     return Answer(
         f"HELD {' and '.join(channels)}. Nights go on validating, and publish nothing until "
         "`shiptank resume`.",

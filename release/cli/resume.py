@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 @options.channels
 @answering()
 def command(progress: Progress, channels: tuple["Channel", ...]) -> Answer:
+    from release.project.events import resume_channel
     from release.project.project import Project
 
-    history = Project.at(Path.cwd()).history
-    lifted = [channel for channel in channels if history.hold_on(channel)]
+    project = Project.at(Path.cwd())
+    lifted = [channel for channel in channels if project.history.hold_on(channel)]
     for channel in lifted:
-        history.lift_hold(channel)
+        resume_channel(project, channel, progress)
     text = f"RESUMED {' and '.join(lifted)}. The next night publishes again."
     return Answer(text if lifted else "Nothing is on hold.", {"resumed": lifted})

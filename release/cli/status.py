@@ -26,7 +26,7 @@ def command(progress: Progress, check: bool) -> Answer:
     text = "\n".join(
         f"{label:<11} {' '.join(said.split())[:_WIDEST]}" for label, said in _rows(status)
     )
-    return Answer(text, _document(status), 1 if check and status.attention else 0)
+    return Answer(text, as_json(status), 1 if check and status.attention else 0)
 
 
 def _rows(status: "ProjectStatus") -> list[tuple[str, str]]:
@@ -36,7 +36,9 @@ def _rows(status: "ProjectStatus") -> list[tuple[str, str]]:
         for track, version in served.tracks.items():
             rows.append((f"  {track.target}", f"{version or 'nothing'} ({track.backend})"))
         rows += [("  waived", f"{each.case}: {each.reason}") for each in served.waivers[:_SHOWN]]
-    if night := status.last_night:
+    if stop := status.stop:
+        rows += [("last night", f"stopped, {_time(stop.at)}"), ("", stop.text)]
+    elif night := status.last_night:
         said = f"{night.inputs.version} {night.verdict}, {_time(night.recorded)}"
         if night.verdict == "passed" and status.last_state != "revealed":
             said += f"; {_STATES.get(str(status.last_state), status.last_state)}"
@@ -65,7 +67,7 @@ def _time(moment: datetime) -> str:
     return f"{moment:%Y-%m-%d %H:%M} UTC"
 
 
-def _document(status: "ProjectStatus") -> dict[str, Any]:
+def as_json(status: "ProjectStatus") -> dict[str, Any]:
     channels = {}
     for channel, served in status.channels.items():
         channels[channel] = {
@@ -79,8 +81,16 @@ def _document(status: "ProjectStatus") -> dict[str, Any]:
             ],
             "waivers": [waiver.model_dump() for waiver in served.waivers],
         }
-    last_night = None
-    if night := status.last_night:
+    last_night: dict[str, Any] | None = None
+    if stop := status.stop:
+        last_night = {
+            "version": None,
+            "verdict": "stopped",
+            "state": None,
+            "reasons": [stop.text],
+            "tracks": [],
+        }
+    elif night := status.last_night:
         last_night = {
             "version": night.inputs.version,
             "verdict": night.verdict,

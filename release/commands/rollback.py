@@ -11,11 +11,13 @@ from release.checkout import versions
 from release.commands.abandon import abandon
 from release.destinations.base import Destination
 from release.manifest import Manifest
+from release.project.events import hold_channel, record_event
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import refuse_empty_folder
 from release.steps.publish.deliver import EachDestination
 from release.steps.publish.publish_run import faults_of, finish_saved
+from tank.history.events import EventKind, HistoryEvent
 from tank.history.store import WithdrawnInputs
 from tank.model.lifecycle import State
 from tank.model.plan import Channel
@@ -57,7 +59,7 @@ def rollback(project: Project, request: RollbackRequest, progress: Progress) -> 
         to = good.version if good else NOTHING
         reason = mask(request.reason or f"rolled back to {to}")
         if request.hold:
-            history.hold(channel, reason)
+            hold_channel(project, channel, reason, progress)
         if good:
             _make_whole(project, good, progress)
         for bad in _later(releases, channel, good, [] if request.to else pending):
@@ -69,6 +71,10 @@ def rollback(project: Project, request: RollbackRequest, progress: Progress) -> 
         _follow_promotions(project, done)
         for entry in pending:
             history.withdraw(entry.with_(done=True))
+        for entry in pending:
+            text = f"Rolled back to {to}: {entry.reason}"
+            event = HistoryEvent(kind=EventKind.ROLLBACK, version=entry.inputs.version, text=text)
+            record_event(project, event, progress)
     return done
 
 

@@ -8,18 +8,17 @@ from typing import get_args
 
 from packaging.version import Version
 
-from release.checkout.versions import channel_of, parse_all
 from release.project.overdue import overdue
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import damaged_files, lost_release
+from tank.history.events import EventKind, HistoryEvent
 from tank.history.records import Record
 from tank.history.store import Hold, WithdrawnInputs
 from tank.model.lifecycle import Event, Life, State, after
 from tank.model.plan import Channel
 from tank.model.result import Lane
 from tank.model.verdict import Outcome, TrackState, Waiver
-from tank.system.documents import DamagedFileError
 from tank.system.errors import ShiptankError
 
 _RECORDS_READ = 10
@@ -48,6 +47,7 @@ class ProjectStatus:
     channels: dict[Channel, ChannelStatus] = field(default_factory=dict)
     last_night: Record | None = None
     last_state: State | None = None
+    stop: HistoryEvent | None = None  # A night since then that reached no verdict.
     unfinished: list[Life] = field(default_factory=list)
     withdrawn: list[WithdrawnInputs] = field(default_factory=list)  # Newest first.
     attention: list[Attention] = field(default_factory=list)  # The most urgent first.
@@ -74,6 +74,9 @@ def status_of(project: Project) -> ProjectStatus:
             status.attention.append(Attention(what, f"shiptank resume --channel {channel}"))
     _unfinished(releases, status)
     _tracks(releases, status)
+    if stop := status.stop:
+        what = f"the night of {stop.day} stopped: {stop.text.removesuffix('.')}"
+        status.attention.append(Attention(what, "shiptank nightly"))
     return status
 
 
@@ -166,32 +169,30 @@ def _unfinished(releases: ReleaseLog, status: ProjectStatus) -> None:
 
 
 def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
-    """The last run to have been judged for the first time. A trial of a dirty tree is no night,
-    and nor is a stable release, in a project that has nightlies."""
     history = releases.project.history
-    entries = [entry for entry in history.entries() if parse_all([entry.version])]
-    nightlies = [entry for entry in entries if channel_of(Version(entry.version)) == "nightly"]
-    last_attempts = {entry.version: entry for entry in nightlies or entries}
-    for entry in list(last_attempts.values())[::-1][:_RECORDS_READ]:
-        try:
-            record = history.read(entry)
-        except DamagedFileError:
-            continue
-        if record.releasable:
-            break
-    else:
+    record, first_judged = history.last_night() or (None, None)
+    status.stop = history.events.last_stop(after=first_judged)
+    if record is None:
         return
-    life = releases.life(entry.version)
+    version = record.inputs.version
+    life = releases.life(version)
     passed = record.verdict == "passed"
     status.last_night = record
     status.last_state = after(life.state, Event.PASS) if passed else life.state
-    was_to_publish = releases.project.run_for(entry.version).night_marker.exists()
+    was_to_publish = _was_to_publish(releases.project, version)
     is_held = status.channels[record.inputs.channel].hold is not None
     if status.last_state is State.PASSED and was_to_publish and not is_held:
-        what = f"{entry.version} passed, and was not published"
-        status.attention.append(Attention(what, f"shiptank publish --run {entry.version}"))
+        what = f"{version} passed, and was not published"
+        status.attention.append(Attention(what, f"shiptank publish --run {version}"))
     if not passed and life.state is State.BUILT:
-        status.attention.append(Attention(f"{entry.version} was blocked", _next_command(record)))
+        status.attention.append(Attention(f"{version} was blocked", _next_command(record)))
+
+
+def _was_to_publish(project: Project, version: str) -> bool:
+    if project.run_for(version).night_marker.exists():
+        return True
+    last = project.history.events.last(EventKind.PUBLISH)
+    return last is not None and last.failed and last.version == version
 
 
 def _tracks(releases: ReleaseLog, status: ProjectStatus) -> None:

@@ -8,7 +8,7 @@ from packaging.version import Version
 from release.checkout import versions
 from release.manifest import Manifest
 from release.project.release_log import ReleaseLog
-from tank.history.records import Record
+from tank.history.records import Record, RunKind
 from tank.history.store import RecordName
 from tank.model.result import Lane
 from tank.system.documents import DamagedFileError
@@ -91,17 +91,23 @@ def _has_old_night(
 ) -> bool:
     """A night with other inputs shows a changed dependency, which no commit does."""
     later = [e for e in nights if served is None or Version(e.version) > Version(served.version)]
-    for entry in later[:_RECORDS_READ]:
+    nights_read = 0
+    for entry in later:
         try:
             record = releases.project.history.read(entry)
         except DamagedFileError:
             continue
+        if record.kind is not RunKind.NIGHT:
+            continue
         if _is_change(record, served, track):
             return True
+        nights_read += 1
+        if nights_read == _RECORDS_READ:
+            break
     return False
 
 
 def _is_change(record: Record, served: Manifest | None, track: Lane | None) -> bool:
-    if not record.releasable or (track and all(row.lane != track for row in record.tracks)):
+    if track and all(row.lane != track for row in record.tracks):
         return False
     return served is None or not record.inputs.same_as(served.inputs)

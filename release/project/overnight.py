@@ -20,11 +20,14 @@ def open_index(project: Project) -> HistoryIndex:
 
 
 def recorded(index: HistoryIndex, version: str | None) -> Record:
-    """That run's last attempt; by default the latest run's."""
+    """That run's last attempt; by default the latest night's, or with none the latest run's."""
     if not index.versions():
         where = index.history.store.address
         raise InputError(f"{where} holds no run yet. Run `shiptank nightly` first.")
-    record = index.latest() if version in (None, "latest") else index.record(str(version))
+    if version in (None, "latest"):
+        record = index.latest() or index.record(index.versions()[-1])
+    else:
+        record = index.record(str(version))
     if record is None:
         choice = did_you_mean(str(version), index.versions())
         raise InputError(f'the history has no run "{version}". {choice}')

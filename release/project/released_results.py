@@ -2,7 +2,7 @@
 
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
-from tank.history.records import Record, Row
+from tank.history.records import Record, Row, RunKind
 from tank.model.plan import Channel
 from tank.model.result import Lane
 from tank.model.verdict import TrackState
@@ -27,6 +27,8 @@ def released_rows(
         """An older release never stands in for a lost one."""
         released = releases.manifest(version)
         for record in project.history.attempts("passed", version):
+            if record.kind is RunKind.TRIAL:
+                continue
             is_same = released is None or record.inputs.same_as(released.inputs)
             if is_same and (track is None or _has_passed(record, track)):
                 return record

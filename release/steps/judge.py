@@ -1,5 +1,6 @@
 """Puts a run before the gate, and writes down the verdict."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,12 +16,19 @@ from tank.model.result import Lane, Problem
 from tank.reports import comparison_markdown, junit, overnight, page, summary
 from tank.reports.changes import Changes, changed_dependencies
 from tank.reports.report import Report
+from tank.system.documents import DamagedFileError
 from tank.system.files import remove, write_atomic
 
 _MOST_COMMITS = 200
 
 
-def judge_run(project: Project, run: Run, unserved: Mapping[Lane, Problem] | None = None) -> Report:
+def judge_run(
+    project: Project,
+    run: Run,
+    unserved: Mapping[Lane, Problem] | None = None,
+    *,
+    trial: bool = False,
+) -> Report:
     """Judges from the evidence as it is now, and adds the attempt to the history."""
     plan = run.plan
     verdict = gate.judge(plan, run.evidence(), run.waivers(), unserved)
@@ -34,14 +42,27 @@ def judge_run(project: Project, run: Run, unserved: Mapping[Lane, Problem] | Non
     )
     with errors_as_warnings(warnings, "Could not look for rollbacks"):
         report = replace(report, rollbacks=tuple(ReleaseLog(project).rollbacks_before(plan)))
-    record = Record.of(verdict)
+    record = Record.of(verdict).with_(trial=trial)
     try:
+        if verdict.reasons and plan.version in project.history.finished():
+            # It passed on its night. Files that were deleted or changed since do not undo that.
+            closing = f"{plan.version} was released earlier, and its record stands."
+            report = replace(report, closing=closing)
+            return report
         project.history.add(record, page.details_of(report))
         report = replace(report, overnight=compare_with_history(project, verdict, record, warnings))
     finally:  # A history that cannot be reached must not hide the verdict too.
         write_reports(run, report)
         _write_for_others(run, report)
     return report
+
+
+def was_trial(project: Project, plan: Plan) -> bool:
+    """Whether this run was last judged as a trial."""
+    with contextlib.suppress(DamagedFileError):
+        for record in project.history.attempts(version=plan.version):
+            return record.trial and record.recorded > plan.created
+    return False
 
 
 def changes_since(project: Project, old: Inputs | None, plan: Plan) -> Changes | None:

@@ -13,14 +13,16 @@ from tank.system.files import remove
 
 Answer = TypeVar("Answer")
 
-_FORMAT = 1
+_FORMAT = 2
 _BUSY_TIMEOUT = 120  # Seconds to wait for another process's write.
 _SCHEMA = f"""
 PRAGMA user_version = {_FORMAT};
 CREATE TABLE about (subject TEXT NOT NULL);
 CREATE TABLE case_lists (digest TEXT PRIMARY KEY, names TEXT NOT NULL);
-CREATE TABLE sheets (attempt TEXT PRIMARY KEY, cases TEXT NOT NULL, marks TEXT NOT NULL);
-CREATE TABLE latencies (attempt TEXT PRIMARY KEY, lanes TEXT NOT NULL);
+CREATE TABLE sheets (
+    attempt TEXT PRIMARY KEY, kind TEXT NOT NULL, cases TEXT NOT NULL, marks TEXT NOT NULL
+);
+CREATE TABLE figures (attempt TEXT PRIMARY KEY, columns TEXT NOT NULL);
 """
 
 

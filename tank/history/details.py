@@ -24,6 +24,7 @@ class CheckRow(Value):
     status: str
     message: str = ""
     log: str | None = None
+    flaky: bool = False
 
 
 class Details(Document):
@@ -35,13 +36,19 @@ class Details(Document):
     logs: dict[str, Excerpt] = {}  # By their paths in the run's folder.
 
 
-def excerpts(folder: Path, urgent: Iterable[str], others: Iterable[str]) -> dict[str, Excerpt]:
-    """At most ALL_LOGS bytes of the logs. The `urgent` share them first, then the `others`."""
+def excerpts(
+    folder: Path,
+    urgent: Iterable[str],
+    others: Iterable[str],
+    longest: int = LONGEST_LOG,
+    total: int = ALL_LOGS,
+) -> dict[str, Excerpt]:
+    """At most `total` bytes of the logs. The `urgent` share them first, then the `others`."""
     kept: dict[str, Excerpt] = {}
-    left = ALL_LOGS
+    left = total
     root = folder.resolve()
     for group in (list(urgent), list(others)):
-        share = max(_SHORTEST_LOG, min(LONGEST_LOG, left // max(1, len(group))))
+        share = max(_SHORTEST_LOG, min(longest, left // max(1, len(group))))
         for name in group:
             if left >= share and name not in kept and (found := _excerpt(root, name, share)):
                 kept[name] = found

@@ -4,6 +4,7 @@ A record enters the index when a question first needs it, so a fresh CI runner t
 yesterday reads one record, however long the history is.
 """
 
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -11,21 +12,26 @@ from pathlib import Path
 from typing import Self
 
 from tank.history.database import Database
-from tank.history.records import Record
+from tank.history.records import Record, RunKind, kind_of_nights
 from tank.history.store import History, RecordName
-from tank.history.summaries import LEGEND, Latencies, RecordSummary, first_failure, positions_of
+from tank.history.summaries import LEGEND, FigureColumns, RecordSummary, first_failure, positions_of
 from tank.system.files import sha256_json
 
 INDEX_FILE = "history.sqlite"
 
 
 class HistoryIndex:
-    """Runs are in the order of their first attempts, so trying an old one again moves nothing."""
+    """Runs are in the order of their first attempts, so trying an old one again moves nothing.
+
+    Only nights count as earlier runs: a trial, a promotion or a fallback is passed over.
+    """
 
     def __init__(self, history: History, path: Path) -> None:
         self.history = history
         self.runs: dict[str, list[RecordName]] = {}  # By version. All are oldest first.
         self._database = Database(path, sha256_json([history.store.address, LEGEND]))
+        self.kinds: dict[str, RunKind] = {}  # By key. A caller that knows some may add them.
+        self._kind_of_nights = RunKind.NIGHT
         self._summaries: dict[str, RecordSummary] = {}
         self._positions: dict[str, dict[str, int]] = {}  # Most nights share one list of cases.
         self._last_read: tuple[RecordName, Record] | None = None
@@ -42,6 +48,7 @@ class HistoryIndex:
         self.runs = {}
         for entry in entries:
             self.runs.setdefault(entry.version, []).append(entry)
+        self._kind_of_nights = kind_of_nights(self.runs)
         self._database.run(lambda database: _keep_only(database, {e.key for e in entries}))
 
     def versions(self) -> list[str]:
@@ -49,19 +56,35 @@ class HistoryIndex:
         return list(self.runs)
 
     def record(self, version: str) -> Record | None:
-        """The run's last attempt."""
-        return self.read(self.runs[version][-1]) if version in self.runs else None
+        return self.read(self.last_attempt(version)) if version in self.runs else None
+
+    def last_attempt(self, version: str) -> RecordName:
+        """A trial that resumed a night's run does not stand in for the night."""
+        return next(self._nights_back([version]), self.runs[version][-1])
+
+    def kind(self, entry: RecordName) -> RunKind:
+        def load(database: sqlite3.Connection) -> RunKind:
+            self._ensure_indexed(database, entry)
+            (kind,) = _one(database, "SELECT kind FROM sheets WHERE attempt = ?", entry.key)
+            return RunKind(kind)
+
+        if entry.key not in self.kinds:
+            self.kinds[entry.key] = self._database.run(load)
+        return self.kinds[entry.key]
+
+    def is_night(self, entry: RecordName) -> bool:
+        return self.kind(entry) is self._kind_of_nights
 
     def latest(self, lane: str | None = None) -> Record | None:
-        """The last attempt of the last run; with a lane, the last that has results on it."""
-        for entry in self._newest_first(self.versions()):
+        """The last attempt of the last night; with a lane, the last that has results on it."""
+        for entry in self._nights_back(self.versions()):
             if lane is None or self.summary(entry).has_results(lane):
                 return self.read(entry)
         return None
 
     def previous(self, lane: str, before: Record | None = None, *, version: str) -> Record | None:
-        """Yesterday: the last attempt with results on the lane, of a run before `version`."""
-        for entry in self._newest_first(self._before(version)):
+        """Yesterday: the last attempt with results on the lane, of a night before `version`."""
+        for entry in self._nights_back(self._before(version)):
             is_earlier = before is None or entry.recorded < before.recorded
             if is_earlier and self.summary(entry).has_results(lane):
                 return self.read(entry)
@@ -71,15 +94,13 @@ class HistoryIndex:
         """The first of the unbroken failures that end at `version`. None if it did not fail."""
         if version not in self.runs:
             return None
-        versions = reversed([*self._before(version), version])
-        return first_failure(lane, case, ((v, self.summary(self.runs[v][-1])) for v in versions))
+        entries = self._back_from(version)
+        return first_failure(lane, case, ((e.version, self.summary(e)) for e in entries))
 
     def recent(self, most: int, until: str | None = None) -> list[RecordSummary]:
-        """The last attempts of the last runs, up to the run `until` if the history has it."""
-        versions = self.versions()
-        if until in self.runs:
-            versions = versions[: versions.index(until) + 1]
-        return [self.summary(self.runs[version][-1]) for version in versions[-most:]]
+        """The last attempts of the last nights, up to the run `until` if the history has it."""
+        entries = list(itertools.islice(self._back_from(until), most))
+        return [self.summary(entry) for entry in reversed(entries)]
 
     def read(self, entry: RecordName) -> Record:
         if self._last_read is None or self._last_read[0] != entry:
@@ -100,35 +121,42 @@ class HistoryIndex:
             self._summaries[entry.key] = self._database.run(load)
         return self._summaries[entry.key]
 
-    def latencies(self, entry: RecordName) -> Latencies:
-        def load(database: sqlite3.Connection) -> Latencies:
+    def figures(self, entry: RecordName) -> FigureColumns:
+        def load(database: sqlite3.Connection) -> FigureColumns:
             self._ensure_indexed(database, entry)
-            (lanes,) = _one(database, "SELECT lanes FROM latencies WHERE attempt = ?", entry.key)
-            return dict(json.loads(lanes))
+            (columns,) = _one(database, "SELECT columns FROM figures WHERE attempt = ?", entry.key)
+            return dict(json.loads(columns))
 
         return self._database.run(load)
 
-    def _before(self, version: str) -> list[str]:
+    def _before(self, version: str | None) -> list[str]:
         versions = self.versions()
         return versions[: versions.index(version)] if version in self.runs else versions
 
-    def _newest_first(self, versions: list[str]) -> Iterator[RecordName]:
-        return (entry for version in reversed(versions) for entry in reversed(self.runs[version]))
+    def _nights_back(self, versions: list[str]) -> Iterator[RecordName]:
+        """Those attempts of these runs that are nights, newest first."""
+        for version in reversed(versions):
+            yield from filter(self.is_night, reversed(self.runs[version]))
+
+    def _back_from(self, version: str | None) -> Iterator[RecordName]:
+        """That run's last attempt, of whatever kind, then each earlier night's."""
+        if version in self.runs:
+            yield self.runs[version][-1]
+        for earlier in reversed(self._before(version)):
+            yield from itertools.islice(self._nights_back([earlier]), 1)
 
     def _ensure_indexed(self, database: sqlite3.Connection, entry: RecordName) -> None:
         if database.execute("SELECT 1 FROM sheets WHERE attempt = ?", [entry.key]).fetchall():
             return
-        rows = self.read(entry).rows
-        summary = RecordSummary.of(rows)
+        record = self.read(entry)
+        summary = RecordSummary.of(record.rows)
         names = list(summary.positions)
-        cases = sha256_json(names)
-        latencies = json.dumps(summary.latencies(rows))
+        cases, marks = sha256_json(names), json.dumps(summary.marks)
+        figures = json.dumps(summary.figures(record.rows))
         insert = database.execute
         insert("INSERT OR IGNORE INTO case_lists VALUES (?, ?)", [cases, json.dumps(names)])
-        insert(
-            "REPLACE INTO sheets VALUES (?, ?, ?)", [entry.key, cases, json.dumps(summary.marks)]
-        )
-        insert("REPLACE INTO latencies VALUES (?, ?)", [entry.key, latencies])
+        insert("REPLACE INTO sheets VALUES (?, ?, ?, ?)", [entry.key, record.kind, cases, marks])
+        insert("REPLACE INTO figures VALUES (?, ?)", [entry.key, figures])
 
 
 def _one(database: sqlite3.Connection, query: str, key: str) -> tuple[str, ...]:
@@ -140,4 +168,4 @@ def _keep_only(database: sqlite3.Connection, keys: set[str]) -> None:
     gone = [row for row in database.execute("SELECT attempt FROM sheets") if row[0] not in keys]
     if gone:
         database.executemany("DELETE FROM sheets WHERE attempt = ?", gone)
-        database.executemany("DELETE FROM latencies WHERE attempt = ?", gone)
+        database.executemany("DELETE FROM figures WHERE attempt = ?", gone)

@@ -1,11 +1,16 @@
 """The record that each attempt, passed or blocked, leaves in the history store."""
 
+import contextlib
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from enum import StrEnum
+
+from packaging.version import InvalidVersion, Version
 
 from tank.model.case import CaseRef
 from tank.model.fallback import Fallback
 from tank.model.lock import Lock
+from tank.model.nightly_versions import day_of
 from tank.model.plan import Channel, Plan
 from tank.model.result import Lane, Stage, Status
 from tank.model.verdict import Finding, Outcome, TrackState, TrackVerdict, Verdict, Waiver
@@ -19,6 +24,24 @@ def remote_tank_digest(cases: Iterable[CaseRef]) -> str | None:
     """Of the cases that have no file in the project, and so can change without a commit."""
     remote = {case.id: case.fingerprint for case in cases if not case.local}
     return sha256_json(remote) if remote else None
+
+
+class RunKind(StrEnum):
+    NIGHT = "night"
+    TRIAL = "trial"
+    STABLE = "stable release"
+    FALLBACK = "fallback"
+
+
+def date_in(version: str) -> date | None:
+    with contextlib.suppress(InvalidVersion):
+        return day_of(Version(version))
+    return None
+
+
+def kind_of_nights(versions: Iterable[str]) -> RunKind:
+    """A project without nightlies has only its stable releases to compare."""
+    return RunKind.NIGHT if any(map(date_in, versions)) else RunKind.STABLE
 
 
 class Inputs(Value):
@@ -129,6 +152,15 @@ class Record(Document):
     rows: tuple[Row, ...]
     releasable: bool = True  # If not, its commit does not identify all that was tested.
     tracks: tuple[TrackRow, ...] = ()
+    trial: bool = False  # It was judged with no wish to publish it.
+
+    @property
+    def kind(self) -> RunKind:
+        if self.trial or not self.releasable:
+            return RunKind.TRIAL
+        if self.inputs.channel == "stable":
+            return RunKind.STABLE
+        return RunKind.FALLBACK if self.fallback else RunKind.NIGHT
 
     @property
     def fallback(self) -> Fallback | None:

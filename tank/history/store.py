@@ -2,6 +2,7 @@
 
 attempts/<version>/<time>-<digest>.<verdict>.json   one immutable record per attempt
 details/<version>/<the same name>                   its changes, checks and failures' logs
+events/<time>.<kind>.json                           a stopped night, a publish, a hold, and so on
 saved/<version>.json                                the files of a passed run, by digest
 finished/<version>.json                             that run reached every destination
 blobs/<digest>                                      those files
@@ -23,7 +24,8 @@ from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
 from tank.history.details import Details
-from tank.history.records import Inputs, Record
+from tank.history.events import EventLog
+from tank.history.records import Inputs, Record, kind_of_nights
 from tank.model.lifecycle import State
 from tank.model.plan import Channel, File, Plan
 from tank.model.result import Lane
@@ -99,6 +101,7 @@ class Baseline(Document):
 class History:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.events = EventLog(store)
 
     def add(self, record: Record, details: Details | None = None) -> None:
         """Judging the same evidence again is no new attempt."""
@@ -134,6 +137,19 @@ class History:
         for entry in reversed(self.entries()):
             if verdict in ("", entry.verdict) and version in ("", entry.version):
                 yield self.read(entry)
+
+    def last_night(self) -> tuple[Record, datetime] | None:
+        """Its last attempt that can be read, and the time of its first."""
+        runs: dict[str, list[RecordName]] = {}
+        for entry in self.entries():
+            runs.setdefault(entry.version, []).append(entry)
+        kind = kind_of_nights(runs)
+        for attempts in reversed(runs.values()):
+            for entry in reversed(attempts):
+                record = self._read_if_intact(Record, entry.key)
+                if record and record.kind is kind:
+                    return record, attempts[0].recorded
+        return None
 
     def saved(self) -> list[str]:
         abandoned = self._versions("abandoned")

@@ -1,7 +1,8 @@
-"""A record in brief: for each lane, one character and one latency per case."""
+"""A record in brief: for each lane, one character and the figures of each case."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tank.history.records import Row
@@ -19,7 +20,19 @@ PASSING = {mark for mark, (_, status, _) in LEGEND.items() if status is Status.P
 FLAKY = {mark for mark, (outcome, _, _) in LEGEND.items() if outcome is Outcome.FLAKY}
 
 Column = list[float | None]
-Latencies = dict[str, Column]  # By lane, for the lanes that were measured.
+Columns = dict[str, Column]  # By lane, for the lanes that were measured.
+FigureColumns = dict[str, Columns]  # By figure.
+
+LATENCY = "latency_ms"
+FIGURES = (  # Fields of a row.
+    LATENCY,
+    "error",
+    "compile_seconds",
+    "module_bytes",
+    "dispatches",
+    "compile_memory",
+    "run_memory",
+)
 
 
 @dataclass(frozen=True)
@@ -46,7 +59,7 @@ class RecordSummary:
         return "".join(self.mark(lane, case) for case in cases)
 
     def reordered(self, column: Column | None, cases: Iterable[str]) -> Column | None:
-        """One lane's latencies, in the order of `cases`."""
+        """One lane's values of a figure, in the order of `cases`."""
         if not column:
             return column
         by_case = dict(zip(self.positions, column, strict=True))
@@ -59,14 +72,18 @@ class RecordSummary:
         seen = set(self.marks.get(lane, ""))
         return bool(seen & FAILING or seen & PASSING)
 
-    def latencies(self, rows: Iterable[Row]) -> Latencies:
+    def figures(self, rows: Sequence[Row]) -> FigureColumns:
+        return {figure: self.columns(rows, figure) for figure in FIGURES}
+
+    def columns(self, rows: Iterable[Row], figure: str) -> Columns:
         """To four digits, which is more than any measurement has."""
-        lanes: Latencies = {}
+        lanes: Columns = {}
         for row in rows:
-            if row.latency_ms is not None:
+            value = getattr(row, figure)
+            if value is not None and math.isfinite(value):
                 if row.lane not in lanes:
                     lanes[row.lane] = [None] * len(self.positions)
-                lanes[row.lane][self.positions[row.case]] = float(f"{row.latency_ms:.4g}")
+                lanes[row.lane][self.positions[row.case]] = float(f"{value:.4g}")
         return lanes
 
 

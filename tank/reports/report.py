@@ -274,9 +274,9 @@ def check_row(finding: CheckFinding) -> CheckRow:
     if (result := finding.result) is None:
         return row
     status = "pass" if result.passed else "fail"
-    return row.with_(status=status, message=result.message, log=result.log)
+    return row.with_(status=status, message=result.message, log=result.log, flaky=result.is_flaky)
 
 
 def _check_json(finding: CheckFinding) -> dict[str, Any]:
     names = {"name": finding.check.name, "backend": finding.check.backend}
-    return names | check_row(finding).model_dump(exclude={"name"}) | {"flaky": finding.is_flaky}
+    return names | check_row(finding).model_dump(exclude={"name"})

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shutil
 from pathlib import Path
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import sync_playwright
@@ -43,3 +44,10 @@ def tab(browser, **options):
     finally:
         page.close()
     assert not faults
+
+
+def visit(page, file, **parameters):
+    """Opens a view of the dashboard afresh, and waits until it is drawn."""
+    page.goto("about:blank")
+    page.goto(f"{file.as_uri()}#{urlencode(parameters)}")
+    page.wait_for_selector("main[data-subject]")

@@ -1,11 +1,15 @@
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from release.cli.output import Answer, answering
-from tank.system.errors import InputError
+from tank.system.errors import InputError, ShiptankError
 from tank.system.progress import Progress
 from tank.system.text import count
+
+if TYPE_CHECKING:
+    from release.project.project import Project
 
 
 @click.command("site")
@@ -31,10 +35,25 @@ def command(progress: Progress, output: str | None, title: str | None) -> Answer
     state = project.make_state()
     store = open_store(output or str(state / "site"), Path.cwd())
     store.check_writable()
+    status = _status(project, progress)
     with progress.step("site"), HistoryIndex(project.history, state / INDEX_FILE) as index:
-        done = update_site(index, store, title or project.root.name, progress.detail)
+        done = update_site(index, store, title or project.root.name, progress.detail, status)
     page = store.where(PAGE)
     return Answer(
         f"The dashboard has {count(done.nights, 'night')} ({done.written} written now): {page}",
         {"page": page, "nights": done.nights, "written": done.written},
     )
+
+
+def _status(project: "Project", progress: Progress) -> dict[str, Any] | None:
+    """The nights are worth showing even if this cannot be found."""
+    from release.cli.status import as_json
+    from release.commands.status import status_of
+
+    try:
+        with progress.step("status"):
+            document = as_json(status_of(project))
+    except (ShiptankError, OSError) as error:
+        progress.warn(f"the dashboard will not show what the channels serve: {error}")
+        return None
+    return {key: document[key] for key in ("channels", "withdrawn", "attention")}

@@ -1,5 +1,6 @@
 """Fixes every byte of a release, before any of it leaves this machine."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from release.destinations.simple_index import METADATA_SUFFIX
@@ -29,7 +30,9 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     rollbacks = tuple(ReleaseLog(project).rollbacks_before(plan))
     report = Report(passed, run.folder, changes, rollbacks=rollbacks)
     left_out = _write_tank(project, run, passed, folder / "tank")
-    text = notes.render(report, () if previous else commits_since(project, None, plan), left_out)
+    tank = tuple(_described(folder / "tank", path) for path in files_under(folder / "tank"))
+    first_commits = () if previous else commits_since(project, None, plan)
+    text = notes.render(report, first_commits, left_out, dropped_models(previous, tank))
     released = [b for b in plan.backends.values() if b.publish and not b.problem]
     top = folder / "files"
     parts = {backend.name: _backend(plan, backend, run, top) for backend in released}
@@ -43,7 +46,7 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
         inputs=Inputs.of(plan),
         backends=parts,
         files=(_written(top, NOTES, text.encode()), _written(top, statement.FILENAME, attested)),
-        tank=tuple(_described(folder / "tank", path) for path in files_under(folder / "tank")),
+        tank=tank,
         results=report.counts(),
         waivers=passed.waivers,
         track_only=track_only,
@@ -51,6 +54,15 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     ).with_every_field()
     manifest.write(folder / MANIFEST)
     return Release(manifest, folder)
+
+
+def dropped_models(previous: Manifest | None, tank: Iterable[File]) -> list[str]:
+    """The folders that the last release's tank had, and this one lacks, as after a waiver."""
+
+    def models(files: Iterable[File]) -> set[str]:
+        return {file.path.partition("/")[0] for file in files if "/" in file.path}
+
+    return sorted(models(previous.tank) - models(tank)) if previous else []
 
 
 def _backend(plan: Plan, backend: Backend, run: Run, top: Path) -> Released:

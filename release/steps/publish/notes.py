@@ -11,7 +11,12 @@ from tank.reports.report import Report
 from tank.reports.summary import changes_section, counts_table
 
 
-def render(report: Report, first_commits: Sequence[str], not_in_tank: Sequence[str] = ()) -> str:
+def render(
+    report: Report,
+    first_commits: Sequence[str],
+    not_in_tank: Sequence[str] = (),
+    dropped: Sequence[str] = (),
+) -> str:
     """`first_commits` stand in for the changes when no release came before."""
     verdict, plan = report.verdict, report.verdict.plan
     waived = (f"{waiver.case}: {waiver.reason}" for waiver in verdict.waivers)
@@ -27,6 +32,7 @@ def render(report: Report, first_commits: Sequence[str], not_in_tank: Sequence[s
         md.section("After a rollback", md.bullets(report.rollbacks)),
         md.section("Tracks that had not passed when this was published", _late_tracks(verdict)),
         md.section("Waived", md.bullets(waived)),
+        md.section("No longer in the published tank", md.bullets(dropped)),
         *_wheel_sections(verdict),
         md.section("Audit warnings and excused findings", md.bullets(report.audit_warnings())),
         md.section("Results", counts_table(report.counts()), checks),

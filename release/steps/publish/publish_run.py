@@ -6,6 +6,7 @@ from typing import Any
 
 from release.destinations.base import Destination
 from release.manifest import MANIFEST, Manifest, Release
+from release.project.events import publish_event, record_event, recording_failed_publish
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
@@ -13,7 +14,7 @@ from release.project.safeguards import refuse_empty_folder, refuse_older_commit
 from release.steps import gate
 from release.steps.judge import judge_run, write_reports
 from release.steps.publish.deliver import deliver
-from release.steps.publish.freeze import freeze
+from release.steps.publish.freeze import dropped_models, freeze
 from release.steps.publish.tracks import offered_by, passes_of, restore_passes, save_passes
 from tank.history.store import Hold
 from tank.model.lifecycle import Life, State
@@ -23,6 +24,7 @@ from tank.model.verdict import Passed, TrackState
 from tank.reports.report import Report
 from tank.system.errors import FailedError, InputError
 from tank.system.progress import Progress
+from tank.system.text import some
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,8 @@ def publish_run(
         report = replace(report, held=hold.reason, closing=closing)
         write_reports(run, report)
         return report
-    with project.publishing():
+    tracks_before = releases.tracks_passed(plan.version)
+    with recording_failed_publish(project, plan, progress), project.publishing():
         if not restoring:
             for destination in destinations:
                 refuse_empty_folder(project, destination)
@@ -77,10 +80,22 @@ def publish_run(
     closing = f"Published to {', '.join(names)}."
     if hold and len(passes) < len(passed.tracks_in(TrackState.PASSED)):
         closing += f" No track moved: {describe_hold(plan.channel, hold)}"
+    if dropped := _dropped_from_tank(releases, release.manifest, life):
+        closing += f" No longer in the published tank: {some(dropped)}."
     joined = offered_by(destinations, release.manifest, passes)
+    if life.state is not State.REVEALED or life.is_unfinished:
+        record_event(project, publish_event(plan, closing), progress)
+    elif late := [str(track) for track in joined if track not in tracks_before]:
+        record_event(project, publish_event(plan, f"Joined the track {', '.join(late)}."), progress)
     report = replace(report, published=names, joined=joined, closing=closing)
     write_reports(run, report)
     return report
+
+
+def _dropped_from_tank(releases: ReleaseLog, manifest: Manifest, life: Life) -> list[str]:
+    if life.state is State.REVEALED:
+        return []
+    return dropped_models(releases.last_release(manifest.channel, manifest.version), manifest.tank)
 
 
 def describe_hold(channel: Channel, hold: Hold) -> str:

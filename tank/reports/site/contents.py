@@ -2,8 +2,11 @@
 
 from collections import Counter
 
-from tank.history.records import Inputs, Record
+from tank.history.details import Details
+from tank.history.events import HistoryEvent
+from tank.history.records import Inputs, Record, RunKind
 from tank.reports.changes import changed_dependencies
+from tank.reports.site.night import track_states
 from tank.system.documents import Document, Value
 from tank.system.errors import InputError
 from tank.system.stores.base import Store
@@ -18,9 +21,13 @@ class NightSummary(Value):
     reasons: int = 0
     counts: dict[str, dict[str, int]]  # By lane, then by outcome.
     dependencies: tuple[tuple[str, str], ...]  # Changed since the night before: backend, words.
+    tracks: dict[str, tuple[str, str]] = {}
+    waivers: int = 0
+    flaky_checks: int = 0
+    instead_of: str | None = None  # For a fallback, the version of the blocked night.
 
     @staticmethod
-    def of(record: Record, before: Inputs | None) -> "NightSummary":
+    def of(record: Record, details: Details, before: Inputs | None) -> "NightSummary":
         counts: dict[str, dict[str, int]] = {}
         for (lane, outcome), number in Counter((r.lane, r.outcome) for r in record.rows).items():
             counts.setdefault(lane, {})[outcome.value] = number
@@ -30,11 +37,17 @@ class NightSummary(Value):
             reasons=len(record.reasons),
             counts=counts,
             dependencies=tuple((change.backend, str(change)) for change in changes),
+            tracks=track_states(record),
+            instead_of=record.fallback.blocked if record.fallback else None,
+            waivers=len(record.waivers),
+            flaky_checks=sum(check.flaky for check in details.checks),
         )
 
 
 class Contents(Document):
     nights: dict[str, NightSummary] = {}  # By the night's file.
+    kinds: dict[str, RunKind] = {}  # By the record's key.
+    events: dict[str, HistoryEvent] = {}  # By key.
 
     @staticmethod
     def claim(site: Store) -> "Contents":

@@ -8,8 +8,20 @@ import jinja2
 
 from tank.history.summaries import LEGEND
 
-DATA_FORMAT = 1
-_SCRIPTS = ("dom", "data", "overview", "table", "night", "chart", "case", "main")
+DATA_FORMAT = 2
+_SCRIPTS = (
+    "dom",
+    "data",
+    "status",
+    "search",
+    "grid",
+    "overview",
+    "table",
+    "night",
+    "chart",
+    "case",
+    "main",
+)
 
 
 def render(data: Mapping[str, object], title: str, **plain: object) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 from tank.history.details import Details
 from tank.history.records import Record, Row
-from tank.history.summaries import PASSING, Latencies, RecordSummary, first_failure
+from tank.history.summaries import LATENCY, PASSING, Columns, RecordSummary, first_failure
 from tank.model.verdict import Outcome
 from tank.reports.causes import first_diagnostic, signature
 from tank.system.secrets import mask
@@ -15,7 +15,7 @@ from tank.system.secrets import mask
 @dataclass(frozen=True)
 class EarlierNights:
     nights: Sequence[tuple[str, RecordSummary]]  # Earlier versions, going back.
-    latencies: Callable[[str], Latencies]  # Of one of them.
+    latencies: Callable[[str], Columns]  # Of one of them.
     whole: bool  # Whether the history starts with the last of them.
 
 
@@ -25,12 +25,12 @@ def night_data(
     past: EarlierNights | None = None,
     since: Mapping[tuple[str, str], str] | None = None,
 ) -> dict[str, Any]:
-    """Without `past`, the data is for a run's own report.html, which links to every log.
+    """Without `past`, the data is for a run's own report.html, which names every log.
 
     For that page, `since` has the version in which each failure began, by lane and case.
     """
     summary = RecordSummary.of(record.rows)
-    latencies = summary.latencies(record.rows)
+    latencies = summary.columns(record.rows, LATENCY)
     lanes: dict[str, dict[str, Any]] = {
         lane: {"name": lane, "marks": marks, "latencies": latencies.get(lane), "notes": {}}
         for lane, marks in summary.marks.items()
@@ -53,6 +53,9 @@ def night_data(
         **details.model_dump(mode="json"),
         "commits": [mask(commit) for commit in details.commits],  # 0.1.0 stored them unmasked.
         **record.model_dump(mode="json", include={"recorded", "verdict", "reasons", "waivers"}),
+        "leftOut": record.fallback.left_out() if record.fallback else [],
+        "tracks": track_states(record),
+        "unlocked": [name for name, locks in record.inputs.locks.items() if not locks],
         "version": record.inputs.version,
         "commit": record.inputs.commit,
         "causes": [
@@ -66,6 +69,11 @@ def night_data(
         "cases": list(summary.positions),
         "lanes": list(lanes.values()),
     }
+
+
+def track_states(record: Record) -> dict[str, tuple[str, str]]:
+    """By track: its state, and its first reason."""
+    return {str(row.lane): (row.state, "".join(row.reasons[:1])) for row in record.tracks}
 
 
 def _by_cause(rows: Sequence[Row]) -> list[list[Row]]:

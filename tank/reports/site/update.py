@@ -11,14 +11,17 @@ page is written after them, so an interrupted update leaves the old site whole.
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from tank.history.events import HistoryEvent
 from tank.history.index import HistoryIndex
+from tank.history.records import Inputs
 from tank.history.store import RecordName
-from tank.history.summaries import LEGEND
+from tank.history.summaries import LATENCY, LEGEND
 from tank.reports.site import html_page
 from tank.reports.site.contents import CONTENTS, PAGE, Contents, NightSummary
+from tank.reports.site.front_page import front_page_data
 from tank.reports.site.night import EarlierNights, night_data
 from tank.reports.site.series import BUCKETS, series_data
 from tank.system.files import sha256_bytes, sha256_json
@@ -39,33 +42,60 @@ class Updated:
 
 
 def update_site(
-    index: HistoryIndex, site: Store, name: str, on_version: Callable[[str], None] = lambda _: None
+    index: HistoryIndex,
+    site: Store,
+    name: str,
+    on_version: Callable[[str], None] = lambda _: None,
+    status: Mapping[str, object] | None = None,
 ) -> Updated:
-    """`name` is the page's heading. `on_version` is called with each version that is written."""
-    known = Contents.claim(site).nights
+    """`name` is the page's heading. `on_version` is called with each version that is written.
+
+    `status` is the JSON of `shiptank status`.
+    """
+    known = Contents.claim(site)
+    index.kinds.update(known.kinds)
     held = set(filter(_DATA_FILE.fullmatch, site.list("data")))
-    entries = [attempts[-1] for attempts in index.runs.values()]
+    nights: list[RecordName] = []
+    files: dict[RecordName, str] = {}
     summaries = {}
     written = 0
-    for position, entry in enumerate(entries):
+    for entry in map(index.last_attempt, index.runs):
         # One more than the horizon, which tells whether the history goes further back.
-        window = entries[max(0, position - HORIZON - 1) : position + 1]
-        key = f"data/nights/{_digest(window)}.js"
-        if key in held and key in known:
-            summaries[key] = known[key]
+        window = [*nights[-HORIZON - 1 :], entry]
+        key = files[entry] = f"data/nights/{_digest(window)}.js"
+        if key in held and key in known.nights:
+            summaries[key] = known.nights[key]
         else:
             on_version(entry.version)
             summaries[key] = _write_night(index, site, key, window)
-            written += 1
-    chunks = [entries[start : start + CHUNK] for start in range(0, len(entries), CHUNK)]
+            written += index.is_night(entry)
+        if index.is_night(entry):
+            nights.append(entry)
+    chunks = [nights[start : start + CHUNK] for start in range(0, len(nights), CHUNK)]
     for chunk in chunks:
         if not held.issuperset(_series_keys(chunk)):
             _write_series(index, site, chunk)
-    site.put(CONTENTS, Contents(nights=summaries).model_dump_json().encode())
-    site.put(PAGE, _page(index, name, summaries, chunks).encode())
+    kinds = {entry.key: index.kind(entry) for entry in files}
+    contents = Contents(nights=summaries, kinds=kinds, events=_events(index, known))
+    site.put(CONTENTS, contents.model_dump_json().encode())
+    series = {"chunk": CHUNK, "buckets": BUCKETS, "files": list(map(_series_prefix, chunks))}
+    data = front_page_data(index, contents, files)
+    data |= {"name": name, "series": series, "status": status}
+    newest = data["nights"][: -HORIZON - 1 : -1]
+    page = html_page.render(
+        data, f"{name} nightlies", report=None, nights=newest, stop=data["stop"]
+    )
+    site.put(PAGE, page.encode())
     wanted = {*summaries, *(key for chunk in chunks for key in _series_keys(chunk))}
     in_parallel(site.delete, held - wanted)
-    return Updated(len(entries), written)
+    return Updated(len(nights), written)
+
+
+def _events(index: HistoryIndex, known: Contents) -> dict[str, HistoryEvent]:
+    log = index.history.events
+    keys = log.keys()
+    events = in_parallel(lambda key: known.events.get(key) or log.read(key), keys)
+    return {key: event for key, event in zip(keys, events, strict=True) if event}
 
 
 def _digest(entries: list[RecordName]) -> str:
@@ -87,43 +117,30 @@ def _write_night(
     entry, *earlier = reversed(window)
     past = EarlierNights(
         [(e.version, index.summary(e)) for e in earlier[:HORIZON]],
-        functools.cache(lambda version: index.latencies(index.runs[version][-1])),
+        functools.cache(lambda version: index.figures(index.last_attempt(version))[LATENCY]),
         whole=len(earlier) <= HORIZON,
     )
-    before = index.read(earlier[0]).inputs if earlier else None
-    record = index.read(entry)
-    site.put(key, html_page.as_script(night_data(record, index.history.details(entry), past)))
-    return NightSummary.of(record, before)
+    before = _last_locked(index, earlier)
+    record, details = index.read(entry), index.history.details(entry)
+    site.put(key, html_page.as_script(night_data(record, details, past)))
+    return NightSummary.of(record, details, before)
+
+
+def _last_locked(index: HistoryIndex, earlier: list[RecordName]) -> Inputs | None:
+    """The night before's inputs. A backend that did not build has those of its last build."""
+    if not earlier:
+        return None
+    last = index.read(earlier[0]).inputs
+    locks = dict(last.locks)
+    for entry in earlier[1:]:
+        if all(locks.values()):
+            break
+        older = index.read(entry).inputs.locks
+        locks = {name: own or older.get(name, ()) for name, own in locks.items()}
+    return last.with_(locks=locks)
 
 
 def _write_series(index: HistoryIndex, site: Store, chunk: list[RecordName]) -> None:
-    buckets = series_data([(index.summary(entry), index.latencies(entry)) for entry in chunk])
+    buckets = series_data([(index.summary(entry), index.figures(entry)) for entry in chunk])
     scripts = (html_page.as_script({"cases": cases}) for cases in buckets)
     in_parallel(lambda file: site.put(*file), zip(_series_keys(chunk), scripts, strict=True))
-
-
-def _page(
-    index: HistoryIndex,
-    name: str,
-    summaries: dict[str, NightSummary],
-    chunks: list[list[RecordName]],
-) -> str:
-    history = index.history
-    published = set(history.finished())
-    withdrawn = {withdrawal.inputs.version for withdrawal in history.withdrawals()}
-    nights = []
-    for key, (version, attempts) in zip(summaries, index.runs.items(), strict=True):
-        night = {
-            "file": key,
-            "version": version,
-            "verdict": attempts[-1].verdict,
-            "attempts": [[entry.recorded.isoformat(), entry.verdict] for entry in attempts],
-            "published": version in published,
-            "withdrawn": version in withdrawn,
-        }
-        nights.append(summaries[key].model_dump() | night)
-    series = {"chunk": CHUNK, "buckets": BUCKETS, "files": list(map(_series_prefix, chunks))}
-    data = {"name": name, "nights": nights, "baseline": history.baseline(), "series": series}
-    return html_page.render(
-        data, f"{name} nightlies", report=None, nights=nights[: -HORIZON - 1 : -1]
-    )

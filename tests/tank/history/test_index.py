@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from tank.history.index import HistoryIndex
 from tank.history.store import History
 from tank.history.summaries import RecordSummary, first_failure
+from tank.model.fallback import Fallback
 from tank.system.errors import InputError
 from tank.system.stores.folder import FolderStore
 from tests.support.nights import (
@@ -76,6 +77,35 @@ def test_trying_an_old_run_again_does_not_make_it_the_latest(history, path):
         assert index.versions() == [version(0), version(1)]
         assert index.latest().inputs.version == version(1)
         assert index.record(version(0)) == late
+
+
+def test_only_nights_count_for_yesterday_and_failing_since(history, path):
+    def passed(day, **inputs):
+        record = night(day, ROWS["p"])
+        return record.with_(inputs=record.inputs.with_(**inputs))
+
+    history.add(first := night(0, ROWS["f"]))
+    history.add(passed(0).with_(trial=True, recorded=first.recorded.replace(hour=9)))
+    history.add(passed(1, version="1.0", channel="stable"))
+    history.add(passed(2).with_(releasable=False))
+    history.add(passed(3, fallback=Fallback(blocked=version(0), why=())))
+    history.add(tonight := night(4, ROWS["f"]))
+    history.add(passed(5).with_(trial=True))
+
+    with HistoryIndex(history, path) as index:
+        assert index.previous(CPU, version=version(4)) == first == index.record(version(0))
+        assert index.failing_since(CPU, "s/a", version(4)) == version(0)
+        assert index.latest() == tonight == history.last_night()[0]
+        assert len(index.recent(30)) == 2
+
+
+def test_stable_releases_are_the_nights_of_a_project_without_nightlies(history, path):
+    for day in range(2):
+        record = night(day, ROWS["f"])
+        history.add(record.with_(inputs=record.inputs.with_(version=f"1.{day}", channel="stable")))
+
+    with HistoryIndex(history, path) as index:
+        assert index.failing_since(CPU, "s/a", "1.1") == "1.0"
 
 
 @given(st.text("pfm-", min_size=1, max_size=12))

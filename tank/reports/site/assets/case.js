@@ -10,24 +10,36 @@ async function caseView(parameters) {
   const changed = NIGHTS.slice(firstOf(span)).filter((each) => each.dependencies.length).reverse();
   return [
     head,
-    h("p", { class: "legend" }, key("good", "passed"), key("bad", "new failure or over a limit"), key("known", "known failure"),
+    h("p", { class: "legend" }, key("good", "passed"), key("bad", "new failure, slower or over a limit"), key("known", "known failure"),
       key("warn", "waived or flaky"), key("gap", "missing"), h("span", {}, h("b", { class: "changed" }, "◆"), " dependencies changed")),
     lanes.map(([lane, points]) => h("section", { class: "card" },
       h("div", { class: "bar" }, h("h2", {}, lane), standing(points, firstOf(span) === 0)),
-      chart(lane, points, width, chosen.version, linkTo),
+      charts(lane, points, width, chosen.version, linkTo),
       chosenNight(night, lane, name))),
     changed.length > 0 && card("Dependency changes", fewOf(changed, (each) =>
       [nightLink(each.version), " ", h("code", {}, each.dependencies.map(([, words]) => words).join(", "))])),
   ];
 }
 
+// By the gate's outcome: a slower case has the status of a pass, and is not one.
 function standing(points, whole) {
   const ran = points.filter(({ state }) => state?.failed || state?.passed);
-  const flaky = ran.filter(({ state }) => state.outcome === "flaky").length;
-  const rate = flaky ? `; flaky on ${flaky} (${Math.round((100 * flaky) / ran.length)}%)` : "";
-  if (!ran.at(-1)?.state.failed) return quiet(`Passed ${ran.filter((p) => p.state.passed).length} of ${count(ran.length, "night")}${rate}`);
-  const first = ran.findLastIndex(({ state }) => state.passed) + 1;
-  return h("span", { class: "standing" }, "Failing since ", nightLink(ran[first].night.version), !first && !whole && " or earlier");
+  const last = ran.at(-1)?.state;
+  const having = (...outcomes) => ran.filter(({ state }) => outcomes.includes(state.outcome)).length;
+  const since = (word, goesOn) => {
+    const first = ran.findLastIndex(({ state }) => !goesOn(state)) + 1;
+    return h("span", { class: "standing" }, `${word} since `, nightLink(ran[first].night.version),
+      !first && !whole && " or earlier", last.outcome === "waived" && " (waived)");
+  };
+  if (last?.failed) return since("Failing", (state) => state.failed);
+  if (last?.outcome === "slower") return since("Slower", (state) => state.outcome === "slower");
+  if (last?.outcome === "over limit") return since("Over a limit", (state) => state.outcome === "over limit");
+  const flaky = having("flaky");
+  return quiet([
+    `Passed ${having("passed", "fixed", "flaky", "compiled")} of ${count(ran.length, "night")}`,
+    ...["slower", "over limit", "waived"].map((outcome) => having(outcome) && `${outcome} on ${having(outcome)}`),
+    flaky && `flaky on ${flaky} (${Math.round((100 * flaky) / ran.length)}%)`,
+  ].filter(Boolean).join("; "));
 }
 
 function chosenNight(night, laneName, name) {

@@ -1,5 +1,19 @@
 const DATA = JSON.parse(document.getElementById("data").textContent);
 const NIGHTS = DATA.nights; // Absent from a run's own page.
+const OTHERS = DATA.others || []; // Trials, stable releases and fallbacks.
+const EVENTS = DATA.events || [];
+const started = (night) => night.attempts[0][0];
+
+// A night that stopped has no version and no results, and is named for its time.
+const stoppedNight = ({ at, day, text }) => ({
+  version: `stopped-${at}`, verdict: "stopped", day, text, reason: text.split("\n")[0],
+  attempts: [[at, "stopped"]], counts: {}, tracks: {}, dependencies: [],
+});
+const STOPS = EVENTS.filter(({ kind }) => kind === "stop").map(stoppedNight);
+const TIMELINE = [...(NIGHTS || []), ...STOPS].sort((a, b) => new Date(started(a)) - new Date(started(b)));
+const LATEST = (DATA.stop ? STOPS.at(-1) : NIGHTS?.at(-1)) || TIMELINE.at(-1);
+const RUNS = new Map([...TIMELINE, ...OTHERS].map((run) => [run.version, run]));
+const nameOf = (night) => (night.verdict === "stopped" ? night.day : night.version);
 
 // In the order in which cases are listed.
 const TONES = {
@@ -9,7 +23,6 @@ const TONES = {
 const OUTCOMES = Object.keys(TONES);
 const BLOCKING = OUTCOMES.slice(0, 4);
 const toneOf = (outcome) => TONES[outcome] || "idle";
-const verdictTone = (verdict) => (verdict === "blocked" ? "bad" : "good");
 
 function stateOf(mark) {
   if (!DATA.legend[mark]) return null;
@@ -20,8 +33,7 @@ function stateOf(mark) {
 
 const howItEnded = ({ failed, status, stage }) => (failed ? (stage ? `${status} at ${stage}` : status) : "");
 const address = (parameters) => `#${new URLSearchParams(Object.entries(parameters).filter(([, v]) => v))}`;
-const nightLink = (version) =>
-  NIGHTS?.some((night) => night.version === version) ? h("a", { href: address({ night: version }) }, version) : version;
+const nightLink = (version) => (RUNS.has(version) ? h("a", { href: address({ night: version }) }, version) : version);
 const caseLink = (name, more) => (NIGHTS ? h("a", { href: address({ case: name, ...more }) }, name) : name);
 
 // A page opened from a file may not fetch, so each data file is a script that calls this.
@@ -68,8 +80,9 @@ async function loadSeries(name, first) {
   const parts = await Promise.all(files.slice(skipped).map((prefix) => load(`${prefix}${bucket}.js`)));
   const found = parts.map(({ cases }) => (Object.hasOwn(cases, name) ? cases[name] : {}));
   const point = (lane, place) => {
-    const [marks, latencies] = found[Math.floor(place / chunk) - skipped][lane] || [""];
-    return { night: NIGHTS[place], state: stateOf(marks[place % chunk]), latency: latencies?.[place % chunk] };
+    const [marks, columns] = found[Math.floor(place / chunk) - skipped][lane] || ["", {}];
+    const figures = Object.fromEntries(Object.entries(columns).map(([figure, values]) => [figure, values[place % chunk]]));
+    return { night: NIGHTS[place], state: stateOf(marks[place % chunk]), figures };
   };
   return [...new Set(found.flatMap(Object.keys))]
     .sort()
@@ -77,7 +90,6 @@ async function loadSeries(name, first) {
     .filter(([, points]) => points.some((p) => p.state));
 }
 
-const started = (night) => night.attempts[0][0];
 const SPANS = [["30", "30 nights"], ["90", "90 nights"], ["all", "All"]];
 const firstOf = (span) => (span === "all" ? 0 : Math.max(0, NIGHTS.length - (Number(span) > 0 ? Math.ceil(span) : 30)));
 const spanChips = (span, parameters) =>

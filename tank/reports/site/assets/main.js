@@ -4,15 +4,30 @@ async function viewFor(parameters) {
   if (!NIGHTS) return nightView(DATA.night, null, parameters);
   if (parameters.case) return caseView(parameters);
   if (!parameters.night) return overview(parameters);
-  const summary = parameters.night === "latest" ? NIGHTS.at(-1) : NIGHTS.find((night) => night.version === parameters.night);
+  const summary = RUNS.get(parameters.night);
   if (!summary) throw new Error(`This site has no night "${parameters.night}".`);
+  if (summary.verdict === "stopped") return stoppedView(summary);
   return nightView(await load(summary.file), summary, parameters);
+}
+
+// Views are drawn after the browser would restore the place, so each step of the history keeps its own.
+history.scrollRestoration = "manual";
+const remember = (more) => history.replaceState({ ...history.state, ...more }, "");
+const rememberPlace = () => remember({ top: scrollY });
+
+// The address names the night itself, so that a shared link shows the same one tomorrow.
+function pinLatest() {
+  if (LATEST && parametersNow().night === "latest") {
+    history.replaceState(history.state, "", address({ ...parametersNow(), night: LATEST.version }));
+  }
 }
 
 const TITLE = document.title;
 let [asked, shown] = [0, ""];
 
 async function route() {
+  pinLatest();
+  const top = history.state?.top;
   const [parameters, turn] = [parametersNow(), ++asked];
   const view = await viewFor(parameters).catch((error) => card("Cannot show this", h("p", { role: "alert" }, error.message)));
   if (turn !== asked) return; // The reader has moved on while this loaded.
@@ -22,7 +37,7 @@ async function route() {
   main.dataset.subject = subject;
   document.title = subject ? `${subject} · ${TITLE}` : TITLE;
   for (const box of main.querySelectorAll(".from-end")) box.scrollLeft = box.scrollWidth;
-  if (subject !== shown) scrollTo(0, 0);
+  if (top !== undefined || subject !== shown) scrollTo(0, top || 0);
   shown = subject;
 }
 
@@ -34,7 +49,7 @@ function switchTheme() {
 
 show(document.getElementById("top"), h("nav", {},
   NIGHTS ? h("a", { class: "brand", href: "#" }, DATA.name) : h("span", { class: "brand" }, "shiptank"),
-  NIGHTS?.length > 0 && [h("a", { href: "#" }, "Nights"), h("a", { href: address({ night: "latest" }) }, "Latest")],
+  LATEST && [h("a", { href: "#" }, "Nights"), h("a", { href: address({ night: "latest" }) }, "Latest")],
   h("button", { class: "chip", "aria-label": "Switch between light and dark", onclick: switchTheme }, "◐")));
 
 let drawnWidth = innerWidth;
@@ -42,5 +57,7 @@ addEventListener("resize", () => {
   if (innerWidth !== drawnWidth && parametersNow().case) route();
   drawnWidth = innerWidth;
 });
+addEventListener("click", rememberPlace, true);
+addEventListener("scrollend", rememberPlace);
 addEventListener("hashchange", route);
 route();

@@ -20,16 +20,21 @@ function caseTable(night, rows, parameters) {
   const timed = rows.some((row) => row.latency);
   const set = (changes) => {
     Object.assign(filters, changes);
-    history.replaceState(null, "", address(filters));
+    history.replaceState(history.state, "", address(filters));
     draw(PAGE_ROWS);
   };
+  const labelOf = (name) => {
+    const cause = night.causes[name.match(/^cause (\d+)$/)?.[1]];
+    return cause ? `cause: ${cause.example.slice(0, 32) || "no message"} ·` : name;
+  };
   function draw(most) {
+    remember({ rows: most });
     const found = rows.filter(matching(filters));
     const kept = found.filter(showing(filters.show)).sort(ORDERS.get(filters.sort) || ORDERS.get("outcome"));
-    const choices = [...OUTCOMES, ...MOVES.keys()]
+    const choices = [...new Set([...OUTCOMES, ...MOVES.keys(), filters.show].filter(Boolean))]
       .map((name) => [name, found.filter(showing(name)).length])
       .filter(([name, n]) => n || name === filters.show)
-      .map(([name, n]) => [name, `${name} ${number(n)}`]);
+      .map(([name, n]) => [name, `${labelOf(name)} ${number(n)}`]);
     show(outcomes, chips([["", `all ${number(found.length)}`], ...choices], filters.show || "", (show) => set({ show })));
     show(body, kept.slice(0, most).map((row) => caseRow(night, row, timed)));
     show(foot,
@@ -48,17 +53,22 @@ function caseTable(night, rows, parameters) {
     h("table", { class: "cases" },
       h("thead", {}, h("tr", {}, heads, timed && h("th", { class: "time" }, "Latency"), h("th"))), body),
     foot);
-  draw(PAGE_ROWS);
+  draw(history.state?.rows || PAGE_ROWS);
+  // A jump to the table is a step that Back undoes.
   const only = (changes) => {
+    history.pushState(null, "");
     set({ q: "", lane: "", show: "", ...changes });
     [search.value, lane.value] = [filters.q, filters.lane];
     node.scrollIntoView();
+    rememberPlace();
   };
   return { node, only };
 }
 
+const wordsOf = (text) => text.toLowerCase().split(/\s+/).filter(Boolean);
+
 function matching({ q = "", lane }) {
-  const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  const words = wordsOf(q);
   const text = (row) => (row.text ??= `${row.name} ${row.lane} ${howItEnded(row)} ${row.message || ""}`.toLowerCase());
   return (row) => (!lane || row.lane === lane) && words.every((word) => text(row).includes(word));
 }
@@ -77,7 +87,7 @@ function caseRow(night, row, timed) {
     button.setAttribute("aria-expanded", String(Boolean(opened)));
   };
   const button = (row.message || row.log || row.bytes) &&
-    h("button", { class: "chip", "aria-expanded": "false", onclick: toggle }, row.log ? "Log" : "More");
+    h("button", { class: "chip", "aria-expanded": "false", onclick: toggle }, Object.hasOwn(night.logs, row.log) ? "Log" : "More");
   const moved = change(row);
   const line = h("tr", {},
     h("td", { class: "name" }, caseLink(row.name, { at: night.version })),
@@ -112,10 +122,9 @@ function rowDetail(night, row) {
 
 function logView(night, path) {
   const kept = path && Object.hasOwn(night.logs, path) && night.logs[path];
-  const href = path && !NIGHTS && `./${path.split("/").map(encodeURIComponent).join("/")}`;
   return [
     kept && h("pre", { class: "log", tabindex: "0" }, kept.text.replace(/\x1b\[[\d;]*m/g, "") || "The log is empty."),
-    href && h("p", {}, h("a", { href }, "Open the whole log")),
-    !href && kept && !kept.whole && h("p", { class: "quiet" }, `The whole log, of ${bytes(kept.size)}, is ${path} in the run's folder.`),
+    kept && !kept.whole && h("p", { class: "quiet" }, `The whole log, of ${bytes(kept.size)}, is ${path} in the run's folder.`),
+    path && !kept && h("p", { class: "quiet" }, `The log is ${path} in the run's folder.`),
   ];
 }

@@ -1,5 +1,4 @@
 import shutil
-from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect
@@ -13,7 +12,7 @@ from tank.reports import page as report_page
 from tank.reports.changes import Changes
 from tank.reports.report import Report
 from tank.system.stores.folder import FolderStore
-from tests.support.browser import chromium, tab
+from tests.support.browser import chromium, tab, visit
 from tests.support.nights import A100, failing, missing, night, passing, version, write_site
 from tests.support.plans import evidence, make_plan, result
 
@@ -67,12 +66,6 @@ def site(tmp_path_factory):
     return folder / "a site #1/index.html"
 
 
-def visit(page, file, **parameters):
-    page.goto(f"{file.as_uri()}#{urlencode(parameters)}")
-    subject = parameters.get("case") or parameters.get("night") or ""
-    page.wait_for_function("s => document.querySelector('main').dataset.subject === s", arg=subject)
-
-
 def names(page):
     return page.locator(".cases .name").all_inner_texts()
 
@@ -83,7 +76,7 @@ def test_the_nights_are_shown_by_lane_and_lead_to_their_cases(page, site):
 
     assert page.inner_text("h1").strip() == f"BLOCKED {version(LAST)}"
     assert page.inner_text(".brand") == NAME
-    assert version(31) in page.locator(".tile", has_text="Last published").inner_text()
+    assert version(31) in page.locator(".nights li", has_text="published").inner_text()
     assert page.locator(".grid .verdict").all_inner_texts() == ["✓"] * 27 + ["✕"] * 3
     assert page.locator(".grid .changed span").count() == 1
     gpu.locator(".gap").click()
@@ -140,7 +133,7 @@ def test_a_case_shows_its_latency_over_time_and_where_dependencies_changed(page,
 
     assert len(heights) == LAST + 1
     assert min(heights[:20]) > max(heights[20:])
-    assert marked.text_content() == f"{version(20)}\npassed\n0.3 ms\ncompiler 3.0 -> 3.1 (iree)"
+    assert marked.text_content() == f"{version(20)}\npassed\ncompiler 3.0 -> 3.1 (iree)"
     cpu.locator(".column").nth(3).click()
     expect(cpu.locator(".chosen-night")).to_have_text(f"{version(3)} passed 0.2 ms")
 
@@ -199,7 +192,81 @@ def test_a_runs_page_is_one_file_with_its_failures_logs(page, run_page):
     assert page.text_content(".log") == LOG
     assert COMMIT in page.inner_text(".columns")
     assert [url.partition("#")[0] for url in asked] == [run_page.as_uri()]
-    assert page.get_by_text("Open the whole log").get_attribute("href") == "./a%20%231.log"
+
+
+def test_a_runs_page_stands_alone_when_copied(page, tmp_path):
+    plan = make_plan(cases=["fine", "bad"])
+    log = "".join(f"line {k}\n" for k in range(20_000))
+    (run := tmp_path / "run").mkdir()
+    (run / "bad.log").write_text(log)
+    failure = Attempt(status=Status.FAIL, stage=Stage.RUN, message="no", log="bad.log")
+    success = Attempt(status=Status.PASS, log="fine.log")
+    results = [result(plan, "fine", attempts=(success,)), result(plan, "bad", attempts=(failure,))]
+    report = Report(judge(plan, evidence(plan, results)), run)
+    (tmp_path / "copy.html").write_text(report_page.render(report))
+    shutil.rmtree(run)
+    visit(page, tmp_path / "copy.html")
+    for button in page.locator(".cases .more button").all():
+        button.click()
+
+    assert page.text_content(".log") == log
+    assert "The log is fine.log in the run's folder." in page.inner_text(".cases")
+    assert page.locator("a").count() == 0
+
+
+def test_a_shared_view_of_the_latest_night_names_that_night(page, site):
+    visit(page, site, night="latest")
+    page.get_by_label("Search").fill("never")
+
+    assert page.url.endswith(f"#night={version(LAST)}&q=never")
+
+
+def test_a_filter_by_cause_is_visible_and_back_returns_to_the_place(page, site):
+    def place():
+        return page.evaluate("scrollY")
+
+    page.set_viewport_size({"width": 800, "height": 400})
+    visit(page, site, night="latest")
+    cause = page.get_by_role("button", name="3 failures")
+    cause.scroll_into_view_if_needed()
+    start = place()
+    cause.click()
+    link = page.get_by_role("link", name="s/new_1")
+    link.scroll_into_view_if_needed()
+    at_table = place()
+    link.click()
+    expect(page.locator("h1")).to_have_text("s/new_1")
+
+    page.go_back()
+    expect(page.locator("[aria-pressed=true]")).to_contain_text("cause: shape [0]")
+    assert names(page) == ["s/new_0", "s/new_1", "s/new_2"]
+    assert place() == at_table > start
+    page.go_back()
+    expect(page.locator("[aria-pressed=true]")).to_contain_text("all")
+    assert place() == start
+
+
+def test_the_front_page_finds_cases_and_nights(page, site):
+    visit(page, site)
+    page.get_by_label("Search").fill(version(3))
+    expect(page.locator(".found .name")).to_have_text([version(3)])
+    page.get_by_label("Search").fill("UNSUPPORTED")
+    page.locator(".found").get_by_role("link", name="s/never").click()
+    expect(page.locator("h1")).to_have_text("s/never")
+    page.go_back()
+    expect(page.locator(".found li")).to_have_text(["s/never iree/cpu known failure"])
+
+
+def test_controls_are_large_enough_for_a_finger(browser, site):
+    controls = "button, input, select, summary, a.cell, nav a, .name a"
+    small = """all => all.filter(each => {
+        const box = each.getBoundingClientRect();
+        return box.width && Math.min(box.width, box.height) < 44;
+    }).map(each => each.outerHTML)"""
+    with tab(browser, viewport={"width": 360, "height": 700}) as page:
+        for view in ({}, {"night": "latest"}, {"case": HOSTILE}):
+            visit(page, site, **view)
+            assert page.locator(controls).evaluate_all(small) == []
 
 
 def test_a_runs_page_gives_its_verdict_where_scripts_may_not_run(browser, run_page):

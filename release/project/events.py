@@ -1,0 +1,93 @@
+"""Writes a command's events into the history. A failure to do so only warns."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import date
+
+from release.project.project import Project
+from tank.history.events import EventKind, HistoryEvent
+from tank.model.plan import Channel, Plan
+from tank.system.disks import unavailable
+from tank.system.errors import ShiptankError
+from tank.system.progress import Progress
+from tank.system.secrets import mask
+
+_LONGEST_TEXT = 4000
+
+
+def record_event(project: Project, event: HistoryEvent, progress: Progress) -> None:
+    with _only_warning(progress):
+        project.history.events.add(event.with_(text=_stored(event.text)))
+
+
+def hold_channel(project: Project, channel: Channel, reason: str, progress: Progress) -> None:
+    project.history.hold(channel, reason)
+    text = f"The {channel} channel was put on hold: {reason}"
+    record_event(project, HistoryEvent(kind=EventKind.HOLD, text=text), progress)
+
+
+def resume_channel(project: Project, channel: Channel, progress: Progress) -> None:
+    project.history.lift_hold(channel)
+    text = f"The hold on the {channel} channel was lifted."
+    record_event(project, HistoryEvent(kind=EventKind.RESUME, text=text), progress)
+
+
+def publish_event(plan: Plan, text: str, *, failed: bool = False) -> HistoryEvent:
+    kind = EventKind.PROMOTION if plan.promotion else EventKind.PUBLISH
+    return HistoryEvent(kind=kind, version=plan.version, text=text, failed=failed)
+
+
+@contextlib.contextmanager
+def recording_failed_publish(project: Project, plan: Plan, progress: Progress) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        record_event(project, publish_event(plan, _message(error), failed=True), progress)
+        raise
+
+
+@contextlib.contextmanager
+def recording_stop(project: Project, day: date | None, progress: Progress) -> Iterator[None]:
+    """Around the night of `day`. With None, as for a trial, nothing is recorded."""
+    if day is None:
+        yield
+        return
+    try:
+        yield
+    except Exception as error:
+        _end_night(project, day, _message(error), progress)
+        raise
+    _end_night(project, day, None, progress)
+
+
+def _end_night(project: Project, day: date, error: str | None, progress: Progress) -> None:
+    with _only_warning(progress):
+        events = project.history.events
+        if error is not None and not _is_failed_publish(project, error):
+            events.add(HistoryEvent(kind=EventKind.STOP, text=_stored(error), day=day, failed=True))
+        elif events.last_stop():
+            events.add(HistoryEvent(kind=EventKind.RESTART, text="Nights run again.", day=day))
+
+
+def _is_failed_publish(project: Project, error: str) -> bool:
+    """Such a night has its verdict, and the error has an event of its own."""
+    last = project.history.events.last(EventKind.PUBLISH, EventKind.PROMOTION)
+    return last is not None and last.failed and last.text in mask(error)
+
+
+def _stored(text: str) -> str:
+    return mask(text)[:_LONGEST_TEXT]
+
+
+def _message(error: Exception) -> str:
+    if isinstance(error, OSError):
+        return str(unavailable(error))
+    return str(error) if isinstance(error, ShiptankError) else repr(error)
+
+
+@contextlib.contextmanager
+def _only_warning(progress: Progress) -> Iterator[None]:
+    try:
+        yield
+    except (ShiptankError, OSError) as error:
+        progress.warn(f"this is not recorded in the history: {error}")

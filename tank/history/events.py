@@ -1,0 +1,60 @@
+"""What happened besides the judging of a run: one immutable file each, under events/."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from enum import StrEnum
+
+from pydantic import Field
+
+from tank.system.documents import Document
+from tank.system.stores.base import Store
+
+_KEY = re.compile(r"events/\d{8}T\d{12}\.(\w+)\.json")
+
+
+class EventKind(StrEnum):
+    STOP = "stop"  # A night ended in an error, before its verdict.
+    RESTART = "restart"  # The first night after that to get past the error.
+    DIAGNOSIS = "diagnosis"
+    PUBLISH = "publish"
+    PROMOTION = "promotion"
+    ROLLBACK = "rollback"
+    HOLD = "hold"
+    RESUME = "resume"
+
+
+class HistoryEvent(Document):
+    kind: EventKind
+    text: str
+    version: str | None = None
+    failed: bool = False
+    day: date | None = None  # Of a night that has no version to name it.
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+
+@dataclass(frozen=True)
+class EventLog:
+    store: Store
+
+    def add(self, event: HistoryEvent) -> None:
+        self.store.put(f"events/{event.at:%Y%m%dT%H%M%S%f}.{event.kind}.json", event.encode())
+
+    def keys(self, *kinds: EventKind) -> list[str]:
+        """Oldest first. By default, of every kind."""
+        names = filter(None, map(_KEY.fullmatch, self.store.list("events")))
+        return sorted(name[0] for name in names if name[1] in (kinds or tuple(EventKind)))
+
+    def read(self, key: str) -> HistoryEvent | None:
+        """None if it is damaged. Events only inform, so nothing waits for a repair."""
+        return HistoryEvent.parse_if_intact(self.store.read(key), self.store.where(key))
+
+    def last(self, *kinds: EventKind) -> HistoryEvent | None:
+        return next(filter(None, map(self.read, reversed(self.keys(*kinds)))), None)
+
+    def last_stop(self, after: datetime | None = None) -> HistoryEvent | None:
+        """The stop that no night has got past. `after` is when the last night was first judged."""
+        last = self.last(EventKind.STOP, EventKind.RESTART)
+        if last is None or last.kind is EventKind.RESTART:
+            return None
+        return last if after is None or last.at > after else None
