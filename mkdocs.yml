@@ -63,6 +63,7 @@ nav:
       - reference/bisect.md
       - reference/bench.md
       - reference/release-files.md
+      - reference/signatures.md
       - reference/stores.md
       - reference/github.md
       - reference/indexes.md

@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 from build_tools.settings_schema import models_schema, settings_schema
 from release.checkout import build_settings, settings
 from release.checkout.limit_settings import LimitSettings
+from release.checkout.signing_settings import SigningSettings
 from release.destinations import DESTINATIONS
 from release.destinations.base import PublishSettings
 from tank.settings import (
@@ -56,6 +57,7 @@ def tables() -> Iterator[tuple[str, type[Table], type[Table]]]:
     yield "`[history]`", settings.HistorySettings, Table
     yield "`[reports]`", settings.ReportsSettings, Table
     yield "`[notify]`", settings.NotifySettings, Table
+    yield "`[signing]`", SigningSettings, Table
     yield "`[[publish]]`", PublishSettings, Table
     for key, destination in DESTINATIONS.load_all().items():
         yield f"`[[publish]]` with `{key}`", destination.settings_type, PublishSettings

@@ -15,6 +15,11 @@ from tank.system.files import sha256_bytes
 MANIFEST = "manifest.json"
 CHECKSUMS = "SHA256SUMS"
 NOTES = "notes.md"
+ENVELOPE_SUFFIX = ".dsse.json"
+SIGNED_STATEMENT = f"statement{ENVELOPE_SUFFIX}"
+SIGNED_PROVENANCE = f"provenance{ENVELOPE_SUFFIX}"
+TEST_RESULT_TYPE = "https://in-toto.io/attestation/test-result/v0.1"
+PROVENANCE_TYPE = "https://slsa.dev/provenance/v1"
 
 
 class Released(Value):
@@ -95,10 +100,16 @@ class TrackPass(Document):
     results: dict[str, dict[str, int]]  # By lane, then by outcome.
     checks: tuple[str, ...]
     waivers: tuple[Waiver, ...]
+    statement_sha256: str | None = None  # Of the signed statement beside it, if there is one.
 
     @property
     def lane(self) -> Lane:
         return Lane(backend=self.backend, target=self.target)
+
+
+def track_statement_path(track: Lane) -> str:
+    """From the release's folder."""
+    return f"tracks/{track.target}/{track.backend}{ENVELOPE_SUFFIX}"
 
 
 @dataclass(frozen=True)
@@ -108,6 +119,9 @@ class Release:
 
     def file(self, file: File) -> Path:
         return self.folder / "files" / file.path
+
+    def track_statement(self, track: Lane) -> Path:
+        return self.folder / track_statement_path(track)
 
     def tank_file(self, file: File) -> Path:
         return self.folder / "tank" / file.path

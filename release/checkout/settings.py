@@ -22,6 +22,7 @@ from release.checkout.build_settings import (
     VersionSettings,
 )
 from release.checkout.limit_settings import LimitSettings
+from release.checkout.signing_settings import SigningSettings
 from tank.model.plan import lanes_of_tracks
 from tank.model.result import Lane
 from tank.model.target import PRESETS, Target, target_name
@@ -141,6 +142,7 @@ class Settings(Table):
     history: HistorySettings = _section(HistorySettings, "The record of past runs.")
     reports: ReportsSettings = _section(ReportsSettings, "Where copies of the reports go.")
     notify: NotifySettings = _section(NotifySettings, "Who is told of a blocked or failed night.")
+    signing: SigningSettings | None = Field(None, description="The key that signs releases.")
     publish: tuple[dict[str, Any], ...] = Field((), description="Where passed runs go.")
 
     @field_validator("backends", "gate", mode="after")

@@ -13,6 +13,7 @@ from release.destinations.base import Destination
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import damaged_files, refuse_empty_folder
+from release.project.signing_key import signing_key
 from release.steps.build.file_patterns import ready_made
 from release.steps.build.planning import expectations, unknown_cases
 from release.steps.build.wheel_builder import pythons_of
@@ -156,6 +157,8 @@ def _probes(
         yield "publish", _nowhere
     if channels and settings.publish and settings.gate.tracks:
         yield "tracks", partial(_tracks, project)
+    if channels and settings.publish and settings.signing:
+        yield "signing", partial(_signing, project)
     for destination in (d for d in project.destinations if any(map(d.takes, channels))):
         yield f"publish {destination.name}", partial(_destination, project, destination)
 
@@ -186,6 +189,12 @@ def _tracks(project: Project) -> str:
             "no destination keeps tracks, so their passes reach nobody. Add a [[publish]] store."
         )
     return ", ".join(project.settings.gate.tracks)
+
+
+def _signing(project: Project) -> str:
+    key = signing_key(project)
+    assert key is not None
+    return key.fingerprint
 
 
 def _git(project: Project, publishing: bool) -> str:

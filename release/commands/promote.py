@@ -15,6 +15,7 @@ from release.project.numbering import Numbering
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
+from release.project.signing_key import signing_key
 from release.steps import gate
 from release.steps.build.matrix import on_every_python
 from release.steps.build.wheel_builder import WheelBuilder
@@ -72,6 +73,7 @@ def promote(
         Numbering(project).check_stable(version, manifest.commit)
         for destination in project.destinations_for("stable"):
             destination.preflight()
+        signing_key(project)  # So that a bad key is found before the validation.
         run = project.run_for(version)
         abandoned = releases.life(version).state is State.ABANDONED
         if abandoned or not _is_waiting(run, nightly, pins):

@@ -81,6 +81,10 @@ class Destination(ABC, Generic[Own]):
         """As `manifest`, for many. Override it if that can take fewer requests."""
         return list(filter(None, map(self.manifest, versions)))
 
+    def release_file(self, version: str, path: str) -> bytes | None:
+        """A small file of a release, if it is here and this destination can read it back."""
+        return None
+
     def withdrawn(self) -> list[str]:
         """The versions that were rolled back, if this destination keeps that."""
         return []

@@ -1,6 +1,7 @@
 """A store's tracks: what users of one target get.
 
 releases/<version>/tracks/<target>/<backend>.json   the evidence of a pass
+…/<backend>.dsse.json                               its signed statement, if the project signs
 simple/<channel>-<target>/<backend>/                the index, which follows from the evidence
 <channel>-<target>.json                             the pointer, which follows from the indexes
 """
@@ -14,7 +15,7 @@ from packaging.version import Version
 
 from release.destinations.pointers import Pointer, Pointers
 from release.destinations.simple_index import IndexEntry, SimpleIndex, entries_of
-from release.manifest import Manifest, Release, TrackPass
+from release.manifest import ENVELOPE_SUFFIX, Manifest, Release, TrackPass, track_statement_path
 from tank.model.plan import Channel, File
 from tank.model.result import Lane
 from tank.system.stores.base import Store
@@ -40,6 +41,9 @@ class Tracks:
             return
         files = _own_files(manifest, track)
         in_parallel(lambda k: send(self.store, k, release.file(files[k]), files[k].sha256), files)
+        if evidence.statement_sha256:
+            key = _statement_key(manifest.version, track)
+            send(self.store, key, release.track_statement(track), evidence.statement_sha256)
         key = _evidence_key(manifest.version, track)
         self.store.update(
             key, lambda old: None if _vouches(old, manifest, track) else evidence.encode()
@@ -65,7 +69,12 @@ class Tracks:
 
     def digests(self, manifest: Manifest, track: Lane) -> dict[str, str]:
         """By key: the files that are here only because of this track."""
-        return {key: file.sha256 for key, file in _own_files(manifest, track).items()}
+        digests = {key: file.sha256 for key, file in _own_files(manifest, track).items()}
+        key = _evidence_key(manifest.version, track)
+        evidence = TrackPass.parse_if_intact(self.store.read(key), key)
+        if evidence and evidence.statement_sha256:
+            digests[_statement_key(manifest.version, track)] = evidence.statement_sha256
+        return digests
 
     def faults(self, manifest: Manifest, track: Lane) -> Iterator[str]:
         key = _evidence_key(manifest.version, track)
@@ -168,7 +177,8 @@ class Tracks:
         ]
 
     def _passed(self, manifest: Manifest) -> list[Lane]:
-        paths = map(PurePosixPath, self.store.list(f"releases/{manifest.version}/tracks"))
+        keys = self.store.list(f"releases/{manifest.version}/tracks")
+        paths = [PurePosixPath(key) for key in keys if not key.endswith(ENVELOPE_SUFFIX)]
         return [Lane(backend=path.stem, target=path.parent.name) for path in paths]
 
     def _entries(self, channel: Channel, track: Lane) -> Iterator[IndexEntry]:
@@ -200,6 +210,10 @@ def _own_files(manifest: Manifest, track: Lane) -> dict[str, File]:
 
 def _evidence_key(version: str, track: Lane) -> str:
     return f"releases/{version}/tracks/{track.target}/{track.backend}.json"
+
+
+def _statement_key(version: str, track: Lane) -> str:
+    return f"releases/{version}/{track_statement_path(track)}"
 
 
 def _pointer_key(channel: Channel, target: str) -> str:

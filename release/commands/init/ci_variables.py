@@ -50,6 +50,8 @@ def publish_variables(project: Project) -> list[str]:
     settings = project.settings
     names = {*validate_variables(project), _AZURE, settings.notify.webhook_env}
     names |= _named_in(settings.model_dump(include={"history", "reports", "publish"}))
+    if settings.signing:
+        names.update(filter(None, (settings.signing.key_env, settings.signing.password_env)))
     stores = [table.get("store") for table in settings.publish]
     for address in (settings.history.store, settings.reports.store, *stores):
         names |= _for_s3(address)

@@ -111,6 +111,9 @@ class StoreDestination(Destination[StoreSettings]):
         key = f"releases/{version}/{MANIFEST}"
         return Manifest.parse_if_intact(self.store.read(key), self.store.where(key))
 
+    def release_file(self, version: str, path: str) -> bytes | None:
+        return self.store.read(f"releases/{version}/{path}")
+
     def shows(self, manifest: Manifest) -> bool:
         held = self.manifest(manifest.version)
         return held is not None and held.created == manifest.created

@@ -2,14 +2,23 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from release.destinations.simple_index import METADATA_SUFFIX
-from release.manifest import MANIFEST, NOTES, Manifest, Release, Released
+from release.manifest import (
+    MANIFEST,
+    NOTES,
+    SIGNED_PROVENANCE,
+    SIGNED_STATEMENT,
+    Manifest,
+    Release,
+    Released,
+)
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.steps.judge import changes_since, commits_since
-from release.steps.publish import notes, statement
+from release.steps.publish import notes, provenance, statement
 from release.wheels.contents import opened, read_wheel
 from release.wheels.dependencies import constraints
 from tank.history.records import Inputs
@@ -20,8 +29,13 @@ from tank.sources import fetch_case
 from tank.system.errors import FailedError
 from tank.system.files import copy_atomic, files_under, remove, sha256_file, write_atomic
 
+if TYPE_CHECKING:
+    from tank.system.dsse import SigningKey
 
-def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
+
+def freeze(
+    project: Project, run: Run, passed: Passed, folder: Path, key: "SigningKey | None"
+) -> Release:
     plan = passed.plan
     assert plan.commit is not None
     remove(folder)
@@ -36,8 +50,13 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
     released = [b for b in plan.backends.values() if b.publish and not b.problem]
     top = folder / "files"
     parts = {backend.name: _backend(plan, backend, run, top) for backend in released}
+    built = [file for part in parts.values() for file in part.index_files()]
     track_only = {name: parts.pop(name) for name in plan.track_only if name in parts}
     attested = statement.render(passed, (file for p in parts.values() for file in p.index_files()))
+    files = {NOTES: text.encode(), statement.FILENAME: attested}
+    if key and (signing := project.settings.signing):
+        files[SIGNED_STATEMENT] = key.envelope(attested)
+        files[SIGNED_PROVENANCE] = key.envelope(provenance.render(plan, built, signing.builder_id))
     manifest = Manifest(
         version=plan.version,
         channel=plan.channel,
@@ -45,8 +64,8 @@ def freeze(project: Project, run: Run, passed: Passed, folder: Path) -> Release:
         created=plan.created,
         inputs=Inputs.of(plan),
         backends=parts,
-        files=(_written(top, NOTES, text.encode()), _written(top, statement.FILENAME, attested)),
         tank=tank,
+        files=tuple(_written(top, path, data) for path, data in files.items()),
         results=report.counts(),
         waivers=passed.waivers,
         track_only=track_only,

@@ -11,6 +11,7 @@ from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
 from release.project.safeguards import refuse_empty_folder, refuse_older_commit
+from release.project.signing_key import signing_key, stand_in_key
 from release.steps import gate
 from release.steps.judge import judge_run, write_reports
 from release.steps.publish.deliver import deliver
@@ -73,7 +74,7 @@ def publish_run(
             release = _frozen(project, run, passed, life)
         # A hold stops tracks too, though their release went out before it.
         if not (hold or restoring):
-            save_passes(project, run, passed)
+            save_passes(project, run, passed, release)
         passes = passes_of(release, passed, releases.tracks_passed(plan.version))
         deliver(release, destinations, releases, progress, passes)
     names = tuple(destination.name for destination in destinations)
@@ -109,15 +110,16 @@ def rehearse(
     *,
     asking: bool = False,
 ) -> Rehearsal:
-    """Publishes and records nothing. Only with `asking` are the destinations tried."""
+    """Publishes and records nothing. Only with `asking` are the destinations and the key tried."""
     life = _check_releasable(project, run.plan)
     verdict = gate.judge(run.plan, run.evidence(), run.waivers(), unserved)
     report = Report(verdict, run.folder, closing="A dry run: nothing was published.")
     if not isinstance(verdict, Passed):
         return Rehearsal(report)
     places = _destinations(project, run.plan, life)
+    key = signing_key(project) if asking else stand_in_key(project)
     with project.cache.scratch() as scratch:
-        release = freeze(project, run, verdict, scratch / "release")
+        release = freeze(project, run, verdict, scratch / "release", key)
         refusals = _refusals(places, release)
     if asking and not refusals:
         for place in places:
@@ -218,7 +220,7 @@ def _frozen(project: Project, run: Run, passed: Passed, life: Life) -> Release:
     if saved is None:
         if plan.channel == "nightly" and plan.commit:
             refuse_older_commit(project, plan.commit, plan.version, head=False)
-        release = freeze(project, run, passed, run.folder / "release")
+        release = freeze(project, run, passed, run.folder / "release", signing_key(project))
         _check_accepted(project, release)
         saved = history.save(plan.version, plan.digest(), run.files())
     if saved.identity != plan.digest():

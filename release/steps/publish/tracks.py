@@ -5,23 +5,46 @@ from pathlib import Path
 from typing import Any
 
 from release.destinations.base import Destination
-from release.manifest import Manifest, Release, TrackPass
+from release.manifest import Manifest, Release, TrackPass, track_statement_path
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.run import Run
+from release.project.signing_key import signing_key
 from release.steps.gate.parts import is_of_lane
+from release.steps.publish import statement
 from tank.model.result import Lane
 from tank.model.verdict import Passed, TrackState, TrackVerdict
 from tank.reports.report import Report
 from tank.runner.evidence import check_files
+from tank.system.files import sha256_file
+
+_FROZEN = "release/"  # Where a run keeps its release.
 
 
-def save_passes(project: Project, run: Run, passed: Passed) -> None:
-    """Before any of them is offered, so that any machine can finish that."""
-    version = passed.plan.version
+def save_passes(project: Project, run: Run, passed: Passed, release: Release) -> None:
+    """Before any of them is offered, so that any machine can finish that, without the key too."""
+    version, history = passed.plan.version, project.history
     for track in passed.tracks_in(TrackState.PASSED):
-        if track.lane not in ReleaseLog(project).tracks_passed(version):
-            project.history.save_track(version, track.lane, _evidence_files(run, track))
+        if track.lane in ReleaseLog(project).tracks_passed(version):
+            continue
+        name = _FROZEN + track_statement_path(track.lane)
+        files = _evidence_files(run, track)
+        with project.cache.scratch() as scratch:
+            if envelope := _signed_statement(project, release, track):
+                files[name] = scratch / "statement"
+                files[name].write_bytes(envelope)
+            history.save_track(version, track.lane, files)
+        # The history's statement goes out, which is another host's if that saved its pass first.
+        if saved := history.saved_run(version):
+            kept = tuple(file for file in saved.files if file.path == name)
+            history.restore(saved.with_(files=kept), run.folder)
+
+
+def _signed_statement(project: Project, release: Release, track: TrackVerdict) -> bytes | None:
+    part = release.manifest.part(track.lane.backend)
+    if part is None or (key := signing_key(project)) is None:
+        return None
+    return key.envelope(statement.render_track(track, part.index_files()))
 
 
 def restore_passes(project: Project, run: Run) -> None:
@@ -41,7 +64,7 @@ def passes_of(release: Release, passed: Passed, saved: Collection[Lane]) -> list
     for track in passed.tracks_in(TrackState.PASSED):
         part = release.manifest.part(track.lane.backend)
         if part and track.lane in saved:
-            passes.append(_evidence(track, part.digests(), release.folder))
+            passes.append(_evidence(track, part.digests(), release))
     return passes
 
 
@@ -53,8 +76,8 @@ def offered_by(
     return tuple(each.lane for each in passes if any(s.part(each.backend) for s in shares))
 
 
-def _evidence(track: TrackVerdict, files: dict[str, str], folder: Path) -> TrackPass:
-    verdict = track.verdict
+def _evidence(track: TrackVerdict, files: dict[str, str], release: Release) -> TrackPass:
+    verdict, signed = track.verdict, release.track_statement(track.lane)
     results = [finding.result for finding in verdict.findings if finding.result]
     return TrackPass(
         version=verdict.plan.version,
@@ -62,9 +85,10 @@ def _evidence(track: TrackVerdict, files: dict[str, str], folder: Path) -> Track
         target=track.lane.target,
         files=files,
         devices=tuple(sorted({result.device for result in results if result.device})),
-        results=Report(verdict, folder).counts(),
+        results=Report(verdict, release.folder).counts(),
         checks=tuple(finding.check.id for finding in verdict.checks if finding.passed),
         waivers=verdict.waivers,
+        statement_sha256=sha256_file(signed) if signed.is_file() else None,
     )
 
 

@@ -1,0 +1,57 @@
+"""Loads the key that the settings name. Only what freezes a release or a track's pass needs it."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from release.project.project import Project
+from tank.system import secrets
+from tank.system.errors import InputError
+from tank.system.text_files import read_text
+
+if TYPE_CHECKING:
+    from tank.system.dsse import SigningKey
+
+
+def signing_key(project: Project) -> "SigningKey | None":
+    """None for a project that does not sign."""
+    settings = project.settings.signing
+    if settings is None:
+        return None
+    from tank.system.dsse import SigningKey
+
+    given = _secret(project, "key-env", settings.key_env).strip()
+    password = settings.password_env and _secret(project, "password-env", settings.password_env)
+    if "-----BEGIN" not in given:
+        given = _file_text(project.root, given, settings.key_env)
+    pem = given.replace("\\n", "\n")  # As it is kept where a secret must be one line.
+    return SigningKey.parse(pem, password, f"the signing key in {settings.key_env}")
+
+
+def stand_in_key(project: Project) -> "SigningKey | None":
+    """For a dry run, which lists the signed files on a host that may not have the key."""
+    if project.settings.signing is None:
+        return None
+    from tank.system.dsse import SigningKey
+
+    return SigningKey.throwaway()
+
+
+def _secret(project: Project, setting: str, variable: str) -> str:
+    value = os.environ.get(variable, "")
+    if not value.strip():
+        raise InputError(
+            f"{project.settings_file.name}: [signing] {setting} names the variable {variable}, "
+            "which is not set. Set it on the host that publishes."
+        )
+    return secrets.register(value)
+
+
+def _file_text(root: Path, path: str, variable: str) -> str:
+    try:
+        return secrets.register(read_text(root / Path(path).expanduser(), most_mib=1))
+    except (InputError, RuntimeError):
+        # The value is not repeated, since it may be a key in another form.
+        raise InputError(
+            f"{variable} holds neither a PEM key nor the path of a readable one. Correct it."
+        ) from None

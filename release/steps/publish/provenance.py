@@ -1,0 +1,38 @@
+"""SLSA provenance: these files were built from this commit, with these dependencies."""
+
+from collections.abc import Iterable
+from datetime import UTC
+from typing import Any
+
+from release.manifest import PROVENANCE_TYPE
+from release.steps.publish.statement import encode, inputs_of, resource, source_of
+from tank.model.plan import File, Plan
+
+BUILD_TYPE = "urn:shiptank:build:v1"
+
+
+def render(plan: Plan, built: Iterable[File], builder_id: str) -> bytes:
+    """From the plan alone, so that one run gives the same bytes on any host."""
+    parameters = {"commit": plan.commit, "version": plan.version, "channel": plan.channel}
+    if plan.promotion:
+        parameters["promotedFrom"] = plan.promotion.nightly
+    predicate = {
+        "buildDefinition": {
+            "buildType": BUILD_TYPE,
+            "externalParameters": parameters,
+            "resolvedDependencies": [source_of(plan), *inputs_of(plan), *_promoted_wheels(plan)],
+        },
+        "runDetails": {
+            "builder": {"id": builder_id},
+            "metadata": {
+                "invocationId": plan.digest(),
+                "startedOn": f"{plan.created.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            },
+        },
+    }
+    return encode(plan, built, PROVENANCE_TYPE, predicate)
+
+
+def _promoted_wheels(plan: Plan) -> list[dict[str, Any]]:
+    backends = plan.promotion.originals.values() if plan.promotion else ()
+    return [resource(w.filename, w.sha256) for backend in backends for w in backend.wheels]
