@@ -1,7 +1,7 @@
 """The project's repository: its state, and clones of it to build in."""
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from tank.system.secrets import mask
 from tank.system.text import tail
 
 _MOST_ARGUMENTS = 2000
+_SUBMODULE_MODE = "160000"
 
 
 def git(folder: Path, *arguments: str | Path) -> str:
@@ -116,11 +117,37 @@ class Repository:
         options = ("--others", "--ignored", "--exclude-standard", "--directory", "-z")
         return git(self.top, "ls-files", *options).split("\0")[:-1]
 
-    def clone(self, commit: str, folder: Path, changes: Iterable[str] = ()) -> Path:
-        """Clones `commit`, with `changes` from the working tree. Returns the project's folder."""
+    def moved_submodules(self, old: str, new: str) -> dict[str, tuple[str, str]]:
+        """By path: the submodule's commit in `old`, and in `new`."""
+        options = ("-r", "-z", "--no-renames", "--ignore-submodules=none")
+        fields = git(self.top, "diff-tree", *options, old, new).split("\0")[:-1]
+        moved = {}
+        for entry, path in zip(fields[::2], fields[1::2], strict=True):
+            old_mode, new_mode, before, after, _ = entry.removeprefix(":").split()
+            if old_mode == new_mode == _SUBMODULE_MODE:
+                moved[path] = before, after
+        return moved
+
+    def submodule(self, path: str, *commits: str) -> "Repository | None":
+        """The submodule's checkout, if there is one and it has these commits."""
+        found = Repository(self.top / path, self.top / path)
+        is_checked_out = (found.top / ".git").exists()
+        return found if is_checked_out and all(map(found.has, commits)) else None
+
+    def clone(
+        self,
+        commit: str,
+        folder: Path,
+        changes: Iterable[str] = (),
+        submodules: Mapping[str, str] | None = None,
+    ) -> Path:
+        """Clones `commit`, with `changes` from the working tree. Returns the project's folder.
+
+        `submodules` gives other commits than its own, by path.
+        """
         if not self.has(commit):
             raise InputError(f"{self.top} lacks the run's commit {commit[:10]}. Fetch it.")
-        _clone(self.top, commit, folder)
+        _clone(self.top, commit, folder, submodules or {})
         for name in changes:
             source, copy = self.top / name, folder / name
             remove(copy)
@@ -132,19 +159,21 @@ class Repository:
         return folder / self.project.relative_to(self.top)
 
 
-def _clone(source: Path, commit: str, folder: Path) -> None:
+def _clone(source: Path, commit: str, folder: Path, submodules: Mapping[str, str]) -> None:
     git(source, "clone", "--quiet", "--no-checkout", "--", source, folder)
     if (origin := try_git(source, "remote", "get-url", "origin")).ok:
         # Relative submodule addresses, and builds that ask where they came from, need the real one.
         git(folder, "remote", "set-url", "origin", origin.stdout.strip())
     _share_large_files(source, folder)
     git(folder, "checkout", "--quiet", "--detach", commit)
+    for path, other in submodules.items():
+        git(folder, "update-index", "--cacheinfo", _SUBMODULE_MODE, other, path)
     _clone_submodules(source, folder)
 
 
 def _clone_submodules(source: Path, folder: Path) -> None:
     for entry in git(folder, "ls-files", "--stage", "-z").split("\0"):
-        if entry.startswith("160000 "):
+        if entry.startswith(f"{_SUBMODULE_MODE} "):
             details, _, path = entry.partition("\t")
             _clone_submodule(source, folder, path, details.split()[1])
 
@@ -153,7 +182,7 @@ def _clone_submodule(source: Path, folder: Path, path: str, commit: str) -> None
     """From the user's own checkout where it has the commit, which spares a download."""
     local = source / path
     if (local / ".git").exists() and Repository(local, local).has(commit):
-        _clone(local, commit, folder / path)
+        _clone(local, commit, folder / path, {})
     elif path in _submodule_paths(folder):
         git(folder, "submodule", "update", "--init", "--", path)
         if (folder / path / ".git").exists():

@@ -5,6 +5,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
+from release.checkout.git import Repository
 from release.project.overnight import compare_with_history, errors_as_warnings
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
@@ -14,7 +15,7 @@ from tank.history.records import Inputs, Record
 from tank.model.plan import Plan
 from tank.model.result import Lane, Problem
 from tank.reports import comparison_markdown, junit, overnight, page, summary
-from tank.reports.changes import Changes, changed_dependencies
+from tank.reports.changes import Changes, SubmoduleChange, changed_dependencies
 from tank.reports.report import Report
 from tank.system.documents import DamagedFileError
 from tank.system.files import remove, write_atomic
@@ -69,7 +70,22 @@ def changes_since(project: Project, old: Inputs | None, plan: Plan) -> Changes |
     if old is None:
         return None
     commits = commits_since(project, old.commit, plan)
-    return Changes(old.version, commits, changed_dependencies(old, Inputs.of(plan)))
+    dependencies = changed_dependencies(old, Inputs.of(plan))
+    submodules = _moved_submodules(project.repository, old.commit, plan.commit)
+    return Changes(old.version, commits, dependencies, submodules)
+
+
+def _moved_submodules(
+    repository: Repository, since: str | None, commit: str | None
+) -> tuple[SubmoduleChange, ...]:
+    if not (since and commit and repository.has(since) and repository.has(commit)):
+        return ()
+    changes = []
+    for path, (old, new) in repository.moved_submodules(since, commit).items():
+        inner = repository.submodule(path, old, new)
+        subjects = inner.subjects(old, new, _MOST_COMMITS) if inner else []
+        changes.append(SubmoduleChange(path, old, new, tuple(subjects)))
+    return tuple(changes)
 
 
 def commits_since(project: Project, commit: str | None, plan: Plan) -> tuple[str, ...]:

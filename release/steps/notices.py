@@ -23,8 +23,9 @@ def tell_news(start: Path, document: Mapping[str, Any], progress: Progress) -> N
         if project.settings.gate.days_until_overdue is None:
             return
         news = _overdue(project)
-        if document.get("published"):
-            news |= _blocked(project.history, document["version"], document.get("tracks", ()))
+        run = document.get("fallback") or document
+        if run.get("published"):
+            news |= _blocked(project.history, run["version"], run.get("tracks", ()))
         if news and notify(start, "\n".join(news.values()), document, progress):
             for subject in news:
                 project.history.mark_told(subject)

@@ -19,14 +19,39 @@ class Change:
 
 
 @dataclass(frozen=True)
+class SubmoduleChange:
+    path: str
+    old: str
+    new: str
+    commits: tuple[str, ...]  # Empty if the submodule's checkout lacks them.
+
+    def __str__(self) -> str:
+        return f"submodule {self.path} {self.old[:10]}..{self.new[:10]}"
+
+
+@dataclass(frozen=True)
 class Changes:
     since: str  # A version.
     commits: tuple[str, ...]
     dependencies: tuple[Change, ...]
+    submodules: tuple[SubmoduleChange, ...] = ()
+
+    @property
+    def all_commits(self) -> tuple[str, ...]:
+        """The project's, then each submodule's range and the commits in it."""
+        lines = list(self.commits)
+        for moved in self.submodules:
+            lines.append(str(moved))
+            lines += [f"{moved.path}: {commit}" for commit in moved.commits]
+        return tuple(lines)
 
     def as_json(self) -> dict[str, Any]:
-        dependencies = [vars(change) for change in self.dependencies]
-        return {"since": self.since, "commits": list(self.commits), "dependencies": dependencies}
+        return {
+            "since": self.since,
+            "commits": list(self.commits),
+            "dependencies": [vars(change) for change in self.dependencies],
+            "submodules": [vars(change) for change in self.submodules],
+        }
 
 
 def changed_dependencies(old: Inputs, new: Inputs) -> tuple[Change, ...]:

@@ -94,7 +94,8 @@ def _notes(report: Report) -> Iterator[str]:
     yield from report.overnight.warnings
     if changes := report.changes:
         commits = [count(len(changes.commits), "commit")] if changes.commits else []
-        if changed := some([*commits, *map(str, changes.dependencies)], 8):
+        others = map(str, (*changes.submodules, *changes.dependencies))
+        if changed := some([*commits, *others], 8):
             yield f"Changed since {changes.since}: {changed}"
         else:
             yield f"No commits or dependency changes since {changes.since}."

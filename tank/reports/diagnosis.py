@@ -49,6 +49,11 @@ class Culprit:
     packages: tuple[str, ...] = ()
     error: str = ""
     notes: tuple[str, ...] = ()
+    submodule: str | None = None  # The path of the one whose commits these are.
+
+    @property
+    def what(self) -> str:
+        return f"{self.kind} in {self.submodule}" if self.submodule else self.kind
 
     @property
     def is_exact(self) -> bool:
@@ -58,13 +63,13 @@ class Culprit:
         """In one sentence."""
         titles = [suspect.title for suspect in self.suspects]
         which = "" if self.is_exact else "one of "
-        return f"The first bad {self.kind} is {which}{some(titles)}."
+        return f"The first bad {self.what} is {which}{some(titles)}."
 
     def lines(self) -> Iterator[str]:
         if self.is_exact:
-            yield f"First bad {self.kind}: {self.suspects[0].title}"
+            yield f"First bad {self.what}: {self.suspects[0].title}"
         else:
-            yield f"The first bad {self.kind} is one of {len(self.suspects)}:"
+            yield f"The first bad {self.what} is one of {len(self.suspects)}:"
             yield from (f"  {suspect.title}" for suspect in self.suspects)
         yield f"Last good: {self.last_good.title}"
         if self.error:
@@ -75,6 +80,7 @@ class Culprit:
         named = self.kind != "upgrade"
         return {
             "kind": self.kind,
+            "submodule": self.submodule,
             "packages": list(self.packages),
             "last_good": self.last_good.id if named else None,
             "first_bad": self.suspects[-1].id if named else None,

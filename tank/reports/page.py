@@ -35,7 +35,7 @@ def details_of(report: Report, longest: int = LONGEST_LOG, total: int = ALL_LOGS
     excused = _logs(verdict.having(Outcome.WAIVED, Outcome.FLAKY, Outcome.KNOWN))
     return Details(
         since=changes.since if changes else None,
-        commits=changes.commits if changes else (),
+        commits=changes.all_commits if changes else (),
         dependencies=tuple(map(str, changes.dependencies)) if changes else (),
         checks=checks,
         reproduce=report.reproduce(),

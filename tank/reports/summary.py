@@ -49,7 +49,7 @@ def changes_section(changes: Changes | None) -> str:
         (c.package, c.old or "absent", c.new or "absent", c.backend) for c in changes.dependencies
     ]
     table = md.table(("Dependency", "Was", "Is", "Backend"), rows)
-    commits = md.bullets(changes.commits) or "No new commit."
+    commits = md.bullets(changes.all_commits) or "No new commit."
     return md.section(f"Changed since {changes.since}", table or "No dependency changed.", commits)
 
 

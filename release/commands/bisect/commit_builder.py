@@ -112,7 +112,7 @@ class CommitBuilder:
         if not repository.has(code.commit):
             raise InputError(f"this clone lacks the commit {code}. {how_to_get(repository)}")
         changes = self.project.uncommitted() if code.dirty else ()
-        source = repository.clone(code.commit, folder, changes)
+        source = repository.clone(code.commit, folder, changes, dict(code.submodules))
         return source, self._settings_in(source)
 
     def empty_plan(self) -> Plan:
@@ -207,7 +207,7 @@ class CommitBuilder:
         cache = self.project.cache
         folder = scratch / "wheels"
         how = [self.lane.backend, self.version, self.python.path, self.project.root, repr(settings)]
-        key = sha256_json([self.cache_scope, code.commit, *map(str, how)])
+        key = sha256_json([self.cache_scope, code.commit, *code.submodules, *map(str, how)])
         record = cache.root / "bisect" / f"{key}.json"
         if not code.dirty and (kept := self._restored(record, folder)):
             return given_wheels(kept)

@@ -10,9 +10,12 @@ from tank.model.result import Attempt
 class Code:
     commit: str  # Empty for wheels that were given by hand.
     dirty: bool = False
+    submodules: tuple[tuple[str, str], ...] = ()  # Each path with another commit than its own.
 
     def __str__(self) -> str:
         name = self.commit[:10] or "the given wheels"
+        for path, commit in self.submodules:
+            name += f" with {path} at {commit[:10]}"
         return f"{name} with uncommitted changes" if self.dirty else name
 
 
