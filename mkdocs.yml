@@ -69,6 +69,7 @@ nav:
       - reference/indexes.md
       - reference/releases.md
       - reference/tracks.md
+      - reference/fallback.md
       - reference/status.md
       - reference/hardware.md
       - reference/performance.md

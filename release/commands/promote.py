@@ -184,6 +184,7 @@ def _restamped(stable: StableVersions, pins: Sequence[str], run: Run) -> Run:
         benchmarks=Benchmarks(),  # The code is the nightly's, which was held to them.
         checks=(*proofs, *plan.checks),
         promotion=promotion,
+        fallback=None,
     ).write(run.plan_file)
     return run
 

@@ -108,6 +108,13 @@ def test_the_last_good_commit_goes_out_once_and_the_night_stays_blocked(nights):
     assert (nights.pointer("one"), nights.builds) == ("20260102.2", builds)
 
 
+def test_a_promoted_fallback_is_an_ordinary_stable_release(nights):
+    good_then_bad(nights)
+    nights.blocked()
+    nights.run("promote", "20260102.2", "--as", "1.2.0")
+    assert "fallback" not in (nights.top / "one/releases/1.2.0/notes.md").read_text()
+
+
 def test_a_candidate_that_is_blocked_too_leads_to_an_earlier_one(nights):
     good = good_then_bad(nights, "build")
     nights.project.commit({"lint": ""})
