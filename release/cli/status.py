@@ -6,6 +6,7 @@ import click
 
 from release.cli.output import Answer, answering
 from tank.system.progress import Progress, printable
+from tank.system.text import some
 
 if TYPE_CHECKING:
     from release.commands.status import ChannelStatus, ProjectStatus
@@ -46,11 +47,36 @@ def _rows(status: "ProjectStatus") -> list[tuple[str, str]]:
         rows += [("", reason) for reason in night.reasons[:_SHOWN]]
         late = [row for row in night.tracks if row.reasons]
         rows += [("", f"{row.lane} {row.state}: {row.reasons[0]}") for row in late[:_SHOWN]]
+        rows += _fallback_rows(status)
     for entry in status.withdrawn[:_SHOWN]:
         rows.append(("withdrawn", f"{entry.inputs.version}: {entry.reason}"))
     rows += [("attention", each.what) for each in status.attention[: 2 * _SHOWN]]
     rows.append(("next", status.attention[0].command if status.attention else "nothing to do"))
     return rows
+
+
+def _fallback_rows(status: "ProjectStatus") -> list[tuple[str, str]]:
+    if not (fallback := _fallback_json(status)):
+        return []
+    state = fallback["state"]
+    said = "was published in its place"
+    if state != "revealed":
+        said = f"passed; {_STATES.get(state, state)}"
+    return [
+        ("fallback", f"{fallback['version']} {said}"),
+        ("  left out", some(fallback["left_out"], _SHOWN)),
+    ]
+
+
+def _fallback_json(status: "ProjectStatus") -> dict[str, Any] | None:
+    record = status.fallback
+    if not (record and record.fallback):
+        return None
+    return {
+        "version": record.inputs.version,
+        "state": status.fallback_state,
+        "left_out": record.fallback.left_out(),
+    }
 
 
 def _served(served: "ChannelStatus") -> str:
@@ -88,6 +114,7 @@ def as_json(status: "ProjectStatus") -> dict[str, Any]:
             "verdict": "stopped",
             "state": None,
             "reasons": [stop.text],
+            "fallback": None,
             "tracks": [],
         }
     elif night := status.last_night:
@@ -96,6 +123,7 @@ def as_json(status: "ProjectStatus") -> dict[str, Any]:
             "verdict": night.verdict,
             "state": status.last_state,
             "reasons": list(night.reasons),
+            "fallback": _fallback_json(status),
             "tracks": [
                 {"target": row.lane.target, "backend": row.lane.backend, "state": row.state}
                 for row in night.tracks

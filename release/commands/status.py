@@ -1,5 +1,7 @@
 """What users get now, and what needs a person."""
 
+import contextlib
+import itertools
 import re
 import shlex
 from dataclasses import dataclass, field, replace
@@ -19,6 +21,7 @@ from tank.model.lifecycle import Event, Life, State, after
 from tank.model.plan import Channel
 from tank.model.result import Lane
 from tank.model.verdict import Outcome, TrackState, Waiver
+from tank.system.documents import DamagedFileError
 from tank.system.errors import ShiptankError
 
 _RECORDS_READ = 10
@@ -47,6 +50,8 @@ class ProjectStatus:
     channels: dict[Channel, ChannelStatus] = field(default_factory=dict)
     last_night: Record | None = None
     last_state: State | None = None
+    fallback: Record | None = None  # The run that passed in the last night's place.
+    fallback_state: State | None = None
     stop: HistoryEvent | None = None  # A night since then that reached no verdict.
     unfinished: list[Life] = field(default_factory=list)
     withdrawn: list[WithdrawnInputs] = field(default_factory=list)  # Newest first.
@@ -186,6 +191,19 @@ def _last_night(releases: ReleaseLog, status: ProjectStatus) -> None:
         status.attention.append(Attention(what, f"shiptank publish --run {version}"))
     if not passed and life.state is State.BUILT:
         status.attention.append(Attention(f"{version} was blocked", _next_command(record)))
+        _fallback(releases, version, status)
+
+
+def _fallback(releases: ReleaseLog, blocked: str, status: ProjectStatus) -> None:
+    history = releases.project.history
+    since = itertools.dropwhile(lambda entry: entry.version != blocked, history.entries())
+    last_attempts = {entry.version: entry for entry in since if entry.version != blocked}
+    for version, entry in list(last_attempts.items())[:_RECORDS_READ]:
+        with contextlib.suppress(DamagedFileError):
+            record = history.read(entry)
+            if record.fallback and record.fallback.blocked == blocked and not record.reasons:
+                status.fallback = record
+                status.fallback_state = after(releases.life(version).state, Event.PASS)
 
 
 def _was_to_publish(project: Project, version: str) -> bool:
@@ -197,7 +215,7 @@ def _was_to_publish(project: Project, version: str) -> bool:
 
 def _tracks(releases: ReleaseLog, status: ProjectStatus) -> None:
     """A blocked track needs a person at once. A pending one does only when it is overdue."""
-    night, nightly = status.last_night, status.channels["nightly"]
+    night, nightly = status.fallback or status.last_night, status.channels["nightly"]
     if night and night.verdict == "passed":
         version = night.inputs.version
         for row in night.tracks:
