@@ -6,7 +6,6 @@ import click
 
 from release.cli.output import Answer, answering
 from tank.system.progress import Progress, printable
-from tank.system.text import some
 
 if TYPE_CHECKING:
     from release.commands.status import ChannelStatus, ProjectStatus
@@ -62,10 +61,8 @@ def _fallback_rows(status: "ProjectStatus") -> list[tuple[str, str]]:
     said = "was published in its place"
     if state != "revealed":
         said = f"passed; {_STATES.get(state, state)}"
-    return [
-        ("fallback", f"{fallback['version']} {said}"),
-        ("  left out", some(fallback["left_out"], _SHOWN)),
-    ]
+    left_out = [("  left out", each) for each in fallback["left_out"][:_SHOWN]]
+    return [("fallback", f"{fallback['version']} {said}"), *left_out]
 
 
 def _fallback_json(status: "ProjectStatus") -> dict[str, Any] | None:

@@ -12,7 +12,7 @@ _MAX_MESSAGE_WIDTH = 110
 
 
 def render(report: Report) -> str:
-    parts = (_head, _failures, _explanations, Report.fallback_lines, _notes, _next_steps)
+    parts = (_head, _failures, _explanations, _notes, Report.fallback_lines, _next_steps)
     return "\n".join(line for part in parts for line in part(report))
 
 

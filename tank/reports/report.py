@@ -29,6 +29,7 @@ from tank.system.errors import UnavailableError
 from tank.system.text import some
 
 _MACHINE = UnavailableError.code
+_MAX_LEFT_OUT = 8
 VERDICT_FORMAT = 1  # Of verdict.json, and of the same document from --json.
 
 
@@ -172,7 +173,11 @@ class Report:
             head = f"Fallback {self.fallback.verdict.plan.version} passed. {self.fallback.closing}"
             return [head, *self.fallback.fallback_lines(), *self.fallback.track_lines()]
         if own := self.verdict.plan.fallback:
-            return [f"Left out of {own.blocked}: {some(own.left_out(), 8)}"]
+            left_out = own.left_out()
+            lines = [f"Left out of {own.blocked}: {each}" for each in left_out[:_MAX_LEFT_OUT]]
+            if rest := left_out[_MAX_LEFT_OUT:]:
+                lines.append(f"and {len(rest)} more, which its notes list")
+            return lines
         return []
 
     def _fallback_json(self) -> dict[str, Any] | None:
