@@ -81,11 +81,15 @@ def test_a_waived_failure_is_released_and_stands_in_the_notes(released, tmp_path
     write_case(project.root / "tank/cases/mul", "Mul", expected=np.float32([0, 0, 0, 0]))
     project.commit(message="Break a case")
 
-    project.shiptank("nightly", "--date", "2026-12-25", "--waive", "mul", "--reason", "bad *data*")
+    said = project.shiptank(
+        "nightly", "--date", "2026-12-25", "--waive", "mul", "--reason", "bad *data*"
+    )
 
     notes = project.read("published/releases/20261225.2/notes.md")
     assert "- mine/mul: bad \\*data\\*" in notes
     assert "Break a case" in notes
+    assert "No longer in the published tank: mul_onnx." in said.stdout
+    assert "mul" in notes.partition("No longer in the published tank")[2].partition("#")[0]
     assert sorted(p.name for p in (project.published / "tank/latest").iterdir()) == [
         "add_onnx",
         "all_models.csv",

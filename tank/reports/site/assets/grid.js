@@ -18,9 +18,11 @@ function trackCell(night, track) {
   if (!run.tracks[track]) return emptyCell(`${run.version}: not judged`);
   const [state, reason] = run.tracks[track];
   const [tone, sign] = TRACK_CELLS[state];
-  const withheld = state === "passed" && run.withdrawn;
-  const title = `${run.version} on the track ${track}: ${withheld ? "rolled back" : state}. ${reason}`.trim();
-  return linkCell(`track ${withheld ? "warn" : tone}`, { night: run.version }, title, withheld ? "↩" : sign);
+  const cell = (kind, words, text) =>
+    linkCell(`track ${kind}`, { night: run.version }, `${run.version} on the track ${track}: ${words}`, text);
+  if (state === "passed" && run.withdrawn) return cell("warn", "rolled back", "↩");
+  if (state === "passed" && !run.published) return cell("idle", "passed, but the release did not go out", "–");
+  return cell(tone, `${state}. ${reason}`.trim(), sign);
 }
 
 function laneCell(night, lane) {
@@ -48,7 +50,7 @@ function nightGrid(nights, span) {
       row(quiet("Dependencies"), changed))),
     h("p", { class: "legend" }, key("good", "nothing blocks"), key("bad", "blocked or stopped"),
       key("gap", "missing results"), key("warn", "waived, unpublished (!) or rolled back (↩)"),
-      tracks.length > 0 && key("idle", "track pending"),
+      tracks.length > 0 && key("idle", "track pending (…) or not released (–)"),
       nights.some(fallbackOf) && h("span", {}, h("i", { class: "swatch bad shipped" }), "a fallback shipped"),
       h("span", {}, h("b", { class: "changed" }, "◆"), " dependencies changed")));
 }

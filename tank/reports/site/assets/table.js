@@ -10,6 +10,7 @@ const ORDERS = new Map([
 const MOVES = new Map([
   ["began to fail", (row) => row.failed && row.before?.passed],
   ["began to pass", (row) => row.passed && row.before?.failed],
+  ["became slower", (row) => row.outcome === "slower" && row.before && row.before.outcome !== "slower"],
   ["added", (row) => row.added],
 ]);
 
