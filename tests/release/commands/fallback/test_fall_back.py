@@ -103,16 +103,15 @@ def test_a_held_back_dependency_is_tried_again_each_night(project):
     assert snapshot(project.published) == before
 
 
-def test_a_dependency_that_the_wheels_do_not_pin_is_left_out_with_the_commit_that_requires_it(
-    project,
-):
-    settings = project.read("shiptank.toml")
+def test_a_dependency_that_pin_does_not_cover_is_left_out_with_the_commit_that_requires_it(project):
     pyproject = project.read("pyproject.toml")
     requiring = pyproject.replace("description =", 'dependencies = ["tinydep{}"]\ndescription =')
-    unpinned = settings.replace(', "tinydep"]', "]")
-    good = project.commit({"shiptank.toml": unpinned, "pyproject.toml": requiring.format("<2")})
+    unpinned = project.read("shiptank.toml").replace(', "tinydep"]', "]")
+    project.commit({"shiptank.toml": unpinned, "pyproject.toml": requiring.format("<2")})
+    night(project, 21, expect=0)
+    good = project.commit(message="Harmless")
     project.commit({"pyproject.toml": requiring.format(">=2")}, "Raise it")
     release(project, "2.0", error=1)
 
-    assert night(project, 21)["fallback"]["commit"] == good
-    assert "tinydep<2" in metadata(project, "20261221.2")
+    assert night(project, 22)["fallback"]["commit"] == good
+    assert "tinydep<2" in metadata(project, "20261222.2")
