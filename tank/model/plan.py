@@ -354,8 +354,9 @@ class Plan(Document):
         """Whose MLIR goes into the published tank: the first lane where a case should pass."""
         chosen: dict[str, Lane] = {}
         for lane in self.lanes:
-            is_published = self.backends[lane.backend].publish and lane.target not in self.tracks
-            if self.unreleasable or not is_published:
+            if lane.target in self.tracks:
+                continue
+            if self.unreleasable or not self.backends[lane.backend].publish:
                 continue
             excused = {*self.expected(lane).failures, *self.expected(lane).skips}
             for case in self.cases:
