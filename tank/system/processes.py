@@ -33,6 +33,7 @@ _KEPT_OUTPUT = 4 * 2**20
 _WATCH_EVERY = 0.1
 _PIPE_SIZE = 2**20  # The most that a pipe can hold.
 _running: set["Child"] = set()
+_withheld: set[str] = set()
 _reaper_lock = threading.Lock()
 
 
@@ -95,8 +96,14 @@ def _reaper_pipe() -> int:
     return ours
 
 
+def withhold(*variables: str | None) -> None:
+    """No child gets these from now on."""
+    _withheld.update(filter(None, variables))
+
+
 def _inherited() -> dict[str, str]:
-    return {name: value for name, value in os.environ.items() if name not in _LEAKS}
+    left_out = {*_LEAKS, *_withheld}
+    return {name: value for name, value in os.environ.items() if name not in left_out}
 
 
 @dataclass(frozen=True)

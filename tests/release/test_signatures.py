@@ -70,9 +70,9 @@ def cosign_accepts(public, envelope, wheel, kind):
 
 def test_a_night_and_its_promotion_are_signed_and_cosign_agrees(tmp_path):
     private, public_pem = key_pair()
-    public, key = tmp_path / "key.pub", {"SIGNER": private}
+    public, key = tmp_path / "key.pub", {"SIGNER": private, "COPY": private}
     public.write_text(public_pem)
-    leak = '[[checks]]\nrun = "echo $SIGNER; printenv SIGNER"\n'
+    leak = '[[checks]]\nrun = "echo $COPY; printenv COPY && ! printenv SIGNER"\n'
     settings = PLAIN_SETTINGS + leak + SIGNING + PUBLISH_TO_FOLDER
     project = TinyProject.plain(tmp_path / "project", settings)
 
