@@ -86,6 +86,7 @@ def test_a_promotion_is_no_night(page, nights):
     assert verdicts(page) == ["✓", "✕", "✕"]
     assert "2 nights" in page.locator(".tile", has_text="Not passing for").inner_text()
     assert "1.0.0" in event(page, "promotion")
+    assert page.locator(".events li", has_text="1.0.0").count() == 1
 
 
 @pytest.mark.parametrize("dirty", [True, False])

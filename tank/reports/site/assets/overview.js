@@ -10,8 +10,8 @@ async function overview(parameters) {
     latestCard(LATEST),
     await searchCard(parameters),
     tiles(nights),
-    nightGrid(nights, span),
     attentionCard(),
+    nightGrid(nights, span),
     eventsCard(EVENTS.filter(({ at }) => inSpan(at)), OTHERS.filter((run) => inSpan(started(run)))),
     card("Nights", h("ul", { class: "nights" }, nights.toReversed().map(nightLine))),
   ];

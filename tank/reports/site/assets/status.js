@@ -63,7 +63,9 @@ function eventLine({ kind, at, version, text, failed }) {
 
 // Newest first. Stops are among the nights, and a diagnosis is on its night's page.
 function eventsCard(events, runs = []) {
-  const judged = runs.map((run) => ({ kind: run.kind, at: run.attempts.at(-1)[0], version: run.version, text: run.reason || run.verdict }));
+  const promoted = new Set(events.filter(({ kind }) => kind === "promotion").map(({ version }) => version));
+  const judged = runs.filter((run) => run.reason || !promoted.has(run.version))
+    .map((run) => ({ kind: run.kind, at: run.attempts.at(-1)[0], version: run.version, text: run.reason || run.verdict }));
   const all = [...events.filter(({ kind }) => !["stop", "diagnosis"].includes(kind)), ...judged];
   all.sort((a, b) => new Date(b.at) - new Date(a.at));
   return all.length > 0 && h("section", { class: "card events" }, h("h2", {}, "Events"), fewOf(all, eventLine, 8));

@@ -96,3 +96,21 @@ def test_a_blocked_night_and_its_fallback_are_one_night(page, site):
     assert page.locator(".grid .verdict").count() == LAST + 1
     page.locator(".hero").get_by_role("link", name=FALLBACK).click()
     expect(page.locator(".hero")).to_contain_text("commit abc Unroll less")
+
+
+@pytest.mark.parametrize("between", ["promotion", "trial"])
+def test_only_nights_count_for_failing_since_and_the_night_before(page, tmp_path, between):
+    history = History(FolderStore(tmp_path / "history"))
+    history.add(night(0, [passing("s/a")]))
+    history.add(night(1, [failing("s/a")]))
+    other = night(2, [passing("s/a")])
+    stable = other.inputs.with_(version="1.0.0", channel="stable")
+    history.add(other.with_(trial=True) if between == "trial" else other.with_(inputs=stable))
+    history.add(night(3, [failing("s/a")]))
+    write_site(history, FolderStore(tmp_path / "site"))
+
+    visit(page, tmp_path / "site/index.html", night="latest")
+    assert page.inner_text(".cases .detail").endswith(f"since {version(1)}")
+    assert page.inner_text(".columns p") == "The same"
+    visit(page, tmp_path / "site/index.html", case="s/a")
+    assert page.inner_text(".standing") == f"Failing since {version(1)}"
