@@ -70,9 +70,11 @@ def changes_since(project: Project, old: Inputs | None, plan: Plan) -> Changes |
     if old is None:
         return None
     commits = commits_since(project, old.commit, plan)
-    dependencies = changed_dependencies(old, Inputs.of(plan))
+    new = Inputs.of(plan)
+    dependencies = changed_dependencies(old, new)
     submodules = _moved_submodules(project.repository, old.commit, plan.commit)
-    return Changes(old.version, commits, dependencies, submodules)
+    remote_tank = old.had_another_tank(new.remote_tank)
+    return Changes(old.version, commits, dependencies, submodules, remote_tank)
 
 
 def _moved_submodules(

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from enum import StrEnum
+from pathlib import PurePosixPath
 
 from packaging.version import InvalidVersion, Version
 
@@ -21,9 +22,14 @@ _LONGEST_MESSAGE = 500
 
 
 def remote_tank_digest(cases: Iterable[CaseRef]) -> str | None:
-    """Of the cases that have no file in the project, and so can change without a commit."""
-    remote = {case.id: case.fingerprint for case in cases if not case.local}
+    """Of the cases whose files are outside the project, and so can change without a commit."""
+    remote = {case.id: case.fingerprint for case in cases if _is_remote(case)}
     return sha256_json(remote) if remote else None
+
+
+def _is_remote(case: CaseRef) -> bool:
+    paths = [PurePosixPath(path) for path in case.local.values()]
+    return not paths or any(path.is_absolute() or ".." in path.parts for path in paths)
 
 
 class RunKind(StrEnum):
@@ -59,6 +65,10 @@ class Inputs(Value):
     def same_as(self, other: "Inputs") -> bool:
         """The same commit, dependencies and given wheels, under whatever version."""
         return self.commit == other.commit and self._by_backend() == other._by_backend()
+
+    def had_another_tank(self, remote_tank: str | None) -> bool:
+        """A run that recorded no tank is taken to have had this one."""
+        return self.remote_tank not in (None, remote_tank)
 
     def _by_backend(self) -> dict[str, object]:
         return {

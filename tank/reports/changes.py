@@ -35,15 +35,20 @@ class Changes:
     commits: tuple[str, ...]
     dependencies: tuple[Change, ...]
     submodules: tuple[SubmoduleChange, ...] = ()
+    remote_tank: bool = False
+
+    @property
+    def tank(self) -> tuple[str, ...]:
+        return ("cases outside the repository",) if self.remote_tank else ()
 
     @property
     def all_commits(self) -> tuple[str, ...]:
-        """The project's, then each submodule's range and the commits in it."""
+        """The project's, then each submodule's range and the commits in it, then the tank."""
         lines = list(self.commits)
         for moved in self.submodules:
             lines.append(str(moved))
             lines += [f"{moved.path}: {commit}" for commit in moved.commits]
-        return tuple(lines)
+        return (*lines, *self.tank)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -51,6 +56,7 @@ class Changes:
             "commits": list(self.commits),
             "dependencies": [vars(change) for change in self.dependencies],
             "submodules": [vars(change) for change in self.submodules],
+            "remote_tank": self.remote_tank,
         }
 
 

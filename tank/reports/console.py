@@ -94,7 +94,7 @@ def _notes(report: Report) -> Iterator[str]:
     yield from report.overnight.warnings
     if changes := report.changes:
         commits = [count(len(changes.commits), "commit")] if changes.commits else []
-        others = map(str, (*changes.submodules, *changes.dependencies))
+        others = map(str, (*changes.submodules, *changes.tank, *changes.dependencies))
         if changed := some([*commits, *others], 8):
             yield f"Changed since {changes.since}: {changed}"
         else:

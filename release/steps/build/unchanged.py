@@ -19,8 +19,7 @@ def is_unchanged(project: Project, old: Inputs) -> bool:
 
 
 def has_same_tank(project: Project, old: Inputs) -> bool:
-    """A release that recorded no tank is taken to have had this one."""
-    return old.remote_tank is None or old.remote_tank == remote_tank_digest(project.cases)
+    return not old.had_another_tank(remote_tank_digest(project.cases))
 
 
 def resolves_the_same(project: Project, old: Inputs) -> bool:

@@ -2,31 +2,67 @@
 
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from release.steps.build.unchanged import has_same_tank
 from tank.history.records import Inputs, remote_tank_digest
 from tank.model.case import CaseRef
 from tank.system.files import sha256_json
-
-pytestmark = pytest.mark.fast
+from tests.support.projects import PUBLISH_TO_FOLDER, TinyProject, write_case
 
 STORED = {"version": "20260101.1", "channel": "nightly", "commit": "c", "locks": {}}
+SETTINGS = """
+[backends.iree]
+engine = "hooks"
+requires = ["numpy"]
+hooks = "hooks.py"
+
+[suites.shared]
+kind = "folder"
+path = "../tank"
+"""
+HOOKS = """
+import tinylib
+
+def load():
+    return None
+
+def invoke(inputs):
+    return [inputs[0] + inputs[1]]
+"""
 
 
 def tank(sha256):
     return [CaseRef(suite="remote", name="a", kind="shark-tank", spec={"sha256": sha256})]
 
 
+@pytest.mark.fast
 def test_inputs_from_before_tanks_were_recorded_keep_their_digest_and_start_no_night():
     old = Inputs.model_validate(STORED)
     assert old.digest() == sha256_json(STORED)
     assert has_same_tank(SimpleNamespace(cases=tank("1")), old)
 
 
+@pytest.mark.fast
 def test_a_changed_tank_starts_a_night_and_unbars_no_release():
     released = Inputs(**STORED, remote_tank=remote_tank_digest(tank("1")))
     assert has_same_tank(SimpleNamespace(cases=tank("1")), released)
     assert not has_same_tank(SimpleNamespace(cases=tank("2")), released)
     assert released.same_as(released.with_(remote_tank=remote_tank_digest(tank("2"))))
     assert released.same_as(Inputs.model_validate(STORED))
+
+
+def test_a_night_validates_and_names_a_tank_that_changed_with_no_commit(tmp_path):
+    project = TinyProject.plain(tmp_path / "project", SETTINGS + PUBLISH_TO_FOLDER)
+    project.commit({"hooks.py": HOOKS})
+    write_case(tmp_path / "tank/add")
+    project.shiptank("nightly", "--date", "2026-12-24")
+    assert "UNCHANGED" in project.shiptank("nightly").stdout
+
+    write_case(tmp_path / "tank/add", expected=np.float32([0, 0, 0, 0]))
+    said = project.shiptank("nightly", expect=1).stdout
+
+    assert "1 new failure on iree/cpu: shared/add" in said
+    assert "Changed since 20261224.1: cases outside the repository" in said
+    assert "- cases outside the repository" in (project.newest_run / "summary.md").read_text()
