@@ -18,6 +18,8 @@ from tank.system.errors import InputError
 
 _TEST_NAMES = ("test", "tests", "testing")
 _NAMED_FOR_TESTS = re.compile(r"(?!.*(typ|doc|lint))(.*[^a-z])?(py|unit)?test")
+_TEST_CLASS = re.compile(rb"(?m)^class \w+\(.*TestCase\b")
+_TEST_METHOD = re.compile(rb"(?m)^[ \t]+def test")
 _INI_SECTIONS = {"pytest.ini": "pytest", "tox.ini": "pytest", "setup.cfg": "tool:pytest"}
 _REQUIREMENT_FILES = ("*requirements*.txt", "requirements/*.txt", "test*/requirements*.txt")
 
@@ -35,9 +37,28 @@ class Needs:
 def pytest_arguments(folder: Path, homes: Iterable[Path]) -> list[str] | None:
     """None if there are no tests, and empty where pytest's own settings say where they are."""
     paths = [path for home in dict.fromkeys([folder, *homes]) for path in _tests_in(home)]
-    if _has_testpaths(Distribution(folder)):
+    project = Distribution(folder)
+    if _has_testpaths(project):
         return []
-    return [path.relative_to(folder).as_posix() for path in dict.fromkeys(paths)] or None
+    arguments = [path.relative_to(folder).as_posix() for path in dict.fromkeys(paths)]
+    patterns = _unittest_patterns(paths)
+    if patterns and not _pytest_setting(project, "python_files"):
+        arguments += ["-o", " ".join(["python_files=test_*.py *_test.py", *patterns])]
+    return arguments or None
+
+
+def _unittest_patterns(folders: Iterable[Path]) -> list[str]:
+    """For files of unittest's cases that pytest would pass over in silence, as `io_test_gpu.py`."""
+    patterns = set()
+    for file in (file for folder in folders for file in folder.rglob("*test*.py")):
+        if file.is_file() and not is_test_file(file) and _has_unittest_cases(file):
+            patterns.add(file.name.partition("test")[0] + "test*.py")
+    return sorted(patterns)
+
+
+def _has_unittest_cases(file: Path) -> bool:
+    source = file.read_bytes()
+    return bool(_TEST_CLASS.search(source) and _TEST_METHOD.search(source))
 
 
 def _tests_in(home: Path) -> Iterator[Path]:
@@ -54,12 +75,16 @@ def _tests_in(home: Path) -> Iterator[Path]:
 
 
 def _has_testpaths(project: Distribution) -> bool:
-    keys = ("tool.pytest.ini_options.testpaths", "tool.pytest.testpaths")
-    named = [project.setting(key) for key in keys]
-    named += [_ini(project, file, part).get("testpaths") for file, part in _INI_SECTIONS.items()]
-    paths = [p for n in named if n for p in (n.split() if isinstance(n, str) else n)]
     # A source distribution may keep the setting, and leave the tests out.
-    return any((project.folder / path).exists() for path in paths)
+    return any((project.folder / path).exists() for path in _pytest_setting(project, "testpaths"))
+
+
+def _pytest_setting(project: Distribution, name: str) -> list[str]:
+    """The words of one of pytest's lists, from every file that may hold it."""
+    keys = (f"tool.pytest.ini_options.{name}", f"tool.pytest.{name}")
+    named = [project.setting(key) for key in keys]
+    named += [_ini(project, file, part).get(name) for file, part in _INI_SECTIONS.items()]
+    return [word for n in named if n for word in (n.split() if isinstance(n, str) else n)]
 
 
 def needs_of_tests(folder: Path) -> Needs:

@@ -1,9 +1,14 @@
+import subprocess
+import sys
+
 import pytest
 
 from release.commands.init.own_tests import Needs, needs_of_tests, pytest_arguments
 from tests.support.projects import TinyProject
 
 TESTPATHS = '[tool.pytest.ini_options]\ntestpaths = "checks"'
+UNITTEST = "import unittest\n\nclass Case(unittest.TestCase):\n    def testIt(self): ...\n"
+ODD_NAMES = {"tests/io_test.py": UNITTEST, "tests/io_test_gpu.py": UNITTEST}
 
 
 @pytest.mark.parametrize(
@@ -15,6 +20,9 @@ TESTPATHS = '[tool.pytest.ini_options]\ntestpaths = "checks"'
         ({"src/lib/__init__.py": "", "src/lib/test/test_a.py": ""}, ["src/lib"]),
         ({"pyproject.toml": TESTPATHS, "checks/test_a.py": ""}, []),
         ({"pyproject.toml": TESTPATHS, "lib/__init__.py": ""}, None),
+        (ODD_NAMES, ["tests", "-o", "python_files=test_*.py *_test.py io_test*.py"]),
+        (ODD_NAMES | {"pytest.ini": "[pytest]\npython_files = io_test.py"}, ["tests"]),
+        ({"tests/io_test.py": UNITTEST, "tests/speedtest.py": "run_for_hours()"}, ["tests"]),
         ({"tests/data.json": "", "tank/test_models.py": ""}, None),
     ],
 )
@@ -22,6 +30,15 @@ def test_tests_are_found_where_projects_keep_them(tmp_path, files, arguments):
     TinyProject(tmp_path).write(files)
 
     assert pytest_arguments(tmp_path, [tmp_path]) == arguments
+
+
+def test_pytest_runs_the_unittest_files_that_its_own_patterns_miss(tmp_path):
+    TinyProject(tmp_path).write(ODD_NAMES)
+    command = [sys.executable, "-m", "pytest", "-q", *pytest_arguments(tmp_path, [tmp_path])]
+
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    assert "2 passed" in done.stdout
 
 
 @pytest.mark.parametrize(
