@@ -15,6 +15,7 @@ FindingKind = Literal[
     "unreadable",
     "size",
     "growth",
+    "empty",
 ]
 
 

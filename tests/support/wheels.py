@@ -11,7 +11,7 @@ from tank.system.errors import ShiptankError
 
 
 def make_wheel(folder, name="sample", version="1.0", *, tag="py3-none-any", files=None, head=()):
-    """`head` is more lines of METADATA. `files` may replace the WHEEL file too."""
+    """`head` is more lines of METADATA. `files` may replace the WHEEL file; None leaves one out."""
     info = f"{name}-{version}.dist-info"
     lines = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}", *head]
     members = {
@@ -24,7 +24,8 @@ def make_wheel(folder, name="sample", version="1.0", *, tag="py3-none-any", file
     path = folder / f"{name}-{version}-{tag}.whl"
     with WheelFile(path, "w") as wheel:
         for member, content in members.items():
-            wheel.writestr(member, content)
+            if content is not None:
+                wheel.writestr(member, content)
     return path
 
 

@@ -14,6 +14,7 @@ from release.wheels.binaries.false_tags import (
 )
 from release.wheels.binaries.finding import AuditFinding
 from release.wheels.binaries.libraries import LibraryAudit
+from release.wheels.binaries.meta_packages import meta_package_findings
 from release.wheels.binaries.platform_tags import TaggedPlatform, tagged_platforms
 from release.wheels.binaries.scan import ScannedWheel, installed_path
 from release.wheels.binaries.sizes import size_findings
@@ -49,6 +50,7 @@ def audit_wheels(
     outcome = AuditOutcome()
     for scanned in wheels:
         findings = [*_file_findings(scanned), *size_findings(scanned.wheel, rules)]
+        findings += meta_package_findings(scanned.wheel, [each.wheel for each in wheels])
         for tag in sorted({tag.platform for tag in scanned.wheel.tags}):
             if tag == "any":
                 findings += host_code_findings(scanned.binaries)

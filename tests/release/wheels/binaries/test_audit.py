@@ -330,3 +330,23 @@ def test_a_pure_wheel_loads_no_parser(tmp_path):
     )
     command = [sys.executable, "-c", program, make_wheel(tmp_path)]
     assert subprocess.check_output(command, text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(
+    ("requirement", "warns"),
+    [
+        ("numpy", True),
+        ('Sample[apps]; extra == "apps"', True),
+        ("Sample==1.0", False),
+        ('sample; sys_platform == "linux"', False),
+    ],
+)
+def test_a_meta_package_that_installs_no_sibling_warns(audit, tmp_path, requirement, warns):
+    head, files = [f"Requires-Dist: {requirement}"], {"meta/__init__.py": None}
+
+    outcome = audit(PURE, {}, siblings=[make_wheel(tmp_path, "meta", head=head, files=files)])
+
+    if warns:
+        assert_warned(outcome, "meta-1.0", "installs none of sample", "`before-build`")
+    else:
+        assert_clean(outcome)
