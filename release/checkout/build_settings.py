@@ -127,6 +127,9 @@ class BackendSettings(Table):
         (), description="Platform tags to release for. By default the build host's."
     )
     env: dict[Variable, str] = Field({}, description="Variables for the build.")
+    before_build: CommandLine = Field(
+        (), description="Runs in the clone before each build, to generate files that it needs."
+    )
     command: CommandLine = Field((), description="Leaves wheels in `$SHIPTANK_WHEELHOUSE`.")
     build_requires: Requirements = Field((), description="More packages for the build.")
     build_timeout: Seconds | None = Field(
@@ -172,11 +175,13 @@ class BackendSettings(Table):
     @model_validator(mode="after")
     def _one_way_to_wheels(self) -> Self:
         if sum((bool(self.command), bool(self.wheels), not self.build)) > 1:
-            raise ValueError("may have only one of `command`, `wheels` and `build = false`")
-        if self.sdist and not self.builds:
-            raise ValueError("builds nothing, so it can have no `sdist`")
-        if self.vendor_libraries and not self.builds:
-            raise ValueError("builds nothing, so it can have no `vendor-libraries`")
+            raise ValueError(
+                "may have only one of `command`, `wheels` and `build = false`. "
+                "To build beside ready-made wheels, use `paths` and `before-build`"
+            )
+        for setting in ("before-build", "sdist", "vendor-libraries"):
+            if getattr(self, setting.replace("-", "_")) and not self.builds:
+                raise ValueError(f"builds nothing, so it can have no `{setting}`")
         if not self.build and not self.requires:
             raise ValueError("has `build = false`, so it needs `requires` to validate")
         return self

@@ -44,8 +44,9 @@ class Build:
 
     def run(self, paths: Sequence[str]) -> list[Path]:
         self.wheelhouse.mkdir(parents=True)
+        self._before_build()
         if self.backend.command:
-            self._by_command()
+            self._run_users_command(self.backend.command, self.scratch / "env", "the build")
         else:
             for number, path in enumerate(paths):
                 with self._warnings_logged():
@@ -56,6 +57,7 @@ class Build:
 
     def sdists(self, paths: Sequence[str]) -> list[Path]:
         """Always by each path's own build backend, as a `command` makes wheels only."""
+        self._before_build()
         for number, path in enumerate(paths):
             with self._warnings_logged():
                 self._by_frontend("sdist", path, self.scratch / f"env-{number}")
@@ -67,14 +69,17 @@ class Build:
         vendoring = Vendoring(self.backend, self.python.platform, variables, folder, self._note)
         return vendoring.repair_all(wheels)
 
-    def _by_command(self) -> None:
-        environment = Environment.create(self.scratch / "env", self.python)
+    def _before_build(self) -> None:
+        if command := self.backend.before_build:
+            self._run_users_command(command, self.scratch / "env-before", "`before-build`")
+
+    def _run_users_command(self, command: Sequence[str], folder: Path, what: str) -> None:
+        environment = Environment.create(folder, self.python)
         environment.install([*_COMMAND_TOOLS, *self.backend.build_requires], self.places)
         variables = self._variables(environment)
-        command = list(self.backend.command)
-        if command[:2] != ["sh", "-c"]:
+        if list(command[:2]) != ["sh", "-c"]:
             command = [string.Template(word).safe_substitute(variables) for word in command]
-        self._run(command, self.source, variables)
+        self._run(command, self.source, variables, what)
 
     def _by_frontend(self, kind: Literal["wheel", "sdist"], path: str, folder: Path) -> None:
         import build
@@ -130,13 +135,19 @@ class Build:
         theirs = self.backend.env.items()
         return ours | {n: expand(string.Template(v).safe_substitute(ours)) for n, v in theirs}
 
-    def _run(self, command: Sequence[str], cwd: Path, variables: Mapping[str, str]) -> None:
+    def _run(
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        variables: Mapping[str, str],
+        what: str = "the build",
+    ) -> None:
         limit = self.backend.build_timeout
         left = None if limit is None else limit - (time.monotonic() - self.started)
         finished = processes.run_logged(command, self.log, cwd=cwd, env=variables, timeout=left)
         if finished.ok:
             return
-        failure = f"the build {finished.ending}"
+        failure = f"{what} {finished.ending}"
         raise_if_disk_full(failure, finished.output, cwd)
         remedy = f"Its whole output is in logs/{self.log.name}."
         if finished.code is None:

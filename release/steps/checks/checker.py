@@ -257,7 +257,11 @@ def _imports(
         faults = [fault for fault in faults if "not installed" not in fault]
     if faults:
         return faults[0], "\n".join(faults)
-    return _judged(environment.try_importing(check.run, cwd), f"importing {', '.join(check.run)}")
+    finished = environment.try_importing(check.run, cwd)
+    fault, log = _judged(finished, f"importing {', '.join(check.run)}")
+    if fault and len(check.run) > 1:
+        fault += ". If a module needs an extra or a device, list the others in `imports`"
+    return fault, log
 
 
 def _judged(finished: processes.Finished, what: str) -> tuple[str | None, str]:

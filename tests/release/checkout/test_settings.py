@@ -29,6 +29,7 @@ A = "[backends.a]\n"
         (A + 'hook-files = ["a.py"]', "has `hook-files`, so it needs the `hooks`"),
         (A + 'label = "a b"', "[backends.a] label"),
         (A + 'command = "make"\nwheels = ["dist"]', "may have only one of"),
+        (A + 'before-build = "make"\nwheels = ["dist"]', "can have no `before-build`"),
         (A + "build = false", "needs `requires`"),
         (A + 'find-links = ["https://me:hunter2@example.invalid"]', "holds a password"),
         (A + 'find-links = ["http://0a1b2c3d4e5f@example.invalid"]', "holds a token"),

@@ -1,3 +1,5 @@
+import tarfile
+
 import pytest
 
 from release.project.project import Project
@@ -118,6 +120,8 @@ def test_each_backend_fails_alone_and_says_why(tmp_path):
     corrupt.wheels = ["corrupt"]
     broken.command = "echo no compiler here; exit 7"
     empty.command = "true"
+    unprepared.before-build = "echo no generator here; exit 7"
+    optional.wheels = ["optional"]
     foreign.wheels = ["good", "foreign"]
     good.wheels = ["good"]
     [backends.inconsistent]
@@ -125,6 +129,7 @@ def test_each_backend_fails_alone_and_says_why(tmp_path):
     """
     make_wheel(tmp_path / "deps", "shiptank_dep")
     make_wheel(tmp_path / "good")
+    make_wheel(tmp_path / "optional", files={"sample_apps.py": "import an_extra"})
     make_wheel(tmp_path / "foreign", tag="cp312-cp312-win_amd64")
     make_wheel(tmp_path / "needy", head=["Requires-Dist: shiptank_dep>=2"])
     make_wheel(tmp_path / "corrupt").write_bytes(b"PK")
@@ -137,12 +142,55 @@ def test_each_backend_fails_alone_and_says_why(tmp_path):
         ("backend corrupt", "is corrupt"),
         ("backend broken", "no compiler here"),
         ("backend empty", "left no wheel"),
+        ("backend unprepared", "`before-build` exited with code 7"),
+        ("(optional)", "list the others in `imports`"),
         ("win_amd64", "audit-only"),
         ("(inconsistent)", "shiptank-dep>=2"),
     ]:
         assert any(who in reason and why in reason for reason in report["reasons"]), (who, report)
     assert [c["status"] for c in report["checks"] if c["backend"] == "good"] == ["pass"] * 3
     assert not list(project.published.rglob("*.whl"))
+
+
+META = """
+[build-system]
+requires = ["setuptools"]
+build-backend = "setuptools.build_meta"
+
+[project]
+name = "meta"
+version = "1.2.0"
+dynamic = ["dependencies"]
+
+[tool.setuptools]
+packages = []
+dynamic.dependencies.file = "requirements.txt"
+"""
+
+
+def test_before_build_generates_a_meta_packages_requirements_for_its_wheel_and_sdist(tmp_path):
+    settings = """
+    [backends.default]
+    label = ""
+    paths = ["meta"]
+    wheels = ["ready"]
+    sdist = true
+    before-build = 'echo "$RUNTIME" > meta/requirements.txt'
+    env = {RUNTIME = "shiptank_runtime"}
+    find-links = ["ready"]
+    """
+    make_wheel(tmp_path / "ready", "shiptank_runtime", "3.0")
+    project = TinyProject.plain(tmp_path, settings + CHECK)
+    project.commit({"meta/pyproject.toml": META})
+
+    project.shiptank("build")
+
+    (wheel,) = project.newest_run.rglob("meta-*.whl")
+    (sdist,) = project.newest_run.rglob("meta-*.tar.gz")
+    assert requirements(wheel) == ["shiptank_runtime==3.0"]
+    with tarfile.open(sdist) as archive:
+        assert any(name.endswith("/requirements.txt") for name in archive.getnames())
+    assert not (project.root / "meta/requirements.txt").exists()
 
 
 EXTENSION = """
