@@ -4,7 +4,6 @@ Otherwise every worker would compile numpy, onnx and IREE's modules for itself, 
 """
 
 import os
-import shutil
 from pathlib import Path
 
 from tank.environments.venv import Environment
@@ -28,18 +27,20 @@ for name in sys.argv[1:]:
 os._exit(0)
 """
 _TIMEOUT = 120
+_BY_TIME = bytes(4)  # The flags of bytecode that names its source's size and time.
 
 
-def inherit_bytecode(new: Environment, old: Environment) -> None:
-    """Takes over what `old` compiled from files that `new` has with the same bytes."""
-    theirs, ours = old.site_packages, new.site_packages
+def inherit_bytecode(ours: Path, theirs: Path) -> None:
+    """Takes over what was compiled in `theirs`, for files that `ours` has with the same bytes."""
     for compiled in theirs.rglob("__pycache__/*.pyc"):
         inner = compiled.relative_to(theirs)
         source = inner.parent.parent / f"{compiled.name.partition('.')[0]}.py"
-        if _same(theirs / source, ours / source):
+        if (ours / inner).exists() or not _same(theirs / source, ours / source):
+            continue
+        # A wheel may ship another kind, which Python runs whatever the source says.
+        if (code := compiled.read_bytes())[4:8] == _BY_TIME:
             (ours / inner).parent.mkdir(exist_ok=True)
-            shutil.copyfile(compiled, ours / inner)
-            # Python trusts bytecode that names its source's size and time.
+            (ours / inner).write_bytes(code)
             stamp = (theirs / source).stat().st_mtime_ns
             os.utime(ours / source, ns=(stamp, stamp))
 

@@ -1,3 +1,4 @@
+import py_compile
 import subprocess
 
 from tank.environments.bytecode import inherit_bytecode
@@ -17,8 +18,20 @@ def test_bytecode_is_taken_over_only_for_a_source_with_the_same_bytes(tmp_path):
         return subprocess.run(command, capture_output=True, text=True, check=True)
 
     imported(old)
-    inherit_bytecode(new, old)
+    inherit_bytecode(new.folder, old.folder)
     done = imported(new)
 
     assert done.stdout == "new\n"
     assert f"matches {new.site_packages}/same.py" in done.stderr
+
+
+def test_bytecode_that_python_would_not_check_is_not_taken_over(tmp_path):
+    for name in ("old", "new"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "same.py").write_text("WORD = 'same'\n")
+    unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
+    py_compile.compile(tmp_path / "old/same.py", invalidation_mode=unchecked)
+
+    inherit_bytecode(tmp_path / "new", tmp_path / "old")
+
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["same.py"]

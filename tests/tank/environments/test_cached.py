@@ -8,6 +8,8 @@ from tank.environments.origins import Places
 from tank.environments.pythons import find_python
 from tank.environments.trimming import trim
 from tank.model.lock import Pin
+from tank.system.errors import FailedError
+from tank.system.files import files_under, sha256_json
 from tests.support.wheels import make_wheel, second_python
 
 
@@ -22,8 +24,8 @@ def use(cache, tmp_path, monkeypatch):
         use.fills.append(environment)
         environment.install_pins([Pin(name="sample", version="1.0")], Places((str(wheel.parent),)))
 
-    def use(key="key"):
-        return cached.cached_environment(find_python(), [key], fill, cache)
+    def use(key="key", **more):
+        return cached.cached_environment(find_python(), [key], fill, cache, **more)
 
     use.fills = []
     return use
@@ -53,13 +55,14 @@ def edit_keeping_the_date(module):
     ],
     ids=["edited", "removed", "added", "script"],
 )
-def test_a_changed_environment_is_made_again_without_the_change(use, change):
+def test_a_changed_environment_is_used_again_only_without_the_change(use, change):
     with use() as environment:
         module = environment.site_packages / "sample/__init__.py"
+    files = files_under(environment.folder).keys()
     change(module)
 
     with use():
-        assert (len(use.fills), module.read_text()) == (2, "good = 1")
+        assert (files_under(environment.folder).keys(), module.read_text()) == (files, "good = 1")
 
 
 def test_old_environments_go_unless_they_are_in_use(use, monkeypatch):
@@ -103,3 +106,77 @@ def test_a_python_named_by_path_is_found_again_by_its_version(monkeypatch):
     pythons._search.cache_clear()
 
     assert find_python(named.version) == named
+
+
+@pytest.fixture
+def add(use, tmp_path):
+    """Opens the same environment with a wheel of these files added."""
+
+    def add(files, *, shared=True):
+        folder = tmp_path / "wheels" / sha256_json(sorted(files.items()))
+        wheel = next(folder.glob("*.whl"), None) or make_wheel(folder, name="wheel", files=files)
+        contents = [folder.name] if shared else None
+        return use(additions=cached.Additions(lambda env: env.install_wheels([wheel]), contents))
+
+    return add
+
+
+def printed(environment, script):
+    done = subprocess.run([environment.python, "-Ic", script], capture_output=True, text=True)
+    return done.stdout.strip() or done.stderr.strip().splitlines()[-1]
+
+
+def test_a_new_wheel_keeps_the_base_and_nothing_of_the_old_wheel(use, add):
+    old = {"ours.py": "n = 1", "gone/__init__.py": "", "sample/extra.py": "", "ours.pth": "gone"}
+    with add(old) as first:
+        assert printed(first, "import gone, ours, sample.extra; print(ours.n)") == "1"
+        stamp = (first.site_packages / "ours.py").stat().st_mtime_ns
+
+    with add({"ours.py": "n = 2"}) as second:
+        os.utime(second.site_packages / "ours.py", ns=(stamp, stamp))
+
+        assert (len(use.fills), second.folder) == (1, first.folder)
+        assert printed(second, "import ours, sample; print(ours.n, sample.good)") == "2 1"
+        assert "No module named 'gone'" in printed(second, "import gone")
+        assert "No module named 'sample.extra'" in printed(second, "import sample.extra")
+        assert not (second.site_packages / "ours.pth").exists()
+
+
+def test_a_wheel_that_replaced_a_file_of_the_base_leaves_no_trace(use, add):
+    with add({"sample/__init__.py": "good = 0"}) as first:
+        assert printed(first, "import sample; print(sample.good)") == "0"
+
+    with add({"ours.py": ""}) as second:
+        assert (len(use.fills), printed(second, "import sample; print(sample.good)")) == (2, "1")
+
+
+def test_an_environment_in_use_keeps_its_wheel(add):
+    with add({"ours.py": "n = 1"}) as first, add({"ours.py": "n = 2"}) as second:
+        with add({"ours.py": "n = 1"}) as same:
+            assert same == first
+
+        assert [printed(env, "import ours; print(ours.n)") for env in (first, second)] == ["1", "2"]
+
+
+def test_a_checks_environment_is_its_own_and_loses_what_the_check_left(use, add):
+    files = {"ours.py": ""}
+    with add(files, shared=False) as first, add(files, shared=False) as second, add(files) as tank:
+        assert len({first, second, tank}) == 3
+        (first.site_packages / "left.py").touch()
+
+    with add(files, shared=False) as again:
+        assert (again, len(use.fills)) == (first, 3)
+        assert "No module named 'left'" in printed(again, "import left")
+
+
+def test_a_wheel_that_does_not_install_leaves_the_base_for_the_next(use, add, cache):
+    def fail_halfway(environment):
+        (environment.site_packages / "half.py").touch()
+        raise FailedError("no")
+
+    with pytest.raises(FailedError), use(additions=cached.Additions(fail_halfway, ["bad"])):
+        pass
+    trim(cache, 10**12)
+
+    with add({"ours.py": ""}) as environment:
+        assert (len(use.fills), (environment.site_packages / "half.py").exists()) == (1, False)
