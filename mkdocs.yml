@@ -55,6 +55,7 @@ nav:
       - reference/shark-tank.md
       - reference/engines.md
       - reference/runner.md
+      - reference/speed.md
       - reference/known-failures.md
       - reference/limits.md
       - reference/reports.md

@@ -20,8 +20,9 @@ from release.project.safeguards import refuse_older_commit
 from release.steps.build.build_run import build_run
 from release.steps.build.parts import PartStore
 from release.steps.build.unchanged import has_same_tank, is_current, is_unchanged
-from release.steps.judge import judge_run
+from release.steps.judge import judge_run, record_times
 from release.steps.late_tracks import retry_pending_tracks
+from release.steps.prefetch import prefetching
 from release.steps.publish.deliver import remedy_for
 from release.steps.publish.publish_run import faults_of, finish_saved, publish_run
 from release.steps.validate import Validation
@@ -83,12 +84,15 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
                 last = settled.release
                 return retry_pending_tracks(project, last, request.options, progress) or settled
             return settled
-        run = _interrupted_run(project, request, progress) or new_run(project, request, progress)
-        run.waive(waivers)
-        if request.publish:
-            write_atomic(run.night_marker, b"")
-        validation = Validation(run, project, Selection(), request.options, progress)
-        unserved = validation.perform(resume=True)
+        with prefetching(project, request.options) as stop_prefetching:
+            resumed = _interrupted_run(project, request, progress)
+            run = resumed or new_run(project, request, progress)
+            stop_prefetching()
+            run.waive(waivers)
+            if request.publish:
+                write_atomic(run.night_marker, b"")
+            validation = Validation(run, project, Selection(), request.options, progress)
+            unserved = validation.perform(resume=True)
         if request.run_store:
             RunStore.at(request.run_store).upload(run)  # It gathers what other hosts found, too.
         with progress.step("gate"):
@@ -97,17 +101,26 @@ def nightly(project: Project, request: NightlyRequest, progress: Progress) -> Re
             from release.commands.bisect.blocked_night import diagnosed
 
             report = diagnosed(project, run, report, request.options, progress)
+        if request.publish:
+            report = _publish_or_fall_back(project, run, report, request, progress)
+        record_times(run, report, progress)
         if not request.publish:
             return replace(report, closing=report.closing or "Not published, as asked.")
-        report = publish_run(project, run, progress, report)
-        if not report.held:
-            remove(run.night_marker)
-        may_fall_back = project.settings.gate.fallback and request.channels == ("nightly",)
-        if report.verdict.reasons and may_fall_back:
-            from release.commands.fallback.fall_back import fall_back
-
-            report = fall_back(project, run, report, request.today, request.options, progress)
         return report
+
+
+def _publish_or_fall_back(
+    project: Project, run: Run, judged: Report, request: NightlyRequest, progress: Progress
+) -> Report:
+    report = publish_run(project, run, progress, judged)
+    if not report.held:
+        remove(run.night_marker)
+    may_fall_back = project.settings.gate.fallback and request.channels == ("nightly",)
+    if report.verdict.reasons and may_fall_back:
+        from release.commands.fallback.fall_back import fall_back
+
+        report = fall_back(project, run, report, request.today, request.options, progress)
+    return report
 
 
 def _is_trial(project: Project, request: NightlyRequest) -> bool:

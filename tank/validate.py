@@ -22,7 +22,7 @@ from tank.runner.jobs import Executor, Job
 from tank.runner.local import LocalExecutor
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host
-from tank.runner.schedule import longest_first
+from tank.runner.schedule import in_starting_order, lanes_in_order
 from tank.sources import fetch_case, listed_in
 from tank.sources.bundles.names import gtest_name
 from tank.system.cache import Cache
@@ -32,9 +32,10 @@ from tank.system.errors import (
     UnavailableError,
     check_known,
 )
-from tank.system.progress import Progress
+from tank.system.progress import Progress, Span
 
 _TRIM_EVERY = 60
+_MAX_MESSAGE_WIDTH = 160
 
 
 @dataclass(frozen=True)
@@ -133,10 +134,10 @@ def validate(
         executor = ClusterExecutor(options.scheduler, plan, options, host, fetch_unread)
     problems = {}
     trim_if_due = _trimmer(host.cache, options.cache_size)
-    for lane, cases in work.items():
-        if not cases or plan.backends[lane.backend].problem:
+    for lane in lanes_in_order(plan, work):
+        if not (cases := work[lane]) or plan.backends[lane.backend].problem:
             continue
-        jobs = [Job(lane, case) for case in longest_first(plan, lane, cases)]
+        jobs = [Job(lane, case) for case in in_starting_order(plan, lane, cases)]
         folder = _folder(lane, shard, options)
         try:
             with (
@@ -152,6 +153,7 @@ def validate(
                     trim_if_due()
         except ShiptankError as error:
             problems[lane] = Problem.of(error)
+            progress.say(f"  {lane} stopped: {_first_line(str(error))}")
     trim(host.cache, options.cache_size)  # Also with no case, since a check makes an environment.
     return problems
 
@@ -203,9 +205,15 @@ def _trimmer(cache: Cache, size: int) -> Callable[[], None]:
 
 def _tell(plan: Plan, result: Result, progress: Progress) -> None:
     last = result.last
+    seconds = sum(last.times.values())
+    progress.spans.append(Span(result.id, time.time() - seconds, seconds, str(result.lane)))
     line = f"  {result.id}: {last.status}" + (f" at {last.stage}" if last.stage else "")
-    news = last.status.is_failure and result.id not in plan.expected(result.lane).failures
-    if news:
-        progress.say(line)
+    known = plan.expected(result.lane).failures.get(result.id)
+    if last.status.is_failure and not (known and known.excuses(last.stage)):
+        progress.say(f"{line}: {_first_line(last.message)}")
     else:
         progress.detail(line)
+
+
+def _first_line(message: str) -> str:
+    return message.partition("\n")[0][:_MAX_MESSAGE_WIDTH]

@@ -135,6 +135,9 @@ class BackendSettings(Table):
     build_timeout: Seconds | None = Field(
         None, description="Seconds for the build for each Python. By default no limit."
     )
+    parallel: bool = Field(
+        False, description="Its build may run beside other backends', and the fetching of cases."
+    )
     vendor_libraries: bool = Field(
         False, description="Copy the libraries that a built wheel needs into it, and retag it."
     )
@@ -233,6 +236,13 @@ class CheckSettings(Table):
         (), description="For `installed`: run it on the host of each of these targets."
     )
     timeout: Seconds = Field(3600, description="Seconds.")
+    parallel: bool = Field(False, description="It may run beside other checks and the tank.")
+
+    @model_validator(mode="after")
+    def _parallel_needs_no_device(self) -> Self:
+        if self.parallel and self.targets:
+            raise ValueError("has `targets`, whose device the tank uses too, so drop `parallel`")
+        return self
 
     @model_validator(mode="after")
     def _needs_wheels(self) -> Self:

@@ -118,6 +118,7 @@ def _build_run(project: "Project", request: "NightlyRequest", progress: Progress
     from release.nightly import Unchanged, new_run, settle_earlier_nights
     from release.project.events import recording_stop
     from release.project.run_store import RunStore
+    from tank.reports.trace import add_to_trace
 
     runs = RunStore.writable(request.run_store) if request.run_store else None
     with project.exclusively(), recording_stop(project, request.night, progress):
@@ -131,6 +132,7 @@ def _build_run(project: "Project", request: "NightlyRequest", progress: Progress
         if runs:
             with progress.step("upload the run"):
                 runs.upload(run)
+        add_to_trace(run.folder, "build", progress)
     return _built(run)
 
 

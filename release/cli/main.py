@@ -1,5 +1,6 @@
 """The `shiptank` command. Each subcommand is loaded only when it is called."""
 
+import gc
 import importlib
 import os
 import signal
@@ -7,6 +8,9 @@ import sys
 from pathlib import Path
 
 import click
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
 
 # Here, and not in the commands' own modules, so that --help imports none of them.
 COMMANDS = {
@@ -86,4 +90,9 @@ def main() -> None:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) is not signal.SIG_IGN:
             signal.signal(stop, signal.default_int_handler)
-    shiptank(prog_name="shiptank")
+    # Imports make many objects that live to the end, and collecting among them is wasted time.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        shiptank(prog_name="shiptank")
+    finally:
+        gc.freeze()

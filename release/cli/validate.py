@@ -73,6 +73,7 @@ def command(
     from release.project.run import Run
     from release.project.run_store import opened_run
     from release.steps.validate import Validation
+    from tank.reports.trace import add_to_trace
     from tank.runner.options import Options
     from tank.validate import Selection
 
@@ -103,6 +104,7 @@ def command(
     with opened as run:
         validation = Validation(run, project, selection, how, progress)
         report = validation.review(validation.perform())
+        add_to_trace(run.folder, "validate", progress)
     if report_file:
         write_report_files(report_file, report.verdict, progress)
     if gtest_output:

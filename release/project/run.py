@@ -12,13 +12,14 @@ from tank.environments.pythons import Python
 from tank.model.figures import LIMITED
 from tank.model.plan import Backend, File, IndexFile, Plan, Wheel
 from tank.model.verdict import Evidence, Waiver
+from tank.reports.trace import TRACE
 from tank.runner.evidence import read_evidence
 from tank.system.documents import DamagedFileError, Document
 from tank.system.errors import FailedError, InputError, check_known, did_you_mean
 from tank.system.files import copy_atomic, files_under, link_or_copy, sha256_file
 from tank.system.secrets import mask
 
-_SCRATCH = ("work/", ".unfinished/")  # Parts of a run's folder that stay on their host.
+_SCRATCH = ("work/", ".unfinished/", TRACE)  # Parts of a run's folder that stay on their host.
 
 
 class Waivers(Document):

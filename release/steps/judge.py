@@ -17,8 +17,10 @@ from tank.model.result import Lane, Problem
 from tank.reports import comparison_markdown, junit, overnight, page, summary
 from tank.reports.changes import Changes, SubmoduleChange, changed_dependencies
 from tank.reports.report import Report
+from tank.reports.trace import add_to_trace
 from tank.system.documents import DamagedFileError
 from tank.system.files import remove, write_atomic
+from tank.system.progress import Progress
 
 _MOST_COMMITS = 200
 
@@ -97,8 +99,21 @@ def commits_since(project: Project, commit: str | None, plan: Plan) -> tuple[str
 
 
 def write_reports(run: Run, report: Report) -> None:
-    write_atomic(run.folder / "summary.md", summary.render(report))
     write_atomic(run.folder / "report.html", page.render(report))
+    _write_verdict(run, report)
+
+
+def record_times(run: Run, report: Report, progress: Progress) -> None:
+    """The night is over by now, so a full disk changes nothing of its outcome."""
+    add_to_trace(run.folder, "nightly", progress)
+    try:
+        _write_verdict(run, replace(report, timings=progress.timings))
+    except OSError as error:
+        progress.warn(f"cannot add the times to {error.filename}: {error.strerror}")
+
+
+def _write_verdict(run: Run, report: Report) -> None:
+    write_atomic(run.folder / "summary.md", summary.render(report))
     write_atomic(run.verdict_file, json.dumps(report.as_json(), indent=1) + "\n")
 
 

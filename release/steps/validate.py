@@ -47,7 +47,6 @@ class Validation:
         write_atomic(unfinished, b"")
         so_far = gate.review(plan, self.run.evidence(), scope)
         due = [finding.check for finding in so_far.checks if _is_due(finding, resume)]
-        Checker(plan, self.run, host.root, host.cache, self._clone).check_all(due, self.progress)
         left = so_far.having(Outcome.MISSING, Outcome.SKIPPED) if resume else so_far.findings
         by_id = {case.id: case for case in plan.cases}
         # One that passed, and lacks only its benchmark, need not be run again.
@@ -57,7 +56,10 @@ class Validation:
         work = {lane: [by_id[f.case] for f in left if f.lane == lane] for lane in scope.lanes}
         shard = self.selection.shard
         options = self._with_settings()
-        unserved = validate(plan, work, options, shard, host, self.progress)
+        checker = Checker(plan, self.run, host.root, host.cache, self._clone)
+        with checker.checking(due, self.progress) as wait_for_checks:
+            unserved = validate(plan, work, options, shard, host, self.progress)
+            wait_for_checks()
         served = [lane for lane in scope.lanes if lane not in unserved]
         unserved |= benchmark(
             plan, self._to_measure(scope, served, resume), options, shard, host, self.progress

@@ -2,9 +2,11 @@
 
 import contextlib
 import string
+import sys
 import time
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -22,6 +24,11 @@ from tank.system.secrets import mask
 from tank.system.text import tail
 
 _COMMAND_TOOLS = ("build", "pip", "setuptools", "wheel")
+_warning_log: ContextVar[Callable[[str], object]] = ContextVar("warning_log")
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    _warning_log.get(sys.stderr.write)(f"warning: {message}\n")
 
 
 @dataclass(frozen=True)
@@ -114,9 +121,16 @@ class Build:
     @contextlib.contextmanager
     def _warnings_logged(self) -> Iterator[None]:
         """The frontend raises the backend's warnings again here, where they would bury ours."""
-        with warnings.catch_warnings(record=True, action="default") as caught:
+        from pyproject_hooks import BuildBackendWarning
+
+        # Not catch_warnings, which is not safe while another thread builds.
+        warnings.simplefilter("always", BuildBackendWarning)
+        warnings.showwarning = _show_warning
+        token = _warning_log.set(self._note)
+        try:
             yield
-        self._note("".join(f"warning: {warning.message}\n" for warning in caught))
+        finally:
+            _warning_log.reset(token)
 
     def _note(self, text: str) -> None:
         self.log.parent.mkdir(parents=True, exist_ok=True)

@@ -170,6 +170,7 @@ class Expectations(Value):
 class Cost(Value):
     seconds: float
     memory: int = 0
+    failed: bool = False  # On that night, and not as a known failure.
 
 
 class Check(Value):
@@ -188,6 +189,12 @@ class Check(Value):
     advisory: bool = False
     timeout: float = 3600
     audit: AuditRules | None = None
+    parallel: bool = False  # Whether its command may run beside other work.
+
+    @property
+    def runs_alone(self) -> bool:
+        """A project's command may need a port, a device or all the memory."""
+        return self.when in ("source", "installed", "sdist") and not self.parallel
 
     @property
     def id(self) -> str:

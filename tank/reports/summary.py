@@ -12,6 +12,8 @@ from tank.system.text import count, some
 
 _MAX_ROWS = 200
 
+_MAX_STEPS = 5
+
 
 def render(report: Report) -> str:
     verdict = report.verdict
@@ -39,7 +41,13 @@ def render(report: Report) -> str:
         md.section("Fixed", md.bullets(_names(verdict.having(Outcome.FIXED)))),
         md.section("Flaky: passed only after failing", _flaky(report)),
         md.section("Known failures", _failures(report, Outcome.KNOWN)),
+        md.section("Longest steps", _longest_steps(report)),
     )
+
+
+def _longest_steps(report: Report) -> str:
+    longest = sorted(report.timings.items(), key=lambda pair: -pair[1])[:_MAX_STEPS]
+    return md.table(("Step", "Seconds"), [(step, f"{seconds:.1f}") for step, seconds in longest])
 
 
 def changes_section(changes: Changes | None) -> str:

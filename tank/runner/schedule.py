@@ -3,7 +3,7 @@
 import contextlib
 import heapq
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from tank.model.case import CaseRef
 from tank.model.plan import Cost, Plan
@@ -24,6 +24,19 @@ def cost_of(plan: Plan, lane: Lane, case: CaseRef) -> Cost:
 
 def longest_first(plan: Plan, lane: Lane, cases: Sequence[CaseRef]) -> list[CaseRef]:
     return sorted(cases, key=lambda case: (-cost_of(plan, lane, case).seconds, case.id))
+
+
+def in_starting_order(plan: Plan, lane: Lane, cases: Sequence[CaseRef]) -> list[CaseRef]:
+    """Last night's failures come first, so that a night that stays blocked says so early."""
+    ordered = longest_first(plan, lane, cases)
+    return sorted(ordered, key=lambda case: not cost_of(plan, lane, case).failed)
+
+
+def lanes_in_order(plan: Plan, lanes: Iterable[Lane]) -> list[Lane]:
+    def has_failed(lane: Lane) -> bool:
+        return any(cost.failed for cost in plan.costs.get(str(lane), {}).values())
+
+    return sorted(lanes, key=lambda lane: not has_failed(lane))
 
 
 def share_of(plan: Plan, lane: Lane, shard: Shard) -> set[str]:

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 import uuid
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +35,7 @@ _WATCH_EVERY = 0.1
 _PIPE_SIZE = 2**20  # The most that a pipe can hold.
 _running: set["Child"] = set()
 _withheld: set[str] = set()
+_interrupted: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 _reaper_lock = threading.Lock()
 
 
@@ -52,8 +54,13 @@ class Child:
             start_new_session=True,
             **streams,
         )
+        self.thread = threading.current_thread()
         _running.add(self)
         _tell_reaper(f"{self._mark} {self.process.pid}")
+        # Only now, or an interrupt could come between the check and the start, and miss it.
+        if self.thread in _interrupted:
+            self.end()
+            raise KeyboardInterrupt
 
     def memory(self, *, descendants: bool = True) -> int:
         """Bytes resident in the process and its descendants."""
@@ -143,6 +150,7 @@ def run(
                 code = child.process.wait(timeout)
         finally:
             child.end(strays=code is None or timeout is not None)
+        _raise_if_interrupted()
         out.seek(0)
         err.seek(max(0, err.seek(0, os.SEEK_END) - _KEPT_OUTPUT))
         stdout, stderr = (stream.read().decode(errors="replace") for stream in (out, err))
@@ -173,6 +181,7 @@ def run_logged(
             err.add(f"cannot run {command[0]}: {error.strerror}\n".encode(errors="replace"))
         else:
             code = _follow(child, out, err, timeout)
+            _raise_if_interrupted()
         stdout, stderr = out.finish(), err.finish()
     return Finished(shown, code, stdout, stdout + stderr)
 
@@ -238,3 +247,16 @@ def describe_exit(code: int) -> str:
 def end_all() -> None:
     for child in list(_running):
         child.end()
+
+
+def interrupt(threads: Sequence[threading.Thread]) -> None:
+    """Gives these threads what Ctrl-C gives the main one, so that none reports a killed child."""
+    _interrupted.update(threads)
+    for child in list(_running):
+        if child.thread in threads:
+            child.end()
+
+
+def _raise_if_interrupted() -> None:
+    if threading.current_thread() in _interrupted:
+        raise KeyboardInterrupt

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from tank.system import ci_logs
 from tank.system.secrets import mask
@@ -19,21 +20,39 @@ def printable(text: str) -> str:
     return _CONTROL.sub("?", mask(text))
 
 
+@dataclass(frozen=True)
+class Span:
+    """A step of a command, or a case."""
+
+    name: str
+    start: float  # Seconds since the epoch.
+    seconds: float
+    lane: str = ""  # Of a case.
+
+
 class Progress:
     """Tells what is going on, and keeps the time that each step took."""
 
     def __init__(self, *, verbose: bool = False) -> None:
-        self.timings: dict[str, float] = {}
+        self.spans: list[Span] = []
         self._verbose = verbose
         self._lock = threading.Lock()
         self._folded = threading.Lock()  # Folds do not nest.
+
+    @property
+    def timings(self) -> dict[str, float]:
+        """Seconds by step. Steps may overlap."""
+        timings: dict[str, float] = {}
+        for span in (span for span in self.spans if not span.lane):
+            timings[span.name] = timings.get(span.name, 0) + span.seconds
+        return timings
 
     def say(self, text: str) -> None:
         self._print(ci_logs.escape_commands(printable(text)))
 
     def unfold(self) -> None:
         """Puts what comes next in view."""
-        if self.timings and (heading := ci_logs.unfolded_heading()):
+        if self.spans and (heading := ci_logs.unfolded_heading()):
             self._print(heading)
 
     def warn(self, text: str) -> None:
@@ -52,11 +71,11 @@ class Progress:
         else:
             fold = None
             self.say(title)
-        started = time.monotonic()
+        start, started = time.time(), time.monotonic()
         try:
             yield
         finally:
-            self.timings[name] = self.timings.get(name, 0) + time.monotonic() - started
+            self.spans.append(Span(name, start, time.monotonic() - started))
             if fold:
                 if fold[1]:
                     self._print(fold[1])

@@ -26,6 +26,7 @@ from tank.model.result import Problem
 from tank.sources.kinds.shark_tank import ELSEWHERE
 from tank.system.errors import ShiptankError
 from tank.system.files import remove
+from tank.system.overlap import each_in_parallel
 from tank.system.progress import Progress
 from tank.system.text import some
 from tank.validate import platforms_elsewhere
@@ -56,10 +57,13 @@ def build_run(
     backends = {}
     if Checker(plan, run, project.root, project.cache, clone).check_all(plan.checks, progress):
         epoch = project.repository.timestamp(plan.commit)
-        for name in plan.backends:
-            builder = WheelBuilder(project, run, name, versions, epoch, clone, parts)
-            backends[name] = _built(builder, progress)
-            if into is None and not plan.unreleasable:
+        builders = [
+            WheelBuilder(project, run, name, versions, epoch, clone, parts)
+            for name in plan.backends
+        ]
+        backends = _build_all(builders, progress)
+        if into is None and not plan.unreleasable:
+            for name in backends:
                 backends[name] = _refusing_old_wheels(project, backends[name], plan.commit)
     else:
         unbuilt = Problem(message="nothing was built, since a check of the source failed")
@@ -122,6 +126,14 @@ def _why_unreleasable(version: str, changes: Sequence[str]) -> str | None:
     return f"it was built with uncommitted changes ({some([*changes])})" if changes else None
 
 
+def _build_all(builders: Sequence[WheelBuilder], progress: Progress) -> dict[str, Backend]:
+    build = functools.partial(_built, progress=progress)
+    built = [build(builder) for builder in builders if not builder.settings.parallel]
+    built += each_in_parallel(build, [builder for builder in builders if builder.settings.parallel])
+    by_name = {backend.name: backend for backend in built}
+    return {builder.name: by_name[builder.name] for builder in builders}
+
+
 def _built(builder: WheelBuilder, progress: Progress) -> Backend:
     try:
         with progress.step(f"build {builder.name}"):
@@ -133,6 +145,7 @@ def _built(builder: WheelBuilder, progress: Progress) -> Backend:
     except ShiptankError as error:
         problem = Problem.of(error)
         problem = problem.with_(message=f"backend {builder.name}: {problem.message}")
+        progress.say(f"  {problem.message.splitlines()[0]}")
         return unbuilt_backend(builder.name, builder.settings).with_(problem=problem)
 
 

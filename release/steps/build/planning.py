@@ -10,6 +10,7 @@ from tank.formats.known_failures import read_expectations
 from tank.model.case import CaseRef
 from tank.model.plan import Cost, Expectations
 from tank.model.result import Lane
+from tank.model.verdict import Outcome
 from tank.sources import gather_local
 from tank.system.errors import InputError
 from tank.system.files import link_or_copy
@@ -48,7 +49,8 @@ def recorded_costs(project: Project) -> dict[str, dict[str, Cost]]:
         for record in records:
             for row in record.rows:
                 if row.cost and row.case in cases and str(Lane.parse(row.lane).base) in costs:
-                    cost = Cost(seconds=row.cost, memory=row.memory)
+                    failed = row.outcome is Outcome.FAILED
+                    cost = Cost(seconds=row.cost, memory=row.memory, failed=failed)
                     costs.setdefault(row.lane, {}).setdefault(row.case, cost)
             if all(costs.values()):
                 break

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,13 @@ from release.wheels.contents import read_wheel
 from release.wheels.dependencies import needs
 from release.wheels.difference import ORIGIN, backend_differences
 from release.wheels.source_copies import point_at_installed
-from tank.environments.cached import backend_environment, verified_wheels
+from tank.environments.cached import (
+    Additions,
+    backend_environment,
+    cached_environment,
+    locked_environment,
+    verified_wheels,
+)
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python, python_of
 from tank.environments.venv import Environment
@@ -35,6 +41,7 @@ from tank.system.cache import Cache
 from tank.system.disks import raise_if_disk_full
 from tank.system.errors import ShiptankError
 from tank.system.files import copy_atomic, sha256_file
+from tank.system.overlap import in_background
 from tank.system.progress import Progress
 from tank.system.secrets import mask
 
@@ -81,14 +88,28 @@ class Checker:
 
     def check_all(self, checks: Sequence[Check], progress: Progress) -> bool:
         """Runs and records each. Returns whether all the blocking ones passed."""
-        passed = True
-        for check in checks:
+        with self.checking(checks, progress) as outcomes:
+            return all(outcomes())
+
+    @contextlib.contextmanager
+    def checking(
+        self, checks: Sequence[Check], progress: Progress
+    ) -> Iterator[Callable[[], list[bool]]]:
+        """Runs those that need the machine alone, and then the others beside the block.
+
+        Gives a function that waits for them, and says of each whether it lets the night go on.
+        """
+
+        def passes(check: Check) -> bool:
             with progress.step(f"check {check.id}"):
                 result = self.check(check)
             if not result.passed:
-                progress.say(f"  {result.message}")
-                passed &= check.advisory
-        return passed
+                progress.say(f"  {check.id}: {result.message}")
+            return result.passed or check.advisory
+
+        alone = [passes(check) for check in checks if check.runs_alone]
+        with in_background(passes, [check for check in checks if not check.runs_alone]) as others:
+            yield lambda: alone + others.outcomes()
 
     def check(self, check: Check) -> CheckResult:
         started, code = time.monotonic(), 1
@@ -119,10 +140,11 @@ class Checker:
         return record_check(self.run.folder, result, log)
 
     def _source(self, check: Check, scratch: Path) -> tuple[str | None, str]:
-        environment = Environment.create(scratch / "env", find_python())
         source = self.clone(scratch / "source")
-        environment.install(tools_for(check, source, []), Places())
-        return self._command(check, source, environment.variables(), self._log(check))
+        tools = tools_for(check, source, [])
+        additions = Additions(lambda environment: environment.install(tools, Places()))
+        with cached_environment(find_python(), tools, lambda _: None, self.cache, additions) as env:
+            return self._command(check, source, env.variables(), self._log(check))
 
     def _installed(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         backend = self._backend(check)
@@ -137,31 +159,24 @@ class Checker:
         """In an environment of its own, so that the check's tools never reach the tank's."""
         backend = self._backend(check)
         lock = backend.lock_named(check.python).for_tests()
-        places = Places.of(backend.origins, self.root)
-        environment = self._environment_with(wheels, check, scratch)
         ours = [Pin(name=w.name, version=str(w.version)) for w in map(read_wheel, wheels)]
         source = self.clone(scratch / "source")
-        with explaining_conflicts(ours):
-            tools = tools_for(check, source, wheels)
-            environment.install(tools, places, keeping=[*lock.pins, *ours])
-        point_at_installed(source, wheels, environment.site_packages, _kept(check))
-        variables = {**environment.variables(), "SHIPTANK_BACKEND": backend.name}
+
+        def add(environment: Environment) -> None:
+            environment.install_wheels(wheels)
+            with explaining_conflicts(ours):
+                tools = tools_for(check, source, wheels)
+                places = Places.of(backend.origins, self.root)
+                environment.install(tools, places, keeping=[*lock.pins, *ours])
+
         for wheel in wheels:
             copy_atomic(wheel, scratch / "wheels" / wheel.name)
-        variables["SHIPTANK_WHEELS"] = str(scratch / "wheels")
+        variables = {"SHIPTANK_BACKEND": backend.name, "SHIPTANK_WHEELS": str(scratch / "wheels")}
         if check.target:
             variables["SHIPTANK_TARGET"] = check.target
-        return self._command(check, source, variables, log)
-
-    def _environment_with(self, wheels: Sequence[Path], check: Check, scratch: Path) -> Environment:
-        backend = self._backend(check)
-        lock = backend.lock_named(check.python)
-        if check.when == "installed":
-            lock = lock.for_tests()
-        environment = Environment.create(scratch / "env", python_of(lock))
-        environment.install_pins(lock.pins, Places.of(backend.origins, self.root))
-        environment.install_wheels(wheels)
-        return environment
+        with locked_environment(backend, lock, self.root, self.cache, Additions(add)) as env:
+            point_at_installed(source, wheels, env.site_packages, _kept(check))
+            return self._command(check, source, env.variables() | variables, log)
 
     def _sdist(self, check: Check, scratch: Path) -> tuple[str | None, str]:
         """Its wheel must pass the blocking checks of the backend's first Python."""

@@ -22,12 +22,14 @@ from release.steps.publish import notes, provenance, statement
 from release.wheels.contents import opened, read_wheel
 from release.wheels.dependencies import constraints
 from tank.history.records import Inputs
+from tank.model.case import CaseRef
 from tank.model.plan import Backend, File, Plan
 from tank.model.verdict import Outcome, Passed
 from tank.reports.report import Report
 from tank.sources import fetch_case
 from tank.system.errors import FailedError
 from tank.system.files import copy_atomic, files_under, remove, sha256_file, write_atomic
+from tank.system.overlap import each_in_parallel
 
 if TYPE_CHECKING:
     from tank.system.dsse import SigningKey
@@ -119,9 +121,10 @@ def _write_tank(project: Project, run: Run, passed: Passed, tank: Path) -> list[
     results = (finding.result for finding in passed.having(Outcome.PASSED, Outcome.FLAKY))
     artifacts = {result.id: result.artifact for result in results if result and result.artifact}
     cases = [case for case in passed.plan.cases if case.id in artifacts]
-    names, rows = shark_tank.model_names(passed.plan.cases), []
-    left_out = []
-    for case in cases:
+    names = shark_tank.model_names(passed.plan.cases)
+
+    def write(case: CaseRef) -> list[str] | str:
+        """Its row of the listing, or why it is left out."""
         fetched = fetch_case(case, project.cache, root=project.root, run=run.folder)
         program = fetched.program
         case = case.with_(tolerance=fetched.tolerance)
@@ -130,14 +133,14 @@ def _write_tank(project: Project, run: Run, passed: Passed, tank: Path) -> list[
             raise FailedError(f"{mlir} changed after the gate passed it. Validate again.")
         whole = None if artifacts[case.id].needs_parameters else mlir
         if reason := shark_tank.why_left_out(program, whole):
-            left_out.append(f"{case.id}: {reason}")
-            continue
-        rows.append(
-            shark_tank.write_model(tank, names[case.id], case, program, whole, entry, project.cache)
-        )
-    if rows:
+            return f"{case.id}: {reason}"
+        name = names[case.id]
+        return shark_tank.write_model(tank, name, case, program, whole, entry, project.cache)
+
+    written = each_in_parallel(write, cases)
+    if rows := [row for row in written if isinstance(row, list)]:
         shark_tank.write_listing(tank, rows)
-    return left_out
+    return [line for line in written if isinstance(line, str)]
 
 
 def _written(top: Path, path: str, data: bytes) -> File:

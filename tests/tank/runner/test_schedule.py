@@ -2,15 +2,22 @@ import json
 import shutil
 import threading
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tank.model.plan import Cost
-from tank.model.result import Shard
-from tank.runner.schedule import MemoryBudget, longest_first, share_of
+from tank.model.result import Lane, Shard
+from tank.runner.schedule import (
+    MemoryBudget,
+    in_starting_order,
+    lanes_in_order,
+    longest_first,
+    share_of,
+)
 from tests.support.plans import CPU, make_plan
-from tests.support.projects import write_case
+from tests.support.projects import TANK_SETTINGS, write_case
 
 
 def plan_costing(seconds):
@@ -33,6 +40,16 @@ def test_shards_cover_each_case_once_and_differ_by_one_case_at_most(seconds, sha
 def test_the_longest_start_first():
     plan = plan_costing([2, 90, 5])
     assert [case.name for case in longest_first(plan, CPU, plan.cases)] == ["1", "2", "0"]
+
+
+@pytest.mark.fast
+def test_a_lane_and_a_case_that_failed_start_before_longer_ones():
+    costs = {"s/0": Cost(seconds=2), "s/1": Cost(seconds=90), "s/2": Cost(seconds=1, failed=True)}
+    plan = make_plan(cases=["0", "1", "2"], costs={"iree/cpu": costs})
+    other = Lane(backend="other", target="cpu")
+
+    assert [case.name for case in in_starting_order(plan, CPU, plan.cases)] == ["2", "1", "0"]
+    assert lanes_in_order(plan, [other, CPU]) == [CPU, other]
 
 
 @pytest.mark.fast
@@ -65,3 +82,17 @@ def test_the_gate_joins_shards_notices_a_missing_one_and_the_next_plan_knows_the
     tank_project.shiptank("build")
     costs = json.loads((tank_project.newest_run / "plan.json").read_text())["costs"]["iree/cpu"]
     assert costs and all(cost["seconds"] > 0 for cost in costs.values())
+
+
+def test_last_nights_failure_starts_first_and_is_told_at_once(tank_project):
+    write_case(tank_project.root / "tank/cases/wrong", "Add", expected=np.float32([0, 0, 0, 0]))
+    tank_project.commit({"shiptank.toml": TANK_SETTINGS + "[gate]\ndiagnose = false\n"})
+    tank_project.shiptank("nightly", "--no-publish", expect=1)
+    tank_project.shiptank("build")
+
+    told = tank_project.shiptank("validate", "--jobs=1", "--verbose", expect=1).stderr
+
+    first = next(line for line in told.splitlines() if line.startswith("  mine/"))
+    assert first.startswith("  mine/wrong: fail at compare: ")
+    costs = json.loads((tank_project.newest_run / "plan.json").read_text())["costs"]["iree/cpu"]
+    assert [case for case, cost in costs.items() if cost["failed"]] == ["mine/wrong"]
