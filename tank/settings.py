@@ -3,7 +3,7 @@
 import re
 import shlex
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import (
@@ -110,6 +110,12 @@ def _opset(value: object) -> object:
         return opsets.USUAL if value else 0
     if value is not None and not (isinstance(value, int) and 0 <= value < 100):
         raise ValueError("must be an opset such as 17, or true, or false")
+    return value
+
+
+def _auto_or_bool(value: object) -> object:
+    if value != "auto" and not isinstance(value, bool):
+        raise ValueError('must be "auto", true or false')
     return value
 
 
@@ -240,6 +246,9 @@ class TargetSettings(Table):
     memory_limit: ByteSize | None = Field(
         None, description='For one case, as "8GB". By default 80% of the machine.'
     )
+    compiler_threads: Annotated[bool | Literal["auto"], BeforeValidator(_auto_or_bool)] = Field(
+        "auto", description="Whether IREE's compiler uses threads; `auto` chooses for each case."
+    )
     reset_command: CommandLine = Field((), description="Resets the device after a hang.")
     platform: PlatformTag | None = Field(
         None, description="The one of the backends' `platforms` that it runs on."
@@ -269,6 +278,7 @@ class TargetSettings(Table):
             reset_command=self.reset_command,
             platform=self.platform or "",
             pythons=self.pythons,
+            compiler_threads=None if self.compiler_threads == "auto" else self.compiler_threads,
         )
 
 

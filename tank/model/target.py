@@ -34,6 +34,7 @@ class Target(Value):
     reset_command: tuple[str, ...] = ()
     platform: str = ""  # Empty leaves the choice to the backend, as no `pythons` does.
     pythons: tuple[str, ...] = ()
+    compiler_threads: bool | None = None  # None chooses for each case.
 
     @property
     def driver(self) -> str:

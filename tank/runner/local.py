@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from pathlib import Path
 
 from tank.model.case import Case
@@ -38,9 +39,12 @@ class LocalExecutor:
         self._downloads = Downloads(host.cache, options.cleanup)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[JobResult]:
-        for lane, on_lane in itertools.groupby(jobs, key=lambda job: job.lane):
+        for lane, grouped in itertools.groupby(jobs, key=lambda job: job.lane):
+            on_lane = list(grouped)
+            workers = min(self._options.jobs or machine.cores(), len(on_lane))
+            options = replace(self._options, jobs=workers)
             with (
-                prepare_lane(self._plan, lane, self._options, self._host) as prepared,
+                prepare_lane(self._plan, lane, options, self._host) as prepared,
                 ThreadPoolExecutor(prepared.size) as threads,
             ):
                 try:

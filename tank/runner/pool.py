@@ -71,6 +71,7 @@ class Pool:
 
     def __init__(self, setup: WorkerSetup, size: int) -> None:
         self._setup = setup
+        self._size = size
         self._started: set[Worker] = set()
         self._hooked: weakref.WeakSet[Worker] = weakref.WeakSet()
         self._closed = False
@@ -132,6 +133,8 @@ class Pool:
             "shared": setup.shared is not None,
             "torchtolinalg": setup.torchtolinalg,
             "record": setup.record,
+            "threads": target.compiler_threads,
+            "spare_cores": self._size < machine.cores(),
         }
         worker.ask(request, target.timeouts.setup, log)
         return worker

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 # One flag, under the names that different versions of IREE's compiler know it by.
 AMD_TARGET_FLAGS = ("--iree-rocm-target", "--iree-hip-target")
+NO_THREADS = "--mlir-disable-threading"
 
 
 def flag_name(flag: str) -> str:

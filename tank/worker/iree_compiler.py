@@ -11,7 +11,7 @@ from .compile_cache import diagnostics
 from .compile_statistics import with_statistics
 from .compiler import Compiler
 from .context import EngineError
-from .flags import AMD_TARGET_FLAGS, flag_name
+from .flags import AMD_TARGET_FLAGS, NO_THREADS, flag_name
 from .onnx_weights import Weights
 from .parameters import import_with_parameters
 from .peak_memory import run_tool
@@ -77,9 +77,11 @@ def _compile_in_process(mlir: Path, module: Path, flags: list[str]) -> bool | No
 
     session = api.Session()
     try:
-        session.set_flags(*flags)
+        session.set_flags(*(flag for flag in flags if flag != NO_THREADS))
     except ValueError:
         return None
+    if NO_THREADS in flags:
+        session.context.enable_multithreading(False)
     invocation = session.invocation()
     try:
         invocation.enable_console_diagnostics()

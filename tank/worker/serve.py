@@ -43,8 +43,13 @@ class Stages:
         if request.get("cache"):
             fetch = self._fetch if request["shared"] else None
             self.cache = CompileCache(request["cache"], request["toolchain"], fetch)
-        torchtolinalg = request.get("torchtolinalg", False)
-        services = WorkerServices(self.cache, self._provenance.credit, torchtolinalg)
+        services = WorkerServices(
+            self.cache,
+            self._provenance.credit,
+            torchtolinalg=request.get("torchtolinalg", False),
+            threads=request.get("threads"),
+            spare_cores=request.get("spare_cores", True),
+        )
         engine = engine_class(request["engine"], request["plugin"])
         self._engine = engine(TargetInfo(**request["target"]), services)
         self._recorder = Recorder(self._engine) if request.get("record") else None

@@ -13,10 +13,12 @@ from .. import opsets
 from ..compile_cache import CompileCache
 from ..compiler import Compiler
 from ..context import CaseInfo, EngineError, TargetInfo
-from ..flags import merge_flags
+from ..flags import NO_THREADS, merge_flags
 from ..iree_compiler import IreeCompiler, import_onnx
 from ..onnx_weights import PROTOBUF_LIMIT, external_files
 from ..pytorch.export import Export, with_turbine
+
+_LARGE_PROGRAM = 2**18  # Bytes of MLIR. Such a compile may still run when all others have ended.
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class WorkerServices:
     cache: CompileCache
     credit: Callable[[str], None]  # Records that an installed file did part of the work.
     torchtolinalg: bool = False
+    threads: bool | None = None  # Whether IREE's compiler uses them. None chooses for each compile.
+    spare_cores: bool = False  # Whether the lane has fewer workers than the host has cores.
 
 
 class Engine(ABC):
@@ -167,8 +171,22 @@ class Engine(ABC):
     def _compiled(self, step: str, mlir: Path, flags: Sequence[str], suffix: str) -> Path:
         output = self._new_file(suffix)
         relative = mlir.relative_to(Path.cwd()) if mlir.is_relative_to(Path.cwd()) else mlir
-        self._cached(step, [mlir], flags, output, lambda: self._compile(relative, output, flags))
+
+        def work() -> None:
+            self._compile(relative, output, merge_flags(self._thread_flags(mlir), flags))
+
+        # Threads change no module, but one who asks for them is looking for a race.
+        key = [*flags, "threads"] if self._services.threads else flags
+        self._cached(step, [mlir], key, output, work)
         return output
+
+    def _thread_flags(self, mlir: Path) -> list[str]:
+        if not isinstance(self.compiler, IreeCompiler):
+            return []
+        threads = self._services.threads
+        if threads is None:
+            threads = self._services.spare_cores or mlir.stat().st_size >= _LARGE_PROGRAM
+        return [] if threads else [NO_THREADS]
 
     def _cached(
         self,
