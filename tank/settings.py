@@ -385,6 +385,9 @@ class SuiteSettings(Limits):
     testsfile: PathText | None = Field(None, description="A list of the cases to take; else all.")
     benchmark: bool = Field(False, description="Measure its cases' latency every night.")
     publish: bool = Field(True, description="Whether its cases go into the published tank.")
+    batch: Annotated[int, Field(ge=1, le=100, strict=True)] = Field(
+        1, description="The most small cases that share one compile."
+    )
     upgrade_opset: Annotated[int | bool | None, BeforeValidator(_opset)] = Field(
         None, description="The opset to raise older ONNX models to for IREE; or true, or false."
     )

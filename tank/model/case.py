@@ -97,6 +97,11 @@ class Program(Document):
         """Whether its calls are the steps of one job, and not samples that each stand alone."""
         return any(dataset.entry or dataset.carried for dataset in self.datasets)
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether it is one module with one entry, which needs no flags or weights of its own."""
+        return not (self.flags or self.parameters or self.modules or self.is_sequence)
+
     def parameter_paths(self) -> dict[str, dict[str, str]]:
         """As `parameters`, with each file's path in a folder that holds the case."""
         paths = {}
@@ -144,6 +149,9 @@ class CaseRef(Value):
     uses_wheel: bool = False  # Whether its expected outputs come from code in the lane's wheels.
     reference: str | None = None  # The id of the case whose inputs and expected outputs it takes.
     original: "CaseRef | None" = None  # That case, once all suites are listed.
+    # The most cases that may share a compile with it, or 0. It is part of the fingerprint, so a
+    # batched result is evidence only for a plan that asks for it.
+    batch: int = 0
 
     @property
     def local_files(self) -> dict[str, str]:

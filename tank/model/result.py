@@ -116,6 +116,7 @@ class Attempt(Value):
     error: float | None = None  # The largest absolute error of its floats, also when it passed.
     tolerance_used: float | None = None  # By the tightest rule. Above 1, the case fails.
     figures: Figures = Figures()
+    batch: int = 0  # How many cases were compiled as its module. 0 if it had its own.
 
 
 class Artifact(Value):

@@ -76,6 +76,8 @@ def _explanations(report: Report) -> Iterator[str]:
 def _notes(report: Report) -> Iterator[str]:
     for lane, counts in report.counts().items():
         yield f"  {lane}: " + ", ".join(_counted(n, outcome) for outcome, n in counts.items())
+    if batched := report.batched():
+        yield batched
     yield from _fixed(report)
     if flaky := [*report.flaky(), *report.flaky_checks()]:
         yield f"Passed only after failing on the same bytes: {some(flaky)}"

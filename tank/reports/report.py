@@ -69,6 +69,13 @@ class Report:
             for lane, seen in lanes.items()
         }
 
+    def batched(self) -> str:
+        """A sentence on the cases that had no module of their own. Empty if there are none."""
+        results = (finding.result for finding in self.verdict.findings if finding.result)
+        lanes = Counter(result.lane for result in results if result.last.batch)
+        numbers = ", ".join(f"{number} on {lane}" for lane, number in lanes.items())
+        return f"Compiled in batches: {numbers}" if lanes else ""
+
     def causes(self) -> list[Cause]:
         return causes_of(self.verdict.having(Outcome.FAILED))
 
@@ -257,6 +264,7 @@ def _result_json(finding: Finding, overnight: Overnight) -> dict[str, Any]:
         "tolerance_used": last.tolerance_used if last else None,
         "figures": (last.figures if last else Figures()).model_dump(),
         "latency": finding.latency and _latency_json(finding.latency),
+        "batch": last.batch if last else 0,
         "cached": list(last.cached) if last else [],
         "device": finding.result.device if finding.result else "",
         "driver": finding.result.driver if finding.result else "",

@@ -35,7 +35,7 @@ def render(report: Report) -> str:
         md.section("Over a limit", _with_notes(verdict.having(Outcome.OVER_LIMIT))),
         changes_section(report.changes),
         md.section("Compared with earlier nights", _comparisons(report.overnight)),
-        md.section("Lanes", counts_table(report.counts())),
+        md.section("Lanes", counts_table(report.counts()), md.text(report.batched())),
         md.section("Checks", _checks(report)),
         md.section("Waived", md.bullets(f"{w.case}: {w.reason}" for w in verdict.waivers)),
         md.section("Fixed", md.bullets(_names(verdict.having(Outcome.FIXED)))),

@@ -1,16 +1,19 @@
 """Takes one case through its stages."""
 
 import contextlib
+import shutil
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tank.environments.worker_process import Log, Message, StageError
+from tank.formats.mlir_merging import Function, only_function
 from tank.model.case import Call, Case, Dataset
 from tank.model.figures import Figures
 from tank.model.result import Attempt, Stage, Status
 from tank.model.target import Target, Timeouts
+from tank.runner.batch_compile import Share
 from tank.runner.case_requests import about_call, about_module, about_work, lay_out
 from tank.runner.devices import Device
 from tank.runner.figures import after_stage
@@ -22,6 +25,7 @@ from tank.system.errors import InputError, UnavailableError
 from tank.system.secrets import mask
 
 _MAX_MESSAGE_LENGTH = 2000
+_MAX_BATCHED_MLIR = 2**18  # Bytes. The fixed cost of a compile matters little to a larger one.
 
 LendDevice = Callable[[], contextlib.AbstractContextManager[Device]]
 
@@ -43,6 +47,8 @@ class CaseRun:
     device: Device | None = None
     figures: Figures = field(default_factory=Figures)
     _handed_on: Message = field(default_factory=dict)  # From earlier stages to later ones.
+    _further: list[tuple[Message, str]] = field(default_factory=list)  # Imported modules.
+    _share: Share | None = None  # In place of a compile of its own.
     _stage: Stage = Stage.SETUP
     _times: dict[str, float] = field(default_factory=dict)
     _cached: list[str] = field(default_factory=list)
@@ -70,6 +76,48 @@ class CaseRun:
         except StageError as error:
             return self._failed(error)
         return self._compare(outputs or [])
+
+    def import_only(self, compilers: Pool) -> Attempt | None:
+        """The failure, if there is one. Otherwise `attempt` goes on from here."""
+        try:
+            with compilers.lend(self.log) as worker:
+                self._lay_out()
+                self._import_all(worker)
+        except StageError as error:
+            return self._failed(error)
+        return None
+
+    def function(self) -> Function | None:
+        """What `import_only` made, if it can go into a module with other cases."""
+        if not self.mlir or self.made_parameters() or self.mlir.stat().st_size > _MAX_BATCHED_MLIR:
+            return None
+        try:
+            function = only_function(self.mlir.read_text(encoding="utf-8"))
+        except UnicodeError:  # Bytecode.
+            return None
+        return function if function and self.case.program.entry in (None, function.name) else None
+
+    def with_share(self, share: Share) -> "CaseRun":
+        """A copy that runs its function of a shared module. This one can still compile alone."""
+        log = Log()
+        log.add(f"{self.log.text()}--- {Stage.COMPILE}, as one of {share.cases} cases\n")
+        return replace(
+            self,
+            case=self.case.with_(work=self.case.program.with_(entry=share.entry)),
+            log=log,
+            loaded={*self.loaded, *share.loaded},
+            _share=share,
+            _stage=Stage.COMPILE,
+            _handed_on=dict(self._handed_on),
+            _times={**self._times, Stage.COMPILE.value: round(share.seconds, 4)},
+            _cached=[*self._cached, *share.cached],
+            _saved=self._saved + share.saved,
+            _memory=max(self._memory, share.memory),
+        )
+
+    @property
+    def timeouts(self) -> Timeouts:
+        return Timeouts.of(self.case.timeout) if self.case.timeout else self.target.timeouts
 
     def made_parameters(self) -> bool:
         """Whether a stage handed on weights besides the case's own. The MLIR then needs them."""
@@ -124,24 +172,33 @@ class CaseRun:
 
     def _compile(self, worker: Worker, stop_after: Stage | None) -> str | None:
         """The compiled module's path, or None if `stop_after` ends the attempt."""
-        program = self.case.program
-        with self._timed(Stage.SETUP):
-            lay_out(program, self.cache, self.workdir)
-        if stop_after is Stage.SETUP:
-            return None
-        further = []
-        for module in program.modules:
-            about = about_module(module)
-            further.append((about, self._import(worker, module.main, about)))
-        self.mlir = Path(self._import(worker, program.main, {}))
+        if self._share:
+            # A copy, since a hook may write to the file that it is given.
+            module = shutil.copyfile(self._share.module, self.workdir / "batch.vmfb")
+            return None if stop_after else str(module)
+        if self.mlir is None:
+            self._lay_out()
+            if stop_after is Stage.SETUP:
+                return None
+            self._import_all(worker)
         if stop_after is Stage.IMPORT:
             return None
         modules = []
-        for about, mlir in further:
+        for about, mlir in self._further:
             modules.append(self._ask(worker, Stage.COMPILE, about, mlir=mlir)["module"])
         compiled = self._ask(worker, Stage.COMPILE, mlir=str(self.mlir))
         self._handed_on["modules"] = modules
         return None if stop_after else str(compiled["module"])
+
+    def _lay_out(self) -> None:
+        with self._timed(Stage.SETUP):
+            lay_out(self.case.program, self.cache, self.workdir)
+
+    def _import_all(self, worker: Worker) -> None:
+        for module in self.case.program.modules:
+            about = about_module(module)
+            self._further.append((about, self._import(worker, module.main, about)))
+        self.mlir = Path(self._import(worker, self.case.program.main, {}))
 
     def _import(self, worker: Worker, name: str, about: Message) -> str:
         model = str(self.workdir / name)
@@ -151,7 +208,7 @@ class CaseRun:
     def _run(self, worker: Worker, module: str) -> list[list[Message]]:
         calls = self._calls(self.case.program.datasets)
         reply = self._ask(worker, Stage.RUN, module=module, calls=calls)
-        self.entry = reply["entry"] or "main"
+        self.entry = self._share.own_name if self._share else reply["entry"] or "main"
         return list(reply["outputs"])
 
     def _calls(self, datasets: Sequence[Dataset]) -> list[Message]:
@@ -178,13 +235,12 @@ class CaseRun:
         case = self.case
         about = {"suite": case.suite, "name": case.name, "workdir": str(self.workdir)}
         about |= about_work(case.work) | self._handed_on | (changed or {})
-        timeouts = Timeouts.of(case.timeout) if case.timeout else self.target.timeouts
         started = time.monotonic()
         with self._timed(stage):
             how = {"hooks": self.hooks, "afresh": self.afresh}
             request = {"do": stage.value, "case": about, **how, **arguments}
             try:
-                reply = worker.ask(request, timeouts.for_stage(stage), self.log)
+                reply = worker.ask(request, self.timeouts.for_stage(stage), self.log)
             finally:
                 self._memory = max(self._memory, worker.peak)
                 self._cached += worker.cache_use.get("hits", ())
@@ -234,5 +290,6 @@ class CaseRun:
             cached=tuple(self._cached),
             cost=round(sum(self._times.values()) + self._saved, 3),
             memory=self._memory,
-            figures=self.figures,
+            figures=Figures() if self._share else self.figures,
+            batch=self._share.cases if self._share else 0,
         )

@@ -1,14 +1,20 @@
 """Runs jobs on this host."""
 
+import contextlib
+import functools
 import itertools
+import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 
+from tank.environments.worker_process import Log, StageError
 from tank.model.case import Case
 from tank.model.plan import Plan
-from tank.model.result import Artifact, Attempt, Result, Stage, Status
+from tank.model.result import Artifact, Attempt, Lane, Result, Stage, Status
+from tank.runner.batch_run import BatchRun
+from tank.runner.batching import in_batches
 from tank.runner.case_run import CaseRun
 from tank.runner.cleanup import Downloads, keep_files
 from tank.runner.devices import reset
@@ -27,6 +33,7 @@ from tank.system.secrets import mask
 _MEMORY_PER_BYTE = 8
 _MEMORY_PER_WEIGHT = 2  # A parameter file is mapped, and the runtime may copy it once.
 _MOST_REPAIRS = 3
+_SMALL_CASE = _MEMORY_PER_BYTE * 2**20  # The most memory that a batched case may need.
 
 
 class LocalExecutor:
@@ -37,29 +44,40 @@ class LocalExecutor:
         self._fetch = fetch
         self._memory = MemoryBudget(machine.usable_memory())
         self._downloads = Downloads(host.cache, options.cleanup)
+        self._obstacles: dict[Lane, str] = {}  # Why a lane cannot batch. Empty if it can.
+        self._asking = threading.Lock()
 
     def run(self, jobs: Sequence[Job]) -> Iterator[JobResult]:
-        for lane, grouped in itertools.groupby(jobs, key=lambda job: job.lane):
-            on_lane = list(grouped)
-            workers = min(self._options.jobs or machine.cores(), len(on_lane))
+        for lane, on_lane in itertools.groupby(jobs, key=lambda job: job.lane):
+            batches = in_batches(self._plan, list(on_lane), self._options)
+            workers = min(self._options.jobs or machine.cores(), len(batches))
             options = replace(self._options, jobs=workers)
             with (
                 prepare_lane(self._plan, lane, options, self._host) as prepared,
                 ThreadPoolExecutor(prepared.size) as threads,
             ):
                 try:
-                    futures = [threads.submit(self.run_job, job, prepared) for job in on_lane]
+                    futures = [threads.submit(self.run_batch, jobs, prepared) for jobs in batches]
                     for future in as_completed(futures):
-                        yield future.result()
+                        yield from future.result()
                 finally:
                     threads.shutdown(wait=False, cancel_futures=True)
                     prepared.interrupt()
 
-    def run_job(self, job: Job, prepared: PreparedLane) -> JobResult:
-        """Safe to call from several threads."""
+    def run_batch(self, jobs: Sequence[Job], prepared: PreparedLane) -> list[JobResult]:
+        """One of `in_batches`. Safe to call from several threads."""
+        attempted = {}
+        if len(jobs) > 1 and self._can_batch(jobs[0].lane, prepared):
+            attempted = self._attempt_batch(jobs, prepared)
+        return [self.run_job(job, prepared, attempted.get(job.case.id)) for job in jobs]
+
+    def run_job(
+        self, job: Job, prepared: PreparedLane, first: JobResult | None = None
+    ) -> JobResult:
+        """With a compile of its own. `first` is its first attempt, if that has been made."""
         if reason := self._plan.skip_reason(job.lane, job.case):
             return JobResult(self._result(job, Attempt(status=Status.SKIP, message=reason)))
-        done = self._attempt(job, prepared, afresh=False)
+        done = first or self._attempt(job, prepared, afresh=False)
         retries = prepared.target.retries if job.case.retries is None else job.case.retries
         for _ in range(retries):
             if not self._is_new_failure(job, done.result.last):
@@ -74,12 +92,9 @@ class LocalExecutor:
     def _attempt(self, job: Job, prepared: PreparedLane, *, afresh: bool) -> JobResult:
         repairs = 0
         while repairs <= _MOST_REPAIRS:
-            try:
-                case = self._fetch(job.case, wheels=self._host.wheels_of(self._plan, job.lane))
-            except BuildError as error:
-                return JobResult(self._result(job, _build_failure(error)), mask(error.log))
-            except ShiptankError as error:
-                return JobResult(self._result(job, _fetch_failure(error)))
+            case = self._fetched(job)
+            if isinstance(case, JobResult):
+                return case
             with self._downloads.using(case.models()) as whole:
                 if not whole:
                     continue
@@ -92,40 +107,99 @@ class LocalExecutor:
             "Check that disk, and that no hook writes to its inputs' files."
         )
 
+    def _fetched(self, job: Job) -> Case | JobResult:
+        """The case, or its result if it cannot be had."""
+        try:
+            return self._fetch(job.case, wheels=self._host.wheels_of(self._plan, job.lane))
+        except BuildError as error:
+            return JobResult(self._result(job, _build_failure(error)), mask(error.log))
+        except ShiptankError as error:
+            return JobResult(self._result(job, _fetch_failure(error)))
+
+    def _can_batch(self, lane: Lane, prepared: PreparedLane) -> bool:
+        with self._asking:
+            if lane not in self._obstacles:
+                try:
+                    with prepared.compilers.lend(log := Log()) as worker:
+                        reply = worker.ask({"do": "batching"}, prepared.target.timeouts.setup, log)
+                except StageError:
+                    return False  # Each case meets this failure by itself.
+                self._obstacles[lane] = reply["obstacle"]
+                if reply["obstacle"]:
+                    self._host.warn(f"`batch` has no effect on {lane}: {reply['obstacle']}.")
+            return not self._obstacles[lane]
+
+    def _attempt_batch(self, jobs: Sequence[Job], prepared: PreparedLane) -> dict[str, JobResult]:
+        """First attempts, by case. One that is large or has damaged files is left for `run_job`."""
+        cache = self._host.cache
+        dropped_before = len(cache.dropped)
+        by_case = {job.case.id: job for job in jobs}
+        attempted = {}
+        runs = {}
+        with contextlib.ExitStack() as stack:
+            folder = stack.enter_context(cache.scratch())
+            stack.enter_context(contextlib.suppress(DamagedBlobError, FileNotFoundError))
+            for number, job in enumerate(jobs):
+                case = self._fetched(job)
+                if isinstance(case, JobResult):
+                    attempted[job.case.id] = case
+                    continue
+                whole = stack.enter_context(self._downloads.using(case.models()))
+                if whole and case.program.is_plain and self._least_memory(case) <= _SMALL_CASE:
+                    workdir = folder / str(number)
+                    workdir.mkdir()
+                    runs[job.case.id] = self._case_run(case, prepared, workdir, afresh=False)
+            needs = [self._memory_needed(by_case[case], run.case) for case, run in runs.items()]
+            stack.enter_context(self._memory.holding(max(needs, default=0)))
+            go_on = functools.partial(self._go_on, prepared=prepared)
+            batch = BatchRun(prepared.compilers, folder, go_on, self._host.warn)
+            for name, run, attempt in batch.attempts(runs):
+                if not attempt.status.is_failure or self._had_whole_files(run.case, dropped_before):
+                    attempted[name] = self._job_result(by_case[name], run, attempt, prepared)
+        return attempted
+
     def _run_unless_damaged(
         self, job: Job, case: Case, prepared: PreparedLane, afresh: bool
     ) -> JobResult | None:
         """None if it failed with damaged files, which says nothing of the wheel."""
         cache = self._host.cache
         dropped_before = len(cache.dropped)
-
-        def had_whole_files() -> bool:
-            # Another case that shares a file may have had it made again in the meantime.
-            blobs = case.blobs()
-            return cache.verify(blobs) and blobs.isdisjoint(cache.dropped[dropped_before:])
-
         try:
             with self._memory.holding(self._memory_needed(job, case)), cache.scratch() as workdir:
-                done = self._run_case(job, case, prepared, workdir, afresh)
+                case_run = self._case_run(case, prepared, workdir, afresh)
+                done = self._job_result(job, case_run, self._go_on(case_run, prepared), prepared)
         except (DamagedBlobError, FileNotFoundError):
-            if had_whole_files():
+            if self._had_whole_files(case, dropped_before):
                 raise
             return None
-        if done.result.last.status.is_failure and not had_whole_files():
+        if done.result.last.status.is_failure and not self._had_whole_files(case, dropped_before):
             return None
         return done
 
-    def _run_case(
-        self, job: Job, case: Case, prepared: PreparedLane, workdir: Path, afresh: bool
-    ) -> JobResult:
-        options = self._options
+    def _had_whole_files(self, case: Case, dropped_before: int) -> bool:
+        # Another case that shares a file may have had it made again in the meantime.
         cache = self._host.cache
-        timed = case.with_(timeout=None) if options.timeout else case
-        case_run = CaseRun(timed, prepared.target, cache, workdir, afresh=afresh)
+        blobs = case.blobs()
+        return cache.verify(blobs) and blobs.isdisjoint(cache.dropped[dropped_before:])
+
+    def _case_run(self, case: Case, prepared: PreparedLane, workdir: Path, afresh: bool) -> CaseRun:
+        timed = case.with_(timeout=None) if self._options.timeout else case
+        return CaseRun(timed, prepared.target, self._host.cache, workdir, afresh=afresh)
+
+    def _go_on(self, case_run: CaseRun, prepared: PreparedLane) -> Attempt:
         lend_device = prepared.gpus.lend if prepared.gpus else None
-        attempt = case_run.attempt(prepared.compilers, lend_device, options.stop_after)
+        attempt = case_run.attempt(prepared.compilers, lend_device, self._options.stop_after)
         if prepared.cpu and (attempt.status, attempt.stage) == (Status.TIMEOUT, Stage.RUN):
             _reset_after_hang(prepared)
+        return attempt
+
+    def _job_result(
+        self, job: Job, case_run: CaseRun, attempt: Attempt, prepared: PreparedLane
+    ) -> JobResult:
+        """While the case's folder still exists."""
+        options = self._options
+        cache = self._host.cache
+        case = case_run.case
         result = self._result(job, attempt).with_(loaded=tuple(sorted(case_run.loaded)))
         if device := case_run.device or prepared.cpu:
             result = result.with_(device=device.name, driver=device.driver)
@@ -140,17 +214,20 @@ class LocalExecutor:
             result = result.with_(artifact=artifact)
         if options.cleanup is not None:
             kept = self._host.run / "work" / job.lane.slug / case.suite / safe_name(case.name)
-            keep_files(workdir, kept, options.cleanup)
+            keep_files(case_run.workdir, kept, options.cleanup)
         logged = attempt.status.is_failure if options.cleanup is None else options.cleanup < 4
         return JobResult(result, mask(case_run.log.text()) if logged else "")
 
     def _memory_needed(self, job: Job, case: Case) -> int:
         """A night that was served from the cache records little, so the files' size counts too."""
+        return max(cost_of(self._plan, job.lane, job.case).memory, self._least_memory(case))
+
+    def _least_memory(self, case: Case) -> int:
         size = 0
         for blob in case.models():
             per_byte = _MEMORY_PER_WEIGHT if blob in case.program.weights() else _MEMORY_PER_BYTE
             size += per_byte * self._host.cache.blob(blob).stat().st_size
-        return max(cost_of(self._plan, job.lane, job.case).memory, size)
+        return size
 
     def _result(self, job: Job, attempt: Attempt) -> Result:
         return Result(

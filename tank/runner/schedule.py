@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from tank.model.case import CaseRef
 from tank.model.plan import Cost, Plan
 from tank.model.result import Lane, Shard
+from tank.runner.batching import may_be_batched, shard_number
 
 _SMALL_KINDS = ("onnx-node", "quick", "sweeps")
 _USUAL_SECONDS = 1.0
@@ -40,12 +41,15 @@ def lanes_in_order(plan: Plan, lanes: Iterable[Lane]) -> list[Lane]:
 
 
 def share_of(plan: Plan, lane: Lane, shard: Shard) -> set[str]:
-    """Each case, longest first, goes to the shard that has least so far."""
+    """Each case, longest first, goes to the shard that has least so far, unless it is batched."""
     loads = [(0.0, number) for number in range(1, min(shard.of, len(plan.cases)) + 1)]
     ours = set()
     for case in longest_first(plan, lane, plan.cases):
-        load, number = loads[0]
-        heapq.heapreplace(loads, (load + cost_of(plan, lane, case).seconds, number))
+        if may_be_batched(plan, lane, case):
+            number = shard_number(case, len(loads))
+        else:
+            load, number = loads[0]
+            heapq.heapreplace(loads, (load + cost_of(plan, lane, case).seconds, number))
         if number == shard.number:
             ours.add(case.id)
     return ours

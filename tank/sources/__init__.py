@@ -109,7 +109,8 @@ def _program(
     wheels: LaneWheels | None,
 ) -> Program:
     source = SOURCES.load(ref.kind)
-    key = ref.digest("suite", "tolerance", "local", "timeout", "retries", "skip", "publish")
+    how_it_runs = ("tolerance", "timeout", "retries", "skip", "publish", "batch")
+    key = ref.digest("suite", "local", *how_it_runs)
     if ref.tolerance.needs_float64:
         key += "-float64"
     context = FetchContext(root)

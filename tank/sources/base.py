@@ -72,6 +72,7 @@ class Suite(Generic[Settings]):
             publish=self.settings.publish,
             opset=self.settings.upgrade_opset,
             reference=reference,
+            batch=self.settings.batch if self.settings.batch > 1 else 0,
         )
 
 

@@ -44,6 +44,14 @@ class Hooks:
     def replaces(self, stage: str) -> bool:
         return stage in self._hooks
 
+    def against_batching(self) -> str:
+        """Why these hooks need a module for each case. Empty if they do not."""
+        if self.replaces("compile"):
+            return "its `compile` hook may treat each case differently"
+        if self.replaces("invoke") and {"entry", "engine"}.isdisjoint(self._parameters["invoke"]):
+            return "its `invoke` hook takes no `entry`"
+        return ""
+
     def call(self, stage: str, **arguments: Any) -> Any:
         engine = self._engine
         if stage not in self._hooks:

@@ -18,6 +18,7 @@ from .context import CaseInfo, DeviceError, EngineError, HooksError, TargetInfo,
 from .engines.base import WorkerServices
 from .gpu_drivers import device_architecture, device_uuid, driver_version
 from .hooks import Hooks
+from .iree_compiler import IreeCompiler
 from .loading import engine_class
 from .parameters import explaining
 from .provenance import Provenance
@@ -83,6 +84,11 @@ class Stages:
         model = self._engine.upgrade_opset(Path(request["model"]), opset)
         mlir = self._hooks.call("import_model", model=model)
         return {"mlir": _existing_file(mlir, "import_model")}
+
+    def batching(self, request: Message) -> Message:
+        if not isinstance(self._engine.compiler, IreeCompiler):
+            return {"obstacle": "its engine does not use IREE's compiler"}
+        return {"obstacle": self._project_hooks.against_batching()}
 
     def _exported(self, description: Path) -> str:
         engine = self._engine

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tank.model.plan import Plan
+from tank.runner.batching import in_batches
 from tank.runner.cluster import worker_files
 from tank.runner.cluster.connection import POLL, Cluster, DaskWorker, connect
 from tank.runner.cluster.remote_lane import RemoteLane
@@ -51,12 +52,14 @@ class _Dispatcher:
     def __init__(self, work: ClusterExecutor, cluster: Cluster, jobs: list[Job]) -> None:
         self._work = work
         self._cluster = cluster
-        self._jobs = jobs
+        self._batches = in_batches(work.plan, jobs, work.options)  # Most often, of one job each.
         self._lane = jobs[0].lane
         work.options.adjusted(work.plan.targets[self._lane.target])  # Bad usage shows here, once.
         self._plan, self._files = worker_files.for_lane(work.plan, self._lane, work.host)
         self._threads = ThreadPoolExecutor(_MAX_SLOTS)
-        self._waiting = list(range(len(jobs)))  # A heap, so a requeued job keeps its place.
+        self._waiting = list(
+            range(len(self._batches))
+        )  # A heap, so one that is requeued keeps its place.
         self._free: dict[RemoteLane, int] = {}  # Slots. A worker has none until it is ready.
         self._calls: dict[Future[Any], tuple[RemoteLane, int | None]] = {}  # None while it opens.
         self._refused: dict[str, ShiptankError] = {}
@@ -73,8 +76,7 @@ class _Dispatcher:
             if not self._calls:
                 time.sleep(POLL)
             for call in wait(self._calls, POLL, FIRST_COMPLETED).done:
-                if done := self._collect_result(call):
-                    yield done
+                yield from self._collect_results(call)
         if self._fatal:
             raise UnavailableError(
                 f"{_MAX_LOSSES} workers in a row were lost while running {some(self._fatal)}. "
@@ -116,28 +118,34 @@ class _Dispatcher:
             remote = max(self._free, key=self._free.__getitem__)
             self._free[remote] -= 1
             job = heapq.heappop(self._waiting)
-            self._calls[self._threads.submit(remote.run, self._jobs[job])] = remote, job
+            self._calls[self._threads.submit(remote.run, self._batches[job])] = remote, job
 
-    def _collect_result(self, call: Future[Any]) -> JobResult | None:
+    def _collect_results(self, call: Future[Any]) -> list[JobResult]:
         remote, job = self._calls.pop(call)
         try:
-            done: JobResult | None = call.result()
+            done: list[JobResult] = call.result() or []
         except (LostError, ShiptankError) as error:
             self._drop(remote, error)
             if remote.worker.address not in self._refused:
                 self._losses[remote.worker.host if job is None else job] += 1
             if job is not None:
                 self._requeue(job)
-            return None
+            return []
         if remote in self._free:
             self._free[remote] += remote.worker.slots if job is None else 1
         return done
 
     def _requeue(self, job: int) -> None:
-        if self._losses[job] < _MAX_LOSSES:
+        batch = self._batches[job]
+        if len(batch) > 1 and self._losses[job]:
+            # One of its cases may be what ends the workers, and must not cost the others theirs.
+            for member in batch:
+                heapq.heappush(self._waiting, len(self._batches))
+                self._batches.append([member])
+        elif self._losses[job] < _MAX_LOSSES:
             heapq.heappush(self._waiting, job)
         else:
-            self._fatal.append(self._jobs[job].case.id)
+            self._fatal.append(batch[0].case.id)
 
     def _drop(self, remote: RemoteLane, why: LostError | ShiptankError) -> None:
         if self._free.pop(remote, None) is None:

@@ -52,9 +52,13 @@ class RemoteLane:
         self._upload_missing(files)
         self._call("open", plan, lane, options, fetch)
 
-    def run(self, job: Job) -> JobResult:
-        self._upload_missing(worker_files.for_case(job.case, self._host))
-        reply: JobReply = self._call("run", job, resources={job.lane.target: 1})
+    def run(self, batch: Sequence[Job]) -> list[JobResult]:
+        files = [file for job in batch for file in worker_files.for_case(job.case, self._host)]
+        self._upload_missing(files)
+        replies: list[JobReply] = self._call("run", batch, resources={batch[0].lane.target: 1})
+        return [self._received(job, reply) for job, reply in zip(batch, replies, strict=True)]
+
+    def _received(self, job: Job, reply: JobReply) -> JobResult:
         for warning in reply.warnings:
             self._host.warn(f"{self.worker.address}: {warning}")
         if artifact := reply.done.result.artifact:

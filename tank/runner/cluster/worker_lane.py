@@ -5,7 +5,7 @@ import json
 import pickle
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
@@ -128,9 +128,12 @@ class WorkerLane:
         self._executor = LocalExecutor(plan, options, host, fetch_here)
         self._prepared = self._held.enter_context(prepare_lane(plan, lane, options, host))
 
-    def run(self, job: Job) -> JobReply:
+    def run(self, batch: Sequence[Job]) -> list[JobReply]:
         assert self._prepared is not None
-        done = self._executor.run_job(job, self._prepared)
+        results = self._executor.run_batch(batch, self._prepared)
+        return [self._reply(job, done) for job, done in zip(batch, results, strict=True)]
+
+    def _reply(self, job: Job, done: JobResult) -> JobReply:
         remove(self._folder / case_folder(job.case))
         if artifact := done.result.artifact:
             name = f"{case_folder(job.case)}/artifact"
