@@ -8,8 +8,8 @@ from packaging.version import Version
 from release.checkout import versions
 from release.manifest import Manifest
 from release.project.release_log import ReleaseLog
+from tank.history.attempts import RecordName
 from tank.history.records import Record, RunKind
-from tank.history.store import RecordName
 from tank.model.result import Lane
 from tank.system.documents import DamagedFileError
 

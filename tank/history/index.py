@@ -11,9 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+from tank.history.attempts import RecordName
 from tank.history.database import Database
 from tank.history.records import Record, RunKind, kind_of_nights
-from tank.history.store import History, RecordName
+from tank.history.store import History
 from tank.history.summaries import LEGEND, FigureColumns, RecordSummary, first_failure, positions_of
 from tank.system.files import sha256_json
 

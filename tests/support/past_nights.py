@@ -4,8 +4,8 @@ from datetime import date, timedelta
 
 from release.destinations.github.body import ReleaseMarker, body_of
 from release.destinations.github.layout import items_of, wheels_of
-from release.destinations.pointers import Pointer
 from release.destinations.simple_index import IndexListing, entries_of
+from release.destinations.store.pointers import Pointer
 from release.manifest import CHECKSUMS, MANIFEST
 from release.project.project import Project
 from tank.system.files import files_under, write_atomic

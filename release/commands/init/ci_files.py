@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from release.checkout.git import git, identity, try_git
-from release.commands.doctor import stores_in_checkout
+from release.commands.doctor.probes import stores_in_checkout
 from release.commands.init import ci_variables
 from release.project.project import Project
 from release.steps.build.matrix import platforms_of

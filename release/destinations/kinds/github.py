@@ -1,16 +1,10 @@
 """Publishes a release on GitHub, Gitea or Forgejo: a draft that is filled, then made public."""
 
 import contextlib
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Annotated
 
-from packaging.version import Version
-from pydantic import AfterValidator, Field
-
-from release.checkout.versions import parse_all
-from release.destinations.base import Destination, PublishSettings, TakenError
+from release.destinations.base import Destination, TakenError
 from release.destinations.github import body
 from release.destinations.github.assets import Assets
 from release.destinations.github.body import ReleaseMarker, is_withdrawn
@@ -18,46 +12,15 @@ from release.destinations.github.drafts import TagClaim, manifest_asset
 from release.destinations.github.forge import Forge
 from release.destinations.github.layout import check_limits, files_of, items_of, plain, wheels_of
 from release.destinations.github.rolling import Rolling
+from release.destinations.github.settings import GitHubSettings
+from release.destinations.github.version_pages import VersionPages, may_be_latest
 from release.manifest import MANIFEST, NOTES, Manifest, Release
-from tank.settings import Address
 from tank.system.addresses import expand
 from tank.system.errors import FailedError, InputError
 from tank.system.files import sha256_file
-from tank.system.github.releases import REPOSITORY, ForgeRelease
+from tank.system.github.releases import ForgeRelease
 from tank.system.github.transport import TOKEN_VARIABLES, Api
 from tank.system.text import some
-
-
-def _matching(pattern: str, remedy: str) -> Callable[[str], str]:
-    def check(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(remedy)
-        return text
-
-    return check
-
-
-_repository = _matching(REPOSITORY, 'must be written as "owner/repo"')
-_variable = _matching(
-    r"(?!gh[a-z]_|github_pat_)[A-Za-z_]\w*", "must name a variable, not hold a token"
-)
-_tag = _matching(r"\w+([./+-]\w+)*", 'must be a tag, such as "nightly"')
-
-
-class GitHubSettings(PublishSettings):
-    github: Annotated[str, AfterValidator(_repository)] = Field(description="`owner/repo`.")
-    api_url: Address | None = Field(
-        None,
-        description="For Enterprise, Gitea or Forgejo; by default `$GITHUB_API_URL`, or GitHub.",
-    )
-    token_env: Annotated[str, AfterValidator(_variable)] | None = Field(
-        None, description="The token's variable; by default `GITHUB_TOKEN`, then `GH_TOKEN`."
-    )
-    draft: bool = Field(True, description="Leave the release a draft, for `publish --undraft`.")
-    prerelease: bool | None = Field(None, description="By default, nightlies are prereleases.")
-    rolling: Annotated[str, AfterValidator(_tag)] | None = Field(
-        None, description="A fixed tag, whose public release collects the nightlies' wheels."
-    )
 
 
 class GitHubDestination(Destination[GitHubSettings]):
@@ -71,22 +34,26 @@ class GitHubDestination(Destination[GitHubSettings]):
         api = Api(url and expand(url), (variable,) if variable else TOKEN_VARIABLES)
         return Forge(api, self.settings.github)
 
+    @cached_property
+    def _pages(self) -> VersionPages:
+        return VersionPages(self.forge, self.context.settings.version)
+
     def preflight(self) -> None:
         if not self.forge.api.has_token:
             raise InputError(f"{self.name} needs a token. Put one in {self.forge.api.variable}.")
         self.forge.check_writable()
         if tag := self.settings.rolling:
-            if self._version_in(tag):
+            if self._pages.version_in(tag):
                 raise InputError(
                     f'`rolling` is "{tag}", which is a version\'s tag. Choose another.'
                 )
             Rolling(self.forge, tag).check()
 
     def versions(self) -> list[str]:
-        return list(self._by_version())
+        return list(self._pages.by_version())
 
     def withdrawn(self) -> list[str]:
-        return [version for version, page in self._by_version().items() if is_withdrawn(page)]
+        return [version for version, page in self._pages.by_version().items() if is_withdrawn(page)]
 
     def manifest(self, version: str) -> Manifest | None:
         page = self.forge.find(self._tag(version))
@@ -207,8 +174,8 @@ class GitHubDestination(Destination[GitHubSettings]):
         rolling = self._rolling(manifest)
         if rolling and not is_withdrawn(page):
             rolling.add(wheels_of(manifest), release)
-        if _may_be_latest(page):
-            self._make_highest_latest()
+        if may_be_latest(page):
+            self._pages.make_highest_latest()
 
     def undraft(self, manifest: Manifest) -> bool:
         manifest = self.share_of(manifest)
@@ -219,7 +186,7 @@ class GitHubDestination(Destination[GitHubSettings]):
             raise FailedError(f"{self.name}: {some(faults)}. Run `shiptank publish` first.")
         self._make_public(page, manifest)
         if not page.prerelease:
-            self._make_highest_latest()
+            self._pages.make_highest_latest()
         return True
 
     def withdraw(self, bad: Manifest, good: Manifest, reason: str) -> list[str]:
@@ -231,7 +198,7 @@ class GitHubDestination(Destination[GitHubSettings]):
             hidden = {"prerelease": True} if page.immutable else {"draft": True}
             self.forge.edit(page, body=body.withdrawn_body(page, mark, reason), **hidden)
         kept = self.forge.tagged(self._tag(good.version))
-        if kept and _may_be_latest(kept) and not self._is_prerelease(bad):
+        if kept and may_be_latest(kept) and not self._is_prerelease(bad):
             self.forge.edit(kept, make_latest="true")
         stays = f"{page.tag_name} in {self.name} is immutable, and stays public. Delete it by hand."
         return [stays] if page.immutable else []
@@ -248,7 +215,7 @@ class GitHubDestination(Destination[GitHubSettings]):
             return
         going = {manifest.version for manifest in nightlies}
         # A ready-made wheel may be in several releases.
-        pages = self._by_version().items()
+        pages = self._pages.by_version().items()
         others = (page for v, page in pages if v not in going and not is_withdrawn(page))
         needed = {asset.name for page in others for asset in page.assets}
         wheels = (wheel for manifest in nightlies for wheel in wheels_of(self.share_of(manifest)))
@@ -316,20 +283,6 @@ class GitHubDestination(Destination[GitHubSettings]):
                 page, draft=False, target_commitish=manifest.commit, make_latest="false"
             )
 
-    def _make_highest_latest(self) -> None:
-        """Looks again after each move, in case a higher version was published meanwhile."""
-        moved = None
-        while not self.forge.api.is_gitea:  # Its latest release is always its newest.
-            pages = {Version(v): p for v, p in self._by_version().items() if _may_be_latest(p)}
-            highest = pages[max(pages)] if pages else None
-            if highest is None or highest.id == moved or not manifest_asset(highest):
-                return
-            moved = self.forge.edit(highest, make_latest="true").id
-
-    def _by_version(self) -> dict[str, ForgeRelease]:
-        pages = reversed(self.forge.pages())
-        return {version: page for page in pages if (version := self._version_in(page.tag_name))}
-
     def _rolling(self, manifest: Manifest) -> Rolling | None:
         tag = self.settings.rolling
         return Rolling(self.forge, tag) if tag and manifest.channel == "nightly" else None
@@ -340,14 +293,6 @@ class GitHubDestination(Destination[GitHubSettings]):
 
     def _tag(self, version: str) -> str:
         return self.context.settings.version.tag_for(version)
-
-    def _version_in(self, tag: str) -> str | None:
-        version = self.context.settings.version.version_in(tag)
-        return version if version and parse_all([version]) else None
-
-
-def _may_be_latest(page: ForgeRelease) -> bool:
-    return not page.draft and not page.prerelease
 
 
 DESTINATION = GitHubDestination

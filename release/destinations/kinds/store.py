@@ -1,9 +1,8 @@
 """Publishes to a store: releases, package indexes, the tank and the channels' pointers."""
 
 import contextlib
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import get_args
 
@@ -12,43 +11,22 @@ from pydantic import Field
 
 from release.checkout.versions import in_channel, parse_all
 from release.destinations.base import Destination, PublishSettings
-from release.destinations.pointers import Pointers, Tanks
-from release.destinations.simple_index import IndexEntry, SimpleIndex, entries_of
-from release.destinations.tracks import Tracks
+from release.destinations.simple_index import entries_of
+from release.destinations.store.folders import ReleaseFolders, summaries
+from release.destinations.store.indexes import ChannelIndexes
+from release.destinations.store.pointers import Pointers, Tanks
+from release.destinations.store.tracks import Tracks
 from release.manifest import CHECKSUMS, MANIFEST, Manifest, Release, TrackPass
 from tank.model.plan import Channel
 from tank.model.result import Lane
 from tank.settings import Address
 from tank.system.addresses import is_url, locate
-from tank.system.documents import Document
 from tank.system.errors import InputError
 from tank.system.files import sha256_bytes
 from tank.system.stores import open_store
 from tank.system.stores.base import Store
 from tank.system.stores.folder import FolderStore
 from tank.system.stores.transfers import in_parallel, send
-
-_CLAIM = ".claim"
-
-
-class FolderClaim(Document):
-    """Stands in a release's folder until its manifest does, so that two publishers cannot mix."""
-
-    manifest: str
-
-    @staticmethod
-    def of(manifest: Manifest) -> "FolderClaim":
-        return FolderClaim(manifest=sha256_bytes(manifest.encode()))
-
-    @staticmethod
-    def allows(stored: bytes | None, manifest: Manifest) -> bool:
-        """Whether there is no claim, or it is this manifest's, in any format that we read."""
-        if stored is None:
-            return True
-        try:
-            return FolderClaim.parse(stored, _CLAIM).manifest == FolderClaim.of(manifest).manifest
-        except InputError:
-            return False
 
 
 class StoreSettings(PublishSettings):
@@ -77,8 +55,16 @@ class StoreDestination(Destination[StoreSettings]):
         return Tanks(self.store, self.settings.tank_path)
 
     @cached_property
+    def _folders(self) -> ReleaseFolders:
+        return ReleaseFolders(self.store)
+
+    @cached_property
+    def _indexes(self) -> ChannelIndexes:
+        return ChannelIndexes(self.store, self.pointers, self._folders)
+
+    @cached_property
     def _tracks(self) -> Tracks:
-        return Tracks(self.store, self.pointers, self._whole_manifests)
+        return Tracks(self.store, self.pointers, self._folders.whole_manifests)
 
     def share_of(self, manifest: Manifest) -> Manifest:
         return manifest.only(self.settings.backends, tank=self.settings.tank)
@@ -105,11 +91,10 @@ class StoreDestination(Destination[StoreSettings]):
                 FolderStore(root / name).check_permissions()
 
     def versions(self) -> list[str]:
-        return list(self.store.folders("releases"))
+        return self._folders.versions()
 
     def manifest(self, version: str) -> Manifest | None:
-        key = f"releases/{version}/{MANIFEST}"
-        return Manifest.parse_if_intact(self.store.read(key), self.store.where(key))
+        return self._folders.manifest(version)
 
     def release_file(self, version: str, path: str) -> bytes | None:
         return self.store.read(f"releases/{version}/{path}")
@@ -126,9 +111,7 @@ class StoreDestination(Destination[StoreSettings]):
         for channel in self.settings.channels:
             if self.pointers.is_damaged(channel):
                 keys.append(f"{channel}.json")
-            for backend in self.store.folders(f"simple/{channel}"):
-                if self._index(channel, backend).is_damaged():
-                    keys.append(f"simple/{channel}/{backend}/index.json")
+            keys += self._indexes.damaged(channel)
             keys += self._tracks.damaged(channel)
         return [self.store.where(key) for key in keys]
 
@@ -136,33 +119,17 @@ class StoreDestination(Destination[StoreSettings]):
         return self.pointers.withdrawn()
 
     def refuse_if_taken(self, manifest: Manifest) -> None:
-        manifest = self.share_of(manifest)
-        folder = f"releases/{manifest.version}"
-        # In this order: a claim is withdrawn only after its manifest is there.
-        claim = self.store.read(f"{folder}/{_CLAIM}")
-        published = self.store.read(f"{folder}/{MANIFEST}")
-        if published == manifest.encode():
-            return
-        if published is not None:
-            # Ours, if it is damaged and the checksums beside it name no other manifest.
-            sums = self.store.read(f"{folder}/{CHECKSUMS}") or b""
-            is_others = MANIFEST.encode() in sums and sums != manifest.checksums()
-            if is_others or self.manifest(manifest.version):
-                raise self.taken(manifest)
-        elif not FolderClaim.allows(claim, manifest):
+        if self._folders.is_taken(self.share_of(manifest)):
             raise self.taken(manifest)
 
     def verify(self, manifest: Manifest, *, deep: bool = False) -> list[str]:
         manifest = self.share_of(manifest)
         wanted = self._digests(manifest)
-        wanted |= {key: sha256_bytes(data) for key, data in _summaries(manifest).items()}
+        wanted |= {key: sha256_bytes(data) for key, data in summaries(manifest).items()}
         if self.pointers.latest() == manifest.version:
             wanted |= {self.tanks.key("latest", file): file.sha256 for file in manifest.tank}
-        faults = self._differing(wanted, deep)
-        for backend, index in self._indexes(manifest).items():
-            unlisted = (entry for entry in entries_of(manifest, backend) if not index.lists(entry))
-            faults += [f"{index.folder} does not list {entry.filename}" for entry in unlisted]
-        return [*faults, *self._pointer_faults(manifest)]
+        differing = self._differing(wanted, deep)
+        return [*differing, *self._indexes.faults(manifest), *self._pointer_faults(manifest)]
 
     def _differing(self, wanted: dict[str, str], deep: bool) -> list[str]:
         def is_whole(key: str) -> bool:
@@ -177,7 +144,7 @@ class StoreDestination(Destination[StoreSettings]):
     def index_for(self, manifest: Manifest, backend: str) -> Iterator[str | None]:
         share = self.share_of(manifest)
         wheels = entries_of(share, backend) if backend in share.backends else []
-        with self._index(manifest.channel, backend).mirrored(wheels) as address:
+        with self._indexes.index(manifest.channel, backend).mirrored(wheels) as address:
             yield address
 
     def join_track(self, release: Release, evidence: TrackPass) -> None:
@@ -201,7 +168,8 @@ class StoreDestination(Destination[StoreSettings]):
 
     def stage(self, release: Release) -> None:
         manifest = self.share_of(release.manifest)
-        self._claim(manifest)
+        if not self._folders.claim(manifest):
+            raise self.taken(manifest)
         paths = {
             f"releases/{manifest.version}/{f.path}": release.file(f) for f in manifest.all_files()
         }
@@ -218,13 +186,8 @@ class StoreDestination(Destination[StoreSettings]):
 
     def reveal(self, release: Release) -> None:
         manifest = self.share_of(release.manifest)
-        for key, data in _summaries(manifest).items():
-            send(self.store, key, data, sha256_bytes(data))
-        self.store.delete(f"releases/{manifest.version}/{_CLAIM}")
-        withdrawal = self.pointers.withdrawal(manifest.version)
-        yanked = withdrawal.reason if withdrawal else None
-        for backend, index in self._indexes(manifest).items():
-            index.add(entry.with_(yanked=yanked) for entry in entries_of(manifest, backend))
+        self._folders.complete(manifest)
+        self._indexes.add(manifest)
 
     def point(self, release: Release) -> None:
         manifest = release.manifest
@@ -245,15 +208,7 @@ class StoreDestination(Destination[StoreSettings]):
     def repair(self, *, write: bool) -> list[str]:
         wrong = []
         for channel in self.settings.channels:
-            backends = {*self.store.folders(f"simple/{channel}")}
-            for manifest in self._whole_manifests(channel):
-                backends.update(manifest.backends)
-            for backend in sorted(backends):
-                index = self._index(channel, backend)
-                if not index.is_current():
-                    wrong.append(f"{index.folder}/")
-                    if write:
-                        index.rebuild()
+            wrong += self._indexes.repair(channel, write=write)
             best = self._best(channel)
             if self.pointers.named(channel) != best or self.pointers.is_damaged(channel):
                 wrong.append(f"{channel}.json")
@@ -272,8 +227,7 @@ class StoreDestination(Destination[StoreSettings]):
         reason = self.pointers.withdraw(bad.version, reason.strip() or "rolled back")
         target = self._best(bad.channel, good.version)
         self.pointers.back(bad.channel, bad.version, target)
-        for index in self._indexes(bad).values():
-            index.yank(bad.version, reason)
+        self._indexes.yank(bad, reason)
         self._tracks.withdraw(bad, reason)
         self._follow_pointer()
         if target == good.version or (target is None and not good.backends):
@@ -288,41 +242,18 @@ class StoreDestination(Destination[StoreSettings]):
         self.delete_all([manifest])
 
     def unlist_all(self, manifests: Sequence[Manifest]) -> None:
-        self._unlist(list(filter(None, in_parallel(self._removable, manifests))))
+        self._unlist(manifests)
 
     def delete_all(self, manifests: Sequence[Manifest]) -> None:
-        """A manifest goes last: while it is here, it says what is left to delete."""
+        for ours in self._unlist(manifests):
+            self._folders.delete(ours.version, [*self._digests(ours), *self._tracks.keys(ours)])
+
+    def _unlist(self, manifests: Sequence[Manifest]) -> list[Manifest]:
+        """Returns those that are ours, as they were published here."""
         removable = list(filter(None, in_parallel(self._removable, manifests)))
-        self._unlist(removable)
-        for ours in removable:
-            folder = f"releases/{ours.version}"
-            self.store.delete(f"{folder}/{CHECKSUMS}")
-            keys = [*self._digests(ours), *self._tracks.keys(ours), f"{folder}/{_CLAIM}"]
-            in_parallel(self.store.delete, keys)
-            self.store.delete(f"{folder}/{MANIFEST}")
-
-    def _unlist(self, manifests: Sequence[Manifest]) -> None:
-        projects: dict[tuple[Channel, str], set[str]] = defaultdict(set)
-        for manifest in manifests:
-            for backend, part in manifest.backends.items():
-                projects[manifest.channel, backend].update(wheel.name for wheel in part.wheels)
-        versions = {manifest.version for manifest in manifests}
-        for (channel, backend), names in projects.items():
-            self._index(channel, backend).remove(versions, names)
-        self._tracks.unlist(manifests)
-
-    def _claim(self, manifest: Manifest) -> None:
-        folder = f"releases/{manifest.version}"
-        ours = FolderClaim.of(manifest).encode()
-        if self.store.stat(f"{folder}/{MANIFEST}") is None:
-            self.store.update(f"{folder}/{_CLAIM}", lambda old: old or ours)
-        try:
-            self.refuse_if_taken(manifest)
-        except InputError:
-            # The other publisher finished, and withdrew its claim, just before we made ours.
-            if self.store.read(f"{folder}/{_CLAIM}") == ours:
-                self.store.delete(f"{folder}/{_CLAIM}")
-            raise
+        self._indexes.unlist(removable)
+        self._tracks.unlist(removable)
+        return removable
 
     def _removable(self, manifest: Manifest) -> Manifest | None:
         """What was published here, whatever the settings say today. None if it is another's."""
@@ -336,8 +267,7 @@ class StoreDestination(Destination[StoreSettings]):
             is_ours = (held.commit, held.created) == (manifest.commit, manifest.created)
             return held if is_ours else None
         share = self.share_of(manifest)
-        claim = self.store.read(f"releases/{version}/{_CLAIM}")
-        return share if FolderClaim.allows(claim, share) else None
+        return share if self._folders.claim_allows(share) else None
 
     def _digests(self, manifest: Manifest) -> dict[str, str]:
         """By key: every file that the manifest names."""
@@ -355,33 +285,13 @@ class StoreDestination(Destination[StoreSettings]):
             for key, sha256 in self._digests(manifest).items()
         }
 
-    def _indexes(self, manifest: Manifest) -> dict[str, SimpleIndex]:
-        return {name: self._index(manifest.channel, name) for name in manifest.backends}
-
-    def _index(self, channel: Channel, backend: str) -> SimpleIndex:
-        return SimpleIndex(self.store, channel, backend, partial(self._entries, channel, backend))
-
-    def _entries(self, channel: Channel, backend: str) -> Iterator[IndexEntry]:
-        for manifest in self._whole_manifests(channel):
-            if backend in manifest.backends:
-                withdrawal = self.pointers.withdrawal(manifest.version)
-                for entry in entries_of(manifest, backend):
-                    yield entry.with_(yanked=withdrawal.reason if withdrawal else None)
-
-    def _whole_manifests(self, channel: Channel) -> list[Manifest]:
-        held = map(str, in_channel(parse_all(self.versions()), channel))
-        found = in_parallel(lambda v: self.manifest(v) if self._is_whole(v) else None, held)
-        return list(filter(None, found))
-
-    def _is_whole(self, version: str) -> bool:
-        """The checksums come last and go first, so they show that a release is whole."""
-        return self.store.stat(f"releases/{version}/{CHECKSUMS}") is not None
-
     def _best(self, channel: Channel, limit: str | None = None) -> str | None:
         """The highest release that a pointer may name. This store may never have had `limit`."""
         held = in_channel(parse_all({*self.versions()} - {*self.withdrawn()}), channel)
         for version in reversed(held):
-            if (limit is None or version <= Version(limit)) and self._is_whole(str(version)):
+            if (limit is None or version <= Version(limit)) and self._folders.is_whole(
+                str(version)
+            ):
                 return str(version)
         return None
 
@@ -397,14 +307,6 @@ class StoreDestination(Destination[StoreSettings]):
     def _follow_pointer(self) -> None:
         if self.settings.tank:
             self.tanks.follow(self.pointers, self.manifest)
-
-
-def _summaries(manifest: Manifest) -> dict[str, bytes]:
-    folder = f"releases/{manifest.version}"
-    return {
-        f"{folder}/{MANIFEST}": manifest.encode(),
-        f"{folder}/{CHECKSUMS}": manifest.checksums(),
-    }
 
 
 DESTINATION = StoreDestination

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
+from tank.history.attempts import RecordName
 from tank.history.events import EventKind
 from tank.history.index import HistoryIndex
 from tank.history.records import date_in
-from tank.history.store import RecordName
 from tank.reports.site.contents import Contents
 
 

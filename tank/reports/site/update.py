@@ -14,10 +14,10 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+from tank.history.attempts import RecordName
 from tank.history.events import HistoryEvent
 from tank.history.index import HistoryIndex
 from tank.history.records import Inputs
-from tank.history.store import RecordName
 from tank.history.summaries import LATENCY, LEGEND
 from tank.reports.site import html_page
 from tank.reports.site.contents import CONTENTS, PAGE, Contents, NightSummary

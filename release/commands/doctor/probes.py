@@ -1,115 +1,30 @@
-"""Finds, before the long build, what would make a nightly fail."""
+"""The probes that a project needs. Each says what it found, or raises."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from release.checkout import ci
-from release.destinations import DESTINATIONS
+from release.commands.doctor.backends import probe_backend
+from release.commands.doctor.findings import CautionError
 from release.destinations.base import Destination
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
 from release.project.safeguards import damaged_files, refuse_empty_folder
 from release.project.signing_key import signing_key
-from release.steps.build.file_patterns import ready_made
 from release.steps.build.planning import expectations, unknown_cases
-from release.steps.build.wheel_builder import pythons_of
-from release.steps.build.worker_code import find_hook_files
-from tank.engines import ENGINES, check_servable, installed_engine
-from tank.environments.origins import Places
 from tank.model.plan import Channel
 from tank.runner.cluster.connection import probe_workers
 from tank.runner.device_probe import probe_device
-from tank.sources import SOURCES
 from tank.system.addresses import is_url
-from tank.system.disks import unavailable
 from tank.system.errors import InputError, ShiptankError, UnavailableError
-from tank.system.plugins import Plugin, Registry
-from tank.system.progress import Progress
-from tank.system.stores import STORES
 from tank.system.text import count, some
-from tank.system.text_files import read_text
-from tank.worker.hooks import encoding_fault
 
 _LEAST_DISK = 2**30
 _ENOUGH_DISK = 5 * 2**30
 
 Probe = tuple[str, Callable[[], str]]
-
-
-class CautionError(Exception):
-    """Worth knowing, and no reason to stop."""
-
-
-@dataclass(frozen=True)
-class DoctorFinding:
-    topic: str
-    status: str  # "ok", "warning" or "error".
-    message: str
-    error: ShiptankError | None = None
-
-
-def examine(
-    project: Project,
-    *,
-    validating: bool = True,
-    channels: Collection[Channel] = get_args(Channel),
-    scheduler: str | None = None,
-) -> list[DoctorFinding]:
-    return [_diagnose(*probe) for probe in _probes(project, validating, channels, scheduler)]
-
-
-def examine_plugins() -> list[DoctorFinding]:
-    """Lists the plug-ins. One that does not load is a warning, as this project does not use it."""
-    found = []
-    for registry in (SOURCES, ENGINES, DESTINATIONS, STORES):
-        usable, warnings = [], []
-        for plugin in registry.plugins:
-            try:
-                usable.append(_loaded(registry, plugin))
-            except InputError as error:
-                warnings.append(DoctorFinding(f"plug-in {plugin.name}", "warning", str(error)))
-        found += [DoctorFinding(f"{registry.what}s", "ok", ", ".join(usable)), *warnings]
-    return found
-
-
-def _loaded(registry: Registry[Any], plugin: Plugin) -> str:
-    if plugin.built_in and plugin.distribution:
-        return plugin.name
-    if registry.find(plugin.name) != plugin:
-        raise InputError(
-            f'the {registry.what} "{plugin.name}" of {plugin.package} is ignored, '
-            "because a built-in one has that name. Rename or uninstall it."
-        )
-    registry.load(plugin.name)
-    return f"{plugin.name} ({plugin.package})"
-
-
-def preflight(
-    project: Project,
-    progress: Progress,
-    *,
-    validating: bool,
-    channels: Collection[Channel],
-    scheduler: str | None = None,
-) -> None:
-    """Raises with every error that it finds, so that all can be fixed at once."""
-    with progress.step("doctor"):
-        found = examine(project, validating=validating, channels=channels, scheduler=scheduler)
-    for diagnosis in found:
-        if diagnosis.status == "warning":
-            progress.warn(diagnosis.message)
-    if error := worst(found):
-        raise error
-
-
-def worst(found: list[DoctorFinding]) -> ShiptankError | None:
-    errors = [diagnosis.error for diagnosis in found if diagnosis.error]
-    kind = InputError if any(isinstance(e, InputError) for e in errors) else UnavailableError
-    return kind("\n".join(dict.fromkeys(map(str, errors)))) if errors else None
 
 
 def stores_in_checkout(project: Project) -> list[str]:
@@ -122,26 +37,14 @@ def stores_in_checkout(project: Project) -> list[str]:
     ]
 
 
-def _diagnose(topic: str, probe: Callable[[], str]) -> DoctorFinding:
-    try:
-        return DoctorFinding(topic, "ok", probe())
-    except CautionError as caution:
-        return DoctorFinding(topic, "warning", str(caution))
-    except ShiptankError as error:
-        return DoctorFinding(topic, "error", str(error), error)
-    except OSError as cause:
-        fault = unavailable(cause)
-        return DoctorFinding(topic, "error", str(fault), fault)
-
-
-def _probes(
+def probes(
     project: Project, validating: bool, channels: Collection[Channel], scheduler: str | None
 ) -> Iterator[Probe]:
     settings = project.settings
     yield "settings", lambda: str(project.settings_file)
     yield "git", partial(_git, project, bool(channels))
     for name, backend in settings.backends.items():
-        probe = partial(_backend, project, name)
+        probe = partial(probe_backend, project, name)
         can_block = not backend.advisory and name not in settings.track_only()
         yield f"backend {name}", probe if can_block else partial(_only_warning, probe)
     yield "tank", partial(_tank, project)
@@ -208,53 +111,6 @@ def _git(project: Project, publishing: bool) -> str:
     if changes:
         raise CautionError(f"uncommitted changes ({some(changes)}): this run is not releasable")
     return f"clean, at {commit[:10]}"
-
-
-def _backend(project: Project, name: str) -> str:
-    settings, targets = project.settings.backends[name], project.settings.all_targets()
-    try:
-        engines = {engine: installed_engine(engine) for engine in settings.engine.values()}
-        for lane in (lane for lane in project.settings.lanes() if lane.backend == name):
-            engine = settings.engine.get(lane.target) or settings.engine["default"]
-            check_servable(name, engines[engine], targets[lane.target])
-            project.settings.gate.limits.check_engine(name, engines[engine])
-        if settings.hooks:
-            _check_hooks(project.root / settings.hooks, project.root, settings.hook_files)
-        elif "hooks" in engines and project.settings.suites:
-            raise InputError('engine = "hooks" needs a `hooks` file that defines `invoke`. Add it.')
-        for path in settings.paths if settings.builds else ():
-            if not (project.root / path).is_dir():
-                raise InputError(f'there is no folder "{path}". Correct `paths`.')
-        ready_made(project.root, settings)
-        Places.of(settings.origins, project.root)
-        pythons = pythons_of(settings)
-        said = f"Python {', '.join(python.name for python in pythons if python.runs) or 'none'}"
-        if elsewhere := [python.name for python in pythons if not python.runs]:
-            said += f"; on other hosts, {', '.join(elsewhere)}"
-        return said
-    except InputError as error:
-        raise InputError(f"{project.settings_file.name}: [backends.{name}]: {error}") from error
-
-
-def _check_hooks(hooks: Path, root: Path, patterns: Sequence[str]) -> None:
-    if not hooks.is_file():
-        raise InputError(f"the hooks file {hooks} does not exist. Correct `hooks`.")
-    _compiles(hooks)
-    for file in find_hook_files(hooks, root, patterns).values():
-        if file.suffix == ".py":
-            _compiles(file)
-
-
-def _compiles(file: Path) -> None:
-    source = read_text(file)
-    if fault := encoding_fault(file.read_bytes()):
-        raise InputError(f"{file} {fault}")
-    try:
-        compile(source, str(file), "exec")
-    except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}. Correct it.") from error
-    except (RecursionError, MemoryError) as error:  # The second is how its parser says so.
-        raise InputError(f"{file} is nested too deeply for Python. Flatten it.") from error
 
 
 def _tank(project: Project) -> str:

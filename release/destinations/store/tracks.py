@@ -13,8 +13,9 @@ from pathlib import PurePosixPath
 
 from packaging.version import Version
 
-from release.destinations.pointers import Pointer, Pointers
 from release.destinations.simple_index import IndexEntry, SimpleIndex, entries_of
+from release.destinations.store.indexes import listed_entries
+from release.destinations.store.pointers import Pointer, Pointers
 from release.manifest import ENVELOPE_SUFFIX, Manifest, Release, TrackPass, track_statement_path
 from tank.model.plan import Channel, File
 from tank.model.result import Lane
@@ -49,7 +50,7 @@ class Tracks:
             key, lambda old: None if _vouches(old, manifest, track) else evidence.encode()
         )
         index = self.index(manifest.channel, track)
-        index.add(self._entries_of(manifest, track))
+        index.add(listed_entries(manifest, track.backend, self.pointers))
         # A rollback may have looked at the index just before it grew.
         if withdrawal := self.pointers.withdrawal(manifest.version):
             index.yank(manifest.version, withdrawal.reason)
@@ -185,12 +186,7 @@ class Tracks:
         for manifest in self.whole_manifests(channel):
             evidence = self.store.read(_evidence_key(manifest.version, track))
             if _vouches(evidence, manifest, track):
-                yield from self._entries_of(manifest, track)
-
-    def _entries_of(self, manifest: Manifest, track: Lane) -> list[IndexEntry]:
-        withdrawal = self.pointers.withdrawal(manifest.version)
-        yanked = withdrawal.reason if withdrawal else None
-        return [entry.with_(yanked=yanked) for entry in entries_of(manifest, track.backend)]
+                yield from listed_entries(manifest, track.backend, self.pointers)
 
 
 def _vouches(data: bytes | None, manifest: Manifest, track: Lane) -> bool:

@@ -1,0 +1,38 @@
+"""Finds, before the long build, what would make a nightly fail."""
+
+from collections.abc import Collection
+from typing import get_args
+
+from release.commands.doctor.findings import DoctorFinding, diagnose, worst
+from release.commands.doctor.probes import probes
+from release.project.project import Project
+from tank.model.plan import Channel
+from tank.system.progress import Progress
+
+
+def examine(
+    project: Project,
+    *,
+    validating: bool = True,
+    channels: Collection[Channel] = get_args(Channel),
+    scheduler: str | None = None,
+) -> list[DoctorFinding]:
+    return [diagnose(*probe) for probe in probes(project, validating, channels, scheduler)]
+
+
+def preflight(
+    project: Project,
+    progress: Progress,
+    *,
+    validating: bool,
+    channels: Collection[Channel],
+    scheduler: str | None = None,
+) -> None:
+    """Raises with every error that it finds, so that all can be fixed at once."""
+    with progress.step("doctor"):
+        found = examine(project, validating=validating, channels=channels, scheduler=scheduler)
+    for diagnosis in found:
+        if diagnosis.status == "warning":
+            progress.warn(diagnosis.message)
+    if error := worst(found):
+        raise error
