@@ -1,12 +1,13 @@
 """Writes a command's events into the history. A failure to do so only warns."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
 
 from release.project.project import Project
 from tank.history.events import EventKind, HistoryEvent
 from tank.model.plan import Channel, Plan
+from tank.reports.diagnosis import Diagnosis
 from tank.system.disks import unavailable
 from tank.system.errors import ShiptankError
 from tank.system.progress import Progress
@@ -18,6 +19,14 @@ _LONGEST_TEXT = 4000
 def record_event(project: Project, event: HistoryEvent, progress: Progress) -> None:
     with _only_warning(progress):
         project.history.events.add(event.with_(text=_stored(event.text)))
+
+
+def record_diagnoses(
+    project: Project, version: str, diagnoses: Iterable[Diagnosis], progress: Progress
+) -> None:
+    for diagnosis in diagnoses:
+        event = HistoryEvent(kind=EventKind.DIAGNOSIS, version=version, text=diagnosis.text())
+        record_event(project, event, progress)
 
 
 def hold_channel(project: Project, channel: Channel, reason: str, progress: Progress) -> None:

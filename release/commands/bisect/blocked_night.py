@@ -7,11 +7,10 @@ from release.commands.bisect.bisection import Bisection
 from release.commands.bisect.start import BisectRequest, from_run
 from release.commands.bisect.time_limit import OutOfTime, time_limit
 from release.commands.chosen_case import Subject
-from release.project.events import record_event
+from release.project.events import record_diagnoses
 from release.project.project import Project
 from release.project.run import Run
 from release.steps.judge import write_reports
-from tank.history.events import EventKind, HistoryEvent
 from tank.model.verdict import Finding, Outcome
 from tank.reports.diagnosis import Conclusion, Diagnosis
 from tank.reports.report import Report, command_for
@@ -38,11 +37,7 @@ def diagnosed(
         for failure in failures:
             _bisect(project, run, failure, options, progress, found)
     report = replace(report, diagnoses=tuple(found))
-    for diagnosis in found:
-        event = HistoryEvent(
-            kind=EventKind.DIAGNOSIS, version=run.plan.version, text=diagnosis.text()
-        )
-        record_event(project, event, progress)
+    record_diagnoses(project, run.plan.version, found, progress)
     try:
         write_reports(run, report)
     except OSError as error:

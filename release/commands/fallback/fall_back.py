@@ -7,6 +7,7 @@ from release.commands.bisect.time_limit import time_limit
 from release.commands.fallback.candidate import Candidate, CannotHoldError, check_wheels_pin
 from release.commands.fallback.checkout import project_for
 from release.commands.fallback.search import CandidateSearch
+from release.project.events import record_diagnoses
 from release.project.numbering import Numbering
 from release.project.project import Project
 from release.project.release_log import ReleaseLog
@@ -36,14 +37,16 @@ def fall_back(
         released = _last_release(project, report)
         search = CandidateSearch(project, released, options, progress)
         search.diagnoses += report.diagnoses
-        outcome = _Fallback(project, run, today, search, progress).perform(report)
+        outcome = _Candidates(project, run, today, search, progress).perform(report)
         report = replace(report, fallback=outcome, closing=_closing(outcome))
     except (Exception, KeyboardInterrupt) as error:
         processes.end_all()
         report = replace(report, no_fallback=_cause_of(error))
     if search:
         own = (each for each in search.diagnoses if each.run == run.plan.version)
-        report = replace(report, diagnoses=tuple(dict.fromkeys([*report.diagnoses, *own])))
+        new = [each for each in dict.fromkeys(own) if each not in report.diagnoses]
+        report = replace(report, diagnoses=(*report.diagnoses, *new))
+        record_diagnoses(project, run.plan.version, new, progress)
     try:
         write_reports(run, report)
     except OSError as error:
@@ -77,7 +80,7 @@ def _cause_of(error: BaseException) -> str:
 
 
 @dataclass(frozen=True)
-class _Fallback:
+class _Candidates:
     project: Project
     blocked: Run
     today: date

@@ -10,6 +10,7 @@ from release.steps.checks.checker import Checker
 from tank.model.result import CheckResult
 from tank.runner.evidence import record_check
 from tank.system.errors import FailedError
+from tests.support.browser import chromium, tab, visit
 from tests.support.projects import TinyProject
 from tests.support.quick_nights import QuickNights
 
@@ -106,6 +107,16 @@ def test_the_last_good_commit_goes_out_once_and_the_night_stays_blocked(nights):
     builds = nights.builds
     assert "already released as 20260102.2" in nights.blocked(3)["message"]
     assert (nights.pointer("one"), nights.builds) == ("20260102.2", builds)
+
+
+def test_the_dashboard_shows_what_the_fallback_found(nights):
+    good_then_bad(nights)
+    nights.blocked()
+    nights.run("report", "site", "--output", nights.top / "site")
+
+    with chromium() as browser, tab(browser) as page:
+        visit(page, nights.top / "site/index.html", night="latest")
+        assert "Break it" in page.inner_text(".hero").partition("Diagnosis")[2]
 
 
 def test_a_promoted_fallback_is_an_ordinary_stable_release(nights):
