@@ -95,13 +95,13 @@ def _in_history(index: HistoryIndex, word: str, today: str | None) -> Results:
 
 
 def _yesterday(index: HistoryIndex, today: str | None) -> Results:
-    """Each lane has a yesterday of its own: the last earlier run that has results on it."""
+    """Each lane has a yesterday of its own: the last earlier night that has results on it."""
     record = recorded(index, today if today in index.versions() else None)
     version = today or record.inputs.version
     lanes = dict.fromkeys(row.lane for row in record.rows)
     earlier = ((lane, index.previous(lane, version=version)) for lane in lanes)
     parts = [Results.of_record(old, lane) for lane, old in earlier if old]
     if not parts:
-        raise InputError(f"no run came before {version}, so there is no yesterday yet.")
+        raise InputError(f"no night came before {version}, so there is no yesterday yet.")
     entries = {key: entry for part in parts for key, entry in part.entries.items()}
     return replace(parts[0], source=", ".join(sorted({p.source for p in parts})), entries=entries)
