@@ -2,6 +2,7 @@
 
 import contextlib
 import queue
+import threading
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -67,17 +68,24 @@ class WorkerSetup:
 
 
 class Pool:
-    """Lends at most `size` workers at a time. One is started when needed, and then reused."""
+    """Lends at most `size` workers at a time. One is started when needed, and then reused.
 
-    def __init__(self, setup: WorkerSetup, size: int) -> None:
+    With `ahead`, all but one start at once, and one that ends is replaced in the background.
+    Loading a runtime takes as long as a hundred cached cases, which need not wait for it.
+    """
+
+    def __init__(self, setup: WorkerSetup, size: int, *, ahead: bool = False) -> None:
         self._setup = setup
         self._size = size
         self._started: set[Worker] = set()
         self._hooked: weakref.WeakSet[Worker] = weakref.WeakSet()
         self._closed = False
         self._idle: queue.LifoQueue[Worker | None] = queue.LifoQueue()
-        for _ in range(size):
-            self._idle.put(None)
+        self._ahead = ahead and size > 1
+        self._starting: list[threading.Thread] = []
+        self._idle.put(None)
+        for _ in range(size - 1):
+            self._give_back(None)
 
     @contextlib.contextmanager
     def lend(self, log: Log, *, hooks: bool = True, new: bool = False) -> Iterator[Worker]:
@@ -97,7 +105,7 @@ class Pool:
         finally:
             if worker is not None and worker.holds_too_much_memory():
                 worker.stop()
-            self._idle.put(worker)
+            self._give_back(worker)
 
     def interrupt(self) -> None:
         """Makes every thread that waits on a worker return."""
@@ -110,7 +118,29 @@ class Pool:
         for worker in list(self._started):
             worker.stop()
 
-    close = retire
+    def close(self) -> None:
+        self.interrupt()
+        for thread in self._starting:
+            thread.join()
+        self.retire()
+
+    def _give_back(self, worker: Worker | None) -> None:
+        if (worker and worker.alive) or self._closed or not self._ahead:
+            self._idle.put(worker)
+            return
+        thread = threading.Thread(target=self._start_ahead, daemon=True)
+        thread.start()
+        self._starting.append(thread)
+
+    def _start_ahead(self) -> None:
+        """A failure is left for the next borrower, who meets it too and has a log for it."""
+        worker = None
+        try:
+            with contextlib.suppress(StageError, OSError):
+                worker = self._start(log := Log())
+                worker.ask({"do": "devices"}, self._setup.target.timeouts.setup, log)
+        finally:
+            self._idle.put(worker)
 
     def _start(self, log: Log) -> Worker:
         setup = self._setup

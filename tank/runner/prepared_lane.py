@@ -76,15 +76,17 @@ def prepare_lane(plan: Plan, lane: Lane, options: Options, host: Host) -> Iterat
         if setup.shared:
             stack.callback(setup.shared.record_use)
 
-        def pool(setup: WorkerSetup, size: int) -> Pool:
-            return stack.enter_context(contextlib.closing(Pool(setup, size)))
+        def pool(setup: WorkerSetup, size: int, *, ahead: bool = False) -> Pool:
+            return stack.enter_context(contextlib.closing(Pool(setup, size, ahead=ahead)))
 
         workers = options.jobs or machine.cores()
-        prepared = PreparedLane(target, pool(setup, workers), workers)
+        # A library that only run() functions test need not bring an engine.
+        needs_engine = not all(case.call for case in plan.cases)
+        loads_runtime = target.is_cpu and needs_engine and not options.compile_only
+        prepared = PreparedLane(target, pool(setup, workers, ahead=loads_runtime), workers)
         if options.compile_only:
             yield prepared
-        elif target.is_cpu and all(case.call for case in plan.cases):
-            # A library that only run() functions test need not bring an engine.
+        elif target.is_cpu and not needs_engine:
             yield replace(prepared, cpu=Device(target.device, "cpu", "", prepared.compilers))
         elif target.is_cpu:
             found, driver = find_devices(prepared.compilers, setup)

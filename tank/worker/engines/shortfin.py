@@ -1,6 +1,5 @@
 """shortfin, SHARK's runtime. It drives the CPU and AMD GPUs."""
 
-import asyncio
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -36,6 +35,8 @@ class ShortfinEngine(Engine):
         return shortfin.Program(modules, devices=[device]), modules[-1]
 
     def invoke(self, handle: Any, inputs: Sequence[Any], entry: str | None = None) -> list[Any]:
+        import asyncio
+
         program, module = handle
         name = self._choose_entry(module.exports, entry)
         # The module that was loaded last is listed first.
