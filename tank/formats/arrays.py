@@ -1,8 +1,10 @@
 """Tensors in the cache, and the files that users keep them in."""
 
+import re
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +16,7 @@ from tank.worker import tensors
 from tank.worker.tensors import Array
 
 LARGEST_NPZ = 4 * 10**9  # Unpacked. Its arrays are read into memory.
+_NARROW_FLOAT = re.compile(r"bfloat16|float[468]_e\dm\d[a-z0-9]*")
 _DAMAGE = (
     *(ValueError, TypeError, KeyError, MemoryError, OverflowError, RuntimeError),
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
@@ -30,9 +33,32 @@ def described(tensor: Tensor, cache: Cache) -> dict[str, object]:
     return {"dtype": tensor.dtype, "shape": tensor.shape, "path": str(cache.blob(tensor.sha256))}
 
 
-def load(tensor: Tensor, cache: Cache) -> Array:
+def verified(tensor: Tensor, cache: Cache) -> dict[str, object]:
+    """As `described`. Raises DamagedBlobError."""
     cache.verified(tensor.sha256)
-    return tensors.read(described(tensor, cache))
+    return described(tensor, cache)
+
+
+def load(tensor: Tensor, cache: Cache) -> Array:
+    return tensors.read(verified(tensor, cache))
+
+
+def read_widened(tensor: dict[str, Any], cache: Cache) -> Array:
+    """A `described` tensor. A float that numpy lacks comes as float32, with the same values.
+
+    ml_dtypes' import holds up every thread for half a second, so its values are kept in the cache.
+    """
+    name = tensor["dtype"]
+    if not _NARROW_FLOAT.fullmatch(name):
+        return tensors.read(tensor)
+    code = np.dtype(np.uint16 if name == "bfloat16" else np.uint8)
+
+    def write_values(path: Path) -> None:
+        codes = np.arange(256**code.itemsize, dtype=code)
+        codes.view(tensors.dtype_named(name)).astype(np.float32).tofile(path)
+
+    values = np.fromfile(cache.once(f"dtypes/{name}", write_values), np.float32)
+    return np.asarray(values[tensors.read({**tensor, "dtype": code.name})])
 
 
 def read_arrays(path: Path, name: str) -> dict[str, Array]:

@@ -1,6 +1,8 @@
 """The compare stage: reads what a worker wrote, and holds it to what the case expects."""
 
-from collections.abc import Sequence
+import functools
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tank.environments.worker_process import Message
@@ -10,6 +12,9 @@ from tank.model.outputs import Agreement, compare
 from tank.system.cache import Cache
 from tank.system.files import sha256_file
 from tank.worker import tensors
+from tank.worker.tensors import Array
+
+_MOST_WIDENED = 2**20  # Values in one output.
 
 
 def compare_case(case: Case, outputs: Sequence[Sequence[Message]], cache: Cache) -> Agreement:
@@ -31,17 +36,26 @@ def _compare_dataset(
 ) -> Agreement:
     if dataset.outputs and not within.needs_float64 and _identical(written, dataset.outputs):
         return Agreement(error=0, tolerance_used=0)
-    expected = [arrays.load(tensor, cache) for tensor in dataset.outputs]
+    read: Callable[[Message], Array] = tensors.read
+    if not within.needs_float64 and _fit_float32(written, dataset.outputs):
+        read = functools.partial(arrays.read_widened, cache=cache)
+    expected = [read(arrays.verified(tensor, cache)) for tensor in dataset.outputs]
     float64 = [arrays.load(tensor, cache) for tensor in dataset.float64]
     try:
-        actual = [tensors.read(tensor) for tensor in written]
+        actual = [read(tensor) for tensor in written]
     except (ValueError, OSError) as error:
         return Agreement(f"an output cannot be read: {error}")
     return compare(actual, expected, within, float64)
 
 
+def _fit_float32(written: Sequence[Message], expected: Sequence[Tensor]) -> bool:
+    """Whether reading narrow floats as float32 hides no wrong dtype, and takes little memory."""
+    same = [tensor["dtype"] for tensor in written] == [tensor.dtype for tensor in expected]
+    return same and all(math.prod(tensor.shape) <= _MOST_WIDENED for tensor in expected)
+
+
 def _identical(written: Sequence[Message], expected: Sequence[Tensor]) -> bool:
-    """Needs no arrays, and so not ml_dtypes, whose import holds up every thread for a second."""
+    """Needs no arrays."""
     try:
         found = [(t["dtype"], tuple(t["shape"]), sha256_file(Path(t["path"]))) for t in written]
     except OSError:
