@@ -1,6 +1,6 @@
 """The tank against three processes a case, on the same conformance cases, in one run.
 
-python -m build_tools.benchmarks.tank_speed [--cases 100] [--batch 50] [--tenfold] [--cache DIR]
+python -m build_tools.benchmarks.tank_speed [--cases 100] [--batch 15] [--tenfold] [--cache DIR]
 """
 
 import argparse
@@ -37,6 +37,7 @@ kind = "onnx-node"
 onnx = "1.24.0"
 testsfile = "cases.txt"
 """
+KNOWN_FAILURES = "tank/known_failures/iree.cpu.toml"
 SHARE_WITH_ONE_OPERATOR = 0.6
 
 
@@ -55,6 +56,13 @@ class TankRun:
     def seconds_in(self, names: list[str]) -> float:
         return sum(sum(self.results[name]["times"].values()) for name in names)
 
+    def as_known_failures(self) -> str:
+        return "".join(
+            f'[failures."ops/{name}"]\nstage = "{result["stage"]}"\nreason = "it did before"\n'
+            for name, result in self.results.items()
+            if result["stage"]
+        )
+
     def profile(self) -> str:
         """The seconds of each stage, per core, and of all else."""
         stages: Counter[str] = Counter()
@@ -69,11 +77,14 @@ class Tank:
     project: TinyProject
     cache: Cache
 
-    def validate(self, cases: list[Case], *, cold: bool, batch: int = 1) -> TankRun:
+    def validate(
+        self, cases: list[Case], *, cold: bool, batch: int = 1, known: str = ""
+    ) -> TankRun:
         """On a new wheel. `cold` first deletes the cached imports and compiles."""
         listed = "\n".join(case.name for case in cases)
         settings = f"{SETTINGS}batch = {batch}\n"
-        self.project.commit({"hooks.py": HOOKS, "cases.txt": listed, "shiptank.toml": settings})
+        files = {"hooks.py": HOOKS, "cases.txt": listed, "shiptank.toml": settings}
+        self.project.commit({**files, KNOWN_FAILURES: f"format = 1\n{known}"})
         self.project.shiptank("build")
         if cold:
             remove(self.cache.root / "engine")
@@ -148,6 +159,9 @@ def measure(folder: Path, cache: Cache, number: int, batch: int, tenfold: bool) 
     print_row(f"{number} cases, cold", cold, theirs)
     print_row("A new wheel with the same compiler", tank.validate(few, cold=False), theirs)
     print_row(f"Cold, with batch = {batch}", tank.validate(few, cold=True, batch=batch), theirs)
+    # As on any night but a project's first: no batch has to find them.
+    informed = tank.validate(few, cold=True, batch=batch, known=cold.as_known_failures())
+    print_row("The same, with the failures known", informed, theirs)
     print_row(f"{len(simple)} one-operator cases, cold", tank.validate(simple, cold=True), theirs)
     print_row("Those with the same compiler", tank.validate(simple, cold=False), theirs)
     if tenfold:
@@ -157,7 +171,7 @@ def measure(folder: Path, cache: Cache, number: int, batch: int, tenfold: bool) 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=100)
-    parser.add_argument("--batch", type=int, default=50)
+    parser.add_argument("--batch", type=int, default=15)
     parser.add_argument("--tenfold", action="store_true", help="Also run ten times the cases.")
     parser.add_argument("--cache", help="A cache to use and keep. Its compiles are deleted.")
     arguments = parser.parse_args()
