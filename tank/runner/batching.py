@@ -17,7 +17,9 @@ def may_be_batched(plan: Plan, lane: Lane, case: CaseRef) -> bool:
         return False
     # A figure is that of the case's own module, which must then be the one that is compared.
     is_measured = case.id in plan.benchmarks.cases or plan.benchmarks.limits.of(lane, case)
-    return not is_measured and case.id not in plan.expected(lane).failures
+    last_night = plan.costs.get(str(lane), {}).get(case.id)
+    has_failed = case.id in plan.expected(lane).failures or (last_night and last_night.failed)
+    return not (is_measured or has_failed)
 
 
 def in_batches(plan: Plan, jobs: Sequence[Job], options: Options) -> list[list[Job]]:

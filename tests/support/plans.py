@@ -45,6 +45,12 @@ def make_plan(cases=("one", "two"), **changes):
     return Plan(**{**plan, **changes})
 
 
+def allow_batches(run):
+    """As if each suite had `batch = 15`, without another build."""
+    plan = Plan.read(run / "plan.json")
+    plan.with_(cases=tuple(case.with_(batch=15) for case in plan.cases)).write(run / "plan.json")
+
+
 def result(plan, name, status=Status.PASS, stage=None, lane=CPU, message="", **changes):
     case = next(case for case in plan.cases if case.name == name)
     return Result(

@@ -57,19 +57,18 @@ class _Dispatcher:
         work.options.adjusted(work.plan.targets[self._lane.target])  # Bad usage shows here, once.
         self._plan, self._files = worker_files.for_lane(work.plan, self._lane, work.host)
         self._threads = ThreadPoolExecutor(_MAX_SLOTS)
-        self._waiting = list(
-            range(len(self._batches))
-        )  # A heap, so one that is requeued keeps its place.
+        # A heap, so a requeued batch keeps its place.
+        self._waiting = list(range(len(self._batches)))
         self._free: dict[RemoteLane, int] = {}  # Slots. A worker has none until it is ready.
         self._calls: dict[Future[Any], tuple[RemoteLane, int | None]] = {}  # None while it opens.
         self._refused: dict[str, ShiptankError] = {}
-        self._losses: Counter[int | str] = Counter()  # By job, or by host while opening.
+        self._losses: Counter[int | str] = Counter()  # By batch, or by host while opening.
         self._fatal: list[str] = []
         self._last_refresh = 0.0
         self._last_had_worker = time.monotonic()
 
     def results(self) -> Iterator[JobResult]:
-        while self._waiting or any(job is not None for _, job in self._calls.values()):
+        while self._waiting or any(index is not None for _, index in self._calls.values()):
             if time.monotonic() - self._last_refresh > POLL:
                 self._refresh_workers()
             self._dispatch()
@@ -117,33 +116,33 @@ class _Dispatcher:
         while self._waiting and any(self._free.values()):
             remote = max(self._free, key=self._free.__getitem__)
             self._free[remote] -= 1
-            job = heapq.heappop(self._waiting)
-            self._calls[self._threads.submit(remote.run, self._batches[job])] = remote, job
+            index = heapq.heappop(self._waiting)
+            self._calls[self._threads.submit(remote.run, self._batches[index])] = remote, index
 
     def _collect_results(self, call: Future[Any]) -> list[JobResult]:
-        remote, job = self._calls.pop(call)
+        remote, index = self._calls.pop(call)
         try:
             done: list[JobResult] = call.result() or []
         except (LostError, ShiptankError) as error:
             self._drop(remote, error)
             if remote.worker.address not in self._refused:
-                self._losses[remote.worker.host if job is None else job] += 1
-            if job is not None:
-                self._requeue(job)
+                self._losses[remote.worker.host if index is None else index] += 1
+            if index is not None:
+                self._requeue(index)
             return []
         if remote in self._free:
-            self._free[remote] += remote.worker.slots if job is None else 1
+            self._free[remote] += remote.worker.slots if index is None else 1
         return done
 
-    def _requeue(self, job: int) -> None:
-        batch = self._batches[job]
-        if len(batch) > 1 and self._losses[job]:
+    def _requeue(self, index: int) -> None:
+        batch = self._batches[index]
+        if len(batch) > 1 and self._losses[index]:
             # One of its cases may be what ends the workers, and must not cost the others theirs.
             for member in batch:
                 heapq.heappush(self._waiting, len(self._batches))
                 self._batches.append([member])
-        elif self._losses[job] < _MAX_LOSSES:
-            heapq.heappush(self._waiting, job)
+        elif self._losses[index] < _MAX_LOSSES:
+            heapq.heappush(self._waiting, index)
         else:
             self._fatal.append(batch[0].case.id)
 

@@ -45,6 +45,7 @@ def test_a_new_case_changes_one_batch_at_most(number):
     "changes",
     [
         {"expectations": {"iree/cpu": Expectations(skips={"s/1": "no"})}},
+        {"costs": {"iree/cpu": {"s/1": Cost(seconds=1, failed=True)}}},
         {"benchmarks": Benchmarks(cases=frozenset({"s/1"}))},
         {
             "expectations": {

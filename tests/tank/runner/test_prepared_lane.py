@@ -7,6 +7,7 @@ import pytest
 from tank.model.target import PRESETS
 from tank.runner.devices import ListedDevice, choose_devices
 from tank.system.errors import UnavailableError
+from tests.support.plans import allow_batches
 from tests.support.projects import HOOKS, TANK_SETTINGS, TinyProject, write_case
 from tests.support.vulkan import lavapipe
 
@@ -67,6 +68,16 @@ def test_every_device_is_used_one_case_at_a_time_and_a_hang_is_followed_by_a_res
     assert len(resets) == 1
     assert {*resets, *(device for device, _, _ in runs)} == {"vulkan://0", "vulkan://1"}
     assert all(a[0] != b[0] or float(a[2]) <= float(b[1]) for a, b in itertools.pairwise(runs))
+
+
+def test_each_case_of_a_batch_borrows_a_device(built, host, tmp_path):
+    project = built.copy_to(tmp_path / "p")
+    allow_batches(project.newest_run)
+
+    outcome = project.shiptank("validate", "--json", "-d", "vulkan://0", "--timeout=60", env=host)
+
+    assert [(r["status"], r["batch"]) for r in outcome.json["results"]] == [("pass", 4)] * 4
+    assert len((tmp_path / "runs").read_text().splitlines()) == 4
 
 
 def test_a_device_that_stays_sick_stops_the_lane_and_blames_no_model(built, host, tmp_path):

@@ -19,6 +19,7 @@ from tank.runner.evidence import read_results
 from tank.system.errors import InputError, UnavailableError
 from tank.system.files import sha256_file
 from tests.support.command import SHIPTANK
+from tests.support.plans import allow_batches
 from tests.support.projects import IREE, TinyProject, write_case
 from tests.support.servers import free_port, serving
 
@@ -182,6 +183,31 @@ def test_two_workers_of_which_one_is_killed_give_the_results_of_a_local_run(
             assert sha256_file(run / result.artifact.path) == result.artifact.sha256
         else:
             assert result.last.message in (run / result.last.log).read_text()
+
+
+def test_a_worker_takes_a_whole_batch_and_a_lost_one_is_split(
+    project, scheduler, survivor, tmp_path
+):
+    allow_batches(project.newest_run)
+    doomed = TinyProject(tmp_path / "doomed")
+    doomed.write({"hold": ""})
+    chosen = ("-t", "a_add|d_mul")
+
+    def batches():
+        return [(r.last.status, r.last.batch) for r in read_results(project.newest_run)[0]]
+
+    with (
+        worker(scheduler, doomed.root, "cpu=1") as first,
+        validating(project, scheduler, *chosen) as client,
+    ):
+        until(lambda: started(doomed.root), client)
+        with worker(scheduler, survivor, "cpu=2"):
+            os.kill(first.pid, signal.SIGKILL)
+            client.communicate(timeout=180)
+            assert batches() == [("pass", 0)] * 2
+            project.shiptank("validate", "--scheduler", scheduler, *chosen)
+            assert batches() == [("pass", 2)] * 2
+        until(lambda: all_ended(doomed.root))
 
 
 def test_an_unfit_worker_is_named_and_left_out(project, scheduler, survivor, tmp_path):
