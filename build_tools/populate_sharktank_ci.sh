@@ -10,7 +10,12 @@ root="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
 # shellcheck source=setup_venv.sh
 . "$root/setup_venv.sh"
 
-if [ -f shiptank.toml ] || grep -qs '^\[tool\.shiptank' pyproject.toml; then
+in_project() {
+  [ -f shiptank.toml ] || grep -qs '^\[tool\.shiptank' pyproject.toml
+}
+
+# This checkout's own settings release shiptank, and have no tank.
+if in_project && ! [ . -ef "$root" ]; then
   exec shiptank tank populate "$@"
 fi
 starter="${STARTER_DIR:-$root/out/starter}"

@@ -62,24 +62,25 @@ def test_other_models_stay_and_a_differing_file_or_row_is_replaced_only_by_force
 
 
 @pytest.mark.parametrize(
-    ("in_project", "given", "expected"),
+    ("folder", "given", "expected"),
     [
-        (True, ["--force"], "tank populate --force"),
-        (False, [], "-C {0}/out/starter tank populate {0}/gen_shark_tank"),
-        (False, ["mine", "--force"], "-C {0}/out/starter tank populate {0}/mine --force"),
-        (False, ["gs://b/t"], "-C {0}/out/starter tank populate gs://b/t"),
+        ("project", ["--force"], "tank populate --force"),
+        ("other", [], "-C {0}/out/starter tank populate {0}/other/gen_shark_tank"),
+        (".", [], "-C {0}/out/starter tank populate {0}/gen_shark_tank"),
+        (".", ["mine", "--force"], "-C {0}/out/starter tank populate {0}/mine --force"),
+        (".", ["gs://b/t"], "-C {0}/out/starter tank populate gs://b/t"),
     ],
 )
-def test_the_script_populates_this_project_or_else_the_starter(
-    tmp_path, in_project, given, expected
-):
+def test_the_script_populates_this_project_or_else_the_starter(tmp_path, folder, given, expected):
     script = Path(__file__).parents[3] / "build_tools/populate_sharktank_ci.sh"
-    files = {"setup_venv.sh": 'PATH="$PWD:$PATH"', "shiptank": '#!/bin/sh\necho "$@"'}
+    files = {"setup_venv.sh": f'PATH="{tmp_path}:$PATH"', "shiptank": '#!/bin/sh\necho "$@"'}
     files |= {f"build_tools/{script.name}": script.read_text()}
-    TinyProject(tmp_path).write(files | ({"shiptank.toml": ""} if in_project else {}))
+    files |= {"shiptank.toml": "", "project/shiptank.toml": "", "other/notes.txt": ""}
+    TinyProject(tmp_path).write(files)
     (tmp_path / "shiptank").chmod(0o755)
 
-    said = subprocess.check_output(["bash", f"build_tools/{script.name}", *given], cwd=tmp_path)
+    command = ["bash", tmp_path / "build_tools" / script.name, *given]
+    said = subprocess.check_output(command, cwd=tmp_path / folder)
 
     assert said.decode().splitlines()[-1] == expected.format(tmp_path)
 
