@@ -18,6 +18,7 @@ nav:
       - tutorial/first-release.md
   - How-to guides:
       - how-to/existing-project.md
+      - how-to/examples.md
       - how-to/add-models.md
       - how-to/cron.md
       - how-to/blocked-night.md
