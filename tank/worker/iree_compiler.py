@@ -1,5 +1,7 @@
 """IREE's ONNX importer and compiler, called in this process."""
 
+import contextlib
+import ctypes
 import functools
 import os
 import re
@@ -81,7 +83,7 @@ def _compile_in_process(mlir: Path, module: Path, flags: list[str]) -> bool | No
     except ValueError:
         return None
     if NO_THREADS in flags:
-        session.context.enable_multithreading(False)
+        _disable_threads(session)
     invocation = session.invocation()
     try:
         invocation.enable_console_diagnostics()
@@ -96,6 +98,23 @@ def _compile_in_process(mlir: Path, module: Path, flags: list[str]) -> bool | No
     finally:
         invocation.close()
         session.close()
+
+
+def _disable_threads(session: Any) -> None:
+    """Through the C API: `session.context` takes the context over, and never frees its 4 MB."""
+    from iree.compiler.api import ctypes_dl
+
+    # A compiler whose bindings differ keeps its threads, and makes the same module.
+    with contextlib.suppress(AttributeError):
+        library = ctypes_dl._dylib
+        # Looked up by index, which leaves the bindings' own signatures alone.
+        borrow = library["ireeCompilerSessionBorrowContext"]
+        borrow.restype = ctypes.c_void_p
+        borrow.argtypes = [ctypes.c_void_p]
+        enable = library["mlirContextEnableMultithreading"]
+        enable.argtypes = [ctypes.c_void_p, ctypes.c_bool]
+        if context := borrow(session._session_p):
+            enable(context, False)
 
 
 def _compile_with_tool(mlir: Path, module: Path, flags: list[str]) -> bool:

@@ -21,7 +21,9 @@ compiler-threads = false
 NOTING_THREADS = """
 def compile(engine, case, mlir):
     import pathlib
+    from iree.compiler import ir
     module = engine.compile(mlir)
+    assert ir.Context._get_live_count() == 0, "a context was never freed"
     names = [task.read_text() for task in pathlib.Path("/proc/self/task").glob("*/comm")]
     (case.workdir / "threads.log").write_text("".join(names))
     return module
