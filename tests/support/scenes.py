@@ -15,7 +15,7 @@ from tests.support.fake_github import FakeGitHub
 from tests.support.fake_github.server import Repository
 from tests.support.manual import DOCS, STARTER, File, blocks
 from tests.support.projects import HOOKS, TinyProject, write_case
-from tests.support.servers import free_port, serving
+from tests.support.servers import free_port, installed, serving
 from tests.support.wheels import make_wheel
 
 SCENES = {}
@@ -227,4 +227,27 @@ def a_public_bucket_and_container(reader, steps):
 def the_pages_own_suite(reader, steps):
     (suite,) = blocks(DOCS / "how-to/sweeps.md", "toml")
     reader.project.commit({"shiptank.toml": reader.project.read("shiptank.toml") + suite})
+    yield
+
+
+@scene("reference/signatures")
+def a_signed_night_and_its_downloaded_files(reader, steps):
+    project = reader.project
+    reader.swaps["~/"] = f"{project.root.parent}/"
+    while steps[0].line.startswith("openssl"):
+        reader.follows(steps.pop(0))
+    name, value = reader.swapped(steps.pop(0).line).removeprefix("export ").split("=")
+    reader.env[name] = value
+    (signing,) = blocks(DOCS / "reference/signatures.md", "toml")
+    project.commit({"shiptank.toml": project.read("shiptank.toml") + signing})
+    on_the_manuals_date(reader)
+    reader.types("shiptank nightly")
+    release = project.root / "published/releases/20251225.2"
+    (wheel,) = release.rglob("*.whl")
+    for file in (wheel, *release.glob("*.dsse.json")):
+        shutil.copy(file, project.root)
+    reader.swaps |= {
+        "demo-1.3.0-py3-none-any.whl": wheel.name,
+        "cosign": installed("cosign/bin/cosign"),
+    }
     yield
