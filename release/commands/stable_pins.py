@@ -9,8 +9,9 @@ from packaging.utils import canonicalize_name
 
 from release.project.project import Project
 from release.wheels.contents import read_wheel
-from release.wheels.dependencies import name_in, without_label
+from release.wheels.dependencies import without_label
 from release.wheels.intake import resolve_together
+from tank.environments.locking import name_in
 from tank.environments.origins import Places
 from tank.environments.pythons import planned_python
 from tank.model.lock import Lock

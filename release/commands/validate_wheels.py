@@ -22,6 +22,7 @@ from release.steps.checks.wheel_audit import audit_rules
 from release.wheels.contents import WheelInfo
 from release.wheels.intake import lock_all
 from tank.engines import installed_engine
+from tank.environments.locking import name_in
 from tank.environments.origins import Places, with_latest_pinned
 from tank.model.plan import Backend, Check, Plan
 from tank.model.target import PRESETS, target_name
@@ -153,8 +154,8 @@ def _backend(
         raise InputError(f"the hooks file {hooks} does not exist. Check the path.")
     # The wheel's own pins are what is under test, so they outrank the settings' of today.
     pins = [str(wanted) for wheel in wheels for wanted in wheel.requirements if _is_pin(wanted)]
-    decided = _names([*more, *pins])
-    requires = [line for line in settings.requires if not _names([line]) & decided]
+    decided = set(map(name_in, [*more, *pins]))
+    requires = [line for line in settings.requires if name_in(line) not in decided]
     origins = with_latest_pinned(settings.origins)
     places = Places.of(origins, root)
     backend = Backend(
@@ -203,10 +204,6 @@ def _alone(
     absent = [name for name in installed_engine(engine).packages if name not in named]
     requires = tuple(name + versions[0] if name in _IN_STEP else name for name in absent)
     return engine, settings.model_copy(update={"requires": requires})
-
-
-def _names(lines: Sequence[str]) -> set[str]:
-    return {canonicalize_name(Requirement(line).name) for line in lines}
 
 
 def _is_pin(requirement: Requirement) -> bool:

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from release.wheels.contents import WheelInfo
+from tank.environments.locking import name_in
 from tank.environments.pythons import Python
 from tank.model.lock import Lock, Pin
 from tank.model.platforms import Platform
@@ -66,10 +67,6 @@ def split_by_pin(requires: Sequence[str], pin: Collection[str]) -> tuple[list[st
     names = {canonicalize_name(name) for name in pin}
     named = [line for line in requires if name_in(line) in names]
     return named, [line for line in requires if line not in named]
-
-
-def name_in(line: str) -> str:
-    return canonicalize_name(Requirement(line).name)
 
 
 def constraints(locks: Sequence[Lock]) -> list[str]:

@@ -38,12 +38,12 @@ def resolve(
     def pins_from(local: Places) -> tuple[Pin, ...]:
         return _compile(asked, python, local, cache, prefer, without)
 
-    tied = {package for package, _ in places.sources} - {*map(_name, asked)}
+    tied = {package for package, _ in places.sources} - {*map(name_in, asked)}
     likely = {*asked, *tied}
     pins = places.with_downloads(likely, python, pins_from)
     # What an index's packages need of a GitHub release shows only now. Try its next best of each.
     while untried := [at for at in places.alternatives(pins, asked, python) if at not in likely]:
-        newest = {_name(line): line for line in reversed(untried)}
+        newest = {name_in(line): line for line in reversed(untried)}
         likely.update(newest.values())
         pins = places.with_downloads(likely, python, pins_from)
     pins = tuple(map(places.with_all_hashes, pins))
@@ -56,7 +56,7 @@ def resolve(
     )
 
 
-def _name(line: str) -> str:
+def name_in(line: str) -> str:
     return canonicalize_name(Requirement(line).name)
 
 
@@ -112,7 +112,7 @@ def as_requirements(pins: Iterable[Pin], *, hashes: bool) -> str:
 
 def _project(wanted: Sequence[str], places: Places) -> str:
     """Only a project file can tell uv that one package has one origin."""
-    named = {_name(line) for line in wanted}
+    named = {name_in(line) for line in wanted}
     tied = [package for package, _ in places.sources if package not in named]
     indexes = [
         {

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
 from release.commands.bisect.commit_builder import BuiltCommit, CommitBuilder, offered_cases
 from release.commands.bisect.commits import commit_named
 from release.commands.bisect.points import Code, Dependencies, Point
@@ -16,6 +13,7 @@ from release.commands.chosen_case import Subject, cases_named, run_to_diagnose, 
 from release.project.project import Project
 from release.project.run import Run
 from release.steps.build.wheel_builder import pythons_of
+from tank.environments.locking import name_in
 from tank.environments.pythons import Python, python_of
 from tank.model.case import CaseRef
 from tank.model.figures import Figure
@@ -181,7 +179,7 @@ def _lane(project: Project, request: BisectRequest) -> Lane:
 
     def lacking(lane: Lane) -> int:
         requires = settings.backends[lane.backend].requires
-        return len({*request.packages} - {canonicalize_name(Requirement(r).name) for r in requires})
+        return len({*request.packages} - {name_in(r) for r in requires})
 
     return min(lanes, key=lacking)
 

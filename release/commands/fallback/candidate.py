@@ -11,7 +11,8 @@ from release.checkout.build_settings import BackendSettings
 from release.checkout.settings import Settings
 from release.project.run import Run
 from release.wheels.contents import read_wheel
-from release.wheels.dependencies import name_in, without_label
+from release.wheels.dependencies import without_label
+from tank.environments.locking import name_in
 from tank.history.records import Inputs
 from tank.model.fallback import HeldBack
 from tank.model.lock import Pin

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 
 from release.checkout.distribution import Distribution, is_test_file
 from release.steps.checks.tools import in_group
+from tank.environments.locking import name_in
 from tank.system.errors import InputError
 
 _TEST_NAMES = ("test", "tests", "testing")
@@ -154,7 +154,7 @@ def _requirements(lines: Any) -> list[str]:
 
 
 def _has_pytest(lines: Iterable[str]) -> bool:
-    return any(canonicalize_name(Requirement(line).name) == "pytest" for line in lines)
+    return any(name_in(line) == "pytest" for line in lines)
 
 
 def _setup_argument(project: Distribution, name: str) -> Any:

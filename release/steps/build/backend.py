@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from release.checkout.build_settings import BackendSettings
@@ -15,6 +14,7 @@ from release.wheels import dependencies
 from release.wheels.contents import WheelInfo, installed_by, read_wheel
 from release.wheels.intake import given_wheels, lock_all
 from release.wheels.stamp import stamp
+from tank.environments.locking import name_in
 from tank.environments.origins import Places, with_latest_pinned
 from tank.environments.pythons import Python
 from tank.model.lock import Lock
@@ -56,7 +56,7 @@ def build_backend(builder: WheelBuilder) -> Backend:
         sdists = builder.sdists(taken)
         files = release_files(builder, built, {file.filename for file in (*taken, *sdists)})
     installed = [wheel.name for wheel in installed_by(pythons[0], wheels)]
-    required = [canonicalize_name(Requirement(line).name) for line in settings.requires]
+    required = [name_in(line) for line in settings.requires]
     watched = [pin.name for pin in locks[0].pins if pin.name in required]
     return backend.with_(
         origins=origins,
@@ -109,7 +109,7 @@ def _pins(settings: BackendSettings, locks: Sequence[Lock]) -> list[str]:
     if not isinstance(pin, tuple):
         return dependencies.pinned(requires if pin else (), locks)
     lines, _ = dependencies.split_by_pin(requires, pin)
-    required = set(map(dependencies.name_in, lines))
+    required = set(map(name_in, lines))
     locked = {each.name for lock in locks for each in lock.pins}
     for name in map(canonicalize_name, pin):
         if name not in required | locked:

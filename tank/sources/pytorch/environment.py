@@ -6,12 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
 from tank.environments.cached import cached_environment, verified_wheels
-from tank.environments.locking import resolve
+from tank.environments.locking import name_in, resolve
 from tank.environments.origins import Places
 from tank.environments.pythons import find_python, python_of
 from tank.environments.venv import Environment
@@ -65,7 +63,7 @@ def locked(suite: Suite[Settings], more: Sequence[str], local: LocalFiles, cache
             f"[suites.{suite.name}] needs `requires`, the environment of eager PyTorch. "
             'Add it, as `requires = ["torch==2.13.0"]`.'
         )
-    named = {canonicalize_name(Requirement(line).name) for line in settings.requires}
+    named = {name_in(line) for line in settings.requires}
     wanted = [*settings.requires, *(name for name in ("numpy", *more) if name not in named)]
     origins = Origins(find_links=settings.find_links, sources=settings.sources, pre=settings.pre)
 
