@@ -11,10 +11,11 @@ import numpy as np
 from tank.formats import arrays
 from tank.formats.mlir_text import is_mlir, shark_hash
 from tank.formats.shark_listing import LISTING
-from tank.model.case import CaseRef, Dataset, Program, Tolerance
+from tank.model.case import CaseRef, Dataset, Program, Tensor, Tolerance
 from tank.system.cache import Cache
 from tank.system.documents import Document, Value
 from tank.system.files import link_or_copy, safe_name, write_atomic
+from tank.worker.dtypes import bits
 from tank.worker.tensors import Array
 
 _MOST_PIECES = 1024
@@ -138,8 +139,8 @@ def _write_program(program: Program, main: Path, cache: Cache) -> None:
 
 def _write_dataset(folder: Path, number: int, dataset: Dataset, cache: Cache) -> Layouts:
     inputs, outputs = dataset_files(number)
-    _save(folder / inputs, (arrays.load(tensor, cache) for tensor in dataset.inputs))
-    _save(folder / outputs, _as_shark_stores([arrays.load(t, cache) for t in dataset.outputs]))
+    np.savez(folder / inputs, *(_storable(tensor, cache) for tensor in dataset.inputs))
+    np.savez(folder / outputs, *_as_shark_stores([_storable(t, cache) for t in dataset.outputs]))
     return Layouts(
         inputs=tuple(Layout(dtype=t.dtype, shape=t.shape) for t in dataset.inputs),
         outputs=tuple(Layout(dtype=t.dtype, shape=t.shape) for t in dataset.outputs),
@@ -153,10 +154,11 @@ def _as_shark_stores(outputs: list[Array]) -> list[Array]:
     return outputs
 
 
-def _save(path: Path, values: Iterable[Array]) -> None:
-    # numpy cannot name ml_dtypes' types in a file, so they go as plain bytes of that size.
-    plain = []
-    for array in values:
-        is_native = array.dtype.type.__module__ == "numpy"
-        plain.append(array if is_native else array.view(f"V{array.dtype.itemsize}"))
-    np.savez(path, *plain)
+def _storable(tensor: Tensor, cache: Cache) -> Array:
+    """numpy cannot name ml_dtypes' types in a file, so they go as plain bytes of that size."""
+    # ml_dtypes adds its types to this table, and need not be imported for their sizes.
+    known = np.sctypeDict.get(tensor.dtype)
+    if known and known.__module__ == "numpy":
+        return arrays.load(tensor, cache)
+    size = max(1, bits(tensor.dtype) // 8)
+    return np.fromfile(cache.verified(tensor.sha256), f"V{size}").reshape(tensor.shape)

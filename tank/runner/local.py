@@ -24,9 +24,9 @@ from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
 from tank.runner.schedule import MemoryBudget, cost_of
 from tank.sources.sweeps.modules import BuildError
 from tank.system import machine
-from tank.system.cache import DamagedBlobError
+from tank.system.cache import Cache, DamagedBlobError
 from tank.system.errors import ShiptankError, UnavailableError
-from tank.system.files import safe_name
+from tank.system.files import safe_name, sha256_file
 from tank.system.secrets import mask
 
 # Importing and compiling MiniLM takes eight times its file.
@@ -207,7 +207,7 @@ class LocalExecutor:
         if passed and case_run.mlir and self._plan.artifact_lanes.get(job.case.id) == job.lane:
             artifact = Artifact(
                 path="",
-                sha256=cache.add_file(case_run.mlir),
+                sha256=_kept(case_run.mlir, cache),
                 entry=case_run.entry,
                 needs_parameters=case_run.made_parameters(),
             )
@@ -238,6 +238,12 @@ class LocalExecutor:
             attempts=(attempt,),
             compile_only=self._options.compile_only,
         )
+
+
+def _kept(mlir: Path, cache: Cache) -> str:
+    """Most nights import the same bytes again, and those need no copy."""
+    sha256 = sha256_file(mlir)
+    return sha256 if cache.has(sha256) else cache.add_file(mlir)
 
 
 def _fetch_failure(error: ShiptankError) -> Attempt:
