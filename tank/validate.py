@@ -132,11 +132,11 @@ def validate(
     executor: Executor = LocalExecutor(plan, options, host, fetch)
     if options.scheduler:
         executor = ClusterExecutor(options.scheduler, plan, options, host, fetch_unread)
-    problems = {}
+    problems: dict[Lane, Problem] = {}
     trim_if_due = _trimmer(host.cache, options.cache_size)
-    for lane in lanes_in_order(plan, work):
-        if not (cases := work[lane]) or plan.backends[lane.backend].problem:
-            continue
+
+    def validate_lane(lane: Lane) -> None:
+        cases = work[lane]
         jobs = [Job(lane, case) for case in in_starting_order(plan, lane, cases)]
         folder = _folder(lane, shard, options)
         try:
@@ -154,8 +154,11 @@ def validate(
         except ShiptankError as error:
             problems[lane] = Problem.of(error)
             progress.say(f"  {lane} stopped: {_first_line(str(error))}")
+
+    due = [lane for lane in work if work[lane] and not plan.backends[lane.backend].problem]
+    executor.each_lane(validate_lane, lanes_in_order(plan, due))
     trim(host.cache, options.cache_size)  # Also with no case, since a check makes an environment.
-    return problems
+    return {lane: problems[lane] for lane in due if lane in problems}
 
 
 def benchmark(

@@ -1,6 +1,6 @@
 """The unit of work, and what runs it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -34,5 +34,8 @@ class JobResult:
 
 
 class Executor(Protocol):
+    def each_lane(self, work: Callable[[Lane], None], lanes: Sequence[Lane]) -> None:
+        """Calls `work`, which calls `run`, for each lane in order. The calls may overlap."""
+
     def run(self, jobs: Sequence[Job]) -> Iterator[JobResult]:
         """Starts the jobs in order, and gives one result for each. Raises if it cannot serve."""

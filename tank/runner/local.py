@@ -4,7 +4,7 @@ import contextlib
 import functools
 import itertools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
@@ -21,7 +21,8 @@ from tank.runner.devices import reset
 from tank.runner.jobs import Fetch, Job, JobResult
 from tank.runner.options import Options
 from tank.runner.prepared_lane import Host, PreparedLane, prepare_lane
-from tank.runner.schedule import MemoryBudget, cost_of
+from tank.runner.schedule import Budget, cost_of
+from tank.runner.shared_cores import SharedCores
 from tank.sources.sweeps.modules import BuildError
 from tank.system import machine
 from tank.system.cache import Cache, DamagedBlobError
@@ -42,27 +43,45 @@ class LocalExecutor:
         self._options = options
         self._host = host
         self._fetch = fetch
-        self._memory = MemoryBudget(machine.usable_memory())
+        self._memory = Budget(machine.usable_memory())
+        self._cores = SharedCores(plan, options.jobs or machine.cores())
         self._downloads = Downloads(host.cache, options.cleanup)
         self._obstacles: dict[Lane, str] = {}  # Why a lane cannot batch. Empty if it can.
         self._asking = threading.Lock()
 
+    def each_lane(self, work: Callable[[Lane], None], lanes: Sequence[Lane]) -> None:
+        self._cores.each_lane(work, lanes)
+
     def run(self, jobs: Sequence[Job]) -> Iterator[JobResult]:
         for lane, on_lane in itertools.groupby(jobs, key=lambda job: job.lane):
-            batches = in_batches(self._plan, list(on_lane), self._options)
-            workers = min(self._options.jobs or machine.cores(), len(batches))
-            options = replace(self._options, jobs=workers)
-            with (
-                prepare_lane(self._plan, lane, options, self._host) as prepared,
-                ThreadPoolExecutor(prepared.size) as threads,
-            ):
-                try:
-                    futures = [threads.submit(self.run_batch, jobs, prepared) for jobs in batches]
-                    for future in as_completed(futures):
-                        yield from future.result()
-                finally:
-                    threads.shutdown(wait=False, cancel_futures=True)
-                    prepared.interrupt()
+            yield from self._run_lane(lane, in_batches(self._plan, list(on_lane), self._options))
+
+    def _run_lane(self, lane: Lane, batches: Sequence[Sequence[Job]]) -> Iterator[JobResult]:
+        cores = self._cores
+        options = replace(self._options, jobs=min(cores.size, len(batches)))
+
+        def on_a_core(jobs: Sequence[Job]) -> list[JobResult]:
+            with cores.holding(lane):
+                cores.raise_if_interrupted()
+                return self.run_batch(jobs, prepared)
+
+        def stop() -> None:
+            threads.shutdown(wait=False, cancel_futures=True)
+            prepared.interrupt()
+
+        with (
+            prepare_lane(self._plan, lane, options, self._host) as prepared,
+            ThreadPoolExecutor(max(prepared.size, cores.size)) as threads,
+            cores.stopping_with(stop),
+        ):
+            futures = [threads.submit(on_a_core, jobs) for jobs in batches]
+            threads.submit(cores.make_room_after, lane)
+            for ended, future in enumerate(as_completed(futures), 1):
+                cores.raise_if_interrupted()
+                yield from future.result()
+                if cores.is_shared_by(lane):
+                    # Their memory is for the next lane's workers.
+                    prepared.compilers.shrink_to(len(batches) - ended)
 
     def run_batch(self, jobs: Sequence[Job], prepared: PreparedLane) -> list[JobResult]:
         """One of `in_batches`. Safe to call from several threads."""

@@ -76,7 +76,7 @@ class Pool:
 
     def __init__(self, setup: WorkerSetup, size: int, *, ahead: bool = False) -> None:
         self._setup = setup
-        self._size = size
+        self._size = self._places = size
         self._started: set[Worker] = set()
         self._hooked: weakref.WeakSet[Worker] = weakref.WeakSet()
         self._closed = False
@@ -106,6 +106,15 @@ class Pool:
             if worker is not None and worker.holds_too_much_memory():
                 worker.stop()
             self._give_back(worker)
+
+    def shrink_to(self, size: int) -> None:
+        """Stops idle workers until there are places for only so many."""
+        with contextlib.suppress(queue.Empty):
+            while self._places > size:
+                worker = self._idle.get_nowait()
+                self._places -= 1
+                if worker:
+                    worker.stop()
 
     def interrupt(self) -> None:
         """Makes every thread that waits on a worker return."""

@@ -55,8 +55,8 @@ def share_of(plan: Plan, lane: Lane, shard: Shard) -> set[str]:
     return ours
 
 
-class MemoryBudget:
-    """Lets cases start, in turn, while their needs fit. One that never would runs alone."""
+class Budget:
+    """Of memory or cores. Cases start in turn while they fit. One that never would runs alone."""
 
     def __init__(self, size: int) -> None:
         self._size = self._free = size

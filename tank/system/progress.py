@@ -7,9 +7,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from tank.system import ci_logs
 from tank.system.secrets import mask
+
+if TYPE_CHECKING:
+    import rich.progress
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _PLAIN_INTERVAL = 30
@@ -38,6 +42,9 @@ class Progress:
         self._verbose = verbose
         self._lock = threading.Lock()
         self._folded = threading.Lock()  # Folds do not nest.
+        self._bars: rich.progress.Progress | None = None
+        self._open_bars = 0
+        self._bars_lock = threading.Lock()
 
     @property
     def timings(self) -> dict[str, float]:
@@ -94,19 +101,19 @@ class Progress:
 
     @contextmanager
     def _bar(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
-        from rich import console, progress
-
-        columns = (
-            progress.TextColumn("  {task.description}", markup=False),
-            progress.BarColumn(),
-            progress.MofNCompleteColumn(),
-            progress.TimeElapsedColumn(),
-        )
-        with progress.Progress(
-            *columns, console=console.Console(file=sys.stderr), redirect_stdout=False
-        ) as bar:
-            task = bar.add_task(printable(name), total=total)
-            yield lambda amount: bar.advance(task, amount)
+        """A terminal has room for one live display, so counts that overlap share it."""
+        with self._bars_lock:
+            bars = self._bars = self._bars or _started_bars()
+            self._open_bars += 1
+        try:
+            task = bars.add_task(printable(name), total=total)
+            yield lambda amount: bars.advance(task, amount)
+        finally:
+            with self._bars_lock:
+                self._open_bars -= 1
+                if not self._open_bars:
+                    self._bars = None
+                    bars.stop()
 
     @contextmanager
     def _lines(self, name: str, total: int) -> Iterator[Callable[[int], None]]:
@@ -120,3 +127,18 @@ class Progress:
                 self.say(f"  {name}: {done}/{total}")
 
         yield advance
+
+
+def _started_bars() -> "rich.progress.Progress":
+    from rich import console, progress
+
+    bars = progress.Progress(
+        progress.TextColumn("  {task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=console.Console(file=sys.stderr),
+        redirect_stdout=False,
+    )
+    bars.start()
+    return bars

@@ -9,12 +9,13 @@ import heapq
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from typing import Any
 
 from tank.model.plan import Plan
+from tank.model.result import Lane
 from tank.runner.batching import in_batches
 from tank.runner.cluster import worker_files
 from tank.runner.cluster.connection import POLL, Cluster, DaskWorker, connect
@@ -38,6 +39,10 @@ class ClusterExecutor:
     options: Options
     host: Host
     fetch: FetchInto
+
+    def each_lane(self, work: Callable[[Lane], None], lanes: Sequence[Lane]) -> None:
+        for lane in lanes:
+            work(lane)
 
     def run(self, jobs: Sequence[Job]) -> Iterator[JobResult]:
         with connect(self.address) as cluster:

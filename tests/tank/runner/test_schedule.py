@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from tank.model.plan import Cost
 from tank.model.result import Lane, Shard
 from tank.runner.schedule import (
-    MemoryBudget,
+    Budget,
     in_starting_order,
     lanes_in_order,
     longest_first,
@@ -54,7 +54,7 @@ def test_a_lane_and_a_case_that_failed_start_before_longer_ones():
 
 @pytest.mark.fast
 def test_a_case_waits_for_memory_and_one_too_large_for_any_budget_runs_alone():
-    budget, started = MemoryBudget(10), threading.Event()
+    budget, started = Budget(10), threading.Event()
 
     def huge():
         with budget.holding(99):
