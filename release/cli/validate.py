@@ -68,7 +68,6 @@ def command(
     """
     from release.cli.report_file import write_gtest_files, write_report_files
     from release.cli.stages import STAGES, stop_after
-    from release.commands.validate_wheels import LocalRequest, plan_local_run
     from release.project.project import Project
     from release.project.run import Run
     from release.project.run_store import opened_run
@@ -85,6 +84,8 @@ def command(
     opened: AbstractContextManager[Run]
     left_out: list[str] = []
     if wheels:
+        from release.commands.validate_wheels import LocalRequest, plan_local_run
+
         if which or run_store or backends[1:]:
             raise InputError("wheels are validated as one backend, and in no run. Drop the option.")
         targets = targets or ("cpu",)

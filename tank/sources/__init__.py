@@ -123,6 +123,8 @@ def _program(
         key += f"-{wheels.digest[:24]}"
         context = FetchContext(root, wheels)
     cached = cache.root / "cases" / f"{key}.json"
+    if program := _read_cached(cached, cache, verify):
+        return program
     with cache.lock(f"case-{key[:3]}"):
         program = _read_cached(cached, cache, verify)
         if program is None:
