@@ -5,6 +5,7 @@ python -m build_tools.benchmarks.batch_agreement [--batch 30] [--suite nightly]
 
 import argparse
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -57,7 +58,7 @@ def main() -> None:
         project.shiptank("init", "--starter")
         # Known failures are never batched, and a failure that a batch hides is what to look for.
         remove(project.root / "tank/known_failures")
-        starter = project.read("shiptank.toml")
+        starter = re.sub(r"(?m)^batch = .*\n", "", project.read("shiptank.toml"))
         suites = f'suites = ["{arguments.suite}"]'
         alone, slow = validate(project, starter.replace('suites = ["smoke"]', suites))
         with_batch = f"batch = {arguments.batch}\n{suites}"
