@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 
 import pytest
@@ -9,6 +10,9 @@ from tests.support.projects import TinyProject
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+# A shell starts a background job with Ctrl-C ignored, which the tested commands would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _CI_VARIABLES = (
     "PYTEST_ADDOPTS",
