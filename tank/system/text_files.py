@@ -45,9 +45,6 @@ class Decoded:
 
 
 def decode(data: bytes) -> Decoded:
-    if data.isascii() and b"\0" not in data:  # Most files, which need not wait for the import.
-        return Decoded(b"", "utf-8", data.decode(), garbled=False)
-
     from bs4.dammit import UnicodeDammit
 
     utf16 = [name for name, start in _UTF16_STARTS.items() if re.match(start, data)]
