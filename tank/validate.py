@@ -211,8 +211,7 @@ def _tell(plan: Plan, result: Result, progress: Progress) -> None:
     seconds = sum(last.times.values())
     progress.spans.append(Span(result.id, time.time() - seconds, seconds, str(result.lane)))
     line = f"  {result.id}: {last.status}" + (f" at {last.stage}" if last.stage else "")
-    known = plan.expected(result.lane).failures.get(result.id)
-    if last.status.is_failure and not (known and known.excuses(last.stage)):
+    if plan.expected(result.lane).is_new_failure(result.id, last):
         progress.say(f"{line}: {_first_line(last.message)}")
     else:
         progress.detail(line)

@@ -17,7 +17,7 @@ from tank.model.latency import Against, Limit, Thresholds
 from tank.model.limits import FigureLimits
 from tank.model.lock import Lock, Origins
 from tank.model.platforms import python_name
-from tank.model.result import Digests, Lane, Problem, Stage
+from tank.model.result import Attempt, Digests, Lane, Problem, Stage
 from tank.model.target import Target
 from tank.system.documents import Document, Value
 from tank.system.errors import InputError
@@ -152,6 +152,10 @@ class Expectations(Value):
 
     failures: dict[str, KnownFailure] = {}
     skips: dict[str, str] = {}
+
+    def is_new_failure(self, case: str, attempt: Attempt) -> bool:
+        known = self.failures.get(case)
+        return attempt.status.is_failure and not (known and known.excuses(attempt.stage))
 
     def with_declared(self, cases: Iterable[CaseRef], target: Target) -> "Expectations":
         """Adds what the cases' own sources say of `target`."""

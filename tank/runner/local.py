@@ -99,14 +99,10 @@ class LocalExecutor:
         done = first or self._attempt(job, prepared, afresh=False)
         retries = prepared.target.retries if job.case.retries is None else job.case.retries
         for _ in range(retries):
-            if not self._is_new_failure(job, done.result.last):
+            if not self._plan.expected(job.lane).is_new_failure(job.case.id, done.result.last):
                 break
             done = self._attempt(job, prepared, afresh=True).after(done)
         return done
-
-    def _is_new_failure(self, job: Job, attempt: Attempt) -> bool:
-        known = self._plan.expected(job.lane).failures.get(job.case.id)
-        return attempt.status.is_failure and not (known and known.excuses(attempt.stage))
 
     def _attempt(self, job: Job, prepared: PreparedLane, *, afresh: bool) -> JobResult:
         repairs = 0
