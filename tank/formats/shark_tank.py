@@ -15,8 +15,7 @@ from tank.model.case import CaseRef, Dataset, Program, Tensor, Tolerance
 from tank.system.cache import Cache
 from tank.system.documents import Document, Value
 from tank.system.files import link_or_copy, safe_name, write_atomic
-from tank.worker.dtypes import bits
-from tank.worker.tensors import Array
+from tank.worker.tensors import Array, opaque_dtype
 
 _MOST_PIECES = 1024
 
@@ -160,5 +159,5 @@ def _storable(tensor: Tensor, cache: Cache) -> Array:
     known = np.sctypeDict.get(tensor.dtype)
     if known and known.__module__ == "numpy":
         return arrays.load(tensor, cache)
-    size = max(1, bits(tensor.dtype) // 8)
-    return np.fromfile(cache.verified(tensor.sha256), f"V{size}").reshape(tensor.shape)
+    elements = np.fromfile(cache.verified(tensor.sha256), opaque_dtype(tensor.dtype))
+    return elements.reshape(tensor.shape)

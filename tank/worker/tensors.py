@@ -19,8 +19,13 @@ def dtype_named(name: str) -> np.dtype[Any]:
     try:
         known: np.dtype[Any] = np.dtype(getattr(importlib.import_module("ml_dtypes"), name))
     except (ImportError, AttributeError):
-        return np.dtype([(name, f"V{max(1, bits(name) // 8)}")])
+        return np.dtype([(name, opaque_dtype(name))])
     return known
+
+
+def opaque_dtype(name: str) -> str:
+    """Plain bytes, as many as numpy gives one element of that type."""
+    return f"V{max(1, bits(name) // 8)}"
 
 
 def name_of(array: Array) -> str:
